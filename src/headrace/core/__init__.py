@@ -1,0 +1,1 @@
+"""dtypes, shapes, nests and errors: the words that every other layer uses."""

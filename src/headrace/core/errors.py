@@ -1,0 +1,105 @@
+"""The exceptions of `tf.errors`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class OpError(Exception):
+    """An op failed. Takes a message, or TensorFlow's `(node_def, op, message)`."""
+
+    error_code = 2
+
+    def __init__(self, *args: Any, message: str | None = None, **origin: Any) -> None:
+        if message is None:
+            message = str(args[2] if len(args) > 2 else args[0]) if args else ""
+        super().__init__(message)
+        self.node_def, self.op = origin.get("node_def"), origin.get("op")
+
+    @property
+    def message(self) -> str:
+        return str(self.args[0])
+
+
+class CancelledError(OpError):
+    error_code = 1
+
+
+class UnknownError(OpError):
+    error_code = 2
+
+
+class InvalidArgumentError(OpError):
+    error_code = 3
+
+
+class DeadlineExceededError(OpError):
+    error_code = 4
+
+
+class NotFoundError(OpError):
+    error_code = 5
+
+
+class AlreadyExistsError(OpError):
+    error_code = 6
+
+
+class PermissionDeniedError(OpError):
+    error_code = 7
+
+
+class ResourceExhaustedError(OpError):
+    error_code = 8
+
+
+class FailedPreconditionError(OpError):
+    error_code = 9
+
+
+class AbortedError(OpError):
+    error_code = 10
+
+
+class OutOfRangeError(OpError):
+    error_code = 11
+
+
+class UnimplementedError(OpError):
+    error_code = 12
+
+
+class InternalError(OpError):
+    error_code = 13
+
+
+class UnavailableError(OpError):
+    error_code = 14
+
+
+class DataLossError(OpError):
+    error_code = 15
+
+
+# TensorFlow raises one class eagerly and another in a graph for each of the following faults.
+# Ours are both, so that an `except` clause written for either mode works in every mode.
+
+
+class ShapeError(InvalidArgumentError, ValueError):
+    """Shapes or axes do not fit an op."""
+
+
+class DTypeError(InvalidArgumentError, TypeError, ValueError):
+    """A dtype does not fit an op."""
+
+
+class EndOfSequence(OutOfRangeError, StopIteration):
+    """An iterator has no more elements."""
+
+
+class StagingError(TypeError, ValueError):
+    """A program cannot be staged with its eager meaning. It is never deferred to run time."""
+
+
+class UnknownRankError(StagingError):
+    """An op needs a rank that only running the program would tell."""

@@ -1,0 +1,99 @@
+"""Splits a structure into its leaves and the rest, and puts it together again."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+
+class Composite:
+    """A value that staging sees as a few tensors: a Variable, a dataset, a ragged tensor."""
+
+    __slots__ = ()
+
+    def _decompose(self) -> tuple[Hashable, tuple[Any, ...]]:
+        """What is static about the value, and its parts: tensors, structures or None."""
+        raise NotImplementedError
+
+    @classmethod
+    def _compose(cls, static: Any, parts: tuple[Any, ...]) -> Any:
+        raise NotImplementedError
+
+
+class Tree(NamedTuple):
+    """A structure without its leaves. It is hashable, and equal for equal structures."""
+
+    kind: type | None
+    static: Any = None
+    children: tuple[Tree, ...] = ()
+
+    def build(self, leaves: Iterable[Any]) -> Any:
+        return self._build(iter(leaves))
+
+    def _build(self, leaves: Iterator[Any]) -> Any:
+        if self.kind is None:
+            return next(leaves)
+        return join(self.kind, self.static, [child._build(leaves) for child in self.children])
+
+    def __repr__(self) -> str:
+        if self.kind is None:
+            return "*"
+        if issubclass(self.kind, Mapping):
+            pairs = zip(self.static[0], self.children, strict=True)
+            return "{" + ", ".join(f"{key!r}: {child!r}" for key, child in pairs) + "}"
+        return f"{self.kind.__name__}({', '.join(map(repr, self.children))})"
+
+
+LEAF = Tree(None)
+
+
+def split(value: Any, composites: bool = True) -> tuple[Any, Iterable[Any]] | None:
+    """One level of a structure: its static part and its children. None for a leaf."""
+    if isinstance(value, tuple | list):
+        return None, value
+    if isinstance(value, Composite):
+        return value._decompose() if composites else None
+    if isinstance(value, dict):
+        return (tuple(value), getattr(value, "default_factory", None)), value.values()
+    if hasattr(type(value), "__dataclass_fields__"):
+        names = tuple(f.name for f in dataclasses.fields(value) if hasattr(value, f.name))
+        return names, [getattr(value, name) for name in names]
+    return None
+
+
+def join(kind: Any, static: Any, children: list[Any]) -> Any:
+    """The inverse of `split`."""
+    if issubclass(kind, tuple | list):
+        return kind(*children) if hasattr(kind, "_fields") else kind(children)
+    if issubclass(kind, Composite):
+        return kind._compose(static, tuple(children))
+    if issubclass(kind, dict):
+        pairs = zip(static[0], children, strict=True)
+        return kind(static[1], pairs) if issubclass(kind, collections.defaultdict) else kind(pairs)
+    instance = object.__new__(kind)  # `__post_init__` has already had its say on these values.
+    for name, child in zip(static, children, strict=True):
+        object.__setattr__(instance, name, child)
+    return instance
+
+
+def flatten(
+    value: Any, composites: bool = True, is_leaf: Callable[[Any], bool] | None = None
+) -> tuple[list[Any], Tree]:
+    """The leaves of tuples, lists, dicts (in their own order), dataclasses and composites."""
+    leaves: list[Any] = []
+
+    def walk(node: Any) -> Tree:
+        level = None if is_leaf and is_leaf(node) else split(node, composites)
+        if level is None:
+            leaves.append(node)
+            return LEAF
+        return Tree(type(node), level[0], tuple(map(walk, level[1])))
+
+    return leaves, walk(value)
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any, composites: bool = True) -> Any:
+    leaves, tree = flatten(value, composites)
+    return tree.build([function(leaf) for leaf in leaves])

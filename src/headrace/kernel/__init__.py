@@ -1,0 +1,1 @@
+"""The typed subset of Python that becomes LLVM, and the JIT that loads it."""

@@ -1,0 +1,33 @@
+"""Eager mode for the primitives that have machine code instead of a NumPy rule."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.ir.nodes import Function
+from headrace.ir.primitive import Primitive
+from headrace.ir.types import TensorType
+
+
+def run_kernel(
+    primitive: Primitive,
+    types: Sequence[TensorType],
+    arrays: Sequence[np.ndarray],
+    attrs: dict[str, Any],
+) -> Sequence[np.ndarray]:
+    """Runs one op, compiled once for its dtypes, ranks and attributes."""
+    open_types = tuple(type_.with_shape([None] * type_.rank) for type_ in types)
+    return _program(primitive, open_types, tuple(attrs.items())).run(arrays)
+
+
+@functools.lru_cache(maxsize=512)
+def _program(primitive: Primitive, types: tuple[TensorType, ...], attrs: tuple[Any, ...]) -> Any:
+    from headrace.native.program import Program
+
+    function = Function(primitive.name, types)
+    function.results = function.add(primitive, function.parameters, dict(attrs))
+    return Program(function, always_compiled=True)

@@ -1,0 +1,1 @@
+"""TensorFlow's public functions, composed of primitives."""

@@ -1,0 +1,1 @@
+"""The primitives, a file per family. Each holds all of its rules."""

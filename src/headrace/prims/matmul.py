@@ -1,0 +1,70 @@
+"""The matrix product."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from headrace.core import shapes
+from headrace.core.errors import ShapeError
+from headrace.core.shapes import describe
+from headrace.ir.nodes import Effect, Op, Value
+from headrace.ir.primitive import Primitive, primitive
+from headrace.ir.types import TensorType, same_dtype
+from headrace.prims import dims
+from headrace.prims.layout import Transpose
+
+if TYPE_CHECKING:
+    from headrace.native.arrays import Array
+    from headrace.native.lowering import Lowering
+
+
+def _matrix(shape: Any, transposed: bool) -> tuple[Any, Any]:
+    return (shape[-1], shape[-2]) if transposed else (shape[-2], shape[-1])
+
+
+@primitive
+class Matmul(Primitive):
+    """Multiplies over the last two axes. The others broadcast."""
+
+    def result_type(
+        self, a: TensorType, b: TensorType, *, transpose_a: bool, transpose_b: bool
+    ) -> TensorType:
+        same_dtype("matmul", a.require("iufc", "matmul"), b)
+        found = f"{describe(a.shape)} and {describe(b.shape)}"
+        if a.rank < 2 or b.rank < 2:
+            raise ShapeError(f"`matmul` needs matrices, and got shapes {found}.")
+        (rows, inner), (other, columns) = _matrix(a.dims, transpose_a), _matrix(b.dims, transpose_b)
+        if not shapes.are_compatible((inner,), (other,)):
+            raise ShapeError(f"Matrix size-incompatible: {found}.")
+        return a.with_shape((*shapes.broadcast(a.dims[:-2], b.dims[:-2]), rows, columns))
+
+    def effects_of(self, op: Op) -> Effect:
+        return dims.raises_unless_static(op)
+
+    def evaluate(self, xp: Any, a: Any, b: Any, *, transpose_a: bool, transpose_b: bool) -> Any:
+        a = a.swapaxes(-1, -2) if transpose_a else a
+        b = b.swapaxes(-1, -2) if transpose_b else b
+        if a.dtype.itemsize == 2 and a.dtype.kind not in "iu":
+            return xp.matmul(a.astype(np.float32), b.astype(np.float32)).astype(a.dtype)
+        return xp.matmul(a, b)
+
+    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+        for position, flag in enumerate(("transpose_a", "transpose_b")):
+            inner = op.operands[position].op
+            if inner and inner.primitive is Transpose:
+                rank = len(inner.attrs["axes"])
+                if inner.attrs["axes"] == (*range(rank - 2), rank - 1, rank - 2):
+                    operands = list(op.operands)
+                    operands[position] = inner.operands[0]
+                    return rewriter.emit(self, operands, op.attrs | {flag: not op.attrs[flag]})
+        return None
+
+    def lower(
+        self, k: Lowering, a: Array, b: Array, *, transpose_a: bool, transpose_b: bool
+    ) -> Array:
+        (rows, inner), (other, columns) = _matrix(a.dims, transpose_a), _matrix(b.dims, transpose_b)
+        inner = dims.require_equal(k, inner, other, "Matrix size-incompatible")
+        batch = dims.broadcast(k, a.dims[:-2], b.dims[:-2])
+        return k.multiply_matrices(a, b, [*batch, rows, columns], inner, transpose_a, transpose_b)

@@ -1,0 +1,182 @@
+"""Reductions and running totals. The order of their arithmetic depends on shapes alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from headrace.core import dtypes, shapes
+from headrace.core.dtypes import DType
+from headrace.core.errors import ShapeError
+from headrace.core.shapes import Shape
+from headrace.ir.nodes import Effect, Op
+from headrace.ir.primitive import Primitive, primitive
+from headrace.ir.types import TensorType
+from headrace.prims import dims
+from headrace.prims.arithmetic import larger, smaller
+
+if TYPE_CHECKING:
+    from headrace.native.arrays import Array
+    from headrace.native.lowering import Lowering
+
+# Longer float32 sums add up in float64, so that their error does not grow with their length.
+LONGEST_FLOAT32_SUM = 4096
+
+
+class Combiner(NamedTuple):
+    ufunc: str
+    kinds: str
+    lanes: Callable[[Any, Any], Any]
+
+
+COMBINERS = {
+    "sum": Combiner("add", "iufc", lambda x, y: x + y),
+    "prod": Combiner("multiply", "iufc", lambda x, y: x * y),
+    "max": Combiner("maximum", "biuf", larger),
+    "min": Combiner("minimum", "biuf", smaller),
+}
+
+
+def identity(kind: str, dtype: DType) -> Any:
+    """The result of reducing nothing."""
+    if kind in ("sum", "prod"):
+        return int(kind == "prod")
+    if dtype.is_bool:
+        return kind == "min"
+    if dtype.is_floating:
+        return math.inf if kind == "min" else -math.inf
+    return dtype.max if kind == "min" else dtype.min
+
+
+def _accumulator(dtype: DType, kind: str, count: Any) -> DType:
+    if kind == "sum" and dtype.is_floating:
+        if not isinstance(count, int) or count > LONGEST_FLOAT32_SUM:
+            return dtypes.float64
+    return dtypes.float32 if dtype.is_half else dtype
+
+
+@primitive
+class Reduce(Primitive):
+    """Drops `axes`, which are sorted. On bool, "max" is any and "min" is all."""
+
+    reads_lazily = True
+
+    def result_type(self, x: TensorType, *, axes: tuple[int, ...], kind: str) -> TensorType:
+        x.require(COMBINERS[kind].kinds, f"reduce_{kind}")
+        return x.with_shape([dim for axis, dim in enumerate(x.dims) if axis not in axes])
+
+    def evaluate(self, xp: Any, x: Any, *, axes: tuple[int, ...], kind: str) -> Any:
+        dtype = dtypes.BY_NUMPY[x.dtype]
+        count = math.prod([x.shape[axis] for axis in axes])
+        wide = _accumulator(dtype, kind, count).numpy
+        ufunc = getattr(xp, COMBINERS[kind].ufunc)
+        result = ufunc.reduce(x, axes, dtype=wide, initial=identity(kind, dtype))
+        return result if wide == x.dtype else result.astype(x.dtype)
+
+    def lower(self, k: Lowering, x: Array, *, axes: tuple[int, ...], kind: str) -> Array:
+        wide = _accumulator(x.dtype, kind, dims.product(x.dims[axis] for axis in axes))
+        return k.reduce(x, axes, COMBINERS[kind].lanes, k.literal(identity(kind, x.dtype), wide))
+
+
+@primitive
+class ArgReduce(Primitive):
+    """The first place of the "max" or "min" along `axis`. NaN never wins."""
+
+    reads_lazily = True
+    _EMPTY = "Cannot find the place of an extreme along an empty axis."
+
+    def result_type(self, x: TensorType, *, axis: int, kind: str) -> TensorType:
+        if x.require("biuf", f"arg{kind}").dims[axis] == 0:
+            raise ShapeError(self._EMPTY)
+        return TensorType(dtypes.int64, x.dims[:axis] + x.dims[axis + 1 :])
+
+    def effects_of(self, op: Op) -> Effect:
+        return dims.raises_unless_static(op)
+
+    def evaluate(self, xp: Any, x: Any, *, axis: int, kind: str) -> Any:
+        dtype = dtypes.BY_NUMPY[x.dtype]
+        if dtype.is_floating:
+            x = xp.where(x != x, xp.asarray(identity(kind, dtype), x.dtype), x)
+        return getattr(x, f"arg{kind}")(axis).astype(np.int64)
+
+    def lower(self, k: Lowering, x: Array, *, axis: int, kind: str) -> Array:
+        k.check(x.dims[axis] > 0, self._EMPTY)
+        target = k.allocate(x.dims[:axis] + x.dims[axis + 1 :])
+
+        def find(place: Any) -> None:
+            best = k.code.variable(k.literal(identity(kind, x.dtype), x.dtype).splat(place.width))
+            found = k.code.variable(k.literal(0, dtypes.int64).splat(place.width))
+            with k.code.loop(x.dims[axis]) as step:
+                value = x.at(place.inside([*place[:axis], step, *place[axis:]]))
+                wins = value > best.value if kind == "max" else value < best.value
+                best.value = wins.select(value, best.value)
+                found.value = wins.select(step, found.value)
+            k.store(target, place, found.value)
+
+        k.each(target.dims, find, [x], vectors=axis < len(target.dims))
+        return target
+
+
+@primitive
+class Cumulate(Primitive):
+    """Running totals along `axis`, each including its own element."""
+
+    reads_lazily = True
+
+    def result_type(self, x: TensorType, *, axis: int, kind: str) -> TensorType:
+        shapes.normalize_axis(axis, x.rank)
+        return x.require(COMBINERS[kind].kinds, f"cum{kind}")
+
+    def evaluate(self, xp: Any, x: Any, *, axis: int, kind: str) -> Any:
+        wide = _accumulator(dtypes.BY_NUMPY[x.dtype], kind, 0).numpy
+        totals = getattr(xp, COMBINERS[kind].ufunc).accumulate(x, axis, dtype=wide)
+        return totals.astype(x.dtype, copy=False)
+
+    def lower(self, k: Lowering, x: Array, *, axis: int, kind: str) -> Array:
+        target = k.allocate(x.dims)
+        # Adding to -0.0 changes nothing, not even the sign of a zero.
+        first = -0.0 if kind == "sum" and x.dtype.is_floating else identity(kind, x.dtype)
+
+        def run(place: Any) -> None:
+            total = k.code.variable(k.literal(first, x.dtype).splat(place.width))
+            with k.code.loop(x.dims[axis]) as step:
+                here = place.inside([*place[:axis], step, *place[axis:]])
+                total.value = COMBINERS[kind].lanes(total.value, x.at(here))
+                k.store(target, here, total.value)
+
+        others = x.dims[:axis] + x.dims[axis + 1 :]
+        k.each(others, run, [x], vectors=axis < len(others))
+        return target
+
+
+@primitive
+class SumTo(Primitive):
+    """Undoes a broadcast whose axes are only known at run time: sums where `shape` has a 1."""
+
+    reads_lazily = True
+    cost = 0
+
+    def result_type(self, x: TensorType, *sizes: TensorType, shape: Shape) -> TensorType:
+        assert len(shape) == x.rank
+        return x.with_shape(shape)
+
+    def evaluate(self, xp: Any, x: Any, *sizes: Any, shape: Shape) -> Any:
+        wanted = dims.fill(shape, dims.evaluated(sizes))
+        axes = tuple(axis for axis, dim in enumerate(wanted) if dim != x.shape[axis])
+        return x.sum(axes, dtype=x.dtype, keepdims=True)
+
+    def lower(self, k: Lowering, x: Array, *sizes: Array, shape: Shape) -> Array:
+        wanted = dims.fill(shape, dims.lowered(sizes))
+        if dims.all_same(wanted, x.dims):
+            return x
+        target = k.allocate(wanted, zeroed=True)
+
+        def add(place: Any) -> None:
+            where = k.unbroadcast(place, wanted, x.dims)
+            k.store(target, where, target.at(where) + x.at(place))
+
+        k.each(x.dims, add, [x], vectors=dims.same(wanted[-1], x.dims[-1]))
+        return target

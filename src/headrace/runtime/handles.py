@@ -1,0 +1,76 @@
+"""Cells as Python sees them, whether they live in Python or in a native block."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from headrace.core.dtypes import DType
+from headrace.core.errors import FailedPreconditionError
+
+NO_VALUE = "This Variable, dataset or iterator was never given a value."
+
+
+class Handle:
+    """An element of a handle dtype.
+
+    Cells start as a list of arrays, so eager programs need no LLVM. They move into a native block,
+    for good, when compiled code first sees them.
+    """
+
+    __slots__ = ("__weakref__", "_capsule", "_lock", "_values", "dtype")
+
+    def __init__(self, dtype: DType, values: list[np.ndarray] | None, capsule: Any = None) -> None:
+        self.dtype = dtype
+        self._values = values
+        self._capsule = capsule
+        self._lock = threading.RLock()
+
+    @property
+    def native(self) -> Any:
+        """The capsule that owns the native block."""
+        if self._capsule is None:
+            with self._lock:
+                if self._values is not None:
+                    self._capsule = _bridge().pack(self.dtype, self._values)
+                    self._values = None
+        return self._capsule
+
+    def load(self, field: int) -> np.ndarray:
+        values = self._values
+        if values is not None:
+            return values[field].view()  # A new object, as tapes tell values apart by identity.
+        return _bridge().load(self._capsule, self.dtype, field)
+
+    def store(self, field: int, value: np.ndarray) -> None:
+        if self._values is not None:
+            with self._lock:
+                if self._values is not None:
+                    self._values[field] = value
+                    return
+        _bridge().store(self._capsule, self.dtype, field, value)
+
+    def atomically(self, action: Any, *arguments: Any) -> Any:
+        """Runs `action` while no other thread, eager or compiled, can use these cells."""
+        if self._values is not None:
+            with self._lock:
+                if self._values is not None:
+                    return action(*arguments)
+        return _bridge().locked(self._capsule, action, arguments)
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype.name}>"
+
+
+def require_live(handle: Any) -> Any:
+    if handle is None:
+        raise FailedPreconditionError(NO_VALUE)
+    return handle
+
+
+def _bridge() -> Any:
+    from headrace.runtime import bridge
+
+    return bridge

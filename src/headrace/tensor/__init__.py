@@ -1,0 +1,3 @@
+"""Tensor, Variable and `bind`, which runs or records a primitive."""
+
+import headrace.tensor.operators  # Attaches them to Tensor.

@@ -1,0 +1,131 @@
+"""`bind`, which every op goes through: it runs a primitive, or records it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.core import shapes
+from headrace.ir.clone import clone_attrs
+from headrace.ir.interpreter import evaluate
+from headrace.ir.nodes import Effect, Region, Value
+from headrace.ir.primitive import Primitive
+from headrace.ir.types import TensorType
+from headrace.native.single_ops import run_kernel
+from headrace.prims.layout import Constant
+from headrace.tensor.box import Tensor, staged
+from headrace.tensor.trace import LARGEST_CONSTANT, Trace, current, escaped
+
+# Type rules cost more than most small ops, so their verdicts are remembered.
+_result_types: dict[Any, tuple[TensorType, ...]] = {}
+_REMEMBERED = 20_000
+
+
+def bind(primitive: Primitive, *operands: Tensor, **attrs: Any) -> Any:
+    """Applies a primitive to tensors. Gives a tensor, or a list if it has `multiple_results`."""
+    trace = current.trace
+    if trace is None:
+        results = _run(primitive, operands, attrs)
+    else:
+        results = _fold(trace, primitive, operands, attrs)
+        if results is None:
+            values = [trace.value_of(x._value, x._dtype) for x in operands]
+            results = list(map(staged, trace.region.add(primitive, values, attrs, trace.where())))
+    for recorder in current.recorders:
+        recorder.record(primitive, operands, results, attrs)
+    return results if primitive.multiple_results else results[0]
+
+
+def _run(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]) -> list[Tensor]:
+    arrays = []
+    key = [primitive, *attrs.items()]
+    for operand in operands:
+        array = operand._value
+        if type(array) is not np.ndarray:
+            if array.concrete is None:
+                raise escaped(array)
+            array = array.concrete
+        arrays.append(array)
+        key += (id(operand._dtype), array.shape)
+    try:
+        types = _result_types[tuple(key)]
+    except (KeyError, TypeError) as miss:
+        types = None
+        can_remember = isinstance(miss, KeyError) and not primitive.multiple_results
+    if types is None:
+        types = primitive.result_types([x._type for x in operands], attrs)
+        if can_remember:
+            if len(_result_types) > _REMEMBERED:
+                _result_types.clear()
+            _result_types[tuple(key)] = types
+    if primitive.evaluate is None:
+        results = run_kernel(primitive, [x._type for x in operands], arrays, attrs)
+    else:
+        results = evaluate(primitive, arrays, attrs, types)
+    if len(types) == 1:
+        return [Tensor(results[0], types[0].dtype)]
+    return [Tensor(array, type_.dtype) for array, type_ in zip(results, types, strict=True)]
+
+
+def _fold(
+    trace: Trace, primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]
+) -> list[Tensor] | None:
+    """Runs a small pure op on literals at once, so that shapes and axes are known while tracing."""
+    if primitive.evaluate is None or primitive.effects & ~Effect.RAISES or primitive.is_stateful:
+        return None
+    if not all(trace.is_literal(operand._value) for operand in operands):
+        return None
+    for type_ in primitive.result_types([x._type for x in operands], attrs):
+        size = shapes.static_size(type_.shape)
+        if size is None or size > LARGEST_CONSTANT:
+            return None
+    try:
+        results = _run(primitive, operands, attrs)
+    except Exception:
+        return None  # It raises when, and if, the program gets here.
+    for result in results:
+        trace.mark_literal(result._value)
+    return results
+
+
+def replay(
+    region: Region, arguments: Sequence[Tensor], outer: dict[Value, Tensor] | None = None
+) -> list[Tensor]:
+    """Binds a region's ops again in the current trace, in sight of its tapes.
+
+    `outer` replaces values from outside the region. Arguments have their parameters' types.
+    """
+    trace = current.trace
+    assert trace is not None
+    known = dict(outer or {})
+    known.update(zip(region.parameters, arguments, strict=True))
+
+    def tensor_of(value: Value) -> Tensor:
+        return known[value] if value in known else staged(value)
+
+    before = trace.site
+    try:
+        for op in region.ops:
+            if op.primitive is Constant:
+                trace.mark_literal(op.attrs["value"])
+                known[op.results[0]] = Tensor(op.attrs["value"], op.results[0].type.dtype)
+                continue
+            trace.site = op.site if op.site.line else before
+            free = {v: tensor_of(v) for inner in op.regions for v in inner.free_values()}
+            attrs = clone_attrs(
+                op, {v: trace.value_of(x._value, x._dtype) for v, x in free.items()}
+            )
+            results = bind(op.primitive, *map(tensor_of, op.operands), **attrs)
+            results = results if op.primitive.multiple_results else [results]
+            known.update(zip(op.results, results, strict=True))
+    finally:
+        trace.site = before
+    return [tensor_of(value) for value in region.results]
+
+
+def value_of(tensor: Tensor) -> Value:
+    """The IR value of a tensor in the current trace."""
+    assert current.trace is not None
+    return current.trace.value_of(tensor._value, tensor._dtype)

@@ -1,0 +1,231 @@
+"""The Tensor: a box around an immutable value.
+
+Its operators and indexing are attached by `operators`, which is built on `bind`.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from headrace.core import shapes
+from headrace.core.dtypes import DType
+from headrace.core.errors import StagingError
+from headrace.core.shapes import TensorShape
+from headrace.core.sites import explained
+from headrace.ir.nodes import Value
+from headrace.ir.types import TensorType
+from headrace.tensor.trace import current, escaped
+
+TensorLike = Any
+CPU_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
+
+
+class Operand:
+    """What Tensor and Variable share: whatever reads a tensor's value."""
+
+    __slots__ = ()
+    __array_priority__ = 100  # So that `array + tensor` is our operator, not NumPy's.
+    __hash__ = None  # type: ignore[assignment]
+
+    if TYPE_CHECKING:
+
+        def __add__(self, other: Any) -> Tensor: ...
+        def __lt__(self, other: Any) -> Tensor: ...
+        def __neg__(self) -> Tensor: ...
+        def __getitem__(self, key: Any) -> Any: ...
+        def __eq__(self, other: Any) -> Tensor: ...  # type: ignore[override]
+        def __ne__(self, other: Any) -> Tensor: ...  # type: ignore[override]
+
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
+        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __add__
+        __matmul__ = __rmatmul__ = __and__ = __rand__ = __or__ = __ror__ = __add__
+        __xor__ = __rxor__ = __add__
+        __le__ = __gt__ = __ge__ = __lt__
+        __abs__ = __invert__ = __pos__ = __neg__
+
+    def _as_tensor(self) -> Tensor:
+        raise NotImplementedError
+
+    @property
+    def _type(self) -> TensorType:
+        raise NotImplementedError
+
+    @property
+    def dtype(self) -> DType:
+        return self._type.dtype
+
+    @property
+    def shape(self) -> TensorShape:
+        return TensorShape.of(self._type.shape)
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    @property
+    def ndim(self) -> int | None:
+        return self.shape.rank
+
+    @property
+    def device(self) -> str:
+        return CPU_DEVICE
+
+    def _concrete(self, use: str) -> np.ndarray:
+        """The value, which the caller must not change or give away."""
+        value = self._as_tensor()._value
+        if type(value) is np.ndarray:
+            return value
+        if value.concrete is not None:
+            return value.concrete
+        if current.trace is None or not current.trace.can_see(value):
+            raise escaped(value)
+        raise _no_value_yet(use)
+
+    def numpy(self) -> Any:
+        """A copy of the value: an array, or for rank 0 a NumPy scalar or bytes."""
+        array = self._concrete("a NumPy value")
+        return array.copy() if array.ndim else array[()]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("A tensor cannot become an array without a copy, except by DLPack.")
+        return np.array(self._concrete("a NumPy array"), dtype, order="C")
+
+    def _item(self, use: str) -> Any:
+        array = self._concrete(use)
+        if array.size != 1:
+            kind = ValueError if use == "a bool" else TypeError
+            raise kind(f"A tensor of shape {array.shape} is ambiguous as {use}.")
+        return array.item()
+
+    def __bool__(self) -> bool:
+        return bool(self._item("a bool"))
+
+    def __int__(self) -> int:
+        return int(self._item("an int"))
+
+    def __float__(self) -> float:
+        return float(self._item("a float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._item("a complex number"))
+
+    def __index__(self) -> int:
+        return operator.index(self._concrete("a Python index"))
+
+    def __len__(self) -> int:
+        dims = self._type.dims
+        if not dims:
+            raise TypeError("A scalar tensor has no `len()`, and cannot be iterated.")
+        if dims[0] is None:
+            raise _no_value_yet("a Python sequence")
+        return dims[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        whole = self._as_tensor()
+        return (whole[row] for row in range(len(whole)))
+
+    def __format__(self, spec: str) -> str:
+        value = self._as_tensor()._value
+        if type(value) is not np.ndarray:
+            return repr(self)
+        return format(value[()], spec)
+
+    def ref(self) -> Reference:
+        """A hashable stand-in, for use as a key."""
+        return Reference(self)
+
+
+def _no_value_yet(use: str) -> StagingError:
+    advice = [
+        "It has no value until the compiled function runs. Use a `tf.` op on it, return it,",
+        "or call Python with `tf.py_function`.",
+    ]
+    if use in ("a bool", "a Python sequence"):
+        advice += [
+            "`if`, `while` and `for` are staged only in functions whose source Python can find.",
+            "Define this one in a file, or write `tf.cond` or `tf.while_loop`.",
+        ]
+    return StagingError(explained(f"A staged tensor cannot be used as {use}.", *advice))
+
+
+class Reference:
+    def __init__(self, target: Operand) -> None:
+        self._target = target
+
+    def deref(self) -> Any:
+        return self._target
+
+    def __hash__(self) -> int:
+        return id(self._target)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and self._target is other._target
+
+
+class Tensor(Operand):
+    """An array of one dtype. Eagerly it holds a NumPy array; while tracing, maybe an IR value."""
+
+    __slots__ = ("__weakref__", "_dtype", "_value")
+
+    # A subclass that stands for a Python number sets this, and takes the dtype that it meets.
+    _is_weak = False
+
+    if TYPE_CHECKING:
+
+        def __setitem__(self, key: Any, value: Any) -> None: ...
+
+    def __init__(self, value: Any, dtype: DType) -> None:
+        self._value = value
+        self._dtype = dtype
+
+    def _as_tensor(self) -> Tensor:
+        return self
+
+    @property
+    def _type(self) -> TensorType:
+        return TensorType(self._dtype, self._value.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    def set_shape(self, shape: Any) -> None:
+        """States more of the static shape. Compiled code checks it."""
+        from headrace.tensor.shaping import as_shape
+
+        merged = shapes.merge(self._value.shape, shapes.as_shape(shape))
+        self._value = as_shape(self, merged)._value
+
+    def __reduce__(self) -> Any:
+        return Tensor, (self.__array__(), self._dtype)
+
+    def __copy__(self) -> Tensor:
+        return type(self)(self._value, self._dtype)
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self.__copy__()
+
+    def __repr__(self) -> str:
+        facts = f"shape={self.shape}, dtype={self._dtype.name}"
+        if isinstance(self._value, Value):
+            return f"<tf.Tensor: {facts}, staged>"
+        return f"<tf.Tensor: {facts}, numpy={shown(self._value, repr)}>"
+
+    def __str__(self) -> str:
+        if isinstance(self._value, Value):
+            return repr(self)
+        return f"tf.Tensor({shown(self._value, str)}, shape={self.shape}, dtype={self._dtype.name})"
+
+
+def shown(array: np.ndarray, show: Any) -> str:
+    text = show(array) if array.ndim else str(array[()])
+    return f"\n{text}" if "\n" in text else text
+
+
+def staged(value: Value) -> Tensor:
+    """The tensor that stands for an IR value."""
+    return Tensor(value, value.type.dtype)

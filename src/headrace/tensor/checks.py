@@ -1,0 +1,44 @@
+"""Failures and calls to Python that happen in program order, eagerly and compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from headrace.core import dtypes
+from headrace.core.errors import InvalidArgumentError
+from headrace.ir.primitive import Opaque
+from headrace.ir.types import TensorType
+from headrace.prims.control import Check, HostCall
+from headrace.prims.reductions import Reduce
+from headrace.tensor.binding import bind
+from headrace.tensor.box import Tensor, TensorLike
+from headrace.tensor.conversion import convert
+
+
+def check(ok: TensorLike, error: str | Callable[..., BaseException], *details: TensorLike) -> None:
+    """Raises unless all of `ok` holds.
+
+    `error` makes the exception from the details, as arrays, or is the text of an
+    InvalidArgumentError with a `{}` for each detail.
+    """
+    if ok is True:
+        return
+    ok = convert(ok, dtypes.bool_)
+    if ok._type.rank:
+        ok = bind(Reduce, ok, axes=tuple(range(ok._type.rank)), kind="min")
+    if isinstance(error, str):
+        text = error
+
+        def error(*arrays: Any) -> BaseException:
+            return InvalidArgumentError(text.format(*(array.tolist() for array in arrays)))
+
+    bind(Check, ok, *map(convert, details), error=Opaque(error))
+
+
+def host_call(
+    function: Callable[..., Any], operands: Sequence[Tensor], types: Sequence[TensorType] = ()
+) -> list[Tensor]:
+    """Calls `function` on the operands' arrays, which it must not change. It returns a sequence
+    of arrays of exactly `types`, which it gives away."""
+    return bind(HostCall, *operands, function=Opaque(function), types=tuple(types))  # type: ignore[no-any-return]

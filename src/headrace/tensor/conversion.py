@@ -1,0 +1,227 @@
+"""TensorFlow's rules for turning Python and NumPy values into tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.core import dtypes
+from headrace.core.dtypes import DType
+from headrace.core.errors import DTypeError
+from headrace.core.shapes import MAX_RANK, TensorShape
+from headrace.ir.interpreter import QUIET
+from headrace.prims.conversion import Cast
+from headrace.tensor.binding import bind
+from headrace.tensor.box import Operand, Tensor, TensorLike
+from headrace.tensor.trace import current
+
+_INT32 = range(-(2**31), 2**31)
+# What a Python value of each kind may become.
+_MAY_BECOME = {"b": "biufc", "i": "iufc", "f": "fc", "c": "c", "h": "h"}
+_DEFAULTS = {
+    **{"b": dtypes.bool_, "i": dtypes.int32, "f": dtypes.float32},
+    **{"c": dtypes.complex128, "h": dtypes.string},
+}
+_KINDS = {bool: "b", int: "i", float: "f", complex: "c", str: "h", bytes: "h"}
+
+
+def from_array(array: np.ndarray, dtype: DType) -> Tensor:
+    """A tensor that takes over `array`, which nobody may change afterwards."""
+    if current.trace is not None:
+        current.trace.mark_literal(array)
+    return Tensor(array, dtype)
+
+
+def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = None) -> Tensor:
+    """`value` as a tensor, of `dtype` if given, else of `hint` where the value allows."""
+    if type(value) is not Tensor:
+        if not hasattr(value, "_as_tensor"):
+            if isinstance(value, list | tuple) and _holds_tensors(value):
+                return _pack(value, dtype, hint)
+            return from_array(*to_array(value, dtype, hint))
+        value = value._as_tensor()
+        if value._is_weak:
+            return _strengthen(value, dtype, hint)
+    if dtype is not None and value._dtype is not dtype:
+        raise DTypeError(
+            f"Expected a tensor of dtype {dtype.name}, and got one of {value._dtype.name}. "
+            "Convert it with `tf.cast`."
+        )
+    return value  # type: ignore[no-any-return]
+
+
+def is_typed(value: TensorLike) -> bool:
+    """Whether a value has a dtype of its own that others must follow."""
+    return hasattr(value, "_as_tensor") and not getattr(value, "_is_weak", False)
+
+
+def convert_alike(*values: TensorLike, hint: DType | None = None) -> list[Tensor]:
+    """Converts values that an op needs in one dtype: that of the first tensor among them."""
+    leader = next((value for value in values if is_typed(value)), None)
+    if leader is None:
+        leader = next((v for v in values if isinstance(v, np.ndarray | np.generic)), None)
+        leader = next((v for v in values if _holds_tensors(v)), leader)
+        found = [convert(v, hint=hint).dtype for v in (values if leader is None else [leader])]
+        dtype = max(found, key=lambda dtype: ("biufch".index(dtype.kind), dtype.size))
+    else:
+        dtype = leader.dtype
+    return [convert(value, None if is_typed(value) else dtype) for value in values]
+
+
+def _chosen_dtype(kind: str, dtype: DType | None, hint: DType | None, value: Any) -> DType | None:
+    if dtype is not None and dtype.kind not in _MAY_BECOME[kind]:
+        raise DTypeError(f"Cannot convert {_brief(value)} to a tensor of dtype {dtype.name}.")
+    return dtype or (hint if hint is not None and hint.kind in _MAY_BECOME[kind] else None)
+
+
+def _strengthen(number: Tensor, dtype: DType | None, hint: DType | None) -> Tensor:
+    kind = number._dtype.kind
+    dtype = _chosen_dtype(kind, dtype, hint, number) or _DEFAULTS[kind]
+    plain = Tensor(number._value, number._dtype)
+    return plain if dtype is plain._dtype else bind(Cast, plain, dtype=dtype)
+
+
+def _brief(value: Any) -> str:
+    text = repr(value)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def _holds_tensors(value: Any, depth: int = 0) -> bool:
+    if not isinstance(value, list | tuple) or depth > MAX_RANK:
+        return False
+    if all(kind in _KINDS for kind in set(map(type, value))):
+        return False
+    return any(hasattr(item, "_as_tensor") or _holds_tensors(item, depth + 1) for item in value)
+
+
+def _first_dtype(value: Any) -> DType | None:
+    if isinstance(value, list | tuple):
+        return next(filter(None, map(_first_dtype, value)), None)
+    return value.dtype if is_typed(value) else None
+
+
+def _pack(items: Sequence[Any], dtype: DType | None, hint: DType | None) -> Tensor:
+    from headrace.tensor.shaping import stack
+
+    dtype = dtype or _first_dtype(items)
+    return stack([convert(x, dtype) for x in items] if dtype else convert_alike(*items, hint=hint))
+
+
+def to_array(
+    value: Any, dtype: DType | None = None, hint: DType | None = None
+) -> tuple[np.ndarray, DType]:
+    """A fresh array of the dtype that TensorFlow would choose."""
+    kind = _KINDS.get(type(value))
+    if kind is not None and kind != "h":
+        dtype = _chosen_dtype(kind, dtype, hint, value)
+        if dtype is None:
+            dtype = dtypes.int64 if kind == "i" and value not in _INT32 else _DEFAULTS[kind]
+        return _numbers(value, dtype), dtype
+    if isinstance(value, TensorShape):
+        value = value.as_list()
+        hint = hint or dtypes.int32
+    if isinstance(value, Operand):
+        value = value.__array__()
+    if hasattr(value, "__array__") and not isinstance(value, str | bytes):
+        array = np.asarray(value)
+        if array.dtype.kind not in "OSUT":
+            return _from_numpy(array, dtype, hint)
+        return _from_objects(array.astype(object), dtype, hint, dtypes.string)
+    if isinstance(value, list | tuple) and value and isinstance(_first_leaf(value), np.ndarray):
+        return to_array(_rectangular(value, None), dtype, hint)
+    return _from_objects(_rectangular(value, object), dtype, hint, dtypes.float32)
+
+
+def _first_leaf(value: Any) -> Any:
+    for _ in range(MAX_RANK):
+        if isinstance(value, list | tuple) and value:
+            value = value[0]
+    return value
+
+
+def _rectangular(value: Any, dtype: Any) -> np.ndarray:
+    try:
+        return np.array(value, dtype)
+    except ValueError:
+        raise ValueError("Can't convert non-rectangular Python sequence to Tensor.") from None
+
+
+def _numbers(value: Any, dtype: DType) -> np.ndarray:
+    try:
+        return QUIET.copy().run(np.array, value, dtype.numpy, order="C")
+    except OverflowError:
+        pass
+    try:  # TensorFlow wraps an integer that fits in 64 bits.
+        return np.array(value, np.int64).astype(dtype.numpy)
+    except OverflowError:
+        raise ValueError(f"{_brief(value)} is out of range for {dtype.name}.") from None
+
+
+def _from_numpy(
+    array: np.ndarray, dtype: DType | None, hint: DType | None
+) -> tuple[np.ndarray, DType]:
+    own = dtypes.as_dtype(array.dtype)
+    if dtype is None:
+        fits = hint is not None and hint.kind in _MAY_BECOME[own.kind.replace("u", "i")]
+        dtype = hint if hint is not None and fits else own
+    if dtype.is_handle and array.size:
+        raise DTypeError(f"Cannot convert an array of {own.name} to a tensor of {dtype.name}.")
+    if own.is_complex and not dtype.is_complex:
+        array = array.real
+    return _numbers(array, dtype), dtype
+
+
+def _from_objects(
+    items: np.ndarray, dtype: DType | None, hint: DType | None, if_empty: DType
+) -> tuple[np.ndarray, DType]:
+    if not items.size:
+        dtype = dtype or hint or if_empty
+        return np.empty(items.shape, dtype.numpy), dtype
+    classes = set(map(type, items.flat))
+    kinds = {_kind_of(cls, items) for cls in classes}
+    kind = max(kinds, key="bifch".index)
+    if len(kinds) > 1 and (kind == "h" or ("b" in kinds and dtype is None)):
+        raise ValueError("Can't convert Python sequence with mixed types to Tensor.")
+    chosen = _chosen_dtype(kind, dtype, hint, items.tolist() if items.size < 9 else items)
+    if kind == "h":
+        encoded = np.empty(items.size, object)
+        encoded[:] = [x.encode() if isinstance(x, str) else bytes(x) for x in items.flat]
+        return encoded.reshape(items.shape), dtypes.string
+    if chosen is None:
+        numpy_classes = [cls for cls in classes if issubclass(cls, np.generic)]
+        chosen = dtypes.as_dtype(np.result_type(*numpy_classes)) if numpy_classes else None
+        if chosen is None or chosen.kind not in _MAY_BECOME[kind]:
+            wide = kind == "i" and not (_INT32[0] <= items.min() and items.max() <= _INT32[-1])
+            chosen = dtypes.int64 if wide else _DEFAULTS[kind]
+    return _numbers(items.tolist(), chosen), chosen
+
+
+def _kind_of(cls: type, items: np.ndarray) -> str:
+    for base, kind in _KINDS.items():
+        if issubclass(cls, base):
+            return kind
+    if issubclass(cls, np.generic):
+        return dtypes.as_dtype(cls).kind.replace("u", "i")
+    if issubclass(cls, bytearray):
+        return "h"
+    if issubclass(cls, list | tuple | np.ndarray):
+        raise ValueError("Can't convert non-rectangular Python sequence to Tensor.")
+    culprit = next(item for item in items.flat if type(item) is cls)
+    raise DTypeError(f"Cannot convert {_brief(culprit)}, a {cls.__name__}, to a tensor.")
+
+
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    """`x` itself if it has the dtype."""
+    if x._is_weak:
+        x = Tensor(x._value, x._dtype)
+    return x if x._dtype is dtype else bind(Cast, x, dtype=dtype)
+
+
+def static_value(value: TensorLike) -> np.ndarray | None:
+    """The array behind a value, if it is known now. The caller must not change it."""
+    if isinstance(value, Operand) and not isinstance(value, Tensor):
+        return value._as_tensor()._value if current.trace is None else None
+    held = convert(value)._value
+    return held if type(held) is np.ndarray else held.concrete

@@ -1,0 +1,221 @@
+"""Shapes as lists of dimensions, each a Python int or, if unknown while tracing, an int64 scalar.
+
+These functions take tensors and do no conversion. They are what public ops are composed of.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.core import dtypes, shapes
+from headrace.core.dtypes import DType
+from headrace.core.errors import DTypeError, ShapeError, StagingError
+from headrace.core.shapes import Shape, TensorShape
+from headrace.core.sites import explained
+from headrace.ir.nodes import Value
+from headrace.ir.types import TensorType
+from headrace.prims import layout
+from headrace.prims.conversion import Cast
+from headrace.prims.slicing import Slice, UpdateSlice
+from headrace.tensor.binding import bind
+from headrace.tensor.box import Tensor, TensorLike, staged
+from headrace.tensor.conversion import cast, convert, from_array
+from headrace.tensor.trace import current
+
+Dim = Any
+
+
+def dims_of(x: Tensor) -> list[Dim]:
+    shape = x._value.shape
+    if shape is not None and None not in shape:
+        return list(shape)
+    return [
+        bind(layout.Dimension, x, axis=axis) if dim is None else dim
+        for axis, dim in enumerate(x._type.dims)
+    ]
+
+
+def rank_of(x: Tensor) -> int:
+    return x._type.rank
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    result: Dim = 1
+    for dim in dims:
+        result = dim if isinstance(result, int) and result == 1 else result * dim
+    return result
+
+
+def to_dim(value: TensorLike) -> Dim:
+    """An integer scalar as a Python int if its value is known, else as an int64 tensor."""
+    if type(value) is int:
+        return value
+    if not hasattr(value, "_as_tensor"):
+        try:
+            return operator.index(value)
+        except TypeError:
+            raise DTypeError(f"Expected an integer, and got {value!r}.") from None
+    tensor = value._as_tensor()
+    if not tensor._dtype.is_integer:
+        raise DTypeError(f"Expected an integer, and got a tensor of {tensor._dtype.name}.")
+    if tensor._value.shape not in ((), None):
+        raise ShapeError(f"Expected a scalar, and got shape {tensor.shape}.")
+    held = tensor._value
+    known = held if type(held) is np.ndarray else held.concrete
+    return cast(as_shape(tensor, ()), dtypes.int64) if known is None else int(known)
+
+
+def to_dims(shape: TensorLike) -> list[Dim]:
+    """A list, TensorShape or integer vector as dimensions. A scalar stands for a list of one."""
+    if isinstance(shape, TensorShape | list | tuple):
+        return [to_dim(dim) for dim in shape]
+    if not hasattr(shape, "_as_tensor"):
+        return [to_dim(dim) for dim in np.ravel(shape).tolist()]
+    return [to_dim(element) for element in elements_of(shape._as_tensor())]
+
+
+def elements_of(vector: Tensor) -> list[Tensor]:
+    """The scalars of a short vector. Those that were known when it was stacked still are."""
+    dims = vector._type.dims
+    if not dims:
+        return [vector]
+    if len(dims) > 1:
+        raise ShapeError(f"Expected a vector, and got shape {vector.shape}.")
+    if dims[0] is None:
+        raise StagingError(
+            explained(
+                "The length of this vector sets a rank, so it must be known while tracing.",
+                "State it first, as in `shape = tf.ensure_shape(shape, [2])`.",
+            )
+        )
+    return [element_of(vector, place) for place in range(dims[0])]
+
+
+def element_of(vector: Tensor, place: int) -> Tensor:
+    """`vector[place]`, looking through the ops that built it, so that shapes stay static."""
+    value = vector._value
+    op = value.op if isinstance(value, Value) and vector._dtype.is_integer else None
+    if op is not None and current.trace is not None and current.trace.can_see(value):
+        sources = [_revived(operand) for operand in op.operands]
+        if op.primitive is layout.Concat and all(shapes.is_static(v.shape) for v in op.operands):
+            for source in sources:
+                if place < len(source):
+                    return element_of(source, place)
+                place -= len(source)
+        if op.primitive is layout.Reshape and op.operands[0].shape == ():
+            return sources[0]
+        if op.primitive is Cast and sources[0]._dtype.is_integer:
+            return cast(element_of(sources[0], place), vector._dtype)
+        if op.primitive is Slice and len(sources) == 1 and shapes.is_static(op.operands[0].shape):
+            return element_of(sources[0], op.attrs["starts"][0] + place * op.attrs["steps"][0])
+    return reshape(block(vector, [place], [1]), [])
+
+
+def _revived(value: Value) -> Tensor:
+    return staged(value) if value.concrete is None else Tensor(value.concrete, value.type.dtype)
+
+
+def dim_tensor(dim: Dim, dtype: DType = dtypes.int64) -> Tensor:
+    return cast(dim, dtype) if isinstance(dim, Tensor) else convert(dim, dtype)
+
+
+def split_dims(dims: Iterable[Dim]) -> tuple[Shape, list[Tensor]]:
+    """Dimensions as a primitive takes them: a tuple with Nones, and a tensor for each None."""
+    static: list[int | None] = []
+    dynamic = []
+    for dim in dims:
+        dim = dim if type(dim) is int else to_dim(dim)
+        static.append(dim if type(dim) is int else None)
+        if type(dim) is not int:
+            dynamic.append(dim)
+    return tuple(static), dynamic
+
+
+def as_shape(x: Tensor, shape: Shape | None) -> Tensor:
+    """`x` with exactly this static shape, which may say more or less than is known."""
+    if x._value.shape == shape:
+        return x
+    if type(x._value) is np.ndarray and current.trace is None:
+        layout.AsShape.result_type(x._type, shape=shape)
+        return x
+    return bind(layout.AsShape, x, shape=shape)
+
+
+def fit(x: Tensor, type_: TensorType) -> Tensor:
+    """`x` as a value that `type_` accepts, checked at run time if need be."""
+    return x if type_.accepts(x._type) else as_shape(x, shapes.merge(type_.shape, x._type.shape))
+
+
+def reshape(x: Tensor, dims: Iterable[Dim]) -> Tensor:
+    shape, sizes = split_dims(dims)
+    return bind(layout.Reshape, x, *sizes, shape=shape)
+
+
+def broadcast(x: Tensor, dims: Iterable[Dim]) -> Tensor:
+    shape, sizes = split_dims(dims)
+    return bind(layout.Broadcast, x, *sizes, shape=shape)
+
+
+def transpose(x: Tensor, axes: Iterable[int]) -> Tensor:
+    return bind(layout.Transpose, x, axes=tuple(axes))
+
+
+def iota(length: Dim) -> Tensor:
+    shape, sizes = split_dims([length])
+    return bind(layout.Iota, *sizes, shape=shape)
+
+
+def expand(x: Tensor, axis: int) -> Tensor:
+    dims = dims_of(x)
+    return reshape(x, [*dims[:axis], 1, *dims[axis:]])
+
+
+def concat(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
+    return bind(layout.Concat, *parts, axis=axis)
+
+
+def stack(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
+    if any(not shapes.are_compatible(parts[0]._value.shape, x._value.shape) for x in parts):
+        found = ", ".join(dict.fromkeys(shapes.describe(x._value.shape) for x in parts))
+        raise ShapeError(f"Shapes of all inputs must match to be stacked, and they are {found}.")
+    return concat([expand(part, axis) for part in parts], axis)
+
+
+def block(
+    x: Tensor, starts: Sequence[Dim], sizes: Sequence[Dim], steps: Sequence[Dim] | None = None
+) -> Tensor:
+    """A checked slice. Axes past the end of `starts` are kept whole."""
+    rest = dims_of(x)[len(starts) :]
+    first, a = split_dims([*starts, *[0] * len(rest)])
+    extent, b = split_dims([*sizes, *rest])
+    strides, c = split_dims([*(steps or [1] * len(starts)), *[1] * len(rest)])
+    return bind(Slice, x, *a, *b, *c, starts=first, sizes=extent, steps=strides)
+
+
+def with_block(
+    x: Tensor, update: Tensor, starts: Sequence[Dim], steps: Sequence[Dim] | None = None
+) -> Tensor:
+    """`x` with `update`, of the same rank, put at `starts`. Missing starts are 0."""
+    rest = rank_of(x) - len(starts)
+    first, a = split_dims([*starts, *[0] * rest])
+    strides, b = split_dims([*(steps or [1] * len(starts)), *[1] * rest])
+    return bind(UpdateSlice, x, update, *a, *b, starts=first, steps=strides)
+
+
+def row(x: Tensor, place: Dim) -> Tensor:
+    return reshape(block(x, [place], [1]), dims_of(x)[1:])
+
+
+def with_row(x: Tensor, place: Dim, value: Tensor) -> Tensor:
+    return with_block(x, expand(value, 0), [place])
+
+
+def zeros(dims: Iterable[Dim], dtype: DType) -> Tensor:
+    """Zeros, empty strings or null handles."""
+    if dtype.is_handle:
+        return broadcast(bind(layout.Blank, dtype=dtype), dims)
+    return broadcast(from_array(np.zeros((), dtype.numpy), dtype), dims)

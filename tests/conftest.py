@@ -1,0 +1,19 @@
+import functools
+
+import pytest
+
+import headrace as tf
+
+
+@pytest.fixture(params=["eager", "compiled"])
+def function(request):
+    """The decorator under test: nothing at all, or `tf.function`. It takes the same arguments."""
+    if request.param == "eager" and request.node.get_closest_marker("staged"):
+        pytest.skip("staged only")
+
+    def decorate(fn=None, **options):
+        if fn is None:
+            return functools.partial(decorate, **options)
+        return fn if request.param == "eager" else tf.function(fn, jit_compile=True, **options)
+
+    return decorate
