@@ -1,6 +1,6 @@
 """Headrace compiles `tf.function`, `tf.Variable` and `tf.data` programs to machine code."""
 
-from headrace import errors
+from headrace import bitwise, errors, math
 from headrace.core.dtypes import (
     DType,
     as_dtype,
@@ -22,6 +22,70 @@ from headrace.core.dtypes import (
 )
 from headrace.core.dtypes import bool_ as bool
 from headrace.core.shapes import TensorShape
+from headrace.ops.elementwise import (
+    abs,
+    add,
+    add_n,
+    clip_by_value,
+    divide,
+    floor,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    pow,
+    realdiv,
+    round,
+    scalar_mul,
+    sign,
+    sqrt,
+    square,
+    subtract,
+    truediv,
+    truncatediv,
+    truncatemod,
+)
+from headrace.ops.logic import (
+    equal,
+    greater,
+    greater_equal,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    not_equal,
+)
+from headrace.ops.reductions import (
+    argmax,
+    argmin,
+    cumsum,
+    reduce_all,
+    reduce_any,
+    reduce_logsumexp,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_sum,
+)
+from headrace.ops.transcendental import (
+    acos,
+    acosh,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    cos,
+    cosh,
+    exp,
+    sigmoid,
+    sin,
+    sinh,
+    tan,
+    tanh,
+)
 from headrace.tensor.box import Tensor
 from headrace.tensor.variable import Variable
 

@@ -1,0 +1,3 @@
+"""`tf.bitwise`: operations on the bits of integers."""
+
+from headrace.ops.logic import bitwise_and, bitwise_or, bitwise_xor, invert, left_shift, right_shift

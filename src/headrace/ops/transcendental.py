@@ -1,0 +1,189 @@
+"""Exponentials, logarithms, trigonometry and special functions."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from headrace.core.sites import public
+from headrace.ops.elementwise import select
+from headrace.ops.mapping import Unary, binary, unary
+from headrace.prims import special, transcendental
+from headrace.tensor.box import Tensor, TensorLike
+
+
+def _log_sigmoid(x: Tensor) -> Tensor:
+    # Both selects take the same side at 0, which gives the right gradient there.
+    is_negative = x < 0
+    return select(is_negative, x, 0) - _log1p(_exp(select(is_negative, x, -x)))
+
+
+def _times_log(x: Tensor, y: Tensor, log: Unary, root: int) -> Tensor:
+    """`x * log(y)`, or 0 where `x` is 0. The logarithm of `root` is 0."""
+    return x * log(select(x == 0, root, y))
+
+
+_exp = unary(transcendental.Exp)
+_expm1 = unary(transcendental.Expm1)
+_log = unary(transcendental.Log)
+_log1p = unary(transcendental.Log1p)
+_sin = unary(transcendental.Sin)
+_cos = unary(transcendental.Cos)
+_tan = unary(transcendental.Tan)
+_asin = unary(transcendental.Asin)
+_acos = unary(transcendental.Acos)
+_atan = unary(transcendental.Atan)
+_sinh = unary(transcendental.Sinh)
+_cosh = unary(transcendental.Cosh)
+_tanh = unary(transcendental.Tanh)
+_asinh = unary(transcendental.Asinh)
+_acosh = unary(transcendental.Acosh)
+_atanh = unary(transcendental.Atanh)
+_erf = unary(transcendental.Erf)
+_erfc = unary(transcendental.Erfc)
+_lgamma = unary(transcendental.Lgamma)
+_sigmoid = unary(special.Sigmoid, lambda x: special.Sigmoid.evaluate(np, x))
+_atan2 = binary(transcendental.Atan2)
+
+
+@public
+def exp(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns e to the power of `x`."""
+    return _exp(x)
+
+
+@public
+def expm1(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns `exp(x) - 1`, accurately near 0."""
+    return _expm1(x)
+
+
+@public
+def log(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the natural logarithm."""
+    return _log(x)
+
+
+@public
+def log1p(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns `log(1 + x)`, accurately near 0."""
+    return _log1p(x)
+
+
+@public
+def xlogy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """Returns `x * log(y)`, or 0 where `x` is 0."""
+    return binary(lambda x, y: _times_log(x, y, _log, 1))(x, y)
+
+
+@public
+def xlog1py(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """Returns `x * log1p(y)`, or 0 where `x` is 0."""
+    return binary(lambda x, y: _times_log(x, y, _log1p, 0))(x, y)
+
+
+@public
+def sigmoid(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns `1 / (1 + exp(-x))`."""
+    return _sigmoid(x)
+
+
+@public
+def log_sigmoid(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns `log(sigmoid(x))`, without underflow."""
+    return unary(_log_sigmoid)(x)
+
+
+@public
+def sin(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the sine of an angle in radians."""
+    return _sin(x)
+
+
+@public
+def cos(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the cosine of an angle in radians."""
+    return _cos(x)
+
+
+@public
+def tan(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the tangent of an angle in radians."""
+    return _tan(x)
+
+
+@public
+def asin(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the inverse sine."""
+    return _asin(x)
+
+
+@public
+def acos(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the inverse cosine."""
+    return _acos(x)
+
+
+@public
+def atan(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the inverse tangent."""
+    return _atan(x)
+
+
+@public
+def atan2(y: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the angle of the point `(x, y)`, from -pi to pi."""
+    return _atan2(y, x)
+
+
+@public
+def sinh(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the hyperbolic sine."""
+    return _sinh(x)
+
+
+@public
+def cosh(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the hyperbolic cosine."""
+    return _cosh(x)
+
+
+@public
+def tanh(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the hyperbolic tangent."""
+    return _tanh(x)
+
+
+@public
+def asinh(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the inverse hyperbolic sine."""
+    return _asinh(x)
+
+
+@public
+def acosh(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the inverse hyperbolic cosine."""
+    return _acosh(x)
+
+
+@public
+def atanh(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the inverse hyperbolic tangent."""
+    return _atanh(x)
+
+
+@public
+def erf(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the error function."""
+    return _erf(x)
+
+
+@public
+def erfc(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns `1 - erf(x)`, accurately for large `x`."""
+    return _erfc(x)
+
+
+@public
+def lgamma(x: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the logarithm of the gamma function's magnitude."""
+    return _lgamma(x)

@@ -1,0 +1,24 @@
+"""Special functions that would be slow, or lose their gradient, as compositions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from headrace.prims.conversion import conjugated
+from headrace.prims.pointwise import INEXACT, pointwise
+from headrace.prims.transcendental import Exp
+
+
+def _evaluate_sigmoid(xp: Any, x: Any) -> Any:
+    wide = x.astype(np.float32) if x.dtype.itemsize == 2 else x
+    return (1 / (1 + xp.exp(-wide))).astype(x.dtype, copy=False)
+
+
+# Where `exp` overflows the result is exactly 0, and the gradient, which uses only the result, too.
+Sigmoid = pointwise(
+    "sigmoid", INEXACT, _evaluate_sigmoid, lambda k, x: 1 / (1 + Exp.lanes(k, -x)),
+    lambda emit, g, r, x: (g * conjugated(emit, r * (1 - r)),),
+    exact=False,
+)  # fmt: skip
