@@ -22,6 +22,22 @@ from headrace.core.dtypes import (
 )
 from headrace.core.dtypes import bool_ as bool
 from headrace.core.shapes import TensorShape
+from headrace.ops.creation import (
+    cast,
+    constant,
+    convert_to_tensor,
+    eye,
+    fill,
+    identity,
+    identity_n,
+    linspace,
+    one_hot,
+    ones,
+    ones_like,
+    range,
+    zeros,
+    zeros_like,
+)
 from headrace.ops.elementwise import (
     abs,
     add,
@@ -45,6 +61,17 @@ from headrace.ops.elementwise import (
     truncatediv,
     truncatemod,
 )
+from headrace.ops.indexing import (
+    boolean_mask,
+    gather,
+    gather_nd,
+    sequence_mask,
+    slice,
+    strided_slice,
+    unravel_index,
+    where,
+)
+from headrace.ops.joining import concat, meshgrid, pad, repeat, split, stack, tile, unstack
 from headrace.ops.logic import (
     equal,
     greater,
@@ -68,6 +95,20 @@ from headrace.ops.reductions import (
     reduce_min,
     reduce_prod,
     reduce_sum,
+)
+from headrace.ops.shapes import (
+    broadcast_dynamic_shape,
+    broadcast_static_shape,
+    broadcast_to,
+    ensure_shape,
+    expand_dims,
+    rank,
+    reshape,
+    shape,
+    shape_n,
+    size,
+    squeeze,
+    transpose,
 )
 from headrace.ops.transcendental import (
     acos,

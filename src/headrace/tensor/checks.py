@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace.core import dtypes
-from headrace.core.errors import InvalidArgumentError
+from headrace.core.errors import InvalidArgumentError, ShapeError
 from headrace.ir.primitive import Opaque
 from headrace.ir.types import TensorType
 from headrace.prims.control import Check, HostCall
@@ -34,6 +34,13 @@ def check(ok: TensorLike, error: str | Callable[..., BaseException], *details: T
             return InvalidArgumentError(text.format(*(array.tolist() for array in arrays)))
 
     bind(Check, ok, *map(convert, details), error=Opaque(error))
+
+
+def check_shape(ok: TensorLike, text: str, *details: TensorLike) -> None:
+    """As `check`, for a condition on dimensions: one that is known to fail raises at once."""
+    if ok is False:
+        raise ShapeError(text.format(*(d if type(d) is int else "?" for d in details)))
+    check(ok, text, *details)
 
 
 def host_call(

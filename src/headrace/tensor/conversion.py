@@ -52,6 +52,11 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
     return value  # type: ignore[no-any-return]
 
 
+def optional_dtype(dtype: Any) -> DType | None:
+    """A `dtype` argument that may be left out."""
+    return None if dtype is None else dtypes.as_dtype(dtype)
+
+
 def is_typed(value: TensorLike) -> bool:
     """Whether a value has a dtype of its own that others must follow."""
     return hasattr(value, "_as_tensor") and not getattr(value, "_is_weak", False)

@@ -16,9 +16,10 @@ from headrace.core.dtypes import DType
 from headrace.core.errors import DTypeError, ShapeError, StagingError
 from headrace.core.shapes import Shape, TensorShape
 from headrace.core.sites import explained
-from headrace.ir.nodes import Value
+from headrace.ir.nodes import Op, Value
 from headrace.ir.types import TensorType
 from headrace.prims import layout
+from headrace.prims.arithmetic import Maximum, Minimum, Select
 from headrace.prims.conversion import Cast
 from headrace.prims.slicing import Slice, UpdateSlice
 from headrace.tensor.binding import bind
@@ -66,7 +67,38 @@ def to_dim(value: TensorLike) -> Dim:
         raise ShapeError(f"Expected a scalar, and got shape {tensor.shape}.")
     held = tensor._value
     known = held if type(held) is np.ndarray else held.concrete
-    return cast(as_shape(tensor, ()), dtypes.int64) if known is None else int(known)
+    if known is not None:
+        return int(known)
+    if held.op is not None and held.op.primitive is Cast and tensor._dtype.size >= 4:
+        wide = staged(held.op.operands[0])
+        if is_measured(wide):  # From `tf.shape`: compiled code then knows it for the same.
+            return wide
+    return cast(as_shape(tensor, ()), dtypes.int64)
+
+
+def to_int(value: TensorLike, what: str) -> int:
+    """An integer that sets a rank or a number of results, and so is needed while tracing."""
+    number = to_dim(value)
+    if type(number) is not int:
+        raise StagingError(
+            explained(
+                f"{what} must be known while tracing, and here it depends on a staged tensor.",
+                "Pass a Python number, or state the shape first with `tf.ensure_shape`.",
+            )
+        )
+    return number
+
+
+def to_axis(axis: TensorLike, rank: int) -> int:
+    """An axis counted from the front."""
+    if type(axis) is int and 0 <= axis < rank:
+        return axis
+    return shapes.normalize_axis(to_int(axis, "An axis"), rank)
+
+
+def to_axes(axes: TensorLike, rank: int) -> list[int]:
+    """One axis or several, each counted from the front."""
+    return [to_axis(axis, rank) for axis in to_dims(axes)]
 
 
 def to_dims(shape: TensorLike) -> list[Dim]:
@@ -123,6 +155,45 @@ def dim_tensor(dim: Dim, dtype: DType = dtypes.int64) -> Tensor:
     return cast(dim, dtype) if isinstance(dim, Tensor) else convert(dim, dtype)
 
 
+def dims_tensor(dims: Sequence[Dim], dtype: DType) -> Tensor:
+    """Dimensions as a vector, from which `to_dims` gets them back."""
+    if all(type(dim) is int for dim in dims):
+        return from_array(np.array(dims, np.int64).astype(dtype.numpy), dtype)
+    return stack([dim_tensor(dim, dtype) for dim in dims])
+
+
+def _measurement(dim: Dim) -> Op | None:
+    op = dim._value.op if isinstance(dim, Tensor) and isinstance(dim._value, Value) else None
+    return op if op is not None and op.primitive is layout.Dimension else None
+
+
+def is_measured(dim: Dim) -> bool:
+    """Whether a dimension was read off a staged tensor, and so cannot be negative."""
+    return _measurement(dim) is not None
+
+
+def same_dim(a: Dim, b: Dim) -> bool:
+    """Whether two dimensions are known to be equal while tracing."""
+    if type(a) is int or type(b) is int:
+        return type(a) is type(b) and a == b
+    first, second = _measurement(a), _measurement(b)
+    if first is None or second is None:
+        return a._value is b._value
+    return first.operands[0] is second.operands[0] and first.attrs == second.attrs
+
+
+def choose(condition: Any, a: Dim, b: Dim) -> Dim:
+    if isinstance(condition, bool):
+        return a if condition else b
+    return bind(Select, condition, dim_tensor(a), dim_tensor(b))
+
+
+def clamp(value: Dim, low: Dim, high: Dim) -> Dim:
+    if all(isinstance(number, int) for number in (value, low, high)):
+        return min(max(value, low), high)
+    return bind(Minimum, bind(Maximum, dim_tensor(value), dim_tensor(low)), dim_tensor(high))
+
+
 def split_dims(dims: Iterable[Dim]) -> tuple[Shape, list[Tensor]]:
     """Dimensions as a primitive takes them: a tuple with Nones, and a tensor for each None."""
     static: list[int | None] = []
@@ -169,6 +240,27 @@ def iota(length: Dim) -> Tensor:
     return bind(layout.Iota, *sizes, shape=shape)
 
 
+def iota_along(length: Dim, axis: int, rank: int) -> Tensor:
+    """An index for `axis` that broadcasts against tensors of `rank`."""
+    return along(iota(length), axis, rank)
+
+
+def along(vector: Tensor, axis: int, rank: int) -> Tensor:
+    """`vector` with dimensions of 1 around it, so that it lies along `axis` of `rank`."""
+    if rank == 1:
+        return vector
+    return reshape(vector, [*[1] * axis, *dims_of(vector), *[1] * (rank - axis - 1)])
+
+
+def flatten(x: Tensor) -> Tensor:
+    return x if rank_of(x) == 1 else reshape(x, [product(dims_of(x))])
+
+
+def move_axis(x: Tensor, source: int, target: int) -> Tensor:
+    axes = [axis for axis in range(rank_of(x)) if axis != source]
+    return transpose(x, [*axes[:target], source, *axes[target:]])
+
+
 def expand(x: Tensor, axis: int) -> Tensor:
     dims = dims_of(x)
     return reshape(x, [*dims[:axis], 1, *dims[axis:]])
@@ -194,6 +286,11 @@ def block(
     extent, b = split_dims([*sizes, *rest])
     strides, c = split_dims([*(steps or [1] * len(starts)), *[1] * len(rest)])
     return bind(Slice, x, *a, *b, *c, starts=first, sizes=extent, steps=strides)
+
+
+def block_along(x: Tensor, axis: int, start: Dim, size: Dim, step: Dim = 1) -> Tensor:
+    """A checked slice of one axis."""
+    return block(x, [*[0] * axis, start], [*dims_of(x)[:axis], size], [*[1] * axis, step])
 
 
 def with_block(

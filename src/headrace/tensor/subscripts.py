@@ -9,7 +9,6 @@ import numpy as np
 
 from headrace.core import dtypes, shapes
 from headrace.core.errors import ShapeError
-from headrace.prims.arithmetic import Maximum, Minimum, Select
 from headrace.prims.indexing import Gather, Scatter
 from headrace.prims.selection import Nonzero
 from headrace.tensor import shaping
@@ -17,7 +16,7 @@ from headrace.tensor.binding import bind
 from headrace.tensor.box import Operand, Tensor, TensorLike
 from headrace.tensor.checks import check
 from headrace.tensor.conversion import convert
-from headrace.tensor.shaping import Dim, dim_tensor
+from headrace.tensor.shaping import Dim, choose, clamp
 from headrace.tensor.trace import current
 
 
@@ -28,18 +27,6 @@ class Block(NamedTuple):
     sizes: list[Dim]
     steps: list[Dim]
     seen_as: list[Dim]
-
-
-def choose(condition: Any, a: Dim, b: Dim) -> Dim:
-    if isinstance(condition, bool):
-        return a if condition else b
-    return bind(Select, condition, dim_tensor(a), dim_tensor(b))
-
-
-def clamp(value: Dim, low: Dim, high: Dim) -> Dim:
-    if all(isinstance(number, int) for number in (value, low, high)):
-        return min(max(value, low), high)
-    return bind(Minimum, bind(Maximum, dim_tensor(value), dim_tensor(low)), dim_tensor(high))
 
 
 def _span(key: slice, dim: Dim) -> tuple[Dim, Dim, Dim]:
