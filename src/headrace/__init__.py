@@ -1,6 +1,9 @@
 """Headrace compiles `tf.function`, `tf.Variable` and `tf.data` programs to machine code."""
 
 from headrace import bitwise, errors, math
+from headrace.autodiff.indexed_slices import IndexedSlices
+from headrace.autodiff.overrides import stop_gradient
+from headrace.autodiff.tape import GradientTape, UnconnectedGradients
 from headrace.core.dtypes import (
     DType,
     as_dtype,

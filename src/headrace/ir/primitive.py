@@ -21,7 +21,8 @@ class Primitive:
       `multiple_results`), or raises if the operands do not fit.
     - `evaluate(xp, *arrays, **attrs)` computes it with the array namespace `xp`. It never
       changes an operand. Without this rule, eager mode calls the compiled lowering.
-    - `gradient(emit, step, *upstream)` gives one cotangent or None for each operand.
+    - `gradient(emit, step, *upstream)` gives, for the leading operands, a cotangent, a function
+      that makes it if it is wanted, or None. See `autodiff.emitter` and `autodiff.steps.Step`.
     - `lower(k, *values, **attrs)` emits machine code. Without it, the op is a host call.
     """
 
@@ -42,6 +43,13 @@ class Primitive:
     cost: int | None = None
     reads_lazily = False
     updates_in_place = False  # Its result is its first operand, changed.
+
+    # Its gradient rule takes each upstream as it is: a sum that may be sparse, or None.
+    passes_cotangents_on = False
+
+    def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
+        """Whether a tape may let go of the floats that this use takes and gives."""
+        return False
 
     def result_types(
         self, types: Sequence[TensorType], attrs: dict[str, Any]

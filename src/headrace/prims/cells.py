@@ -55,6 +55,8 @@ class NewCells(_Stateful):
 
 @primitive
 class Read(_Stateful):
+    passes_cotangents_on = True
+
     def result_type(self, cells: TensorType, *, field: int) -> TensorType:
         return contents_of(cells.dtype)[field]
 
@@ -64,6 +66,9 @@ class Read(_Stateful):
 
     def evaluate(self, xp: Any, cells: Any, *, field: int) -> Any:
         return require_live(cells[()]).load(field)
+
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        return [upstream]  # A Variable's handle collects the cotangents of its reads.
 
     def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
         cells, maker = op.operands[0], op.operands[0].op

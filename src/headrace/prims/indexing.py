@@ -18,6 +18,8 @@ from headrace.ir.nodes import Effect
 from headrace.ir.primitive import Primitive, primitive
 from headrace.ir.types import TensorType, same_dtype
 from headrace.prims import dims
+from headrace.prims.arithmetic import Select
+from headrace.prims.conversion import conjugated
 from headrace.prims.reductions import COMBINERS
 
 if TYPE_CHECKING:
@@ -72,6 +74,12 @@ class Gather(Primitive):
     def evaluate(self, xp: Any, x: Any, *indices: Any, axis: int) -> Any:
         return x[checked_key(x, indices, axis)]
 
+    def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
+        return True
+
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        return [emit.only_rows(upstream, step.operands[1:], step.attrs["axis"])]
+
     def lower(self, k: Lowering, x: Array, *indices: Array, axis: int) -> Array:
         selection = _Selection(k, x, indices, axis)
         return k.lazy(selection.dims, lambda place: x.at(selection.locate(place)), [x, *indices])
@@ -112,6 +120,39 @@ class Scatter(Primitive):
         else:
             getattr(np, COMBINERS[combine].ufunc).at(result, key, updates)
         return result
+
+    def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
+        return attrs["combine"] in ("set", "sum")
+
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        (x, updates, *indices), combine = step.operands, step.attrs["combine"]
+        zero, one = emit.constant(0, x.dtype), emit.constant(1, x.dtype)
+
+        def gather(whole: Any) -> Any:
+            return emit(Gather, whole, *indices, axis=step.attrs["axis"])
+
+        def scatter(whole: Any, parts: Any, combine: str) -> Any:
+            return emit(Scatter, whole, parts, *indices, axis=step.attrs["axis"], combine=combine)
+
+        if combine == "sum":
+            return [upstream, lambda: gather(upstream)]
+        if combine == "set":
+            taken = gather(upstream) if step.wanted[1] else None
+            return [lambda: scatter(upstream, emit.zeros_like(updates), "set"), taken]
+        if combine == "prod":
+            # A factor's slope is the product of the others, which a zero must not be divided from.
+            is_zero = emit.cast(updates == 0, x.dtype)
+            factors = emit(Select, updates == 0, one, updates)
+            zeros = gather(scatter(emit.zeros_like(x), is_zero, "sum"))
+            others = gather(scatter(x, factors, "prod")) / factors
+            others = emit(Select, zeros == is_zero, others, zero)
+            by_x = scatter(emit.broadcast(one, emit.dims(x)), updates, "prod")
+            return [upstream * conjugated(emit, by_x), gather(upstream) * conjugated(emit, others)]
+        # The values that tie for the extreme share its cotangent.
+        x_wins, updates_win = x == step.results[0], updates == gather(step.results[0])
+        ties = scatter(emit.cast(x_wins, x.dtype), emit.cast(updates_win, x.dtype), "sum")
+        share = upstream / ties
+        return [emit(Select, x_wins, share, zero), emit(Select, updates_win, gather(share), zero)]
 
     def lower(
         self, k: Lowering, x: Array, updates: Array, *indices: Array, axis: int, combine: str

@@ -114,6 +114,8 @@ class ShapeOf(Primitive):
 class AsShape(_Rearrangement):
     """The same tensor under another static shape, checked where that says more."""
 
+    passes_cotangents_on = True
+
     def result_type(self, x: TensorType, *, shape: Shape | None) -> TensorType:
         if not shapes.are_compatible(x.shape, shape):
             raise ShapeError(
@@ -126,6 +128,9 @@ class AsShape(_Rearrangement):
 
     def evaluate(self, xp: Any, x: Any, *, shape: Shape | None) -> Any:
         return x.reshape(x.shape)
+
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        return [upstream]
 
     def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
         return op.operands if op.operands[0].type == op.results[0].type else None
@@ -156,6 +161,9 @@ class Reshape(_Rearrangement):
             shape = tuple(dims.fill(shape, dims.evaluated(sizes)))
             self.result_type(TensorType(dtypes.bool_, x.shape), shape=shape)
         return x.reshape(shape)
+
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        return [emit.reshape_like(upstream, step.operands[0])]
 
     def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
         inner = op.operands[0].op
@@ -192,6 +200,9 @@ class Broadcast(_Rearrangement):
         result[...] = x
         return result
 
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        return [emit.sum_to(upstream, step.operands[0])]
+
     def lower(self, k: Lowering, x: Array, *sizes: Array, shape: Shape) -> Array:
         result = _lowered_shape(k, shape, sizes)
         for dim, wanted in zip(reversed(x.dims), reversed(result), strict=False):
@@ -213,6 +224,10 @@ class Transpose(_Rearrangement):
 
     def evaluate(self, xp: Any, x: Any, *, axes: tuple[int, ...]) -> Any:
         return x.transpose(axes)
+
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        axes = step.attrs["axes"]
+        return [emit.transpose(upstream, map(axes.index, range(len(axes))))]
 
     def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
         axes, inner = op.attrs["axes"], op.operands[0].op
@@ -275,6 +290,19 @@ class Concat(Primitive):
 
     def evaluate(self, xp: Any, *parts: Any, axis: int) -> Any:
         return xp.concatenate(parts, axis)
+
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        axis, start, found = step.attrs["axis"], 0, []
+        before = emit.dims(upstream)[:axis]
+        for part, wanted in zip(step.operands, step.wanted, strict=True):
+            length = emit.dims(part)[axis]
+            starts, sizes = [*[0] * axis, start], [*before, length]
+            found.append(emit.block(upstream, starts, sizes) if wanted else None)
+            start = start + length
+        return found
+
+    def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
+        return True
 
     def lower(self, k: Lowering, *parts: Array, axis: int) -> Array:
         result = list(parts[0].dims)

@@ -13,6 +13,7 @@ from headrace.ir.nodes import Effect, Op, Value
 from headrace.ir.primitive import Primitive, primitive
 from headrace.ir.types import TensorType, same_dtype
 from headrace.prims import dims
+from headrace.prims.conversion import conjugated
 from headrace.prims.layout import Transpose
 
 if TYPE_CHECKING:
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
 
 def _matrix(shape: Any, transposed: bool) -> tuple[Any, Any]:
     return (shape[-1], shape[-2]) if transposed else (shape[-2], shape[-1])
+
+
+def _as_matrix(emit: Any, x: Any) -> Any:
+    *rows, columns = emit.dims(x)
+    return emit.reshape(x, [emit.product(rows), columns])
 
 
 @primitive
@@ -49,6 +55,21 @@ class Matmul(Primitive):
         if a.dtype.itemsize == 2 and a.dtype.kind not in "iu":
             return xp.matmul(a.astype(np.float32), b.astype(np.float32)).astype(a.dtype)
         return xp.matmul(a, b)
+
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        a, b = (conjugated(emit, operand) for operand in step.operands)
+        flip_a, flip_b = step.attrs["transpose_a"], step.attrs["transpose_b"]
+
+        def product(x: Any, y: Any, flip_x: bool, flip_y: bool, like: Any, other: Any) -> Any:
+            if like.ndim == 2 < x.ndim == y.ndim and flip_x and not flip_y:
+                # The sum over the batch is part of one longer product.
+                x, y = (_as_matrix(emit, operand) for operand in (x, y))
+            found = emit(self, x, y, transpose_a=flip_x, transpose_b=flip_y)
+            return emit.sum_to(found, like, [(*other.shape[:-2], 1, 1)])
+
+        by_a = (b, upstream, flip_b, True) if flip_a else (upstream, b, False, not flip_b)
+        by_b = (upstream, a, True, flip_a) if flip_b else (a, upstream, not flip_a, False)
+        return [lambda: product(*by_a, a, b), lambda: product(*by_b, b, a)]
 
     def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
         for position, flag in enumerate(("transpose_a", "transpose_b")):

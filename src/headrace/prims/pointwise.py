@@ -27,6 +27,11 @@ def broadcast_shape(*types: TensorType) -> shapes.Shape | None:
     return shapes.broadcast(*(type_.dims for type_ in types))
 
 
+def _others(step: Any, operand: Any) -> list[shapes.Shape | None]:
+    """The shapes that an operand was broadcast against."""
+    return [other._value.shape for other in step.operands if other._value is not operand._value]
+
+
 class Pointwise(Primitive):
     """Subclasses give `result_dtype`, `evaluate`, `lanes` and `derivatives`.
 
@@ -59,7 +64,7 @@ class Pointwise(Primitive):
             return [None] * len(step.operands)
         found = self.derivatives(emit, upstream, step.results[0], *step.operands, **step.attrs)
         return [
-            emit.sum_to(part() if callable(part) else part, operand)
+            emit.sum_to(part() if callable(part) else part, operand, _others(step, operand))
             if wanted and part is not None
             else None
             for part, operand, wanted in zip(found, step.operands, step.wanted, strict=True)

@@ -16,7 +16,8 @@ from headrace.ir.nodes import Effect, Op
 from headrace.ir.primitive import Primitive, primitive
 from headrace.ir.types import TensorType
 from headrace.prims import dims
-from headrace.prims.arithmetic import larger, smaller
+from headrace.prims.arithmetic import Select, larger, smaller
+from headrace.prims.conversion import conjugated
 
 if TYPE_CHECKING:
     from headrace.native.arrays import Array
@@ -58,6 +59,28 @@ def _accumulator(dtype: DType, kind: str, count: Any) -> DType:
     return dtypes.float32 if dtype.is_half else dtype
 
 
+def _flipped(emit: Any, x: Any, axis: int) -> Any:
+    sizes = emit.dims(x)[: axis + 1]
+    return emit.block(x, [*[0] * axis, sizes[axis] - 1], sizes, [*[1] * axis, -1])
+
+
+def _totals_from_the_end(emit: Any, x: Any, axis: int, kind: str) -> Any:
+    return _flipped(emit, emit(Cumulate, _flipped(emit, x, axis), axis=axis, kind=kind), axis)
+
+
+def _products_of_the_others(emit: Any, x: Any, axes: tuple[int, ...]) -> Any:
+    """For each element, the product of those before it times that of those after it."""
+    order = [*axes, *(axis for axis in range(x.ndim) if axis not in axes)]
+    moved = emit.transpose(x, order)
+    sizes = emit.dims(moved)
+    count, rest = emit.product(sizes[: len(axes)]), sizes[len(axes) :]
+    ones = emit.broadcast(emit.constant(1, x.dtype), [1, *rest])
+    padded = emit.concat([ones, emit.reshape(moved, [count, *rest]), ones])
+    before = emit(Cumulate, emit.block(padded, [0], [count]), axis=0, kind="prod")
+    after = _totals_from_the_end(emit, emit.block(padded, [2], [count]), 0, "prod")
+    return emit.transpose(emit.reshape(before * after, sizes), map(order.index, range(x.ndim)))
+
+
 @primitive
 class Reduce(Primitive):
     """Drops `axes`, which are sorted. On bool, "max" is any and "min" is all."""
@@ -75,6 +98,20 @@ class Reduce(Primitive):
         ufunc = getattr(xp, COMBINERS[kind].ufunc)
         result = ufunc.reduce(x, axes, dtype=wide, initial=identity(kind, dtype))
         return result if wide == x.dtype else result.astype(x.dtype)
+
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        (x,), axes, kind = step.operands, step.attrs["axes"], step.attrs["kind"]
+        sizes = emit.dims(x)
+        kept = [1 if axis in axes else dim for axis, dim in enumerate(sizes)]
+        if kind == "sum":
+            return [emit.broadcast(emit.reshape(upstream, kept), sizes)]
+        if kind == "prod":
+            others = conjugated(emit, _products_of_the_others(emit, x, axes))
+            return [emit.reshape(upstream, kept) * others]
+        # The elements that tie for the extreme share its cotangent.
+        wins = emit.cast(x == emit.reshape(step.results[0], kept), x.dtype)
+        ties = emit(Reduce, wins, axes=axes, kind="sum")
+        return [wins * emit.reshape(upstream / ties, kept)]
 
     def lower(self, k: Lowering, x: Array, *, axes: tuple[int, ...], kind: str) -> Array:
         wide = _accumulator(x.dtype, kind, dims.product(x.dims[axis] for axis in axes))
@@ -135,6 +172,30 @@ class Cumulate(Primitive):
         totals = getattr(xp, COMBINERS[kind].ufunc).accumulate(x, axis, dtype=wide)
         return totals.astype(x.dtype, copy=False)
 
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        (x,), (totals,), axis = step.operands, step.results, step.attrs["axis"]
+        if step.attrs["kind"] == "sum":
+            return [_totals_from_the_end(emit, upstream, axis, "sum")]
+        if step.attrs["kind"] == "prod":
+            # The first zero cannot be divided out, so the products are made again without it.
+            zeros = emit(Cumulate, emit.cast(x == 0, dtypes.int64), axis=axis, kind="sum")
+            is_first, one = (x == 0) & (zeros == 1), emit.constant(1, x.dtype)
+            without = emit(Cumulate, emit(Select, is_first, one, x), axis=axis, kind="prod")
+            at_first, elsewhere = (
+                _totals_from_the_end(emit, upstream * conjugated(emit, products), axis, "sum")
+                for products in (without, totals)
+            )
+            divisor = conjugated(emit, emit(Select, x == 0, one, x))
+            return [emit(Select, is_first, at_first, elsewhere / divisor)]
+        # Each total came from the latest element that equals it.
+        places = [
+            emit.reshape(emit.iota(dim), [dim, *[1] * (x.ndim - 1 - place)])
+            for place, dim in enumerate(emit.dims(x))
+        ]
+        leads = emit(Select, x == totals, places[axis], emit.constant(0, dtypes.int64))
+        places[axis] = emit(Cumulate, leads, axis=axis, kind="max")
+        return [emit.only_rows(upstream, places, 0).added_to(emit.zeros_like(x), True)]
+
     def lower(self, k: Lowering, x: Array, *, axis: int, kind: str) -> Array:
         target = k.allocate(x.dims)
         # Adding to -0.0 changes nothing, not even the sign of a zero.
@@ -167,6 +228,9 @@ class SumTo(Primitive):
         wanted = dims.fill(shape, dims.evaluated(sizes))
         axes = tuple(axis for axis, dim in enumerate(wanted) if dim != x.shape[axis])
         return x.sum(axes, dtype=x.dtype, keepdims=True)
+
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        return [emit.broadcast(upstream, emit.dims(step.operands[0]))]
 
     def lower(self, k: Lowering, x: Array, *sizes: Array, shape: Shape) -> Array:
         wanted = dims.fill(shape, dims.lowered(sizes))

@@ -78,6 +78,14 @@ class Slice(Primitive):
         _require_within(*axes, x.shape)
         return x[_python_slices(*axes)]
 
+    def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
+        return True
+
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        dynamic = iter(step.operands[1:])
+        starts, _, steps = (dims.fill(step.attrs[n], dynamic) for n in ("starts", "sizes", "steps"))
+        return [emit.only_block(upstream, starts, steps)]
+
     def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
         whole = len(op.operands) == 1 and op.operands[0].type == op.results[0].type
         return op.operands if whole and set(op.attrs["steps"]) <= {1} else None
@@ -124,6 +132,20 @@ class UpdateSlice(Primitive):
         starts, steps = dims.fill(block["starts"], values), dims.fill(block["steps"], values)
         _require_within(starts, update.shape, steps, x.shape)
         return _python_slices(starts, update.shape, steps)
+
+    def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
+        return True
+
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        dynamic = iter(step.operands[2:])
+        starts, steps = (dims.fill(step.attrs[name], dynamic) for name in ("starts", "steps"))
+        sizes = emit.dims(step.operands[1])
+        # The block is read first, so that it can be cleared in place.
+        taken = emit.block(upstream, starts, sizes, steps) if step.wanted[1] else None
+        return [
+            lambda: emit.with_block(upstream, emit.zeros(sizes, upstream.dtype), starts, steps),
+            taken,
+        ]
 
     def lower(self, k: Lowering, x: Array, update: Array, *dynamic: Array, **block: Shape) -> Array:
         values = dims.lowered(dynamic)
