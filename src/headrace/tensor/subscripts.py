@@ -12,6 +12,7 @@ from headrace.core.errors import ShapeError
 from headrace.prims.indexing import Gather, Scatter
 from headrace.prims.selection import Nonzero
 from headrace.tensor import shaping
+from headrace.tensor.assignments import note_assignment
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Operand, Tensor, TensorLike
 from headrace.tensor.checks import check
@@ -172,4 +173,6 @@ def set_item(x: Tensor, key: Any, value: TensorLike) -> None:
         if view is not None and x._value.flags.writeable and value._value.shape in ((), view.shape):
             view[...] = value._concrete("an eager value")
             return
-    x._value = with_item(x, key, value)._value
+    changed = with_item(x, key, value)
+    note_assignment(x)
+    x._value = changed._value

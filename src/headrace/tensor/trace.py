@@ -42,6 +42,12 @@ class Trace:
         self.captures: list[tuple[np.ndarray | Value, DType]] = []
         self.variables: dict[int, Any] = {}  # Those that it reads, by id.
         self.site: Site | None = None  # If set, the line that ops belong to.
+        self.births: list[Any] = []  # The Variables that were made in it.
+        # Whether each run makes its own Variables, and whether one call may run it many times.
+        self.makes_local_variables: bool = bool(self.parent and self.parent.makes_local_variables)
+        self.is_repeated = False
+        # Boxes with a value from outside that had an item assigned: (weak box, that value, site).
+        self.assigned_boxes: list[tuple[Any, Any, Site]] = []
         self._imported: dict[int, Value] = {}
         self._literals: dict[int, np.ndarray] = {}
 

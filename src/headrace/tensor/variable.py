@@ -63,12 +63,24 @@ class Variable(Operand, Composite):
     def _type(self) -> TensorType:
         return types.contents_of(self._handle._dtype)[0]
 
+    _origin: Variable | None = None
+    _identity_was_used = False
+
+    def _stand_in(self, handle: Tensor) -> Variable:
+        return self._compose(self.trainable, (handle,))
+
+    def _is_staged_in(self, trace: Any) -> bool:
+        return False
+
     def _as_tensor(self) -> Tensor:
+        self._note_read()
+        return bind(Read, self._handle, field=0)
+
+    def _note_read(self) -> None:
         if current.trace is not None:
             current.trace.variables[id(self)] = self
         for recorder in current.recorders:
             recorder.saw_variable(self)
-        return bind(Read, self._handle, field=0)
 
     read_value = value = _as_tensor
 

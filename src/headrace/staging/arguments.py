@@ -1,0 +1,150 @@
+"""The arguments of a staged call: what a trace is keyed by, and what it sees in their place."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.core import dtypes, trees
+from headrace.core.dtypes import DType
+from headrace.core.shapes import Shape
+from headrace.core.specs import TypeSpec
+from headrace.ir.nodes import Region, Value
+from headrace.ir.types import TensorType
+from headrace.tensor.box import Tensor
+from headrace.tensor.conversion import convert
+from headrace.tensor.variable import Variable
+
+_PLAIN = frozenset({int, bool, str, bytes, type(None)})
+_NOWHERE = Region()
+
+
+def abstract_tensor(dtype: DType, shape: Shape | None) -> Tensor:
+    """A tensor that has a type and nothing else."""
+    return Tensor(Value(TensorType(dtype, shape), _NOWHERE), dtype)
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic) and not isinstance(value, str | bytes)
+
+
+def split(value: Any) -> tuple[Any, Any] | None:
+    """Like `trees.split`, but an object that is more than its dataclass fields is a leaf."""
+    if hasattr(type(value), "__dataclass_fields__") and not isinstance(value, trees.Composite):
+        fields = {field.name for field in dataclasses.fields(value)}
+        if not fields.issuperset(getattr(value, "__dict__", ())):
+            return None
+    return trees.split(value)
+
+
+class Arguments:
+    """The values of one call, taken apart in a single pass.
+
+    `structure` is hashable, and says all about them but the types of their `tensors`. `nodes` are
+    the containers and composites among them, and `objects` those that are known by identity.
+    """
+
+    __slots__ = ("nodes", "objects", "structure", "tensors", "values")
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        self.values = values
+        self.tensors: list[Tensor] = []
+        self.nodes: list[Any] = []
+        self.objects: list[Any] = []
+        self.structure = self._describe_all(values)
+
+    def _describe_all(self, values: Any) -> tuple[Hashable, ...]:
+        described: list[Hashable] = []
+        for value in values:
+            kind = type(value)
+            if kind is Tensor:
+                self.tensors.append(value)
+                described.append(Tensor)
+            elif kind in _PLAIN:
+                described.append((kind, value))
+            else:
+                described.append(self._describe(value, kind))
+        return tuple(described)
+
+    def _describe(self, value: Any, kind: type) -> Hashable:
+        if kind is np.ndarray and value.dtype in dtypes.BY_NUMPY and not value.dtype.hasobject:
+            self.tensors.append(Tensor(value.copy(), dtypes.BY_NUMPY[value.dtype]))
+            return Tensor
+        if kind is float:
+            return float, value.hex()  # NaN must find its trace, and -0.0 must not find 0.0's.
+        if kind is Variable:
+            self.nodes.append(value)
+            self.tensors.append(value._handle)
+            return kind, value.trainable
+        level = (None, value) if kind is tuple or kind is list else split(value)
+        if level is not None and not isinstance(value, Variable):
+            self.nodes.append(value)
+            return kind, level[0], self._describe_all(level[1])
+        if isinstance(value, Tensor):
+            self.tensors.append(value)
+            return kind
+        if is_array(value):
+            self.tensors.append(convert(value))
+            return Tensor
+        if isinstance(value, TypeSpec):
+            return self._describe_all([value._to_value(abstract_tensor)])[0]
+        return self._describe_object(value, kind)
+
+    def _describe_object(self, value: Any, kind: type) -> Hashable:
+        if isinstance(value, set):
+            return kind, frozenset(value)
+        if kind.__eq__ is not object.__eq__ and kind.__hash__ is not None:
+            try:
+                hash(value)
+                return kind, value
+            except TypeError:
+                pass
+        self.objects.append(value)
+        return id, id(value)
+
+    @property
+    def types(self) -> tuple[TensorType, ...]:
+        return tuple(tensor._type for tensor in self.tensors)
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [node for node in self.nodes if type(node) is Variable]
+
+
+class StandIns:
+    """What traced Python gets in the place of `arguments`: the same structures around parameters.
+
+    `tensors` and `nodes` correspond to those of the arguments, one by one.
+    """
+
+    def __init__(self, arguments: Arguments, parameters: Sequence[Value]) -> None:
+        self.tensors: list[Tensor] = []
+        self.nodes: list[Any] = []
+        self._parameters: Iterator[Value] = iter(parameters)
+        self.values = [self._stand_in(value) for value in arguments.values]
+
+    def _tensor(self, kind: type[Tensor]) -> Tensor:
+        parameter = next(self._parameters)
+        self.tensors.append(kind(parameter, parameter.type.dtype))
+        return self.tensors[-1]
+
+    def _stand_in(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return self._tensor(type(value))
+        if is_array(value):
+            return self._tensor(Tensor)
+        if isinstance(value, TypeSpec):
+            return self._stand_in(value._to_value(abstract_tensor))
+        if type(value) is Variable:
+            self.nodes.append(value._stand_in(self._tensor(Tensor)))
+            return self.nodes[-1]
+        level = None if isinstance(value, Variable) else split(value)
+        if level is None:
+            return value
+        place = len(self.nodes)
+        self.nodes.append(None)
+        self.nodes[place] = trees.join(type(value), level[0], list(map(self._stand_in, level[1])))
+        return self.nodes[place]
