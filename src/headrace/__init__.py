@@ -1,6 +1,6 @@
 """Headrace compiles `tf.function`, `tf.Variable` and `tf.data` programs to machine code."""
 
-from headrace import bitwise, errors, math
+from headrace import bitwise, debugging, errors, math
 from headrace.autodiff.indexed_slices import IndexedSlices
 from headrace.autodiff.overrides import stop_gradient
 from headrace.autodiff.tape import GradientTape, UnconnectedGradients
@@ -25,6 +25,8 @@ from headrace.core.dtypes import (
 )
 from headrace.core.dtypes import bool_ as bool
 from headrace.core.shapes import TensorShape
+from headrace.ops.assertions import Assert, assert_equal, assert_greater, assert_less
+from headrace.ops.counting import histogram_fixed_width, histogram_fixed_width_bins
 from headrace.ops.creation import (
     cast,
     constant,
@@ -113,6 +115,7 @@ from headrace.ops.shapes import (
     squeeze,
     transpose,
 )
+from headrace.ops.sorting import argsort, searchsorted, sort, unique, unique_with_counts
 from headrace.ops.transcendental import (
     acos,
     acosh,
@@ -130,6 +133,7 @@ from headrace.ops.transcendental import (
     tan,
     tanh,
 )
+from headrace.ops.type_assertions import assert_rank
 from headrace.tensor.box import Tensor
 from headrace.tensor.variable import Variable
 

@@ -1,6 +1,7 @@
 """`tf.math`: elementwise functions, reductions and segments."""
 
 from headrace.ops.complex_parts import angle, conj, imag, real
+from headrace.ops.counting import bincount, confusion_matrix
 from headrace.ops.elementwise import (
     abs,
     add,
@@ -65,6 +66,25 @@ from headrace.ops.reductions import (
     reduce_sum,
     reduce_variance,
     zero_fraction,
+)
+from headrace.ops.segments import (
+    segment_max,
+    segment_mean,
+    segment_min,
+    segment_prod,
+    segment_sum,
+    unsorted_segment_max,
+    unsorted_segment_mean,
+    unsorted_segment_min,
+    unsorted_segment_prod,
+    unsorted_segment_sqrt_n,
+    unsorted_segment_sum,
+)
+from headrace.ops.sorting import (
+    invert_permutation,
+    is_non_decreasing,
+    is_strictly_increasing,
+    top_k,
 )
 from headrace.ops.transcendental import (
     acos,

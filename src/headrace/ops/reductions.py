@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from headrace.core import dtypes, shapes
+from headrace.core.dtypes import DType
 from headrace.core.errors import DTypeError, ShapeError, StagingError
 from headrace.core.sites import explained, public
 from headrace.ops import elementwise, transcendental
@@ -45,6 +46,14 @@ def _known_axis(axis: Any, rank: int) -> int:
 def static_axis(axis: TensorLike, rank: int) -> int:
     """An axis, counted from 0."""
     return _known_axis(to_dim(axis), rank)
+
+
+def index_dtype(value: Any) -> DType:
+    """The dtype in which a caller wants places."""
+    dtype = dtypes.as_dtype(value)
+    if not dtype.is_integer:
+        raise DTypeError(f"Indices must have an integer dtype, not {dtype.name}.")
+    return dtype
 
 
 def reduced(x: Tensor, axis: TensorLike, keepdims: bool) -> tuple[Tensor, Axes]:
@@ -262,11 +271,9 @@ def zero_fraction(value: TensorLike, name: str | None = None) -> Tensor:
 
 
 def _place_of(kind: str, value: TensorLike, axis: TensorLike, output_type: Any) -> Tensor:
-    x, dtype = convert(value), dtypes.as_dtype(output_type)
-    if not dtype.is_integer:
-        raise DTypeError(f"`output_type` must be an integer dtype, not {dtype.name}.")
+    x = convert(value)
     along = static_axis(0 if axis is None else axis, rank_of(x))
-    return cast(bind(ArgReduce, x, axis=along, kind=kind), dtype)
+    return cast(bind(ArgReduce, x, axis=along, kind=kind), index_dtype(output_type))
 
 
 @public

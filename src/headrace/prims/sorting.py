@@ -1,0 +1,130 @@
+"""Sorting, searching and finding duplicates. Each gives places, from which values are gathered."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from headrace.core import dtypes, shapes
+from headrace.core.errors import ShapeError
+from headrace.ir.nodes import Effect, Op
+from headrace.ir.primitive import Primitive, primitive
+from headrace.ir.types import TensorType, same_dtype
+from headrace.prims import dims
+
+if TYPE_CHECKING:
+    pass
+
+# Below this length, NumPy sorts a row sooner than it selects from it.
+_SHORTEST_SELECTION = 256
+
+
+def _ascending_keys(x: np.ndarray, descending: bool) -> np.ndarray:
+    keys = x.astype(np.float32) if dtypes.BY_NUMPY[x.dtype].is_half else x
+    if not descending:
+        return keys
+    return -keys if keys.dtype.kind == "f" else ~keys
+
+
+def _select_smallest(keys: np.ndarray, count: int) -> np.ndarray | None:
+    """The places of each row's smallest keys in order, or None if NaN is among them."""
+    limit = np.partition(keys, count - 1)[..., count - 1, None]
+    if (limit != limit).any():
+        return None
+    below, tied = keys < limit, keys == limit
+    room = count - below.sum(-1, keepdims=True)
+    chosen = below | (tied & (tied.cumsum(-1) <= room))
+    places = chosen.nonzero()[-1].reshape(*keys.shape[:-1], count)
+    order = np.take_along_axis(keys, places, -1).argsort(kind="stable")
+    return np.take_along_axis(places, order, -1)
+
+
+@primitive
+class Order(Primitive):
+    """The places of the first `count` elements of each row, were it sorted.
+
+    Equal elements keep their order. NaN comes last in both directions.
+    """
+
+    _BAD_COUNT = "Cannot take the top {} of {} elements."
+
+    def result_type(
+        self, x: TensorType, *sizes: TensorType, count: int | None, descending: bool
+    ) -> TensorType:
+        if not x.require("iuf", "sort").rank:
+            raise ShapeError("Cannot sort a scalar: the input must be at least 1-D.")
+        if count is not None and not 0 <= count <= (count if x.dims[-1] is None else x.dims[-1]):
+            raise ShapeError(self._BAD_COUNT.format(count, x.dims[-1]))
+        return TensorType(dtypes.int64, (*x.dims[:-1], count))
+
+    def effects_of(self, op: Op) -> Effect:
+        return dims.raises_unless_static(op)
+
+    def evaluate(self, xp: Any, x: Any, *sizes: Any, count: int | None, descending: bool) -> Any:
+        (wanted,), length = dims.fill([count], dims.evaluated(sizes)), x.shape[-1]
+        if not 0 <= wanted <= length:
+            raise ShapeError(self._BAD_COUNT.format(wanted, length))
+        keys = _ascending_keys(x, descending)
+        places = None
+        if length >= _SHORTEST_SELECTION and 0 < wanted <= length // 4:
+            places = _select_smallest(keys, wanted)
+        if places is None:
+            places = keys.argsort(kind="stable")[..., :wanted]
+        return np.ascontiguousarray(places, np.int64)
+
+
+@primitive
+class Bisect(Primitive):
+    """For each value in a row of `values`, how many in that row of `edges` come before it.
+
+    Both are matrices. With `after_equals`, equal elements come before it too.
+    """
+
+    _ROWS_DIFFER = "The leading dimensions of the sequences and the values must match"
+
+    def result_type(
+        self, edges: TensorType, values: TensorType, *, after_equals: bool
+    ) -> TensorType:
+        same_dtype("searchsorted", edges.require("iuf", "searchsorted"), values)
+        if not shapes.are_compatible(edges.dims[:1], values.dims[:1]):
+            raise ShapeError(f"{self._ROWS_DIFFER}: {edges.dims[0]} vs. {values.dims[0]}.")
+        return TensorType(dtypes.int64, values.dims)
+
+    def effects_of(self, op: Op) -> Effect:
+        return dims.raises_unless_static(op)
+
+    def evaluate(self, xp: Any, edges: Any, values: Any, *, after_equals: bool) -> Any:
+        # The same probes as in machine code, so that both agree even on NaN and unsorted rows.
+        rows, span = edges.shape
+        starts = np.arange(rows)[:, None] * span
+        places, flat = np.broadcast_to(starts, values.shape).copy(), edges.ravel()
+        while span:
+            step = (span + 1) // 2
+            edge = flat[places + (step - 1)]
+            places += (~(values < edge) if after_equals else edge < values) * step
+            span -= step
+        return places - starts
+
+
+@primitive
+class Distinct(Primitive):
+    """Numbers a vector's distinct values as they first appear. No NaN equals another.
+
+    Gives the place where each first appears, and the number of each element.
+    """
+
+    multiple_results = True
+
+    def result_type(self, x: TensorType) -> tuple[TensorType, TensorType]:
+        if x.dtype is not dtypes.string:
+            x.require("biuf", "unique")
+        if x.rank != 1:
+            raise ShapeError(f"`unique` expects a 1D vector, not shape {shapes.describe(x.shape)}.")
+        return TensorType(dtypes.int64, (None,)), TensorType(dtypes.int64, x.dims)
+
+    def evaluate(self, xp: Any, x: Any) -> tuple[Any, Any]:
+        first_places: dict[Any, int] = {}
+        first = np.fromiter(map(first_places.setdefault, x.tolist(), range(len(x))), np.int64)
+        places = np.fromiter(first_places.values(), np.int64)
+        return places, places.searchsorted(first).astype(np.int64, copy=False)
