@@ -1,6 +1,6 @@
 """Headrace compiles `tf.function`, `tf.Variable` and `tf.data` programs to machine code."""
 
-from headrace import bitwise, debugging, errors, math
+from headrace import bitwise, debugging, errors, math, ragged, sparse
 from headrace.autodiff.indexed_slices import IndexedSlices
 from headrace.autodiff.overrides import stop_gradient
 from headrace.autodiff.tape import GradientTape, UnconnectedGradients
@@ -88,6 +88,7 @@ from headrace.ops.logic import (
     logical_or,
     not_equal,
 )
+from headrace.ops.ragged import RaggedTensor, RaggedTensorSpec
 from headrace.ops.reductions import (
     argmax,
     argmin,
@@ -116,6 +117,7 @@ from headrace.ops.shapes import (
     transpose,
 )
 from headrace.ops.sorting import argsort, searchsorted, sort, unique, unique_with_counts
+from headrace.ops.sparse import SparseTensor, SparseTensorSpec
 from headrace.ops.transcendental import (
     acos,
     acosh,

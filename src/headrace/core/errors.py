@@ -103,3 +103,14 @@ class StagingError(TypeError, ValueError):
 
 class UnknownRankError(StagingError):
     """An op needs a rank that only running the program would tell."""
+
+
+class NotDenseError(TypeError, ValueError):
+    """A ragged or sparse tensor was used as a dense one.
+
+    `find_version(op, arguments)` gives the version of a public op that takes it, or None.
+    """
+
+    def __init__(self, kind: str, fix: str, find_version: Any) -> None:
+        super().__init__(f"This op needs a dense tensor, and got a {kind}. Use {fix} first.")
+        self.find_version = find_version

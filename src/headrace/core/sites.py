@@ -10,6 +10,8 @@ from collections.abc import Callable
 from types import FrameType, TracebackType
 from typing import Any, NamedTuple, TypeVar, cast
 
+from headrace.core.errors import NotDenseError
+
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _CONTEXTLIB = os.sep + "contextlib.py"
@@ -92,7 +94,13 @@ def public(function: _F) -> _F:
     @functools.wraps(function)
     def public_call(*args: Any, **kwargs: Any) -> Any:
         try:
-            return function(*args, **kwargs)
+            try:
+                return function(*args, **kwargs)
+            except NotDenseError as error:
+                version = error.find_version(function, (args, kwargs))
+                if version is None:
+                    raise
+            return version(*args, **kwargs)
         except Exception as error:
             hide_internal_frames(error)
             raise

@@ -28,6 +28,10 @@ class TypeSpec:
         """A value of this spec, whose tensors are made by `make_tensor(dtype, shape)`."""
         raise NotImplementedError
 
+    def _conform(self, value: Any) -> tuple[Any, TypeSpec]:
+        """A compatible value with the structure of this spec, and the spec with its rank known."""
+        return value, self
+
     @property
     def value_type(self) -> type:
         return type(self._to_value(lambda dtype, shape: TensorSpec(shape, dtype)))

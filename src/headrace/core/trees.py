@@ -17,6 +17,10 @@ class Composite:
         """What is static about the value, and its parts: tensors, structures or None."""
         raise NotImplementedError
 
+    def _open_parts(self) -> tuple[Any, ...]:
+        """The parts whose length is data, so that another length needs no new trace."""
+        return ()
+
     @classmethod
     def _compose(cls, static: Any, parts: tuple[Any, ...]) -> Any:
         raise NotImplementedError

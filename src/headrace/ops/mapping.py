@@ -45,4 +45,4 @@ def unary(rule: Primitive | Unary, ufunc: Any = None) -> Unary:
 
 def binary(rule: Primitive | Binary, ufunc: Any = None) -> Binary:
     """`rule` on any two values. `ufunc` must give the same result for floats and integers."""
-    return operators.binary(_applying(rule), ufunc)
+    return operators.binary(_applying(rule), ufunc, is_operator=False)

@@ -107,7 +107,12 @@ class Arguments:
 
     @property
     def types(self) -> tuple[TensorType, ...]:
-        return tuple(tensor._type for tensor in self.tensors)
+        composites = (node for node in self.nodes if isinstance(node, trees.Composite))
+        opened = {id(part) for node in composites for part in node._open_parts()}
+        return tuple(
+            x._type.with_shape([None, *x._type.dims[1:]]) if id(x) in opened else x._type
+            for x in self.tensors
+        )
 
     @property
     def variables(self) -> list[Variable]:

@@ -88,7 +88,7 @@ def conform(value: Any, spec: Any, name: str) -> tuple[Any, Any]:
             raise _mismatch(name, spec, f"a {type(value).__name__}")
         if not spec.is_compatible_with(value):
             raise _mismatch(name, spec, type_spec_from_value(value))
-        return value, spec
+        return (value, spec) if isinstance(value, TypeSpec) else spec._conform(value)
     level = trees.split(spec, composites=False)
     if level is None:
         if value is not spec and (hasattr(value, "shape") or value != spec):

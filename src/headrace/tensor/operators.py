@@ -118,7 +118,9 @@ def _quickly(ufunc: Any, x: Any, y: Any) -> Tensor | None:
         return None  # The general path words the error.
 
 
-def binary(apply: Binary, ufunc: Any = None, swapped: bool = False) -> Callable[..., Any]:
+def binary(
+    apply: Binary, ufunc: Any = None, swapped: bool = False, is_operator: bool = True
+) -> Callable[..., Any]:
     """`apply` on any two values, converted to one dtype."""
 
     def public_call(x: TensorLike, y: TensorLike) -> Any:
@@ -128,7 +130,7 @@ def binary(apply: Binary, ufunc: Any = None, swapped: bool = False) -> Callable[
             result = _quickly(ufunc, x, y)
             if result is not None:
                 return result
-        if getattr(x if swapped else y, "_has_own_operators", False):
+        if is_operator and getattr(x if swapped else y, "_has_own_operators", False):
             return NotImplemented
         try:
             return apply(*convert_alike(x, y))

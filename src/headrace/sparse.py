@@ -1,0 +1,20 @@
+"""`tf.sparse`."""
+
+from headrace.ops.sparse.arithmetic import add, reduce_max, reduce_sum, sparse_dense_matmul
+from headrace.ops.sparse.layout import (
+    concat,
+    expand_dims,
+    eye,
+    fill_empty_rows,
+    from_dense,
+    map_values,
+    reorder,
+    reset_shape,
+    reshape,
+    retain,
+    slice,
+    to_dense,
+    to_indicator,
+    transpose,
+)
+from headrace.ops.sparse.tensor import SparseTensor
