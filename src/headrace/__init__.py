@@ -1,6 +1,6 @@
 """Headrace compiles `tf.function`, `tf.Variable` and `tf.data` programs to machine code."""
 
-from headrace import bitwise, debugging, errors, math, ragged, sparse
+from headrace import bitwise, debugging, errors, math, ragged, random, sparse
 from headrace.autodiff.indexed_slices import IndexedSlices
 from headrace.autodiff.overrides import stop_gradient
 from headrace.autodiff.tape import GradientTape, UnconnectedGradients
@@ -26,6 +26,7 @@ from headrace.core.dtypes import (
 from headrace.core.dtypes import bool_ as bool
 from headrace.core.shapes import TensorShape
 from headrace.ops.assertions import Assert, assert_equal, assert_greater, assert_less
+from headrace.ops.casting import bitcast, complex, saturate_cast
 from headrace.ops.counting import histogram_fixed_width, histogram_fixed_width_bins
 from headrace.ops.creation import (
     cast,
@@ -101,6 +102,26 @@ from headrace.ops.reductions import (
     reduce_min,
     reduce_prod,
     reduce_sum,
+)
+from headrace.ops.reordering import (
+    batch_to_space,
+    depth_to_space,
+    reverse,
+    reverse_sequence,
+    roll,
+    space_to_batch,
+    space_to_depth,
+)
+from headrace.ops.reordering import space_to_batch as space_to_batch_nd
+from headrace.ops.scattering import (
+    dynamic_partition,
+    dynamic_stitch,
+    scatter_nd,
+    tensor_scatter_nd_add,
+    tensor_scatter_nd_max,
+    tensor_scatter_nd_min,
+    tensor_scatter_nd_sub,
+    tensor_scatter_nd_update,
 )
 from headrace.ops.shapes import (
     broadcast_dynamic_shape,

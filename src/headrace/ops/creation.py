@@ -175,7 +175,7 @@ def linspace(
     span = last - first
     dims = dims_of(span)
     axis = shaping.to_axis(axis, len(dims) + 1)
-    gaps = shaping.clamp(count - 1, 1, 2**62)
+    gaps = shaping.at_least(count - 1, 1)
     step = span / shaping.dim_tensor(gaps, dtypes.int64 if span.dtype.is_integer else span.dtype)
     first, last, step = (
         shaping.expand(shaping.broadcast(conversion.cast(x, step.dtype), dims), axis)

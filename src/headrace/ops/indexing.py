@@ -41,7 +41,7 @@ def _coordinates(places: Tensor, dims: Sequence[Dim]) -> list[Tensor]:
     """For places in row-major order, their index along each axis."""
     found = []
     for dim in reversed(dims[1:]):
-        divisor = shaping.dim_tensor(shaping.clamp(dim, 1, 2**62), places.dtype)
+        divisor = shaping.dim_tensor(shaping.at_least(dim, 1), places.dtype)
         found.append(places % divisor)
         places = places // divisor
     return [places, *reversed(found)]
@@ -210,6 +210,6 @@ def sequence_mask(
     lengths = cast(convert(lengths), dtypes.int64)
     if maxlen is None:
         longest = bind(Reduce, lengths, axes=tuple(range(rank_of(lengths))), kind="max")
-        maxlen = shaping.clamp(shaping.to_dim(longest), 0, 2**62)
+        maxlen = shaping.at_least(shaping.to_dim(longest), 0)
     inside = shaping.iota(shaping.to_dim(maxlen)) < shaping.expand(lengths, rank_of(lengths))
     return cast(inside, dtypes.as_dtype(dtype))

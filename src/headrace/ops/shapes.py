@@ -94,10 +94,10 @@ def _left_over(x: Tensor, others: list[Dim], must_fit: bool = True) -> Dim:
             wanted.append(dim)
     count, divisor = shaping.product(have), shaping.product(wanted)
     if type(divisor) is not int:
-        return count // shaping.clamp(divisor, 1, 2**62)
+        return count // shaping.at_least(divisor, 1)
     if divisor == 0:  # As in TensorFlow, the zeros on both sides are set aside.
-        count = shaping.product(shaping.clamp(dim, 1, 2**62) for dim in have)
-        divisor = shaping.product(shaping.clamp(dim, 1, 2**62) for dim in wanted)
+        count = shaping.product(shaping.at_least(dim, 1) for dim in have)
+        divisor = shaping.product(shaping.at_least(dim, 1) for dim in wanted)
     elif must_fit and type(count) is int and count % divisor:
         raise ShapeError(
             f"Cannot reshape a tensor of shape {x.shape}: its elements are not a multiple of "

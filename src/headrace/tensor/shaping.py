@@ -188,6 +188,10 @@ def choose(condition: Any, a: Dim, b: Dim) -> Dim:
     return bind(Select, condition, dim_tensor(a), dim_tensor(b))
 
 
+def at_least(value: Dim, low: int) -> Dim:
+    return max(value, low) if type(value) is int else bind(Maximum, value, dim_tensor(low))
+
+
 def clamp(value: Dim, low: Dim, high: Dim) -> Dim:
     if all(isinstance(number, int) for number in (value, low, high)):
         return min(max(value, low), high)

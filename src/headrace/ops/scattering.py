@@ -1,0 +1,114 @@
+"""Putting elements at indices, and dealing them out to lists."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from headrace.core import dtypes
+from headrace.core.errors import ShapeError
+from headrace.core.sites import public
+from headrace.ops.indexing import index_columns, to_indices
+from headrace.prims.indexing import Scatter
+from headrace.prims.reductions import Reduce
+from headrace.tensor import shaping, subscripts
+from headrace.tensor.binding import bind
+from headrace.tensor.box import Tensor, TensorLike
+from headrace.tensor.checks import check
+from headrace.tensor.conversion import cast, convert, convert_alike
+from headrace.tensor.shaping import dims_of, rank_of
+
+
+def scattered(tensor: TensorLike, indices: TensorLike, updates: TensorLike, combine: str) -> Tensor:
+    """`tensor` with `updates` combined in, in order, at the tuples along the end of `indices`."""
+    x, values = convert_alike(tensor, updates)
+    outer, columns = index_columns(indices)
+    if not outer and values._value.shape == (0,) and not columns:
+        return x.__copy__()  # Two empty lists.
+    if not columns:  # Empty tuples each name the whole.
+        whole = shaping.zeros(outer, dtypes.int64)
+        return bind(Scatter, shaping.expand(x, 0), values, whole, axis=0, combine=combine)[0]
+    if not outer and rank_of(values) == rank_of(x) and len(columns) == 1:
+        columns = [shaping.expand(columns[0], 0)]  # `[i]` may stand for `[[i]]`.
+    if x.dtype.is_bool and combine == "sum":
+        combine = "max"
+    return bind(Scatter, x, values, *columns, axis=0, combine=combine)
+
+
+@public
+def tensor_scatter_nd_update(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+) -> Tensor:
+    """Returns `tensor` with `updates` at `indices`. Of equal indices, the last wins."""
+    return scattered(tensor, indices, updates, "set")
+
+
+@public
+def tensor_scatter_nd_add(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+) -> Tensor:
+    """Returns `tensor` with `updates` added at `indices`."""
+    return scattered(tensor, indices, updates, "sum")
+
+
+@public
+def tensor_scatter_nd_sub(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+) -> Tensor:
+    """Returns `tensor` with `updates` subtracted at `indices`."""
+    x, values = convert_alike(tensor, updates)
+    return scattered(x, indices, -values, "sum")
+
+
+@public
+def tensor_scatter_nd_max(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+) -> Tensor:
+    """Returns `tensor` raised to at least `updates` at `indices`."""
+    return scattered(tensor, indices, updates, "max")
+
+
+@public
+def tensor_scatter_nd_min(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+) -> Tensor:
+    """Returns `tensor` lowered to at most `updates` at `indices`."""
+    return scattered(tensor, indices, updates, "min")
+
+
+@public
+def scatter_nd(
+    indices: TensorLike, updates: TensorLike, shape: Any, name: str | None = None
+) -> Tensor:
+    """Returns zeros of `shape` with `updates` added at `indices`."""
+    values = convert(updates)
+    blank = shaping.zeros(shaping.to_dims(shape), values.dtype)
+    return scattered(blank, indices, values, "set" if values.dtype.is_handle else "sum")
+
+
+@public
+def dynamic_partition(
+    data: TensorLike, partitions: TensorLike, num_partitions: int, name: str | None = None
+) -> list[Tensor]:
+    """Returns for each number below `num_partitions` the slices where `partitions` has it."""
+    x, chosen = convert(data), to_indices(partitions)
+    count = shaping.to_int(num_partitions, "The number of partitions")
+    check((chosen >= 0) & (chosen < count), "Partitions {} are not all in [0, {}).", chosen, count)
+    return [subscripts.masked(x, chosen == number) for number in range(count)]
+
+
+@public
+def dynamic_stitch(
+    indices: Sequence[TensorLike], data: Sequence[TensorLike], name: str | None = None
+) -> Tensor:
+    """Returns the tensor whose rows `indices[m]` are `data[m]`. Rows left out are zeros."""
+    if len(indices) != len(data) or not len(data):
+        raise ShapeError("`indices` and `data` must be lists of one length, which is not 0.")
+    places = [cast(to_indices(part), dtypes.int64) for part in indices]
+    values = convert_alike(*data)
+    every = shaping.concat([convert([-1], dtypes.int64), *map(shaping.flatten, places)])
+    rows = shaping.to_dim(bind(Reduce, every, axes=(0,), kind="max")) + 1
+    result = shaping.zeros([rows, *dims_of(values[0])[rank_of(places[0]) :]], values[0].dtype)
+    for where, part in zip(places, values, strict=True):
+        result = bind(Scatter, result, part, where, axis=0, combine="set")
+    return result
