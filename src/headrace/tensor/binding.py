@@ -33,6 +33,8 @@ def bind(primitive: Primitive, *operands: Tensor, **attrs: Any) -> Any:
         if results is None:
             values = [trace.value_of(x._value, x._dtype) for x in operands]
             results = list(map(staged, trace.region.add(primitive, values, attrs, trace.where())))
+            for watcher in trace.watchers:
+                watcher(trace.region.ops[-1])
     for recorder in current.recorders:
         recorder.record(primitive, operands, results, attrs)
     return results if primitive.multiple_results else results[0]

@@ -48,6 +48,7 @@ class Trace:
         self.is_repeated = False
         # Boxes with a value from outside that had an item assigned: (weak box, that value, site).
         self.assigned_boxes: list[tuple[Any, Any, Site]] = []
+        self.watchers: list[Any] = []  # Each is called with every op that is recorded.
         self._imported: dict[int, Value] = {}
         self._literals: dict[int, np.ndarray] = {}
 
@@ -120,6 +121,8 @@ class Trace:
 
 
 def escaped(value: Value) -> StagingError:
+    if hasattr(value.region, "refusal"):
+        return StagingError(value.region.refusal)
     made = ["It was made here:", value.op.site.quote()] if value.op and value.op.site.line else []
     return StagingError(
         explained(

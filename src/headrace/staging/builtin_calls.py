@@ -1,0 +1,289 @@
+"""What Python's builtins mean while tracing. Each falls back to the builtin on Python values."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from headrace.core import trees
+from headrace.prims import arithmetic, transcendental
+from headrace.staging import branches, folds, iteration, journal, streams, weak
+from headrace.staging.comprehensions import Clause, Generator, to_list
+from headrace.staging.containers import is_dynamic, load
+from headrace.staging.failures import Caught
+from headrace.staging.python_lists import StagedList
+from headrace.tensor import shaping
+from headrace.tensor.binding import bind
+from headrace.tensor.box import Operand, Tensor
+from headrace.tensor.checks import check
+from headrace.tensor.conversion import convert
+
+OVERLOADS: dict[Any, Callable[..., Any]] = {}
+
+
+def _overloads(builtin: Any) -> Callable[[Any], Any]:
+    return lambda function: OVERLOADS.setdefault(builtin, function)
+
+
+def _converted(function: Any) -> Any:
+    from headrace.staging.conversion import converted
+
+    return converted(function)
+
+
+def _is_lazy(value: Any) -> bool:
+    return streams.is_staged(value) or isinstance(value, Generator)
+
+
+def _involves_tensors(value: Any) -> bool:
+    if isinstance(value, list | tuple | type({}.values())):
+        return any(isinstance(leaf, Tensor) for leaf in trees.flatten(list(value))[0])
+    return _is_lazy(value)
+
+
+def _stream(value: Any) -> Any:
+    """A generator expression may skip items, so it cannot be stepped beside another stream."""
+    return to_list(value) if isinstance(value, Generator) else value
+
+
+def _folding(builtin: Any, fold: Callable[..., Any]) -> None:
+    def overload(items: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not _involves_tensors(items):
+            return builtin(items, *args, **kwargs)
+        return _converted(fold)(items, *args, **kwargs)
+
+    OVERLOADS[builtin] = overload
+
+
+_folding(sum, folds.total)
+_folding(any, folds.any_of)
+_folding(all, folds.all_of)
+
+
+def _extreme(builtin: Any, *args: Any, **options: Any) -> Any:
+    items = args[0] if len(args) == 1 else args
+    key = options.get("key")
+    if not args or not (key or _involves_tensors(items)) or options.keys() - {"key", "default"}:
+        return builtin(*args, **options)
+    default = options.get("default", folds.MISSING)
+    return _converted(folds.extreme)(items, key, default, builtin.__name__)
+
+
+OVERLOADS[min] = functools.partial(_extreme, min)
+OVERLOADS[max] = functools.partial(_extreme, max)
+
+
+@_overloads(functools.reduce)
+def _reduce(function: Any, items: Any, /, *initial: Any) -> Any:
+    if not _is_lazy(items):
+        return functools.reduce(_converted(function), items, *initial)
+    return _converted(folds.reduce)(function, items, *initial)
+
+
+def contains(item: Any, container: Any) -> Any:
+    """`item in container`."""
+    if isinstance(container, set | frozenset | dict) and type(item) is weak.WeakNumber:
+        container = list(container)
+    searches = isinstance(container, list | tuple | range) and isinstance(item, Operand)
+    if searches or _involves_tensors(container):
+        if isinstance(container, range):
+            container = streams.stream_of(container)
+        return _converted(folds.contains)(container, item)
+    return item in container
+
+
+@_overloads(len)
+def _len(value: Any, /) -> Any:
+    if isinstance(value, Operand) and value._type.rank and value._type.dims[0] is None:
+        return weak.weaken(shaping.dims_of(convert(value))[0])
+    if isinstance(value, streams.Counted):
+        return value.count
+    if not hasattr(type(value), "_staged_len"):
+        return len(value)
+    length = shaping.to_dim(value._staged_len())
+    return weak.weaken(length) if isinstance(length, Tensor) else length
+
+
+@_overloads(range)
+def _range(*bounds: Any) -> Any:
+    return streams.python_range(*bounds) if is_dynamic(bounds) else range(*bounds)
+
+
+@_overloads(enumerate)
+def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    iterable = _stream(iterable)
+    if streams.is_staged(iterable):
+        return streams.Zipped([streams.counter(start), streams.stream_of(iterable)])
+    if is_dynamic(start):
+        return ((weak.weaken(convert(start)) + place, item) for place, item in enumerate(iterable))
+    return enumerate(iterable, start)
+
+
+@_overloads(zip)
+def _zip(*iterables: Any, strict: bool = False) -> Any:
+    parts = [_stream(iterable) for iterable in iterables]
+    parts = [streams.stream_of(part) if streams.is_staged(part) else part for part in parts]
+    staged = [part for part in parts if isinstance(part, streams.Stream)]
+    # Python's own items may be anything, so beside them a tensor's rows are unrolled.
+    has_objects = any(not isinstance(part, streams.Stream | range) for part in parts)
+    if not staged or (has_objects and all(part.length is not None for part in staged)):
+        return zip(*parts, strict=strict)
+    return streams.Zipped([streams.stream_of(part) for part in parts], strict)
+
+
+@_overloads(map)
+def _map(function: Any, *iterables: Any) -> Any:
+    function = _converted(function)
+    if not any(map(_is_lazy, iterables)):
+        return map(function, *iterables)
+    if len(iterables) == 1:
+        return Generator(Clause(iterables[0], lambda item: [lambda: function(item)]))
+    return Generator(Clause(_zip(*iterables), lambda items: [lambda: function(*items)]))
+
+
+@_overloads(filter)
+def _filter(function: Any, iterable: Any, /) -> Any:
+    test = _converted(function or bool)
+    return Generator(Clause(iterable, lambda item: [lambda: test(item), lambda: item]))
+
+
+@_overloads(reversed)
+def _reversed(sequence: Any, /) -> Any:
+    if isinstance(sequence, Operand | StagedList | streams.Counted):
+        return streams.stream_of(sequence).reversed()  # type: ignore[attr-defined]
+    return reversed(sequence)
+
+
+@_overloads(iter)
+def _iter(source: Any, /, *sentinel: Any) -> Any:
+    is_sequence = isinstance(source, Operand | StagedList) and not sentinel
+    return streams.stream_of(source) if is_sequence else iter(source, *sentinel)
+
+
+@_overloads(next)
+def _next(iterator: Any, /, *default: Any) -> Any:
+    if isinstance(iterator, streams.Stream) and iterator.length is not None:
+        return next(iterator, *default)
+    if hasattr(iterator, "_pull"):
+        if not default:
+            return next(iterator)
+        has_value, element = iterator._pull()
+        return branches.choose(has_value, lambda: element, lambda: default[0])
+    if _is_lazy(iterator):
+        return _converted(folds.first)(iterator, *default)
+    iteration.note_python_iterator(iterator)
+    return journal.once(id(iterator), lambda: (iterator, next(iterator, *default)))[1]
+
+
+@_overloads(list)
+def _list(*iterable: Any) -> Any:
+    return to_list(*iterable) if iterable and _is_lazy(iterable[0]) else list(*iterable)
+
+
+@_overloads(tuple)
+def _tuple(*iterable: Any) -> Any:
+    found = _list(*iterable) if iterable and _is_lazy(iterable[0]) else tuple(*iterable)
+    return found if isinstance(found, StagedList) else tuple(found)
+
+
+def _scalar(value: Any) -> Tensor:
+    tensor = value._as_tensor()
+    if tensor._dtype.kind not in "biuf":
+        raise TypeError(f"A tensor of {tensor._dtype.name} cannot become a Python number here.")
+    return tensor if tensor._type.shape == () else shaping.reshape(tensor, [])  # type: ignore[no-any-return]
+
+
+def _is_staged_number(value: Any) -> bool:
+    return isinstance(value, Operand) and is_dynamic(value)
+
+
+def _whole(number: Tensor) -> Any:
+    if number._dtype.is_floating:
+        is_finite = abs(weak.wide(number, "f")) < math.inf
+        check(is_finite, lambda: ValueError("cannot convert float NaN or infinity to integer"))
+    return weak.weaken(number, "i")
+
+
+@_overloads(int)
+def _int(*args: Any, **kwargs: Any) -> Any:
+    return _whole(_scalar(args[0])) if args and _is_staged_number(args[0]) else int(*args, **kwargs)
+
+
+@_overloads(float)
+def _float(value: Any = 0.0, /) -> Any:
+    return weak.weaken(_scalar(value), "f") if _is_staged_number(value) else float(value)
+
+
+@_overloads(bool)
+def _bool(value: Any = False, /) -> Any:
+    test = branches.decide(value)
+    return weak.weaken(test) if isinstance(test, Tensor) else test
+
+
+@_overloads(round)
+def _round(number: Any, ndigits: Any = None) -> Any:
+    if not _is_staged_number(number) or ndigits is not None:
+        return round(float(number) if _is_staged_number(number) else number, ndigits)
+    return _whole(bind(arithmetic.Round, weak.wide(_scalar(number), "f")))
+
+
+@_overloads(divmod)
+def _divmod(x: Any, y: Any, /) -> Any:
+    return (x // y, x % y) if isinstance(x, Operand) or isinstance(y, Operand) else divmod(x, y)
+
+
+@_overloads(str)
+def _str(*args: Any, **kwargs: Any) -> Any:
+    return args[0].message if args and isinstance(args[0], Caught) else str(*args, **kwargs)
+
+
+@_overloads(isinstance)
+def _isinstance(value: Any, classes: Any, /) -> bool:
+    if type(value) is weak.WeakNumber:
+        example = {"b": False, "i": 0, "f": 0.0}[value._dtype.kind]
+        return isinstance(example, classes) or isinstance(value, classes)
+    return isinstance([] if type(value) is StagedList else value, classes)
+
+
+@_overloads(print)
+def _print(*args: Any, **kwargs: Any) -> None:
+    journal.once(print, lambda: print(*args, **kwargs))
+
+
+@_overloads(getattr)
+def _getattr(*args: Any) -> Any:
+    return load(getattr(*args))
+
+
+def _math(function: Any, staged: Callable[[Tensor], Any]) -> None:
+    def overload(x: Any, /, *rest: Any) -> Any:
+        if rest or not _is_staged_number(x):
+            return function(x, *rest)
+        return staged(weak.wide(_scalar(x), "f"))
+
+    OVERLOADS[function] = overload
+
+
+def _pointwise(primitive: Any, domain: Callable[[Tensor], Tensor] | None = None) -> Any:
+    def staged(x: Tensor) -> Tensor:
+        if domain is not None:
+            check(domain(x), lambda: ValueError("math domain error"))
+        return weak.weaken(bind(primitive, x))
+
+    return staged
+
+
+_math(math.sqrt, _pointwise(arithmetic.Sqrt, lambda x: ~(x < 0)))
+_math(math.log, _pointwise(transcendental.Log, lambda x: ~(x <= 0)))
+_math(math.exp, _pointwise(transcendental.Exp))
+_math(math.sin, _pointwise(transcendental.Sin))
+_math(math.cos, _pointwise(transcendental.Cos))
+_math(math.tanh, _pointwise(transcendental.Tanh))
+_math(math.fabs, _pointwise(arithmetic.Absolute))
+_math(math.floor, lambda x: _whole(bind(arithmetic.Floor, x)))
+_math(math.ceil, lambda x: _whole(bind(arithmetic.Ceil, x)))
+_math(math.isnan, lambda x: weak.weaken(x != x))
+_math(math.isinf, lambda x: weak.weaken(abs(x) == math.inf))
+_math(math.isfinite, lambda x: weak.weaken(abs(x) < math.inf))

@@ -1,0 +1,100 @@
+"""Comprehensions and generator expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from headrace.staging import branches, iteration, streams
+from headrace.staging.iteration import NO_EXITS, Exits
+from headrace.staging.journal import Scope
+from headrace.staging.python_lists import Contents, StagedList, forwarded
+from headrace.staging.streams import Consumer
+from headrace.tensor.trace import current
+
+Steps = Sequence[Callable[[], Any]]
+
+
+class Clause:
+    """One `for` of a comprehension. `bind(item)` gives a thunk for each `if`, and a last one for
+    the element or the next clause."""
+
+    def __init__(self, source: Any, bind: Callable[[Any], Steps]) -> None:
+        source = forwarded(source)
+        if streams.is_staged(source):
+            source = streams.stream_of(source)
+        elif not isinstance(source, Generator):
+            iteration.note_python_iterator(source)
+            source = iter(source)
+        self.source, self.bind = source, bind
+
+    def push(self, consume: Consumer, scope: Scope, exits: Exits) -> None:
+        """Hands each element to `consume`, inside whatever loops and branches that takes."""
+        scope = scope.reaching(self.bind)
+
+        def proceed(steps: Steps) -> None:
+            if len(steps) > 1:
+                branches.branch(steps[0](), lambda: proceed(steps[1:]), None, scope)
+            elif isinstance(inner := steps[0](), Clause):
+                inner.push(consume, scope, exits)
+            else:
+                consume(inner)
+
+        source = self.source
+        length = source.length if isinstance(source, streams.Stream) else None
+        if length is not None and length <= streams.LONGEST_UNROLLED:
+            source = list(source)
+        iteration.for_each(source, lambda item: proceed(self.bind(item)), scope, exits)
+
+    def pull(self) -> Iterator[Any]:
+        """The elements, for a consumer that is plain Python."""
+        for item in self.source:
+            *tests, rest = self.bind(item)
+            if all(test() for test in tests):
+                inner = rest()
+                yield from inner.pull() if isinstance(inner, Clause) else [inner]
+
+
+class Generator:
+    """A generator expression, which a staged loop can consume as well as Python can."""
+
+    def __init__(self, clause: Clause) -> None:
+        self._clause = clause
+        self._started: Iterator[Any] | None = None
+
+    def _push(self, consume: Consumer, scope: Scope, exits: Exits) -> None:
+        if self._started is None:
+            self._clause.push(consume, scope, exits)
+        else:
+            iteration.for_each(self._started, consume, scope, exits)
+
+    def __iter__(self) -> Generator:
+        return self
+
+    def __next__(self) -> Any:
+        self._started = self._started or self._clause.pull()
+        return next(self._started)
+
+
+def to_list(items: Any) -> Any:
+    """`list(items)`, which is staged if its length is."""
+    items = forwarded(items)
+    if isinstance(items, StagedList):
+        return items.copy()
+    if streams.is_staged(items):
+        items = Generator(Clause(items, lambda item: [lambda: item]))
+    found: list[Any] = []
+
+    def append(item: Any) -> None:
+        forwarded(found).append(item)
+
+    iteration.for_each(items, append, Scope([append]).carrying(Contents(found)), NO_EXITS)
+    return forwarded(found)
+
+
+def collect(kind: str, clause: Clause) -> Any:
+    if kind == "GeneratorExp":
+        return Generator(clause) if current.trace is not None else clause.pull()
+    if kind == "ListComp":
+        return to_list(Generator(clause))
+    return dict(clause.pull()) if kind == "DictComp" else set(clause.pull())

@@ -1,0 +1,236 @@
+"""Items and attributes of Python objects, as converted code reads and assigns them."""
+
+from __future__ import annotations
+
+import collections
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.core.sites import user_site
+from headrace.ir.nodes import Value
+from headrace.staging import aliases, branches, journal, weak
+from headrace.staging.absence import UNBOUND, Perhaps, Unusable
+from headrace.staging.places import Attribute, Box, Item, Untracked
+from headrace.staging.python_lists import Contents, StagedList, forwarded
+from headrace.tensor import shaping
+from headrace.tensor.box import Operand, Tensor
+from headrace.tensor.checks import check
+from headrace.tensor.conversion import convert
+from headrace.tensor.subscripts import choose
+from headrace.tensor.trace import current
+
+UNTRACKED_TYPES = (set, collections.deque, bytearray, np.ndarray)
+_SPECIAL = frozenset({list, Perhaps, Unusable})
+
+
+def peek(value: Any) -> Any:
+    """What reading a variable gives. It may still be a tensor or None."""
+    if type(value) not in _SPECIAL:
+        return value
+    if type(value) is Perhaps:
+        return peek(value.get()) if value.absent is UNBOUND else value
+    return forwarded(branches.usable(value))
+
+
+def load(value: Any) -> Any:
+    """What reading a variable gives, for a use that needs its value."""
+    if type(value) not in _SPECIAL:
+        return value
+    return load(value.get()) if type(value) is Perhaps else forwarded(branches.usable(value))
+
+
+def will_mutate(container: Any) -> None:
+    """Notes a change to all of a list, or to a container that staging cannot follow."""
+    if isinstance(container, list):
+        journal.will_change(Contents(container))
+    elif isinstance(container, UNTRACKED_TYPES):
+        what = f"A Python {type(container).__name__} is changed"
+        journal.will_change(Untracked(container, "Use a tensor, a list or a `tf.Variable`.", what))
+
+
+def updating(value: Any) -> Any:
+    """The left side of `+=` and its kin, which may change in place."""
+    value = load(value)
+    if journal.state.journals:
+        will_mutate(value)
+    return value
+
+
+def is_dynamic(key: Any) -> bool:
+    """Whether a key holds a tensor whose value is not known yet."""
+    if isinstance(key, tuple):
+        return any(map(is_dynamic, key))
+    if isinstance(key, slice):
+        return is_dynamic((key.start, key.stop, key.step))
+    if isinstance(key, Tensor):
+        return isinstance(key._value, Value) and key._value.concrete is None
+    return isinstance(key, Operand)
+
+
+def _position(index: Any, length: int) -> Tensor:
+    index = shaping.dim_tensor(shaping.to_dim(index))
+    index = choose(index < 0, index + length, index)
+    check((index >= 0) & (index < length), lambda: IndexError("list index out of range"))
+    return index  # type: ignore[no-any-return]
+
+
+def dispatch(index: Tensor, count: int, case: Callable[[int], Any], first: int = 0) -> Any:
+    """`case(index)`, for an index in `range(first, first + count)`."""
+    if count == 1:
+        return case(first)
+    half = count // 2
+    return branches.choose(
+        index < first + half,
+        lambda: dispatch(index, half, case, first),
+        lambda: dispatch(index, count - half, case, first + half),
+    )
+
+
+def select(items: Sequence[Any], index: Any) -> Any:
+    """`items[index]`, where the index may be staged."""
+    if not is_dynamic(index):
+        return items[index]
+    if not len(items):
+        raise IndexError("list index out of range")
+    position = _position(index, len(items))
+    kinds = set(map(weak.kind_of, items))
+    if None not in kinds and not any(isinstance(item, Tensor) for item in items):
+        table = convert(list(items), weak.wide_dtype(weak.widest(*kinds)))
+        return weak.weaken(shaping.row(table, position))
+    if all(callable(item) for item in items):
+        return _Choice(items, position)
+    if len(items) > 8 and all(isinstance(x, str | bytes | np.ndarray) for x in items):
+        return StagedList.of(items)._read(position)
+    return dispatch(position, len(items), items.__getitem__)
+
+
+class _Choice:
+    """One of several functions or layers. Calling it stages a call of each."""
+
+    def __init__(self, options: Sequence[Any], index: Tensor) -> None:
+        self._options, self._index = list(options), index
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        from headrace.staging.conversion import callee
+
+        def case(place: int) -> Any:
+            return callee(self._options[place])(*args, **kwargs)
+
+        return dispatch(self._index, len(self._options), case)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return select([getattr(option, name) for option in self._options], self._index)
+
+
+def _key_position(mapping: dict[Any, Any], key: Tensor) -> Tensor:
+    """Where a staged Python number is among a dict's keys."""
+    position = shaping.dim_tensor(-1)
+    for place, candidate in enumerate(mapping):
+        if weak.kind_of(candidate):
+            position = choose(branches.truth(key == candidate), place, position)
+    check(position >= 0, lambda missing: KeyError(missing.item()), weak.wide(key, key._dtype.kind))
+    return position
+
+
+class _Items:
+    """Takes a container's place in `container[key]`."""
+
+    def __init__(self, container: Any) -> None:
+        self.container = container
+
+    def __getitem__(self, key: Any) -> Any:
+        container = self.container
+        if not is_dynamic(key):
+            return container[key]
+        if isinstance(container, np.ndarray):
+            return _array_item(container, key)
+        if isinstance(container, dict) and type(key) is weak.WeakNumber:
+            return select(list(container.values()), _key_position(container, key))
+        if isinstance(container, list | tuple | range | str):
+            is_slice = isinstance(key, slice)
+            return StagedList.of(container)[key] if is_slice else select(container, key)
+        return container[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        container = self.container
+        self._will_change(key)
+        if isinstance(container, list) and is_dynamic(key):
+            position = _position(key, len(container))
+            container[:] = [
+                branches.choose(position == place, lambda: value, lambda old=old: old)  # type: ignore[misc]
+                for place, old in enumerate(container)
+            ]
+        else:
+            container[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        self._will_change(key)
+        del self.container[key]
+
+    def _will_change(self, key: Any) -> None:
+        if isinstance(self.container, Tensor):
+            journal.will_change(Box(self.container))
+            aliases.spoil_origins(self.container, user_site())
+        elif isinstance(self.container, dict):
+            journal.will_change(Item(self.container, key))
+        else:
+            will_mutate(self.container)
+
+
+def _array_item(array: np.ndarray, key: Any) -> Any:
+    item = convert(array)[key]
+    return (
+        weak.weaken(item) if item._type.shape == () and weak.kind_of(array.dtype.type()) else item
+    )
+
+
+class _UpdatedItems(_Items):
+    """For `container[key] += value`, in which the item itself may change in place."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return updating(super().__getitem__(key))
+
+
+def items(container: Any, is_updated: bool = False) -> Any:
+    if current.trace is None:
+        return container
+    return _UpdatedItems(container) if is_updated else _Items(container)
+
+
+class _Attributes:
+    """Takes an object's place in `owner.name = value`, `owner.name += value` and `del`."""
+
+    def __init__(self, owner: Any) -> None:
+        object.__setattr__(self, "owner", owner)
+
+    def __getattribute__(self, name: str) -> Any:
+        return updating(getattr(_owner(self), name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        owner = _owner(self)
+        stored = inspect.getattr_static(type(owner), name, None)
+        if isinstance(stored, property) and stored.fset is not None:
+            from headrace.staging.conversion import callee
+
+            callee(stored.fset)(owner, value)
+            return
+        if inspect.ismemberdescriptor(stored) or not inspect.isdatadescriptor(stored):
+            journal.will_change(Attribute(owner, name))
+        setattr(owner, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        journal.will_change(Attribute(_owner(self), name))
+        delattr(_owner(self), name)
+
+
+def _owner(proxy: _Attributes) -> Any:
+    return object.__getattribute__(proxy, "owner")
+
+
+def attributes(owner: Any) -> Any:
+    return owner if current.trace is None else _Attributes(owner)

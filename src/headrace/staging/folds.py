@@ -1,0 +1,72 @@
+"""Python's builtins that consume an iterable, written as the loops that they stand for.
+
+They are converted like a user's code, so each works on tensors, datasets and Python's own values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+MISSING: Any = object()
+
+
+def present(value: Any) -> Any:
+    """Passing a value to a function settles that it is not None, which `return` alone does not."""
+    return value
+
+
+def total(items: Any, /, start: Any = 0) -> Any:
+    for item in items:
+        start = start + item
+    return start
+
+
+def any_of(items: Any, /) -> Any:
+    for item in items:
+        if item:
+            return True
+    return False
+
+
+def all_of(items: Any, /) -> Any:
+    for item in items:
+        if not item:
+            return False
+    return True
+
+
+def extreme(items: Any, key: Callable[[Any], Any] | None, default: Any, name: str) -> Any:
+    best = best_rank = None
+    for item in items:
+        rank = item if key is None else key(item)
+        if best_rank is None or (rank < best_rank if name == "min" else rank > best_rank):
+            best, best_rank = item, rank
+    if best_rank is None:
+        if default is MISSING:
+            raise ValueError(f"{name}() arg is an empty sequence")
+        return default
+    return present(best)
+
+
+def first(items: Any, default: Any = MISSING) -> Any:
+    for item in items:
+        return item
+    if default is MISSING:
+        raise StopIteration
+    return default
+
+
+def contains(items: Any, wanted: Any) -> Any:
+    for item in items:
+        if item is wanted or item == wanted:
+            return True
+    return False
+
+
+def reduce(function: Callable[[Any, Any], Any], items: Any, result: Any = None) -> Any:
+    for item in items:
+        result = item if result is None else function(result, item)
+    if result is None:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return present(result)

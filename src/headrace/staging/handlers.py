@@ -1,0 +1,284 @@
+"""`try` statements, which also catch what compiled code raises at run time.
+
+The body is traced in place. If one of its ops may raise something that is caught, they all move
+into a `try` op. A handler needs the variables as they were when that op raised, so just before
+each such op, those that have changed are saved in cells.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from headrace.core import errors
+from headrace.ir import types
+from headrace.ir.nodes import Effect, Op, Region
+from headrace.ir.types import INDEX, PYTHON, TensorType, blank_array
+from headrace.prims.cells import NewCells, Read, Write
+from headrace.prims.control import Check, Try
+from headrace.staging import branches, failures, journal, layouts, regions
+from headrace.staging.absence import NOTHING
+from headrace.staging.failures import Caught
+from headrace.staging.journal import Journal, Key, Scope
+from headrace.staging.places import Place, Untracked
+from headrace.tensor.binding import bind, value_of
+from headrace.tensor.box import Tensor
+from headrace.tensor.checks import host_call
+from headrace.tensor.placeholders import blank
+from headrace.tensor.shaping import dim_tensor
+from headrace.tensor.trace import current
+
+Block = Callable[[], Any]
+Handler = tuple[Callable[[], Any], Callable[[BaseException], Any]]  # Its classes, and its block.
+
+
+def run_try(
+    body: Block,
+    handlers: Sequence[Handler],
+    orelse: Block | None,
+    final: Block | None,
+    scope: Scope,
+) -> None:
+    if final is None:
+        return _try_except(body, handlers, orelse, scope)
+    inner = functools.partial(_try_except, body, handlers, orelse, scope) if handlers else body
+    try:
+        outcome = _guard(inner, lambda: [BaseException], scope)
+    except BaseException:
+        final()
+        raise
+    final()
+    if outcome is not None:
+        failures.rethrow_unless(outcome.handler < 0, outcome.exception)
+        if outcome.always:
+            raise Caught(outcome.exception)
+
+
+def _try_except(
+    body: Block, handlers: Sequence[Handler], orelse: Block | None, scope: Scope
+) -> None:
+    try:
+        outcome = _guard(body, lambda: [classes() for classes, _ in handlers], scope)
+    except BaseException as error:
+        if current.trace is not None and isinstance(error, errors.StagingError):
+            raise
+        for classes, handler in handlers:
+            if isinstance(error, classes()):
+                handler(error)
+                return
+        raise
+    if outcome is None:
+        return orelse() if orelse else None
+
+    def handle(place: int) -> None:
+        run = functools.partial(handlers[place][1], Caught(outcome.exception))
+        test = place == len(handlers) - 1 or outcome.handler == place
+        branches.branch(test, run, lambda: handle(place + 1), scope)
+
+    branches.branch(outcome.always or outcome.handler >= 0, lambda: handle(0), orelse, scope)
+
+
+class _Outcome(NamedTuple):
+    handler: Tensor  # Which one is to run, or -1.
+    exception: Tensor
+    always: bool  # Whether the body can only end by raising.
+
+
+class _Sample(NamedTuple):
+    """The values of the changed places just before an op that may raise."""
+
+    region: Region
+    op: Op
+    values: dict[Key, Any]
+
+
+def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outcome | None:
+    """Runs a body. If nothing in it needs catching at run time, it is plain Python."""
+    trace = current.trace
+    if trace is None:
+        body()
+        return None
+    region, start = trace.region, len(trace.region.ops)
+    notes = Journal(scope, is_staged=False)
+    depth = len(journal.state.journals)
+    samples: list[_Sample] = []
+    classes = functools.cache(classes)
+
+    def watch(op: Op) -> None:
+        if _may_raise(op, classes):
+            entries = (
+                e for inner in journal.state.journals[depth:] for e in inner.entries.values()
+            )
+            values = {e.place.key: e.place.get() for e in entries}
+            samples.append(_Sample(trace.region, op, values))
+
+    failure = None
+    try:
+        with notes, _watching(watch):
+            try:
+                body()
+            except Exception as error:
+                if not failures.can_stage(error) or not (samples or isinstance(error, Caught)):
+                    raise
+                failure = error
+                failures.stage(error)
+    except BaseException:
+        notes.commit()
+        raise
+    traced = {op for top in region.ops[start:] for op in _with_inner(top)}
+    samples = [sample for sample in samples if sample.op in traced]
+    if not samples:
+        notes.commit()
+        return None
+    moved = regions.split_off(region, start)
+    samples = [s._replace(region=moved) if s.region is region else s for s in samples]
+    for key in [key for key, entry in notes.entries.items() if isinstance(entry.place, Untracked)]:
+        journal.will_change(notes.entries.pop(key).place)
+    changes = notes.rewind()
+    finals = {key: NOTHING if failure else change.new for key, change in changes.items()}
+    places = [change.place for change in changes.values()]
+    return _Outcome(*_emit(moved, places, finals, samples, classes()), failure is not None)
+
+
+def _with_inner(op: Op) -> list[Op]:
+    return [op, *(inner for region in op.regions for inner in region.walk())]
+
+
+@contextlib.contextmanager
+def _watching(watch: Callable[[Op], None]) -> Iterator[None]:
+    watchers = regions.active_trace().watchers
+    watchers.append(watch)
+    try:
+        yield
+    finally:
+        watchers.remove(watch)
+
+
+def _may_raise(top: Op, classes: Callable[[], list[Any]]) -> bool:
+    for op in _with_inner(top):
+        effects = op.primitive.effects_of(op)
+        if Effect.RAISES not in effects:
+            continue
+        if Effect.HOST in effects:
+            return True
+        wanted = _flat(classes())
+        if op.primitive is not Check:
+            if any(
+                issubclass(c, errors.OpError) or issubclass(errors.DTypeError, c) for c in wanted
+            ):
+                return True
+        elif not isinstance(example := _example(op), BaseException) or isinstance(example, wanted):
+            return True
+    return False
+
+
+def _flat(classes: Any) -> tuple[type, ...]:
+    if isinstance(classes, type):
+        return (classes,)
+    return tuple(cls for part in classes for cls in _flat(part))
+
+
+def _example(check: Op) -> Any:
+    """An exception of the class that a check raises, if its details do not decide that."""
+    details = [value.type for value in check.operands[1:]]
+    try:
+        return check.attrs["error"].item(
+            *(blank_array(t.dtype, [dim or 1 for dim in t.shape or ()]) for t in details)
+        )
+    except Exception:
+        return None
+
+
+def _emit(
+    body: Region,
+    places: Sequence[Place],
+    finals: dict[Key, Any],
+    samples: Sequence[_Sample],
+    classes: list[Any],
+) -> tuple[Tensor, Tensor]:
+    trace = regions.active_trace()
+    plans = []
+    saved: dict[Key, tuple[Tensor, int]] = {}
+    for place in places:
+        values = [sample.values.get(place.key, place.get()) for sample in samples]
+        found = map(layouts.leaving, [*values, finals[place.key]])
+        layout = functools.reduce(
+            functools.partial(layouts.join, subject=branches.subject_of(place)), found
+        )
+        plans.append((place, layout))
+        if layout.types() and not all(layouts.same(value, place.get()) for value in values):
+            dtype = types.handle(types.CELLS, layout.types())
+            cells = bind(NewCells, *layout.encode(NOTHING), dtype=dtype)
+            saved[place.key] = cells, len(layout.types())
+            _save_before_each(samples, values, layout, cells, body)
+
+    with trace.inside(body):
+        results = [dim_tensor(-1), blank(TensorType(PYTHON))]
+        results += [x for place, layout in plans for x in layout.encode(finals[place.key])]
+        body.results = list(map(value_of, results))
+
+    def handler(exception: Tensor) -> list[Tensor]:
+        results = [_matching(exception, classes), exception]
+        for place, layout in plans:
+            if place.key in saved:
+                cells, count = saved[place.key]
+                results += [bind(Read, cells, field=field) for field in range(count)]
+            else:
+                results += layout.encode(place.get())
+        return results
+
+    results = bind(Try, body=body, handler=regions.traced(handler, [TensorType(PYTHON)]))
+    tensors = iter(results[2:])
+    for place, layout in plans:
+        journal.settle(place, layout.decode(tensors))
+    return results[0], results[1]
+
+
+def _save_before_each(
+    samples: Sequence[_Sample], values: Sequence[Any], layout: Any, cells: Tensor, body: Region
+) -> None:
+    trace = regions.active_trace()
+    around = _enclosing(body, [body])
+    last: tuple[_Sample, Any] | None = None
+    for sample, value in zip(samples, values, strict=True):
+        region = sample.region
+        if last and last[0].region is region and not last[0].op.regions:
+            if layouts.same(last[1], value):
+                last = sample, value
+                continue
+        last = sample, value
+        position = region.ops.index(sample.op)
+        later, region.ops[position:] = region.ops[position:], []
+        with contextlib.ExitStack() as stack:
+            for outer in around[region]:
+                stack.enter_context(trace.inside(outer))
+            for field, tensor in enumerate(layout.encode(value)):
+                bind(Write, cells, tensor, field=field)
+        region.ops += later
+
+
+def _enclosing(region: Region, path: list[Region]) -> dict[Region, list[Region]]:
+    """For each region in this one, the regions that lead to it."""
+    found = {region: path}
+    for op in region.ops:
+        for inner in op.regions:
+            found |= _enclosing(inner, [*path, inner])
+    return found
+
+
+def _matching(exception: Tensor, classes: list[Any]) -> Tensor:
+    """The number of the first handler that takes an exception. If none does, it is raised again."""
+    if classes == [BaseException]:
+        return dim_tensor(0)
+
+    def find_handler(error: np.ndarray) -> list[np.ndarray]:
+        for place, wanted in enumerate(classes):
+            if isinstance(error[()], wanted):
+                return [np.array(place, np.int64)]
+        raise error[()]
+
+    return host_call(find_handler, [exception], [INDEX])[0]
