@@ -1,6 +1,6 @@
 """Headrace compiles `tf.function`, `tf.Variable` and `tf.data` programs to machine code."""
 
-from headrace import bitwise, debugging, errors, math, ragged, random, sparse
+from headrace import bitwise, debugging, errors, linalg, math, nn, ragged, random, sparse
 from headrace.autodiff.indexed_slices import IndexedSlices
 from headrace.autodiff.overrides import stop_gradient
 from headrace.autodiff.tape import GradientTape, UnconnectedGradients
@@ -25,6 +25,7 @@ from headrace.core.dtypes import (
 )
 from headrace.core.dtypes import bool_ as bool
 from headrace.core.shapes import TensorShape
+from headrace.linalg import einsum, matmul, norm, tensordot
 from headrace.ops.assertions import Assert, assert_equal, assert_greater, assert_less
 from headrace.ops.casting import bitcast, complex, saturate_cast
 from headrace.ops.counting import histogram_fixed_width, histogram_fixed_width_bins

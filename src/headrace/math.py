@@ -33,6 +33,7 @@ from headrace.ops.elementwise import (
     truediv,
     xdivy,
 )
+from headrace.ops.linear.norms import l2_normalize
 from headrace.ops.logic import (
     equal,
     greater,
@@ -48,6 +49,8 @@ from headrace.ops.logic import (
     logical_xor,
     not_equal,
 )
+from headrace.ops.neural.activations import log_softmax, softmax, softplus, softsign
+from headrace.ops.neural.losses import in_top_k
 from headrace.ops.reductions import (
     argmax,
     argmin,

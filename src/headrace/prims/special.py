@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from headrace.prims.arithmetic import Select
 from headrace.prims.conversion import conjugated
-from headrace.prims.pointwise import INEXACT, pointwise
+from headrace.prims.pointwise import INEXACT, REALS, pointwise
 from headrace.prims.transcendental import Exp
 
 
@@ -21,4 +22,10 @@ Sigmoid = pointwise(
     "sigmoid", INEXACT, _evaluate_sigmoid, lambda k, x: 1 / (1 + Exp.lanes(k, -x)),
     lambda emit, g, r, x: (g * conjugated(emit, r * (1 - r)),),
     exact=False,
+)  # fmt: skip
+
+# Its gradient needs only the result, which the next layer keeps anyway.
+Relu = pointwise(
+    "relu", REALS, lambda xp, x: xp.maximum(x, x.dtype.type(0)), lambda k, x: (x < 0).select(0, x),
+    lambda emit, g, r, x: (emit(Select, r > 0, g, emit.constant(0, g.dtype)),),
 )  # fmt: skip

@@ -1,0 +1,1 @@
+"""Linear algebra: `tf.linalg`, `einsum` and `tensordot`."""
