@@ -45,6 +45,7 @@ from headrace.ops.creation import (
     zeros,
     zeros_like,
 )
+from headrace.ops.cumulative import cumsum
 from headrace.ops.elementwise import (
     abs,
     add,
@@ -94,7 +95,6 @@ from headrace.ops.ragged import RaggedTensor, RaggedTensorSpec
 from headrace.ops.reductions import (
     argmax,
     argmin,
-    cumsum,
     reduce_all,
     reduce_any,
     reduce_logsumexp,

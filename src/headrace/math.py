@@ -2,6 +2,7 @@
 
 from headrace.ops.complex_parts import angle, conj, imag, real
 from headrace.ops.counting import bincount, confusion_matrix
+from headrace.ops.cumulative import cumprod, cumsum, cumulative_logsumexp
 from headrace.ops.elementwise import (
     abs,
     add,
@@ -55,8 +56,6 @@ from headrace.ops.reductions import (
     argmax,
     argmin,
     count_nonzero,
-    cumprod,
-    cumsum,
     reduce_all,
     reduce_any,
     reduce_euclidean_norm,
@@ -89,6 +88,7 @@ from headrace.ops.sorting import (
     is_strictly_increasing,
     top_k,
 )
+from headrace.ops.special import digamma, erfcinv, erfinv, lbeta, ndtri
 from headrace.ops.transcendental import (
     acos,
     acosh,

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
+from headrace.autodiff.overrides import sum_to, with_gradient
 from headrace.core import shapes
 from headrace.core.sites import public
 from headrace.ops.mapping import binary, unary
@@ -16,8 +18,8 @@ from headrace.tensor import operators
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.checks import check
-from headrace.tensor.conversion import convert, convert_alike
-from headrace.tensor.shaping import as_shape, dims_of
+from headrace.tensor.conversion import cast, convert, convert_alike
+from headrace.tensor.shaping import as_shape, dims_of, zeros
 
 
 def select(condition: Tensor, x: TensorLike, y: TensorLike) -> Tensor:
@@ -51,20 +53,35 @@ def _truncate_mod(x: Tensor, y: Tensor) -> Tensor:
 def _divide_no_nan(x: Tensor, y: Tensor) -> Tensor:
     by_zero = y == 0
     # Replace the divisor too: a NaN in the branch not taken would still reach the gradient.
-    quotient = x / select(by_zero, 1, y)
-    return select(by_zero, 0, quotient)
+    return select(by_zero, 0, x / select(by_zero, 1, y))
 
 
+def _product_gradient(upstream: Tensor, result: Tensor, x: Tensor, y: Tensor) -> list[Any]:
+    return [
+        lambda: sum_to(_multiply_no_nan(upstream, conjugate(y)), x),
+        lambda: sum_to(_multiply_no_nan(conjugate(x), upstream), y),
+    ]
+
+
+@with_gradient(_product_gradient)
 def _multiply_no_nan(x: Tensor, y: Tensor) -> Tensor:
-    by_zero = y == 0
-    if x._dtype.is_floating:
-        # Finite values stay, as they are the gradient with respect to `y`.
-        return select(by_zero & (x - x != 0), 0, x) * y
     x._type.require("fc", "multiply_no_nan")
-    return select(by_zero, 0, x) * y
+    return select(y == 0, 0, x * y)
 
 
-def _squared_difference(x: Tensor, y: Tensor) -> Tensor:
+def _xdivy_gradient(upstream: Tensor, result: Tensor, x: Tensor, y: Tensor) -> list[Any]:
+    return [
+        lambda: sum_to(upstream * conjugate(_xdivy(cast(x != 0, x._dtype), y)), x),
+        lambda: sum_to(-upstream * conjugate(_xdivy(result, y)), y),
+    ]
+
+
+@with_gradient(_xdivy_gradient)
+def _xdivy(x: Tensor, y: Tensor) -> Tensor:
+    return select(x == 0, 0, bind(arithmetic.Divide, x, y))
+
+
+def _squared_distance(x: Tensor, y: Tensor) -> Tensor:
     difference = x - y
     return conjugate(difference) * difference
 
@@ -92,6 +109,7 @@ _divide = binary(operators.true_divide, np.divide)
 _realdiv = binary(arithmetic.Divide, np.divide)
 _floordiv = binary(operators.floor_divide)
 _floormod = binary(operators.floor_mod)
+_squared_difference = binary(_squared_distance, lambda x, y: np.square(np.subtract(x, y)))
 _pow = binary(operators.power)
 _maximum = binary(arithmetic.Maximum, np.maximum)
 _minimum = binary(arithmetic.Minimum, np.minimum)
@@ -182,7 +200,7 @@ def multiply_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Te
 @public
 def squared_difference(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns the squared magnitude of `x - y`."""
-    return binary(_squared_difference)(x, y)
+    return _squared_difference(x, y)
 
 
 @public
@@ -272,14 +290,13 @@ def round(x: TensorLike, name: str | None = None) -> Tensor:
 @public
 def rint(x: TensorLike, name: str | None = None) -> Tensor:
     """Rounds floats as `round` does."""
-    return _round(x)
+    return unary(arithmetic.Round)(x)
 
 
 @public
 def xdivy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x / y`, or 0 where `x` is 0."""
-    x, y = convert_alike(x, y)
-    return bind(arithmetic.Divide, x, select(x == 0, 1, y))
+    return binary(_xdivy)(x, y)
 
 
 @public
@@ -311,7 +328,7 @@ def polyval(coeffs: list[TensorLike], x: TensorLike, name: str | None = None) ->
         raise ValueError(f"`coeffs` must be a list, not a {type(coeffs).__name__}.")
     x = convert(x)
     if not coeffs:
-        return select(x == x, convert(0, x._dtype), 0)
+        return zeros(dims_of(x), x._dtype)
     total = convert(coeffs[0], hint=x._dtype).__copy__()
     for coefficient in coeffs[1:]:
         total = total * x + coefficient

@@ -1,51 +1,28 @@
-"""Reductions along axes, and running totals."""
+"""Reductions along axes."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from headrace.core import dtypes, shapes
+from headrace.autodiff.overrides import stop_gradient
+from headrace.core import dtypes
 from headrace.core.dtypes import DType
-from headrace.core.errors import DTypeError, ShapeError, StagingError
-from headrace.core.sites import explained, public
+from headrace.core.errors import DTypeError
+from headrace.core.sites import public
 from headrace.ops import elementwise, transcendental
+from headrace.ops.along import along_axes, along_axis
 from headrace.ops.elementwise import select
 from headrace.ops.logic import is_finite
 from headrace.prims.conversion import ComplexPart
-from headrace.prims.reductions import ArgReduce, Cumulate, Reduce, identity
+from headrace.prims.reductions import ArgReduce, Reduce
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.conversion import cast, convert
 from headrace.tensor.shaping import (
-    block,
-    broadcast,
-    concat,
     dim_tensor,
     dims_of,
     product,
-    rank_of,
-    reshape,
-    to_dim,
-    to_dims,
 )
-
-Axes = tuple[int, ...]
-
-
-def _known_axis(axis: Any, rank: int) -> int:
-    if type(axis) is not int:
-        raise StagingError(
-            explained(
-                "This axis is computed when the function runs, but must be known while tracing.",
-                "Pass it as a Python int, or choose among axes with `if`.",
-            )
-        )
-    return shapes.normalize_axis(axis, rank)
-
-
-def static_axis(axis: TensorLike, rank: int) -> int:
-    """An axis, counted from 0."""
-    return _known_axis(to_dim(axis), rank)
 
 
 def index_dtype(value: Any) -> DType:
@@ -56,29 +33,22 @@ def index_dtype(value: Any) -> DType:
     return dtype
 
 
-def reduced(x: Tensor, axis: TensorLike, keepdims: bool) -> tuple[Tensor, Axes]:
-    """The sorted axes that a reduction's `axis` names, and the tensor that they belong to."""
-    if axis is None:
-        if x._value.shape is None and not keepdims:
-            x = reshape(x, [-1])
-        return x, tuple(range(rank_of(x)))
-    rank = rank_of(x)
-    if type(axis) is int:
-        return x, (shapes.normalize_axis(axis, rank),)
-    axes = sorted(_known_axis(each, rank) for each in to_dims(axis))
-    if len(set(axes)) < len(axes):
-        raise ShapeError(f"An axis to reduce is named twice, in {axes}.")
-    return x, tuple(axes)
-
-
-def with_kept_axes(result: Tensor, x: Tensor, axes: Axes) -> Tensor:
-    return reshape(result, [1 if axis in axes else dim for axis, dim in enumerate(dims_of(x))])
-
-
 def _reduce(kind: str, x: Tensor, axis: TensorLike, keepdims: bool) -> Tensor:
-    x, axes = reduced(x, axis, keepdims)
-    result = bind(Reduce, x, axes=axes, kind=kind)
-    return with_kept_axes(result, x, axes) if keepdims else result
+    along = along_axes(x, axis, keepdims)
+    return along.reduced(bind(Reduce, along.x, axes=along.axes, kind=kind), keepdims)
+
+
+def _mean(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    dims = dims_of(x)
+    count = product(dims[axis] for axis in axes)
+    if x._dtype.is_integer:
+        wide = dtypes.uint64 if x._dtype.is_unsigned else dtypes.int64
+        total = bind(Reduce, cast(x, wide), axes=axes, kind="sum")
+        mean = elementwise.truncatediv(total, elementwise.maximum(dim_tensor(count, wide), 1))
+    else:
+        total = bind(Reduce, widened(x), axes=axes, kind="sum")
+        mean = total / (count if type(count) is int else cast(count, total._dtype))
+    return cast(mean, x._dtype)
 
 
 def _of_kinds(value: TensorLike, kinds: str, op: str) -> Tensor:
@@ -167,18 +137,8 @@ def reduce_mean(
     name: str | None = None,
 ) -> Tensor:
     """Returns the mean along `axis`. That of integers is rounded toward zero."""
-    x, axes = reduced(_of_kinds(input_tensor, "iufc", "reduce_mean"), axis, keepdims)
-    dims = dims_of(x)
-    count = product(dims[each] for each in axes)
-    if x._dtype.is_integer:
-        wide = dtypes.uint64 if x._dtype.is_unsigned else dtypes.int64
-        total = bind(Reduce, cast(x, wide), axes=axes, kind="sum")
-        mean = elementwise.truncatediv(total, elementwise.maximum(dim_tensor(count, wide), 1))
-    else:
-        total = bind(Reduce, widened(x), axes=axes, kind="sum")
-        mean = total / (count if type(count) is int else cast(count, total._dtype))
-    mean = cast(mean, x._dtype)
-    return with_kept_axes(mean, x, axes) if keepdims else mean
+    along = along_axes(_of_kinds(input_tensor, "iufc", "reduce_mean"), axis, keepdims)
+    return along.reduced(_mean(along.x, along.axes), keepdims)
 
 
 def _squared_magnitude(x: Tensor) -> Tensor:
@@ -189,8 +149,9 @@ def _squared_magnitude(x: Tensor) -> Tensor:
 
 
 def _variance(x: Tensor, axis: TensorLike, keepdims: bool) -> Tensor:
-    x, axes = reduced(widened(x), axis, keepdims)
-    return reduce_mean(_squared_magnitude(x - reduce_mean(x, axes, True)), axes, keepdims)
+    along = along_axes(widened(x), axis, keepdims)
+    deviations = along.x - along.kept(_mean(along.x, along.axes))
+    return along.reduced(_mean(_squared_magnitude(deviations), along.axes), keepdims)
 
 
 @public
@@ -239,13 +200,13 @@ def reduce_logsumexp(
     name: str | None = None,
 ) -> Tensor:
     """Returns `log(reduce_sum(exp(x)))`, without overflow."""
-    x, axes = reduced(_of_kinds(input_tensor, "f", "reduce_logsumexp"), axis, keepdims)
-    wide = widened(x)
-    largest = bind(Reduce, wide, axes=axes, kind="max")
+    x = _of_kinds(input_tensor, "f", "reduce_logsumexp")
+    along = along_axes(widened(x), axis, keepdims)
+    largest = bind(Reduce, stop_gradient(along.x), axes=along.axes, kind="max")
     shift = select(is_finite(largest), largest, 0)
-    terms = transcendental.exp(wide - with_kept_axes(shift, x, axes))
-    result = cast(transcendental.log(bind(Reduce, terms, axes=axes, kind="sum")) + shift, x._dtype)
-    return with_kept_axes(result, x, axes) if keepdims else result
+    terms = transcendental.exp(along.x - along.kept(shift))
+    result = transcendental.log(bind(Reduce, terms, axes=along.axes, kind="sum")) + shift
+    return along.reduced(cast(result, x._dtype), keepdims)
 
 
 @public
@@ -271,9 +232,9 @@ def zero_fraction(value: TensorLike, name: str | None = None) -> Tensor:
 
 
 def _place_of(kind: str, value: TensorLike, axis: TensorLike, output_type: Any) -> Tensor:
-    x = convert(value)
-    along = static_axis(0 if axis is None else axis, rank_of(x))
-    return cast(bind(ArgReduce, x, axis=along, kind=kind), index_dtype(output_type))
+    along = along_axis(convert(value), 0 if axis is None else axis)
+    places = bind(ArgReduce, along.x, axis=along.axes[0], kind=kind)
+    return along.reduced(cast(places, index_dtype(output_type)), keepdims=False)
 
 
 @public
@@ -296,47 +257,3 @@ def argmin(
 ) -> Tensor:
     """Returns the first place of the smallest along `axis`, which is 0 if None."""
     return _place_of("min", input, axis, output_type)
-
-
-def _flipped(x: Tensor, axis: int) -> Tensor:
-    dims = dims_of(x)[: axis + 1]
-    return block(x, [*[0] * axis, dims[axis] - 1], dims, [*[1] * axis, -1])
-
-
-def _shifted(x: Tensor, axis: int, first: float) -> Tensor:
-    """`x` moved one place along `axis`, with `first` in the gap."""
-    dims = dims_of(x)
-    gap = broadcast(convert(first, x._dtype), [*dims[:axis], 1, *dims[axis + 1 :]])
-    return block(concat([gap, x], axis), [0] * len(dims), dims)
-
-
-def _cumulate(kind: str, x: Tensor, axis: TensorLike, exclusive: bool, reverse: bool) -> Tensor:
-    along = static_axis(axis, rank_of(x))
-    totals = bind(Cumulate, _flipped(x, along) if reverse else x, axis=along, kind=kind)
-    if exclusive:
-        totals = _shifted(totals, along, identity(kind, x._dtype))
-    return _flipped(totals, along) if reverse else totals
-
-
-@public
-def cumsum(
-    x: TensorLike,
-    axis: TensorLike = 0,
-    exclusive: bool = False,
-    reverse: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """Returns running sums. `exclusive` leaves each element out of its own."""
-    return _cumulate("sum", convert(x), axis, exclusive, reverse)
-
-
-@public
-def cumprod(
-    x: TensorLike,
-    axis: TensorLike = 0,
-    exclusive: bool = False,
-    reverse: bool = False,
-    name: str | None = None,
-) -> Tensor:
-    """Returns running products. `exclusive` leaves each element out of its own."""
-    return _cumulate("prod", convert(x), axis, exclusive, reverse)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from headrace.core import dtypes
 from headrace.core.errors import ShapeError
 from headrace.core.sites import public
-from headrace.ops.reductions import index_dtype, reduce_all, static_axis
+from headrace.ops.along import Along, along_axis
+from headrace.ops.reductions import index_dtype, reduce_all
 from headrace.prims.indexing import Gather, Scatter
 from headrace.prims.sorting import Bisect, Distinct, Order
 from headrace.tensor.binding import bind
@@ -66,16 +67,12 @@ def _swapped_with_last(x: Tensor, axis: int) -> Tensor:
     return transpose(x, axes)
 
 
-def _sorted_rows(
-    values: TensorLike, axis: TensorLike, direction: str
-) -> tuple[Tensor, Tensor, int]:
-    """The values with `axis` last, the order of those rows, and the axis."""
+def _sorted_rows(along: Along, direction: str) -> tuple[Tensor, Tensor]:
+    """The values with the axis last, and the order of those rows."""
     if direction not in ("ASCENDING", "DESCENDING"):
         raise ValueError(f'`direction` must be "ASCENDING" or "DESCENDING", not {direction!r}.')
-    x = convert(values)
-    along = static_axis(axis, rank_of(x))
-    rows = _swapped_with_last(x, along)
-    return rows, _order(rows, dims_of(rows)[-1], direction == "DESCENDING"), along
+    rows = _swapped_with_last(along.x, *along.axes)
+    return rows, _order(rows, dims_of(rows)[-1], direction == "DESCENDING")
 
 
 @public
@@ -83,8 +80,9 @@ def sort(
     values: TensorLike, axis: TensorLike = -1, direction: str = "ASCENDING", name: str | None = None
 ) -> Tensor:
     """Sorts along `axis`. NaN comes last in both directions."""
-    rows, places, along = _sorted_rows(values, axis, direction)
-    return _swapped_with_last(_from_each_row(rows, places), along)
+    along = along_axis(convert(values), axis)
+    ordered = _from_each_row(*_sorted_rows(along, direction))
+    return along.whole(_swapped_with_last(ordered, *along.axes))
 
 
 @public
@@ -96,8 +94,9 @@ def argsort(
     name: str | None = None,
 ) -> Tensor:
     """Returns the int32 places that sort along `axis`. The order is always stable."""
-    _, places, along = _sorted_rows(values, axis, direction)
-    return _swapped_with_last(cast(places, dtypes.int32), along)
+    along = along_axis(convert(values), axis)
+    _, places = _sorted_rows(along, direction)
+    return along.whole(_swapped_with_last(cast(places, dtypes.int32), *along.axes))
 
 
 @public

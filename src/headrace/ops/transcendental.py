@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
+from headrace.autodiff.overrides import with_gradient
 from headrace.core.sites import public
-from headrace.ops.elementwise import select
+from headrace.ops.elementwise import minimum, select
 from headrace.ops.mapping import Unary, binary, unary
 from headrace.prims import special, transcendental
 from headrace.tensor.box import Tensor, TensorLike
 
 
+@with_gradient(lambda upstream, result, x: [upstream * sigmoid(-x)])
 def _log_sigmoid(x: Tensor) -> Tensor:
-    # Both selects take the same side at 0, which gives the right gradient there.
-    is_negative = x < 0
-    return select(is_negative, x, 0) - _log1p(_exp(select(is_negative, x, -x)))
+    return minimum(x, 0) - _log1p(_exp(-abs(x)))
 
 
 def _times_log(x: Tensor, y: Tensor, log: Unary, root: int) -> Tensor:

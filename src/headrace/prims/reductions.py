@@ -33,11 +33,18 @@ class Combiner(NamedTuple):
     lanes: Callable[[Any, Any], Any]
 
 
+def _add_logarithms(x: Any, y: Any) -> Any:
+    # Equal infinities have no difference.
+    gap = (x == y).select(0, smaller(x, y) - larger(x, y))
+    return larger(x, y) + gap.libm("exp").libm("log1p")
+
+
 COMBINERS = {
     "sum": Combiner("add", "iufc", lambda x, y: x + y),
     "prod": Combiner("multiply", "iufc", lambda x, y: x * y),
     "max": Combiner("maximum", "biuf", larger),
     "min": Combiner("minimum", "biuf", smaller),
+    "logsumexp": Combiner("logaddexp", "f", _add_logarithms),  # Its user gives it a gradient.
 }
 
 
@@ -59,13 +66,13 @@ def _accumulator(dtype: DType, kind: str, count: Any) -> DType:
     return dtypes.float32 if dtype.is_half else dtype
 
 
-def _flipped(emit: Any, x: Any, axis: int) -> Any:
+def flipped(emit: Any, x: Any, axis: int) -> Any:
     sizes = emit.dims(x)[: axis + 1]
     return emit.block(x, [*[0] * axis, sizes[axis] - 1], sizes, [*[1] * axis, -1])
 
 
 def _totals_from_the_end(emit: Any, x: Any, axis: int, kind: str) -> Any:
-    return _flipped(emit, emit(Cumulate, _flipped(emit, x, axis), axis=axis, kind=kind), axis)
+    return flipped(emit, emit(Cumulate, flipped(emit, x, axis), axis=axis, kind=kind), axis)
 
 
 def _products_of_the_others(emit: Any, x: Any, axes: tuple[int, ...]) -> Any:

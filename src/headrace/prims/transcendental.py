@@ -62,7 +62,7 @@ def _log_gamma(x: float) -> float:
         return math.inf
 
 
-def _digamma(emit: Any, r: Any, x: Any) -> Any:
+def digamma(emit: Any, x: Any) -> Any:
     """By reflection below 0.5, eight steps of the recurrence, and the asymptotic series."""
     reflects = x < 0.5
     z = emit(Select, reflects, 1 - x, x)
@@ -92,7 +92,7 @@ Atan = _unary("atan", "arctan", lambda emit, r, x: 1 / (1 + x * x))
 Asinh = _unary("asinh", "arcsinh", lambda emit, r, x: 1 / emit(Cosh, r))
 Acosh = _unary("acosh", "arccosh", lambda emit, r, x: 1 / emit(Sinh, r))
 Atanh = _unary("atanh", "arctanh", lambda emit, r, x: 1 / (1 - x * x))
-Lgamma = _unary("lgamma", _each(_log_gamma), _digamma, "f")
+Lgamma = _unary("lgamma", _each(_log_gamma), lambda emit, r, x: digamma(emit, x), "f")
 Atan2 = pointwise(
     "atan2", "f", "arctan2", lambda k, y, x: y.libm("atan2", x),
     lambda emit, g, r, y, x: (lambda: g * x / (x * x + y * y), lambda: -g * y / (x * x + y * y)),
