@@ -8,10 +8,11 @@ from typing import Any
 
 from headrace.core import shapes
 from headrace.core.sites import public
+from headrace.ops.along import Along
 from headrace.ops.complex_parts import real
 from headrace.ops.elementwise import conjugate, maximum, rsqrt, select, sqrt
 from headrace.ops.linear.decompositions import svd
-from headrace.ops.reductions import reduce_max, reduce_sum, widened, with_kept_axes
+from headrace.ops.reductions import reduce_max, reduce_sum, widened
 from headrace.tensor import shaping
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.conversion import cast, convert
@@ -73,7 +74,7 @@ def norm(
         axes = tuple(range(rank)) if axis is None else (shaping.to_axis(axis, rank),)
         result = _vector_norm(widened(x), ord, axes)
     result = cast(result, x._dtype)
-    return with_kept_axes(result, x, axes) if keepdims else result
+    return Along(x, axes).kept(result) if keepdims else result
 
 
 @public
