@@ -1,6 +1,6 @@
 """Headrace compiles `tf.function`, `tf.Variable` and `tf.data` programs to machine code."""
 
-from headrace import bitwise, debugging, errors, linalg, math, nn, ragged, random, sparse
+from headrace import autograph, bitwise, debugging, errors, linalg, math, nn, ragged, random, sparse
 from headrace.autodiff.indexed_slices import IndexedSlices
 from headrace.autodiff.overrides import stop_gradient
 from headrace.autodiff.tape import GradientTape, UnconnectedGradients
@@ -158,6 +158,8 @@ from headrace.ops.transcendental import (
     tanh,
 )
 from headrace.ops.type_assertions import assert_rank
+from headrace.staging.branches import cond
+from headrace.staging.loops import while_loop
 from headrace.tensor.box import Tensor
 from headrace.tensor.variable import Variable
 
