@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from headrace.autodiff.overrides import with_gradient
+from headrace.autodiff.overrides import sum_to, with_gradient
 from headrace.core.sites import public
-from headrace.ops.elementwise import minimum, select
-from headrace.ops.mapping import Unary, binary, unary
+from headrace.ops.elementwise import conjugate, minimum, select, xdivy
+from headrace.ops.mapping import binary, unary
 from headrace.prims import special, transcendental
 from headrace.tensor.box import Tensor, TensorLike
 
@@ -17,9 +19,18 @@ def _log_sigmoid(x: Tensor) -> Tensor:
     return minimum(x, 0) - _log1p(_exp(-abs(x)))
 
 
-def _times_log(x: Tensor, y: Tensor, log: Unary, root: int) -> Tensor:
-    """`x * log(y)`, or 0 where `x` is 0. The logarithm of `root` is 0."""
-    return x * log(select(x == 0, root, y))
+def _times_log_gradient(
+    upstream: Tensor, result: Tensor, x: Tensor, y: Tensor, *, plus_one: bool
+) -> list[Any]:
+    return [
+        lambda: sum_to(upstream * conjugate(_log1p(y) if plus_one else _log(y)), x),
+        lambda: sum_to(upstream * conjugate(xdivy(x, y + 1 if plus_one else y)), y),
+    ]
+
+
+@with_gradient(_times_log_gradient)
+def _times_log(x: Tensor, y: Tensor, *, plus_one: bool) -> Tensor:
+    return select(x == 0, 0, x * (_log1p(y) if plus_one else _log(y)))
 
 
 _exp = unary(transcendental.Exp)
@@ -72,13 +83,13 @@ def log1p(x: TensorLike, name: str | None = None) -> Tensor:
 @public
 def xlogy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x * log(y)`, or 0 where `x` is 0."""
-    return binary(lambda x, y: _times_log(x, y, _log, 1))(x, y)
+    return binary(lambda x, y: _times_log(x, y, plus_one=False))(x, y)
 
 
 @public
 def xlog1py(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x * log1p(y)`, or 0 where `x` is 0."""
-    return binary(lambda x, y: _times_log(x, y, _log1p, 0))(x, y)
+    return binary(lambda x, y: _times_log(x, y, plus_one=True))(x, y)
 
 
 @public
