@@ -11,20 +11,23 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace.staging import branches, builtin_calls, failures, handlers, iteration, journal, weak
-from headrace.staging.absence import UNBOUND, Perhaps
-from headrace.staging.containers import load
-from headrace.staging.iteration import Exits
+from headrace.staging.absence import NOTHING, UNBOUND, Perhaps
+from headrace.staging.comprehensions import Clause as clause
+from headrace.staging.comprehensions import collect
+from headrace.staging.containers import attributes, items, load, peek, updating
+from headrace.staging.conversion import callee as call
+from headrace.staging.conversion import iterated
+from headrace.staging.iteration import Exits, unstaged
 from headrace.staging.journal import Scope
 from headrace.staging.places import Cell, Item, Place
 from headrace.tensor.box import Tensor
 from headrace.tensor.trace import current
 
 __all__ = [
-    *("NOTHING", "and_", "assert_", "attributes", "call", "choose", "clause", "collect"),
-    *("compare", "decided", "exception", "for_", "if_", "items", "iterated", "load", "not_"),
-    *("or_", "peek", "rebinding", "reraise", "store", "truth", "try_", "unless", "unstaged"),
-    *("updating", "while_"),
-]
+    "NOTHING", "and_", "assert_", "attributes", "call", "choose", "clause", "collect", "compare",
+    "decided", "exception", "for_", "if_", "items", "iterated", "load", "not_", "or_", "peek",
+    "rebinding", "reraise", "store", "truth", "try_", "unless", "unstaged", "updating", "while_",
+]  # fmt: skip
 
 Block = Callable[[], Any]
 Names = Sequence[str]
