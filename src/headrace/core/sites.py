@@ -27,7 +27,8 @@ class Site(NamedTuple):
     def quote(self) -> str:
         """The line as errors show it."""
         text = linecache.getline(self.file, self.line).strip()
-        return f"  {os.path.basename(self.file)}, line {self.line}:  {text}".rstrip(": ")
+        where = f"  {os.path.basename(self.file)}, line {self.line}"
+        return f"{where}:  {text}" if text else where
 
 
 NOWHERE = Site("<headrace>", 0)

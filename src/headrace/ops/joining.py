@@ -10,6 +10,7 @@ from headrace.core.errors import ShapeError, StagingError
 from headrace.core.sites import explained, public
 from headrace.prims.indexing import Gather, Scatter
 from headrace.prims.reductions import Cumulate, Reduce
+from headrace.staging.python_lists import StagedList
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
@@ -27,6 +28,8 @@ def _parts(values: Sequence[TensorLike], op: str) -> list[Tensor]:
 @public
 def concat(values: Any, axis: TensorLike, name: str | None = "concat") -> Tensor:
     """Returns the tensors of a list joined along an axis that they already have."""
+    if isinstance(values, StagedList):
+        return values._concat(to_dim(axis))
     parts = _parts(values if isinstance(values, list | tuple) else [values], "concat")
     if len(parts) == 1:
         return parts[0].__copy__()

@@ -76,8 +76,8 @@ class Unusable:
         return StagingError(
             explained(
                 f"{self.name} is {self.reason}, depending on this staged branch or loop:",
-                "Compiled code needs one type for it. Give it the same dtype and structure on every",
-                "path (see `tf.cast`), or use it inside the branch that sets it.",
+                "Compiled code needs one type for it. Give it the same dtype and structure on",
+                "every path (see `tf.cast`), or use it inside the branch that sets it.",
                 site=self.site,
             )
         )

@@ -40,7 +40,7 @@ def converted(function: _F) -> _F:
         return function if is_entry_point else cast(_F, _convert(function))
     if type(function) is MethodType:
         return cast(_F, MethodType(converted(function.__func__), function.__self__))
-    return cast(_F, _resolve(function))
+    return cast(_F, _resolve(function, is_call=False))
 
 
 def _convert(function: FunctionType) -> Any:
@@ -89,28 +89,30 @@ def iterated(function: Any) -> Any:
     return lambda *args, name=None, **kwargs: streams.tensor_range(*bounds(*args, **kwargs))
 
 
-def _resolve(function: Any) -> Any:
+def _resolve(function: Any, is_call: bool = True) -> Any:
+    """`is_call` says that it is about to be called, and not kept."""
     kind = type(function)
     if kind is FunctionType:
         if is_library_file(function.__code__.co_filename):
             return function
-        return _recursive(function) or _convert(function)
+        return _helper(function) if is_call else _convert(function)
     if kind is BuiltinFunctionType or kind is type:
         if function in OVERLOADS:
             return OVERLOADS[function]
     if isinstance(function, type):
         return _constructor(function)
     owner = getattr(function, "__self__", None) if kind is not functools.partial else None
-    if journal.state.journals and (watched := _watched(function, owner)):
+    if is_call and journal.state.journals and (watched := _watched(function, owner)):
         return watched
     if kind is MethodType:
-        inner = _resolve(function.__func__)
+        inner = _resolve(function.__func__, is_call)
         return function if inner is function.__func__ else MethodType(inner, owner)
     if kind is functools.partial:
-        return functools.partial(_resolve(function.func), *function.args, **function.keywords)
+        inner = _resolve(function.func, is_call)
+        return functools.partial(inner, *function.args, **function.keywords)
     call = getattr(kind, "__call__", None)  # noqa: B004
     if type(call) is FunctionType and not is_library_file(call.__code__.co_filename):
-        return MethodType(_resolve(call), function)
+        return MethodType(_resolve(call, is_call), function)
     return function
 
 
@@ -129,14 +131,13 @@ def _constructor(cls: type) -> Any:
     return construct
 
 
-def _recursive(function: FunctionType) -> Any:
-    """A function that calls itself inside staged branches, again and again, becomes a real one."""
-    if len(journal.state.journals) < _DEEPEST_INLINED:
-        return None
-    return None
+def _helper(function: FunctionType) -> Any:
+    result = _convert(function)
+    if not journal.state.journals:
+        return result
+    from headrace.staging.reentry import call_helper
 
-
-_DEEPEST_INLINED = 8
+    return functools.partial(call_helper, function, result)
 
 
 def _watched(function: Any, owner: Any) -> Any:

@@ -16,6 +16,7 @@ from headrace.core.errors import StagingError
 from headrace.core.sites import Site, explained, is_internal
 from headrace.ir.nodes import Value
 from headrace.ir.types import TensorType, blank_array, object_scalar
+from headrace.prims.control import Check
 from headrace.staging.absence import UNBOUND
 from headrace.staging.places import Cell
 from headrace.staging.regions import active_trace
@@ -69,6 +70,20 @@ def attempt(block: Callable[[], Any]) -> Exception | None:
         stage(error)
         return error
     return None
+
+
+def to_the_end(body: Callable[[], Any]) -> Any:
+    """Traces a whole function. What it raises is staged if a staged exception may come first."""
+    try:
+        return body()
+    except Exception as error:
+        ops = active_trace().function.walk()
+        checks = (op.operands[0].concrete for op in ops if op.primitive is Check)
+        raises = isinstance(error, Caught) or any(ok is not None and not ok for ok in checks)
+        if not (raises and can_stage(error)):
+            raise
+        stage(error)
+        return None
 
 
 def stage(error: Exception, unless: Any = False) -> None:

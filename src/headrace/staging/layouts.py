@@ -64,9 +64,10 @@ def same(a: Any, b: Any) -> bool:
         return a._value is b._value and type(a) is type(b)
     if type(a) is type(b) and type(a) in (int, float, str, bytes, range, np.float64):
         return bool(a == b) if a else repr(a) == repr(b)
-    if isinstance(a, trees.Composite) and hasattr(a, "_layout") and type(a) is type(b):
-        return a._state is b._state  # type: ignore[attr-defined]
-    return a is b or _home(a) is _home(b)
+    if _home(a) is _home(b):
+        return True
+    is_list = isinstance(a, trees.Composite) and hasattr(a, "_layout") and type(a) is type(b)
+    return is_list and a._state is b._state and a._home is b._home
 
 
 def _home(value: Any) -> Any:

@@ -46,7 +46,7 @@ def common_element(a: TensorType | None, b: TensorType | None) -> TensorType | N
     return a.with_shape(shapes.join(a.shape, b.shape))
 
 
-def _with_room(data: Tensor, needed: Tensor) -> Tensor:
+def with_room(data: Tensor, needed: Tensor) -> Tensor:
     """`data` with at least `needed` rows. It grows by doubling, and new rows are blank."""
     capacity, *rest = dims_of(data)
 
@@ -106,12 +106,12 @@ class Rows(Composite):
     def grown(self, size: Dim) -> Rows:
         """The list with blank rows added, if it has fewer than `size`."""
         size = bind(Maximum, self.size, dim_tensor(size))
-        storage = [*self.storage[:-1], *(_with_room(last, size) for last in self.storage[-1:])]
+        storage = [*self.storage[:-1], *(with_room(last, size) for last in self.storage[-1:])]
         return Rows(size, self.element, storage)
 
     def append(self, value: Tensor) -> Rows:
         rows = self.retyped(common_element(self.element, value._type))
-        storage = [*rows.storage[:-1], _with_room(rows.storage[-1], self.size + 1)]
+        storage = [*rows.storage[:-1], with_room(rows.storage[-1], self.size + 1)]
         return Rows(self.size + 1, rows.element, storage).write(self.size, value)
 
     def write(self, index: Dim, value: Tensor) -> Rows:
@@ -122,7 +122,7 @@ class Rows(Composite):
         dims = dims_of(value)
         count = shaping.product(dims)
         end = used + count
-        flat = shaping.with_block(_with_room(flat, end), shaping.reshape(value, [count]), [used])
+        flat = shaping.with_block(with_room(flat, end), shaping.reshape(value, [count]), [used])
         entry = shaping.stack([end, *map(dim_tensor, dims)])
         return Rows(rows.size, rows.element, [flat, end, shaping.with_row(table, index, entry)])
 

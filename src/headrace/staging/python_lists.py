@@ -11,8 +11,8 @@ from headrace.core import trees
 from headrace.core.errors import StagingError
 from headrace.core.sites import explained, user_site
 from headrace.core.trees import Composite
-from headrace.ir.nodes import Value
 from headrace.ir.types import INDEX, TensorType
+from headrace.prims.reductions import Reduce
 from headrace.staging import journal, layouts, regions, weak
 from headrace.staging.absence import NOTHING
 from headrace.staging.branches import usable
@@ -20,6 +20,7 @@ from headrace.staging.layouts import ANYTHING, Layout, Same, Subject
 from headrace.staging.lists import Rows, storage_types
 from headrace.staging.places import Place
 from headrace.tensor import shaping
+from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor
 from headrace.tensor.checks import check
 from headrace.tensor.conversion import convert
@@ -118,6 +119,7 @@ class StagedList(Composite):
     def __init__(self, layout: ListLayout, tensors: Sequence[Tensor]) -> None:
         self._state = layout, list(tensors)
         self._home: list[Any] | None = None
+        self._function: Any = None  # What was being traced when it got its home.
 
     @classmethod
     def of(cls, items: Iterable[Any]) -> StagedList:
@@ -259,6 +261,10 @@ class StagedList(Composite):
         element = self._layout().element
         return element.type.dtype if isinstance(element, layouts.Slot) else self._as_tensor().dtype
 
+    def _sum(self) -> Tensor:
+        check(self.size > 0, lambda: ValueError("`inputs` must be a list of at least one tensor."))
+        return bind(Reduce, self._as_tensor(), axes=(0,), kind="sum")  # type: ignore[no-any-return]
+
     def _concat(self, axis: int) -> Tensor:
         return self._column().concat(axis)
 
@@ -289,11 +295,11 @@ class _Static:
 
 def forwarded(value: Any) -> Any:
     """The staged list that a Python list has become, or else the value itself."""
-    if type(value) is list and value and type(value[-1]) is StagedList:
-        size = value[-1].size._value
-        is_stale = isinstance(size, Value) and not (current.trace and current.trace.can_see(size))
-        if value[-1]._home is value and not is_stale:
-            return value[-1]
+    if type(value) is list and value and type(value[-1]) is StagedList and value[-1]._home is value:
+        trace = current.trace
+        while trace is not None and trace.function is not value[-1]._function:
+            trace = trace.parent
+        return value if trace is None else value[-1]
     return value
 
 
@@ -301,20 +307,22 @@ class Contents(Place):
     """The items of a list, Python's or staged."""
 
     def __init__(self, owner: Any) -> None:
+        if isinstance(owner, StagedList) and forwarded(owner._home) is owner:
+            owner = owner._home
         super().__init__(owner, name="This list")
 
     def get(self) -> Any:
         return forwarded(self.owner).copy()
 
     def set(self, value: Any) -> None:
-        value = usable(value)
-        if isinstance(self.owner, StagedList):
-            self.owner._state = (
-                value if type(value) is StagedList else StagedList.of(value)
-            )._state
-        elif isinstance(value, StagedList):
-            staged = value.copy()
-            staged._home = self.owner
-            self.owner[:] = [*(x for x in self.owner if type(x) is not StagedList), staged]
-        else:
+        value, target = usable(value), forwarded(self.owner)
+        if isinstance(self.owner, StagedList) and not isinstance(value, StagedList):
+            value = StagedList.of(value)
+        if not isinstance(value, StagedList):
             self.owner[:] = value
+        elif isinstance(target, StagedList):
+            target._state = value._state
+        else:
+            staged = value.copy()
+            staged._home, staged._function = self.owner, regions.active_trace().function
+            self.owner.append(staged)

@@ -10,6 +10,7 @@ from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from headrace.convert.functions import is_converted
+from headrace.core import trees
 from headrace.ir.nodes import Op, Region, Value
 from headrace.staging.libraries import is_library_file, is_users_class, is_users_module
 from headrace.staging.places import Cell, Place
@@ -75,5 +76,7 @@ def outlives_trace(place: Place) -> bool:
     if isinstance(place, Cell) and place.name.strip("`") in code.co_freevars:
         return True
     arguments, varargs, keywords, values = inspect.getargvalues(outermost)
-    roots = [values.get(name or "") for name in (*arguments, varargs, keywords, *code.co_freevars)]
+    # The containers among the arguments are the trace's own copies.
+    roots = trees.flatten([values.get(name or "") for name in (*arguments, varargs, keywords)])[0]
+    roots += [values.get(name) for name in code.co_freevars]
     return bool(reachable([*roots, *_globals_of(code, outermost.f_globals)], [place.owner]))

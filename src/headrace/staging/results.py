@@ -10,6 +10,7 @@ from headrace.core.errors import StagingError
 from headrace.core.sites import explained
 from headrace.prims.layout import AsShape
 from headrace.staging.arguments import StandIns, is_array, split
+from headrace.staging.python_lists import forwarded
 from headrace.tensor.box import Tensor
 from headrace.tensor.conversion import convert
 from headrace.tensor.variable import Variable
@@ -125,6 +126,7 @@ class Collector:
         return self._container(value, is_result)
 
     def _container(self, value: Any, is_result: bool) -> Recipe:
+        value = forwarded(value)
         kind = type(value)
         static, children = trees.split(value)  # type: ignore[misc]
         if isinstance(value, trees.Composite):

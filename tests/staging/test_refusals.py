@@ -1,0 +1,176 @@
+"""Where staging would change a program's meaning, it warns or refuses, with the line and a fix."""
+
+import types
+import warnings
+
+import numpy as np
+import pytest
+
+import headrace as tf
+
+
+def refusal(function, *arguments):
+    with pytest.raises((TypeError, ValueError)) as caught:
+        tf.function(function)(*map(tf.constant, arguments))
+    assert len(str(caught.value).splitlines()) <= 15
+    return str(caught.value)
+
+
+def warning(function):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        tf.function(function)(tf.constant(3))
+    (found,) = caught
+    return str(found.message)
+
+
+def test_name_with_two_dtypes():
+    def run(x):
+        if x > 0:
+            x = tf.cast(x, tf.float32)
+        return x + x
+
+    text = refusal(run, 1)
+    assert "`x` is either a tensor of float32 or a tensor of int32" in text
+    assert "if x > 0:" in text and "tf.cast" in text
+
+
+def test_results_of_two_structures():
+    text = refusal(lambda x: tf.cond(x > 0, lambda: (x, x), lambda: x), 1)
+    assert "either a tuple of 2 or a tensor of int32" in text
+
+
+def test_structure_that_grows_forever():
+    def run(n):
+        nested = None
+        for i in tf.range(n):
+            nested = (i, nested)
+        return nested
+
+    text = refusal(run, 2)
+    assert "for i in tf.range(n):" in text and "new structure" in text
+
+
+def test_loop_body_with_too_few_results():
+    text = refusal(lambda n: tf.while_loop(lambda a, b: a < n, lambda a, b: [a], [0, 0]), 1)
+    assert "has 2 variables, but its body gave 1" in text
+
+
+def test_staged_list_where_python_needs_its_length():
+    def run(n):
+        first, second = [i for i in tf.range(n)]  # noqa: C416
+
+    text = refusal(run, 2)
+    assert "first, second =" in text and "tf.stack" in text
+
+
+def test_staged_list_of_two_ranks():
+    def run(n):
+        items = [n]
+        for i in tf.range(n):
+            items.append(tf.stack([i, i]))
+
+    assert "one known rank" in refusal(run, 2)
+
+
+def test_generator_that_wraps_a_dataset():
+    def doubled(rows):
+        for row in rows:
+            yield 2 * row
+
+    text = refusal(lambda: sum(doubled(tf.data.Dataset.range(3))))
+    assert "for row in rows:" in text and "(f(x) for x in dataset)" in text
+
+
+def test_item_assignment_through_an_uncertain_alias():
+    def run(x):
+        a, b = tf.stack([x, x]), tf.stack([x, -x])
+        chosen = a if x > 0 else b
+        chosen[0] = 9
+        return a
+
+    text = refusal(run, 1)
+    assert "chosen[0] = 9" in text and "tf.identity" in text
+
+
+def test_text_of_an_exception_that_is_yet_to_be_raised():
+    def run(x):
+        try:
+            assert x > 0
+        except AssertionError as error:
+            return f"failed: {error}"
+
+    assert "str(error)" in refusal(run, 1)
+
+
+def test_python_iterator_warns_and_advances_once():
+    prices = iter([1, 20, 300])
+
+    def run(n):
+        total = 0
+        for i in tf.range(n):
+            total += next(prices) * i
+        return total
+
+    text = warning(run)
+    assert "total += next(prices) * i" in text and "tf.data.Dataset" in text
+    assert next(prices) == 20
+
+
+def test_counter_warns_and_counts_once():
+    till = types.SimpleNamespace(number=0)
+
+    def run(n):
+        total = 0
+        for i in tf.range(n):
+            till.number += 1
+            total += i
+        return total
+
+    text = warning(run)
+    assert "till.number += 1" in text and "tf.Variable" in text
+    assert till.number == 1
+
+
+def test_numpy_random_warns():
+    rng = np.random.default_rng(0)
+
+    def run(n):
+        for _ in tf.range(n):
+            n += int(rng.integers(9))
+
+    text = warning(run)
+    assert "rng.integers(9)" in text and "tf.random" in text
+
+
+def test_tracing_a_body_again_does_not_show(capsys):
+    traces = []
+
+    def run(n):
+        total = 0
+        for i in tf.range(n):
+            print("tracing")
+            if i > 0:
+                traces.append("body")
+            total += i
+        return total
+
+    assert "traces.append" in warning(run)
+    assert (traces, capsys.readouterr().out) == (["body"], "tracing\n")
+
+
+@pytest.mark.filterwarnings("error")
+def test_variable_made_on_first_use_is_no_cause_for_warning():
+    layer = types.SimpleNamespace(built=False)
+
+    @tf.function
+    def run(n):
+        total = 0
+        for i in tf.range(n):
+            if not layer.built:
+                layer.weight, layer.built = tf.Variable(2), True
+            total += layer.weight * i
+        return total
+
+    assert int(run(tf.constant(4))) == 12
+    assert int(layer.weight) == 2
