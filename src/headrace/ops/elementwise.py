@@ -14,6 +14,7 @@ from headrace.core.sites import public
 from headrace.ops.mapping import binary, unary
 from headrace.prims import arithmetic
 from headrace.prims.conversion import ComplexPart, MakeComplex
+from headrace.staging.python_lists import StagedList
 from headrace.tensor import operators
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
@@ -107,16 +108,16 @@ _subtract = binary(arithmetic.Subtract, np.subtract)
 _multiply = binary(arithmetic.Multiply, np.multiply)
 _divide = binary(operators.true_divide, np.divide)
 _realdiv = binary(arithmetic.Divide, np.divide)
-_floordiv = binary(operators.floor_divide)
-_floormod = binary(operators.floor_mod)
+_floordiv = binary(operators.floor_divide, operators.by_positive_int(np.floor_divide))
+_floormod = binary(operators.floor_mod, operators.by_positive_int(np.mod))
 _squared_difference = binary(_squared_distance, lambda x, y: np.square(np.subtract(x, y)))
-_pow = binary(operators.power)
+_pow = binary(operators.power, np.power)
 _maximum = binary(arithmetic.Maximum, np.maximum)
 _minimum = binary(arithmetic.Minimum, np.minimum)
-_abs = unary(operators.absolute, np.abs)
-_negative = unary(arithmetic.Negative)
-_sign = unary(_sign_of, np.sign)
-_square = unary(lambda x: x * x, np.square)
+_abs = unary(operators.absolute, np.abs, "iuf")
+_negative = unary(arithmetic.Negative, np.negative, "iuf")
+_sign = unary(_sign_of, np.sign, "iuf")
+_square = unary(lambda x: x * x, np.square, "iuf")
 _sqrt = unary(arithmetic.Sqrt)
 _rsqrt = unary(lambda x: _reciprocal_of(_sqrt(x)), lambda x: 1 / np.sqrt(x))
 _reciprocal = unary(_reciprocal_of, np.reciprocal)
@@ -309,6 +310,8 @@ def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Te
 @public
 def add_n(inputs: Iterable[TensorLike], name: str | None = None) -> Tensor:
     """Returns the sum of tensors that all have one shape."""
+    if isinstance(inputs, StagedList):
+        return inputs._sum()
     terms = list(inputs) if isinstance(inputs, Iterable) else []
     if not terms:
         raise ValueError("`inputs` must be a list of at least one tensor.")

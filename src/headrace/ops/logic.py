@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from headrace.core.sites import public
 from headrace.ir.primitive import Primitive
-from headrace.ops.mapping import binary, unary
+from headrace.ops.mapping import Binary, binary, quickly, unary
 from headrace.prims import arithmetic
 from headrace.tensor import operators
 from headrace.tensor.binding import bind
@@ -26,6 +27,17 @@ def _only(kinds: str, op: str, primitive: Primitive) -> Callable[..., Tensor]:
     return apply
 
 
+def _on_bits(kinds: str, op: str, primitive: Any) -> Binary:
+    general, ufunc = binary(_only(kinds, op, primitive)), getattr(np, primitive.ufunc)
+
+    def call(x: TensorLike, y: TensorLike) -> Tensor:
+        is_alike = type(x) is type(y) is Tensor and x._dtype is y._dtype
+        result = quickly(ufunc, kinds, x, y._value) if is_alike else None
+        return general(x, y) if result is None else result
+
+    return call
+
+
 def _magnitude(x: Tensor, op: str) -> Tensor:
     x._type.require("f", op)
     return operators.absolute(x)
@@ -38,14 +50,14 @@ _less_equal = binary(arithmetic.LessEqual, np.less_equal)
 _is_nan = unary(lambda x: ~(_magnitude(x, "is_nan") <= math.inf), np.isnan)
 _is_inf = unary(lambda x: _magnitude(x, "is_inf") == math.inf, np.isinf)
 _is_finite = unary(lambda x: _magnitude(x, "is_finite") < math.inf, np.isfinite)
-_logical_and = binary(_only("b", "logical_and", arithmetic.And))
-_logical_or = binary(_only("b", "logical_or", arithmetic.Or))
-_logical_xor = binary(_only("b", "logical_xor", arithmetic.Xor))
-_logical_not = unary(_only("b", "logical_not", arithmetic.Not))
-_bitwise_and = binary(_only("iu", "bitwise_and", arithmetic.And))
-_bitwise_or = binary(_only("iu", "bitwise_or", arithmetic.Or))
-_bitwise_xor = binary(_only("iu", "bitwise_xor", arithmetic.Xor))
-_invert = unary(_only("iu", "invert", arithmetic.Not))
+_logical_and = _on_bits("b", "logical_and", arithmetic.And)
+_logical_or = _on_bits("b", "logical_or", arithmetic.Or)
+_logical_xor = _on_bits("b", "logical_xor", arithmetic.Xor)
+_logical_not = unary(_only("b", "logical_not", arithmetic.Not), np.invert, "b")
+_bitwise_and = _on_bits("iu", "bitwise_and", arithmetic.And)
+_bitwise_or = _on_bits("iu", "bitwise_or", arithmetic.Or)
+_bitwise_xor = _on_bits("iu", "bitwise_xor", arithmetic.Xor)
+_invert = unary(_only("iu", "invert", arithmetic.Not), np.invert, "iu")
 _left_shift = binary(arithmetic.ShiftLeft)
 _right_shift = binary(arithmetic.ShiftRight)
 

@@ -1,4 +1,4 @@
-"""How a public elementwise op takes its arguments: conversion, and a short cut for eager mode."""
+"""How a public math op takes its arguments: conversion, and a short cut for eager mode."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from headrace.core import dtypes
 from headrace.ir.interpreter import QUIET
 from headrace.ir.primitive import Primitive
+from headrace.prims.reductions import LONGEST_FLOAT32_SUM
 from headrace.tensor import operators
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
@@ -26,19 +27,34 @@ def _applying(rule: Primitive | Callable[..., Tensor]) -> Callable[..., Tensor]:
     return rule
 
 
-def unary(rule: Primitive | Unary, ufunc: Any = None) -> Unary:
-    """`rule` on any value. `ufunc` must give the same result for float32 and float64."""
+def quickly(compute: Callable[..., Any], kinds: str, x: Any, *arguments: Any) -> Tensor | None:
+    """`compute(array, *arguments)` for a small eager tensor that no tape watches, else None.
+
+    It skips `bind`, and must give the same result for all dtypes of `kinds` but the half types.
+    """
+    if type(x) is not Tensor or current.trace is not None or current.recorders:
+        return None
+    array, dtype = x._value, x._dtype
+    if type(array) is not np.ndarray or dtype.kind not in kinds or dtype.is_half:
+        return None
+    if not 0 < array.size <= LONGEST_FLOAT32_SUM:
+        return None
+    try:
+        result = np.asarray(QUIET.copy().run(compute, array, *arguments))
+    except (TypeError, ValueError):
+        return None  # The general path words the error.
+    return Tensor(result, dtypes.BY_NUMPY[result.dtype])
+
+
+def unary(rule: Primitive | Unary, ufunc: Any = None, kinds: str = "f") -> Unary:
+    """`rule` on any value. `ufunc` is its short cut for dtypes of `kinds`."""
     apply = _applying(rule)
     if ufunc is None and hasattr(rule, "ufunc"):
         ufunc = getattr(np, rule.ufunc)
 
     def call(x: TensorLike) -> Tensor:
-        if ufunc is not None and type(x) is Tensor and type(x._value) is np.ndarray:
-            is_plain = x._dtype is dtypes.float32 or x._dtype is dtypes.float64
-            if is_plain and current.trace is None and not current.recorders:
-                result = np.asarray(QUIET.copy().run(ufunc, x._value))
-                return Tensor(result, dtypes.BY_NUMPY[result.dtype])
-        return apply(convert(x))
+        result = None if ufunc is None else quickly(ufunc, kinds, x)
+        return apply(convert(x)) if result is None else result
 
     return call
 

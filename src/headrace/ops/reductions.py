@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from headrace.autodiff.overrides import stop_gradient
 from headrace.core import dtypes
 from headrace.core.dtypes import DType
@@ -13,8 +15,9 @@ from headrace.ops import elementwise, transcendental
 from headrace.ops.along import along_axes, along_axis
 from headrace.ops.elementwise import select
 from headrace.ops.logic import is_finite
+from headrace.ops.mapping import quickly
 from headrace.prims.conversion import ComplexPart
-from headrace.prims.reductions import ArgReduce, Reduce
+from headrace.prims.reductions import COMBINERS, ArgReduce, Reduce
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.conversion import cast, convert
@@ -33,7 +36,26 @@ def index_dtype(value: Any) -> DType:
     return dtype
 
 
+_REDUCERS = {kind: getattr(np, each.ufunc).reduce for kind, each in COMBINERS.items()}
+
+
+def _is_plain(x: TensorLike, axis: TensorLike) -> bool:
+    """Whether NumPy takes this axis as TensorFlow does. It lets a scalar have an axis 0."""
+    return axis is None or (type(axis) is int and type(x) is Tensor and x._value.shape != ())
+
+
+def _quick_mean(x: np.ndarray, axis: int | None, keepdims: bool) -> Any:
+    return np.add.reduce(x, axis, None, None, keepdims) / (
+        x.size if axis is None else x.shape[axis]
+    )
+
+
 def _reduce(kind: str, x: Tensor, axis: TensorLike, keepdims: bool) -> Tensor:
+    if _is_plain(x, axis):
+        kinds = COMBINERS[kind].kinds
+        result = quickly(_REDUCERS[kind], kinds, x, axis, x._dtype.numpy, None, keepdims)
+        if result is not None:
+            return result
     along = along_axes(x, axis, keepdims)
     return along.reduced(bind(Reduce, along.x, axes=along.axes, kind=kind), keepdims)
 
@@ -137,6 +159,10 @@ def reduce_mean(
     name: str | None = None,
 ) -> Tensor:
     """Returns the mean along `axis`. That of integers is rounded toward zero."""
+    if _is_plain(input_tensor, axis):
+        result = quickly(_quick_mean, "f", input_tensor, axis, keepdims)
+        if result is not None:
+            return result
     along = along_axes(_of_kinds(input_tensor, "iufc", "reduce_mean"), axis, keepdims)
     return along.reduced(_mean(along.x, along.axes), keepdims)
 

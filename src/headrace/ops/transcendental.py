@@ -52,7 +52,7 @@ _atanh = unary(transcendental.Atanh)
 _erf = unary(transcendental.Erf)
 _erfc = unary(transcendental.Erfc)
 _lgamma = unary(transcendental.Lgamma)
-_sigmoid = unary(special.Sigmoid, lambda x: special.Sigmoid.evaluate(np, x))
+_sigmoid = unary(special.Sigmoid, lambda x: np.reciprocal(1 + np.exp(-x)))
 _atan2 = binary(transcendental.Atan2)
 
 

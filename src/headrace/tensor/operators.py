@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace.core import dtypes
-from headrace.core.errors import DTypeError
+from headrace.core.errors import DTypeError, ShapeError, UnknownRankError
 from headrace.core.sites import hide_internal_frames, public
 from headrace.ir.interpreter import QUIET
 from headrace.ir.primitive import Primitive
@@ -21,6 +21,7 @@ from headrace.tensor.box import Operand, Tensor, TensorLike
 from headrace.tensor.checks import check
 from headrace.tensor.conversion import cast, convert, convert_alike, static_value
 from headrace.tensor.trace import current
+from headrace.tensor.unknown_rank import on_host
 
 Binary = Callable[[Tensor, Tensor], Tensor]
 
@@ -35,6 +36,10 @@ def add(x: Tensor, y: Tensor) -> Tensor:
 
         return join_strings(bind, [x, y])
     return bind(arithmetic.Add, x, y)
+
+
+def multiply(x: Tensor, y: Tensor) -> Tensor:
+    return bind(arithmetic.And if x._dtype.is_bool else arithmetic.Multiply, x, y)
 
 
 def true_divide(x: Tensor, y: Tensor) -> Tensor:
@@ -84,6 +89,12 @@ def absolute(x: Tensor) -> Tensor:
     return bind(arithmetic.Absolute, x)
 
 
+def _rounded(x: Tensor, ndigits: int | None) -> Tensor:
+    if ndigits:
+        raise ValueError("`round` of a tensor takes no digits. Write `round(x * 100) / 100`.")
+    return x.__copy__() if x._dtype.is_integer else bind(arithmetic.Round, x)
+
+
 def matmul(a: Tensor, b: Tensor, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
     return bind(Matmul, a, b, transpose_a=transpose_a, transpose_b=transpose_b)
 
@@ -111,11 +122,24 @@ def _quickly(ufunc: Any, x: Any, y: Any) -> Tensor | None:
             return None
     elif not dtype.is_integer or type(number) is float or ufunc is np.divide:
         return None
+    elif not 0 <= number < 128 and not dtype.min <= number <= dtype.max:
+        return None  # It wraps around first, which NumPy's comparisons would not do.
     try:
         result = np.asarray(QUIET.copy().run(ufunc, a, b))
         return Tensor(result, dtypes.BY_NUMPY[result.dtype]) if result.dtype != object else None
     except (TypeError, ValueError, OverflowError, MemoryError):
         return None  # The general path words the error.
+
+
+def by_positive_int(ufunc: Any) -> Callable[..., Any]:
+    """The quick form of an integer division, for the divisors that need no check."""
+
+    def divide(x: Any, y: Any) -> Any:
+        if type(y) is not int or y <= 0 or type(x) is not np.ndarray or x.dtype.kind == "f":
+            raise ValueError
+        return ufunc(x, y)
+
+    return divide
 
 
 def binary(
@@ -133,7 +157,10 @@ def binary(
         if is_operator and getattr(x if swapped else y, "_has_own_operators", False):
             return NotImplemented
         try:
-            return apply(*convert_alike(x, y))
+            try:
+                return apply(*convert_alike(x, y))
+            except UnknownRankError as error:
+                return on_host(lambda x, y: apply(*convert_alike(x, y)), (x, y), {}, error)
         except Exception as error:
             hide_internal_frames(error)
             raise
@@ -148,8 +175,10 @@ def _comparison(apply: Binary, ufunc: Any, if_unlike: bool) -> Callable[..., Any
     def public_call(x: Operand, y: Any) -> Any:
         try:
             return if_unlike if y is None else compare(x, y)
+        except ShapeError:
+            return convert(if_unlike)  # TensorFlow's answer for shapes that do not broadcast.
         except DTypeError:
-            if isinstance(y, Operand | float | np.ndarray | list):
+            if isinstance(y, Operand | int | float | str | bytes | np.ndarray | list):
                 raise
             return if_unlike
 
@@ -159,11 +188,11 @@ def _comparison(apply: Binary, ufunc: Any, if_unlike: bool) -> Callable[..., Any
 _ARITHMETIC: dict[str, tuple[Binary, Any]] = {
     "add": (add, np.add),
     "sub": (_of(arithmetic.Subtract), np.subtract),
-    "mul": (_of(arithmetic.Multiply), np.multiply),
+    "mul": (multiply, np.multiply),
     "truediv": (true_divide, np.divide),
-    "floordiv": (floor_divide, None),
-    "mod": (floor_mod, None),
-    "pow": (power, None),
+    "floordiv": (floor_divide, by_positive_int(np.floor_divide)),
+    "mod": (floor_mod, by_positive_int(np.mod)),
+    "pow": (power, np.power),
     "matmul": (matmul, None),
     "and": (_of(arithmetic.And), None),
     "or": (_of(arithmetic.Or), None),
@@ -180,6 +209,7 @@ _METHODS: dict[str, Any] = {
     "__ne__": _comparison(not_equal, np.not_equal, True),
     "__neg__": public(lambda x: bind(arithmetic.Negative, convert(x))),
     "__pos__": public(lambda x: convert(x).__copy__()),
+    "__round__": public(lambda x, ndigits=None: _rounded(convert(x), ndigits)),
     "__abs__": public(lambda x: absolute(convert(x))),
     "__invert__": public(lambda x: bind(arithmetic.Not, convert(x))),
     "__getitem__": public(lambda x, key: subscripts.get_item(convert(x), key)),
