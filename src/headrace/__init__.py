@@ -1,9 +1,15 @@
 """Headrace compiles `tf.function`, `tf.Variable` and `tf.data` programs to machine code."""
 
+import sys as _sys
+import typing as _typing
+
 from headrace import autograph, bitwise, debugging, errors, linalg, math, nn, ragged, random, sparse
+from headrace.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
 from headrace.autodiff.indexed_slices import IndexedSlices
 from headrace.autodiff.overrides import stop_gradient
 from headrace.autodiff.tape import GradientTape, UnconnectedGradients
+from headrace.core import namespaces as _namespaces
+from headrace.core.devices import device
 from headrace.core.dtypes import (
     DType,
     as_dtype,
@@ -24,10 +30,24 @@ from headrace.core.dtypes import (
     uint64,
 )
 from headrace.core.dtypes import bool_ as bool
+from headrace.core.names import get_current_name_scope, name_scope
 from headrace.core.shapes import TensorShape
+from headrace.core.specs import TensorSpec, TypeSpec, type_spec_from_value
 from headrace.linalg import einsum, matmul, norm, tensordot
 from headrace.ops.assertions import Assert, assert_equal, assert_greater, assert_less
+from headrace.ops.callbacks import numpy_function, py_function
 from headrace.ops.casting import bitcast, complex, saturate_cast
+from headrace.ops.choices import case, switch_case
+from headrace.ops.clipping import clip_by_global_norm, clip_by_norm
+from headrace.ops.context import (
+    control_dependencies,
+    get_logger,
+    get_static_value,
+    group,
+    is_tensor,
+    no_op,
+    timestamp,
+)
 from headrace.ops.counting import histogram_fixed_width, histogram_fixed_width_bins
 from headrace.ops.creation import (
     cast,
@@ -91,6 +111,7 @@ from headrace.ops.logic import (
     logical_or,
     not_equal,
 )
+from headrace.ops.printing import print
 from headrace.ops.ragged import RaggedTensor, RaggedTensorSpec
 from headrace.ops.reductions import (
     argmax,
@@ -124,6 +145,7 @@ from headrace.ops.scattering import (
     tensor_scatter_nd_sub,
     tensor_scatter_nd_update,
 )
+from headrace.ops.sequences import foldl, foldr, map_fn, scan, vectorized_map
 from headrace.ops.shapes import (
     broadcast_dynamic_shape,
     broadcast_static_shape,
@@ -159,11 +181,21 @@ from headrace.ops.transcendental import (
 )
 from headrace.ops.type_assertions import assert_rank
 from headrace.staging.branches import cond
+from headrace.staging.function import function
 from headrace.staging.loops import while_loop
+from headrace.staging.modes import executing_eagerly, init_scope, inside_function
+from headrace.staging.module import Module
+from headrace.staging.optional import OptionalSpec
+from headrace.staging.tensor_array import TensorArray, TensorArraySpec
 from headrace.tensor.box import Tensor
-from headrace.tensor.variable import Variable
+from headrace.tensor.variable import Variable, VariableAggregation, VariableSynchronization
+
+if _typing.TYPE_CHECKING:  # These load on first use.
+    from headrace import compat, config, data, dtypes, experimental, keras, nest, train
 
 __version__ = "0.1.0"
 
 half, double = float16, float64
 newaxis = None
+
+_namespaces.equip(_sys.modules[__name__])

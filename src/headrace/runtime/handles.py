@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from typing import Any
 
@@ -51,6 +52,17 @@ class Handle:
                     self._values[field] = value
                     return
         _bridge().store(self._capsule, self.dtype, field, value)
+
+    def overwrite(self, field: int, change: Any) -> bool:
+        """Lets `change(array)` update a field in place, if it lives in Python. Gives its verdict."""
+        with self._lock:
+            values = self._values
+            if values is None:
+                return False
+            # The two references are the list's and the argument's. Each loaded view holds one more.
+            if values[field].base is not None or sys.getrefcount(values[field]) > 2:
+                values[field] = values[field].copy()
+            return change(values[field])
 
     def atomically(self, action: Any, *arguments: Any) -> Any:
         """Runs `action` while no other thread, eager or compiled, can use these cells."""

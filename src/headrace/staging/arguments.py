@@ -85,7 +85,7 @@ class Arguments:
             return kind, level[0], self._describe_all(level[1])
         if isinstance(value, Tensor):
             self.tensors.append(value)
-            return kind
+            return kind if value._is_weak else Tensor
         if is_array(value):
             self.tensors.append(convert(value))
             return Tensor
@@ -138,7 +138,7 @@ class StandIns:
 
     def _stand_in(self, value: Any) -> Any:
         if isinstance(value, Tensor):
-            return self._tensor(type(value))
+            return self._tensor(type(value) if value._is_weak else Tensor)
         if is_array(value):
             return self._tensor(Tensor)
         if isinstance(value, TypeSpec):

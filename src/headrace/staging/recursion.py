@@ -22,6 +22,10 @@ from headrace.tensor.trace import Trace
 _MOST_ATTEMPTS = 6
 
 
+class EndlessRecursion(RuntimeError):
+    """A function calls itself before any of its paths has returned."""
+
+
 class Recursion:
     """A trace in progress, and what a call to it is assumed to give.
 
@@ -37,7 +41,7 @@ class Recursion:
     def call(self, arguments: Arguments) -> Any:
         self.was_called = True
         if self.assumed is None:
-            raise RecursionError(
+            raise EndlessRecursion(
                 explained(
                     f"`{self.function.name}` calls itself with tensors of the same types, always.",
                     "Return without that call in one branch of an `if` on a tensor.",

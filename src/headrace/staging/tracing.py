@@ -12,11 +12,12 @@ import numpy as np
 from headrace.core.errors import StagingError
 from headrace.core.sites import explained
 from headrace.core.specs import specs_of
-from headrace.ir.nodes import Function, Value
+from headrace.ir.nodes import Effect, Function, Value
 from headrace.ir.types import TensorType
 from headrace.native.program import Program
 from headrace.staging.arguments import Arguments, StandIns, abstract_tensor
 from headrace.staging.conversion import converted
+from headrace.staging.failures import to_the_end
 from headrace.staging.results import Collector, Results
 from headrace.tensor import shaping
 from headrace.tensor.binding import replay, value_of
@@ -53,7 +54,7 @@ class Traced:
         )
         for node in stand_ins.nodes:
             if isinstance(node, Variable):
-                node._origin = None  # A trace must not keep its first arguments alive.
+                node._retire()
 
     @property
     def argument_types(self) -> list[TensorType]:
@@ -137,7 +138,7 @@ def _record_results(
     trace: Trace, body: Callable[..., Any], stand_ins: StandIns, sees_changes: bool
 ) -> Results:
     collector = Collector(stand_ins if sees_changes else None)
-    results = collector.collect(body(*stand_ins.values))
+    results = collector.collect(to_the_end(lambda: body(*stand_ins.values)))
     trace.function.results = [value_of(output) for output in collector.outputs]
     return results
 
@@ -157,8 +158,8 @@ def _refuse_assigned_captures(trace: Trace) -> None:
     if sites:
         raise StagingError(
             explained(
-                "A compiled function cannot assign to items of a tensor from outside it.",
-                "The tensor would change once, not on each call. Pass it as an argument,",
+                "A compiled function cannot change a tensor or a TensorArray from outside it.",
+                "It would change once, not on each call. Pass it as an argument,",
                 "or keep it in a `tf.Variable`.",
                 site=sites[0],
             )
@@ -183,11 +184,11 @@ def record_with_variables(
     trace.makes_local_variables = True
     steady = run(trace)
     del trace
-    if not steady.births:
-        return steady, first
     _refuse_kept_locals(steady)
     if not any(birth.is_assigned_by_the_trace for birth in first.births):
-        return steady, None
+        is_same = _live_ops(first.function) == _live_ops(steady.function)
+        if is_same or steady.births or all(birth.is_repeated for birth in first.births):
+            return steady, None
     repeated = [birth for birth in steady.births if birth.is_repeated]
     if repeated:
         raise StagingError(
@@ -198,6 +199,18 @@ def record_with_variables(
             )
         )
     return steady, first
+
+
+def _live_ops(function: Function) -> list[Any]:
+    """What a function does, apart from computing values that nothing uses."""
+    needed, live = set(function.results), []
+    for op in reversed(function.ops):
+        if op.effects & ~(Effect.READS | Effect.RAISES) or not needed.isdisjoint(op.results):
+            needed.update(op.inputs())
+            if op.site.line:
+                inner = [other for region in op.regions for other in region.walk()]
+                live += [(each.primitive, each.site) for each in (op, *inner)]
+    return live
 
 
 def _refuse_kept_locals(steady: Traced) -> None:

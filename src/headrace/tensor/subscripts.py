@@ -111,7 +111,7 @@ def masked(x: Tensor, mask: Tensor, axis: int = 0) -> Tensor:
     return bind(Gather, shaping.reshape(x, [*dims[:axis], count, *dims[end:]]), places, axis=axis)
 
 
-def _plain_view(array: Any, key: Any) -> np.ndarray | None:
+def plain_view(array: Any, key: Any) -> np.ndarray | None:
     """NumPy's own answer, for keys that mean the same to it and need no tape."""
     if type(array) is not np.ndarray or current.trace is not None or current.recorders:
         return None
@@ -130,7 +130,7 @@ def _plain_view(array: Any, key: Any) -> np.ndarray | None:
 
 
 def get_item(x: Tensor, key: Any) -> Tensor:
-    view = _plain_view(x._value, key)
+    view = plain_view(x._value, key)
     if view is not None:
         return Tensor(view, x._dtype)
     mask = _as_mask(key)
@@ -169,7 +169,7 @@ def set_item(x: Tensor, key: Any, value: TensorLike) -> None:
     value = convert(value, x._dtype)
     # The two references are the box's and the argument of `getrefcount`. Views hold one each.
     if type(x._value) is np.ndarray and x._value.base is None and sys.getrefcount(x._value) == 2:
-        view = _plain_view(x._value, key)
+        view = plain_view(x._value, key)
         if view is not None and x._value.flags.writeable and value._value.shape in ((), view.shape):
             view[...] = value._concrete("an eager value")
             return

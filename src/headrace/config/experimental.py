@@ -1,0 +1,14 @@
+"""`tf.config.experimental`."""
+
+from headrace.core.devices import list_logical_devices, list_physical_devices, set_visible_devices
+
+__all__ = [
+    "enable_op_determinism",
+    "list_logical_devices",
+    "list_physical_devices",
+    "set_visible_devices",
+]
+
+
+def enable_op_determinism() -> None:
+    """Asks for what always holds: the same inputs and seeds give the same results."""

@@ -1,0 +1,27 @@
+"""`tf.dtypes`."""
+
+from headrace.core.dtypes import (
+    DType,
+    as_dtype,
+    bfloat16,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    string,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from headrace.core.dtypes import bool_ as bool
+from headrace.ops.casting import saturate_cast
+from headrace.ops.complex_parts import complex
+from headrace.ops.creation import cast
+
+half, double = float16, float64

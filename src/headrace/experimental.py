@@ -1,0 +1,3 @@
+"""`tf.experimental`."""
+
+from headrace.staging.optional import Optional
