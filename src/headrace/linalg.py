@@ -1,5 +1,6 @@
 """`tf.linalg`: products, diagonals, norms, solvers and decompositions."""
 
+from headrace.ops.clipping import global_norm
 from headrace.ops.creation import eye
 from headrace.ops.linear.decompositions import eigh, eigvalsh, matrix_rank, pinv, qr, svd
 from headrace.ops.linear.diagonals import (

@@ -2,21 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from headrace.autodiff import activity, branches, loops, recursion
 from headrace.autodiff.cotangents import Cotangent, filled_like
 from headrace.autodiff.emitter import Emitter
-from headrace.autodiff.steps import Key, Step, has_cotangent
+from headrace.autodiff.loop_log import LoopLog
+from headrace.autodiff.steps import Key, Step, has_cotangent, steps_of
+from headrace.ir.nodes import Function, Op, Region, Value
+from headrace.staging.regions import active_trace
 from headrace.tensor.box import Tensor
 from headrace.tensor.trace import current
+
+
+class Memory:
+    """What all walks over one tape share: chiefly, what was added to forward ops for them."""
+
+    def __init__(self) -> None:
+        self.hidden: set[Op] = set()  # Ops in regions that were traced under `stop_recording`.
+        self.logs: dict[Op, LoopLog] = {}
+        self.flags: dict[Op, Value] = {}  # Whether a `try` ran to its end.
+        self.copies: dict[tuple[Op, Value], Tensor] = {}  # Of the Variables that a call was given.
+        self.reversals: dict[Function, Function] = {}
 
 
 class Backward(Emitter):
     """Holds the cotangents found so far, and is the `emit` that rules are handed."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
         self.cotangents: dict[Key, Cotangent] = {}
+        self.active: set[Key] = set()  # The values that depend on a source.
+        self.enclosing: tuple[Region, ...] = ()  # The forward regions that the steps are in.
 
     def add(self, key: Key, part: Any) -> None:
         if part is not None:
@@ -30,22 +49,44 @@ class Backward(Emitter):
 
     def run(self, steps: Sequence[Step], sources: Collection[Key]) -> None:
         """Moves the cotangents back through `steps`, as far as they lead to `sources`."""
-        active = set(sources)
+        active = self.active = set(sources)
         for step in steps:
-            if not active.isdisjoint(step.keys):
-                active.update(
-                    key
-                    for key, result in zip(step.result_keys, step.results, strict=True)
-                    if has_cotangent(result._dtype)
-                )
+            if active.isdisjoint(step.keys):
+                continue
+            if step.primitive.regions:
+                activity.spread_forward(step.op, active, self.memory.hidden)
+            else:
+                pairs = zip(step.result_keys, step.results, strict=True)
+                active.update(key for key, result in pairs if has_cotangent(result._dtype))
+        self._walk(steps, sources)
+
+    def run_region(self, forward: Region) -> None:
+        self._walk(steps_of(forward, self.memory.hidden), ())
+
+    @contextlib.contextmanager
+    def mirroring(self, forward: Region, backward: Region) -> Iterator[Backward]:
+        """Records into `backward`, which for now may use the values of `forward`."""
+        inner = Backward(self.memory)
+        inner.active, inner.enclosing = self.active, (*self.enclosing, forward)
+        with active_trace().inside(forward), active_trace().inside(backward):
+            yield inner
+
+    def through_branches(self, step: Step, upstream: Sequence[Cotangent | None]) -> Sequence[Any]:
+        branches.differentiate(self, step, upstream)
+        return ()
+
+    through_loop = loops.differentiate
+    through_recursion = recursion.differentiate
+
+    def _walk(self, steps: Sequence[Step], kept: Collection[Key]) -> None:
         for step in reversed(steps):
             if self.cotangents.keys().isdisjoint(step.result_keys):
                 continue
-            step.wanted = [key in active for key in step.keys]
+            step.wanted = [key in self.active for key in step.keys]
             if any(step.wanted):
                 self._apply(step)
             for key in step.result_keys:
-                if key not in sources:
+                if key not in kept:
                     self.cotangents.pop(key, None)
 
     def _apply(self, step: Step) -> None:
@@ -67,7 +108,7 @@ class Backward(Emitter):
                 trace.site = before
 
     def _upstream(self, step: Step, key: Key, result: Tensor) -> Any:
-        found = self.cotangents.get(key)
+        found = self.cotangents.get(key) if key in self.active else None
         if step.primitive.passes_cotangents_on:
             return found
         if found is None:

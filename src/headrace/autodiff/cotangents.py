@@ -10,6 +10,7 @@ import numpy as np
 from headrace.autodiff.indexed_slices import IndexedSlices
 from headrace.autodiff.steps import cotangent_type, is_variable
 from headrace.core import dtypes, shapes
+from headrace.core.dtypes import DType
 from headrace.prims.arithmetic import Add
 from headrace.prims.cells import Read
 from headrace.prims.indexing import Scatter, checked_key
@@ -103,6 +104,10 @@ class Cotangent:
         self.dense, self.sparse = total, []
         return total
 
+    def as_carried(self, primal: Tensor) -> Tensor:
+        """The whole sum, with exactly the primal's static shape."""
+        return shaping.as_shape(self.as_dense(primal), cotangent_type(primal._type).shape)
+
     def as_gradient(self, primal: Tensor) -> Tensor | IndexedSlices:
         """The sum as users get it: IndexedSlices if it is nothing but whole rows."""
         rows = [p for p in self.sparse if type(p) is Rows and not p.axis and len(p.indices) == 1]
@@ -110,14 +115,19 @@ class Cotangent:
             return self.as_dense(primal).__copy__()
         dims = dims_like(primal)
         kinds = {part.indices[0].dtype for part in rows}
-        dtype = kinds.pop() if len(kinds) == 1 else dtypes.int64
-        values, indices = [], []
-        for part in rows:
-            count = shaping.product(shaping.dims_of(part.indices[0]))
-            values.append(shaping.reshape(part.values, [count, *dims[1:]]))
-            indices.append(cast(shaping.reshape(part.indices[0], [count]), dtype))
+        values, indices = self.as_rows(dims[1:], kinds.pop() if len(kinds) == 1 else dtypes.int64)
         dense_shape = convert([shaping.dim_tensor(dim, dtypes.int32) for dim in dims])
-        return IndexedSlices(_joined(values), _joined(indices), dense_shape)
+        return IndexedSlices(values, indices, dense_shape)
+
+    def as_rows(self, row: Sequence[Dim], index_dtype: DType) -> tuple[Tensor, Tensor]:
+        """A sum of whole rows as their values, one after another, and a vector of their indices."""
+        values, indices = [], []
+        for part in self.sparse:
+            assert type(part) is Rows
+            count = shaping.product(shaping.dims_of(part.indices[0]))
+            values.append(shaping.reshape(part.values, [count, *row]))
+            indices.append(cast(shaping.reshape(part.indices[0], [count]), index_dtype))
+        return _joined(values), _joined(indices)
 
 
 def _joined(parts: list[Tensor]) -> Tensor:

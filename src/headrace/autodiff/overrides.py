@@ -34,9 +34,9 @@ def stop_gradient(input: TensorLike, name: str | None = None) -> Any:
 
 
 @contextlib.contextmanager
-def unrecorded() -> Iterator[None]:
+def unrecorded(except_by: tuple[Any, ...] = ()) -> Iterator[None]:
     """Hides ops from the open tapes."""
-    recorders, current.recorders = current.recorders, ()
+    recorders, current.recorders = current.recorders, except_by
     try:
         yield
     finally:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.autodiff.residuals import early_reads
 from headrace.autodiff.steps import Key, Step, has_cotangent, is_differentiable, key_of
 from headrace.ir.nodes import Op, Value
 from headrace.ir.primitive import Primitive
@@ -29,6 +30,9 @@ class Recorder:
 
     def watch(self, payload: np.ndarray | Value) -> None:
         self._tracked.add(key_of(payload))
+        if current.trace is not None and type(payload) is np.ndarray:
+            # Inside a branch or loop, a folded op would leave no trace to differentiate.
+            current.trace.unmark_literal(payload)
 
     def watch_variable(self, variable: Any) -> None:
         self.watch(variable._handle._value)
@@ -81,6 +85,10 @@ class Recorder:
         for variable in list(current.trace.variables.values()):
             if key_of(variable._handle._value) in keys:
                 self.saw_variable(variable)
+        for value in inputs:
+            if value in early_reads and value.op and self.tracks(value.op.operands[0]):
+                if not self.tracks(value):
+                    self.add(Step.of(value.op))
         if any(map(self.tracks, inputs)):
             self._structured.add(op)
             self._entries.append(op)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -100,6 +100,10 @@ class Step:
         return cls(op.primitive, operands, [*map(staged, op.results)], op.attrs)
 
 
-def steps_of(region: Region) -> list[Step]:
+def steps_of(region: Region, hidden: Collection[Op] = ()) -> list[Step]:
     """Recorded IR is a tape already."""
-    return [Step.of(op) for op in region.ops if op.results and is_differentiable(op.primitive)]
+    return [
+        Step.of(op)
+        for op in region.ops
+        if op.results and is_differentiable(op.primitive) and op not in hidden
+    ]

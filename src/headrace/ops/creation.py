@@ -11,12 +11,14 @@ from headrace.core.dtypes import DType
 from headrace.core.errors import DTypeError
 from headrace.core.sites import public
 from headrace.prims.arithmetic import Ceil, Select
+from headrace.prims.layout import AsShape
 from headrace.tensor import conversion, shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.checks import check
 from headrace.tensor.conversion import convert, convert_alike, from_array, optional_dtype
 from headrace.tensor.shaping import Dim, dims_of, to_dim, to_dims
+from headrace.tensor.trace import current
 
 _RANGE_DTYPES = (
     *(dtypes.int8, dtypes.int16, dtypes.uint16, dtypes.uint32, dtypes.int32, dtypes.int64),
@@ -61,13 +63,15 @@ def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
 @public
 def identity(input: TensorLike, name: str | None = None) -> Tensor:
     """Returns a tensor with the value that `input` has now."""
-    return convert(input).__copy__()
+    x = convert(input)
+    # A value of its own, so that a tape can tell the two apart.
+    return bind(AsShape, x, shape=x._type.shape) if x.dtype.kind in "fc" else x.__copy__()
 
 
 @public
 def identity_n(input: list[TensorLike], name: str | None = None) -> list[Tensor]:
     """Returns the `identity` of each tensor of a list."""
-    return [convert(item).__copy__() for item in input]
+    return [identity(item) for item in input]
 
 
 def _one(dtype: DType) -> Tensor:
@@ -105,7 +109,7 @@ def ones_like(input: TensorLike, dtype: Any = None, name: str | None = None) -> 
 @public
 def fill(dims: Any, value: TensorLike, name: str | None = None) -> Tensor:
     """Returns a tensor of shape `dims` that holds the scalar `value` everywhere."""
-    return shaping.broadcast(shaping.as_shape(convert(value), ()), to_dims(dims))
+    return shaping.broadcast(shaping.to_scalar(convert(value)), to_dims(dims))
 
 
 def range_bounds(
@@ -121,7 +125,7 @@ def range_bounds(
         if each not in _RANGE_DTYPES:
             raise DTypeError(f"`range` does not take {each.name}.")
     dtype = max(found, key=_RANGE_DTYPES.index)
-    first, last, step = (conversion.cast(shaping.as_shape(x, ()), dtype) for x in given)
+    first, last, step = (conversion.cast(shaping.to_scalar(x), dtype) for x in given)
     return first, step, _range_length(first, last, step)
 
 
@@ -151,14 +155,22 @@ def range(
     name: str | None = "range",
 ) -> Tensor:
     """Returns the numbers from `start` up to but not including `limit`, `delta` apart."""
-    if type(start) is int and limit is None and type(delta) is int and delta == 1:
-        if dtype is None and 0 <= start < 2**31:
-            return conversion.cast(shaping.iota(start), dtypes.int32)
+    bounds = (0, start, delta) if limit is None else (start, limit, delta)
+    if dtype is None and current.trace is None and all(map(_is_small_int, bounds)):
+        if (bounds[1] - bounds[0]) * delta > 0:
+            return Tensor(np.arange(*bounds, dtype=np.int32), dtypes.int32)
     first, step, length = range_bounds(start, limit, delta, dtype)
     counted = conversion.cast(shaping.iota(length), first.dtype)
     if not _is_literally(delta, 1):
         counted = counted * step
     return counted if limit is None or _is_literally(start, 0) else counted + first
+
+
+range._bounds = range_bounds  # type: ignore[attr-defined]  # A staged `for` needs no more.
+
+
+def _is_small_int(value: Any) -> bool:
+    return type(value) is int and abs(value) < 2**24
 
 
 def _is_literally(value: Any, number: int) -> bool:
@@ -176,7 +188,7 @@ def linspace(
     dims = dims_of(span)
     axis = shaping.to_axis(axis, len(dims) + 1)
     gaps = shaping.at_least(count - 1, 1)
-    step = span / shaping.dim_tensor(gaps, dtypes.int64 if span.dtype.is_integer else span.dtype)
+    step = span / shaping.dim_tensor(gaps, span.dtype)
     first, last, step = (
         shaping.expand(shaping.broadcast(conversion.cast(x, step.dtype), dims), axis)
         for x in (first, last, step)

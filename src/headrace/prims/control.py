@@ -39,6 +39,7 @@ def _joined(where: str, first: Region, second: Region) -> Types:
 
 class _Structured(Primitive):
     multiple_results = True
+    passes_cotangents_on = True
 
     def can_lower(self, op: Op) -> bool:
         return True
@@ -58,6 +59,9 @@ class If(_Structured):
         self, interpreter: Interpreter, condition: Any, *, then: Region, otherwise: Region
     ) -> Arrays:
         return interpreter.run(then if condition else otherwise)
+
+    def gradient(self, emit: Any, step: Any, *upstream: Any) -> Any:
+        return emit.through_branches(step, upstream)
 
     def lower(self, k: Lowering, condition: Array, *, then: Region, otherwise: Region) -> Any:
         return k.regions.branch(condition, then, otherwise)
@@ -87,6 +91,9 @@ class While(_Structured):
             carried = interpreter.run(body, carried)
         return carried
 
+    def gradient(self, emit: Any, step: Any, *upstream: Any) -> Any:
+        return emit.through_loop(step, upstream)
+
     def lower(self, k: Lowering, *initial: Array, condition: Region, body: Region) -> Any:
         return k.regions.loop(condition, body)
 
@@ -110,6 +117,9 @@ class Try(_Structured):
             caught = object_scalar(error)
         return interpreter.run(handler, [caught])
 
+    def gradient(self, emit: Any, step: Any, *upstream: Any) -> Any:
+        return emit.through_branches(step, upstream)
+
     def lower(self, k: Lowering, *, body: Region, handler: Region) -> Any:
         return k.regions.guard(body, handler)
 
@@ -127,6 +137,9 @@ class Call(_Structured):
         self, interpreter: Interpreter, *arguments: Any, callee: Function, types: Types
     ) -> Arrays:
         return interpreter.call(callee, arguments)
+
+    def gradient(self, emit: Any, step: Any, *upstream: Any) -> Any:
+        return emit.through_recursion(step, upstream)
 
     def lower(self, k: Lowering, *arguments: Array, callee: Function, types: Types) -> Any:
         return k.calls.recurse(callee, arguments)

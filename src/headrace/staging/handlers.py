@@ -91,7 +91,6 @@ class _Outcome(NamedTuple):
 class _Sample(NamedTuple):
     """The values of the changed places just before an op that may raise."""
 
-    region: Region
     op: Op
     values: dict[Key, Any]
 
@@ -102,7 +101,7 @@ def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outc
     if trace is None:
         body()
         return None
-    region, start = trace.region, len(trace.region.ops)
+    region, earlier = trace.region, trace.region.ops[-1:]
     notes = Journal(scope, is_staged=False)
     depth = len(journal.state.journals)
     samples: list[_Sample] = []
@@ -114,7 +113,7 @@ def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outc
                 e for inner in journal.state.journals[depth:] for e in inner.entries.values()
             )
             values = {e.place.key: e.place.get() for e in entries}
-            samples.append(_Sample(trace.region, op, values))
+            samples.append(_Sample(op, values))
 
     failure = None
     try:
@@ -129,13 +128,14 @@ def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outc
     except BaseException:
         notes.commit()
         raise
+    # Counted only now, as a gradient in the body may have put ops before an earlier loop.
+    start = region.ops.index(earlier[0]) + 1 if earlier else 0
     traced = {op for top in region.ops[start:] for op in _with_inner(top)}
     samples = [sample for sample in samples if sample.op in traced]
     if not samples:
         notes.commit()
         return None
     moved = regions.split_off(region, start)
-    samples = [s._replace(region=moved) if s.region is region else s for s in samples]
     for key in [key for key, entry in notes.entries.items() if isinstance(entry.place, Untracked)]:
         journal.will_change(notes.entries.pop(key).place)
     changes = notes.rewind()
@@ -227,11 +227,17 @@ def _emit(
             if place.key in saved:
                 cells, count = saved[place.key]
                 results += [bind(Read, cells, field=field) for field in range(count)]
-            else:
+            elif layout.types():
                 results += layout.encode(place.get())
         return results
 
-    results = bind(Try, body=body, handler=regions.traced(handler, [TensorType(PYTHON)]))
+    # What the handler raises again is as the body left it, which an outer `try` has saved.
+    watchers, trace.watchers = trace.watchers, []
+    try:
+        on_failure = regions.traced(handler, [TensorType(PYTHON)])
+    finally:
+        trace.watchers = watchers
+    results = bind(Try, body=body, handler=on_failure)
     tensors = iter(results[2:])
     for place, layout in plans:
         journal.settle(place, layout.decode(tensors))
@@ -245,8 +251,9 @@ def _save_before_each(
     around = _enclosing(body, [body])
     last: tuple[_Sample, Any] | None = None
     for sample, value in zip(samples, values, strict=True):
-        region = sample.region
-        if last and last[0].region is region and not last[0].op.regions:
+        path = around[sample.op]
+        region = path[-1]
+        if last and around[last[0].op][-1] is region and not last[0].op.regions:
             if layouts.same(last[1], value):
                 last = sample, value
                 continue
@@ -254,16 +261,16 @@ def _save_before_each(
         position = region.ops.index(sample.op)
         later, region.ops[position:] = region.ops[position:], []
         with contextlib.ExitStack() as stack:
-            for outer in around[region]:
+            for outer in path:
                 stack.enter_context(trace.inside(outer))
             for field, tensor in enumerate(layout.encode(value)):
                 bind(Write, cells, tensor, field=field)
         region.ops += later
 
 
-def _enclosing(region: Region, path: list[Region]) -> dict[Region, list[Region]]:
-    """For each region in this one, the regions that lead to it."""
-    found = {region: path}
+def _enclosing(region: Region, path: list[Region]) -> dict[Op, list[Region]]:
+    """For each op in a region, at any depth, the regions that lead to it."""
+    found = dict.fromkeys(region.ops, path)
     for op in region.ops:
         for inner in op.regions:
             found |= _enclosing(inner, [*path, inner])

@@ -84,6 +84,9 @@ class Trace:
         """Notes that an array was made in this trace, so that ops on it may be folded."""
         self._literals[id(array)] = array
 
+    def unmark_literal(self, array: np.ndarray) -> None:
+        self._literals.pop(id(array), None)
+
     def is_literal(self, payload: Any) -> bool:
         return id(payload) in self._literals
 
