@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import FrameType, TracebackType
 from typing import Any, NamedTuple, TypeVar, cast
 
-from headrace.core.errors import NotDenseError
+from headrace.core.errors import NotDenseError, UnknownRankError
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -89,6 +89,19 @@ def hide_internal_frames(error: BaseException) -> None:
     error.__traceback__ = entry
 
 
+def _refuse(function: Any, args: Any, kwargs: Any, error: UnknownRankError) -> Any:
+    raise error
+
+
+_without_ranks = _refuse
+
+
+def serve_unknown_ranks(fallback: Callable[..., Any]) -> None:
+    """Sets what makes a public call that failed for want of a rank, or raises its error again."""
+    global _without_ranks
+    _without_ranks = fallback
+
+
 def public(function: _F) -> _F:
     """Marks an entry point: its errors show the user's frames, and its ops carry its name."""
 
@@ -101,6 +114,8 @@ def public(function: _F) -> _F:
                 version = error.find_version(function, (args, kwargs))
                 if version is None:
                     raise
+            except UnknownRankError as error:
+                return _without_ranks(function, args, kwargs, error)
             return version(*args, **kwargs)
         except Exception as error:
             hide_internal_frames(error)

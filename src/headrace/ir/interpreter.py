@@ -30,6 +30,10 @@ def as_array(result: Any, dtype: Any) -> np.ndarray:
     return object_scalar(result) if dtype.is_handle else np.asarray(result, dtype.numpy)
 
 
+def out_of_memory(primitive: Primitive, error: MemoryError) -> ResourceExhaustedError:
+    return ResourceExhaustedError(f"Out of memory in `{primitive}`. {error}")
+
+
 def evaluate(
     primitive: Primitive, arrays: Arrays, attrs: dict[str, Any], types: Sequence[TensorType]
 ) -> list[np.ndarray]:
@@ -40,7 +44,7 @@ def evaluate(
         else:
             results = QUIET.copy().run(primitive.evaluate, np, *arrays, **attrs)
     except MemoryError as error:
-        raise ResourceExhaustedError(f"Out of memory in `{primitive}`. {error}") from None
+        raise out_of_memory(primitive, error) from None
     if not primitive.multiple_results:
         return [as_array(results, types[0].dtype)]
     return [as_array(r, t.dtype) for r, t in zip(results or (), types, strict=True)]

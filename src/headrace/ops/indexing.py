@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace.core import dtypes
-from headrace.core.errors import ShapeError
+from headrace.core.errors import DTypeError, ShapeError
 from headrace.core.sites import public
 from headrace.prims.arithmetic import Select
 from headrace.prims.indexing import Gather
@@ -34,6 +34,8 @@ def where(
     places = bind(Nonzero, shaping.flatten(mask))
     if not rank_of(mask):
         return shaping.zeros([*dims_of(places), 0], dtypes.int64)
+    if rank_of(mask) == 1:
+        return shaping.expand(places, 1)
     return shaping.stack(_coordinates(places, dims_of(mask)), 1)
 
 
@@ -59,7 +61,8 @@ def unravel_index(indices: TensorLike, dims: TensorLike, name: str | None = None
 def to_indices(indices: TensorLike) -> Tensor:
     """A tensor of integers. An empty list is one too."""
     tensor = convert(indices, hint=dtypes.int32 if type(indices) in (list, tuple) else None)
-    tensor._type.require("iu", "an index")
+    if not tensor._dtype.is_integer:
+        raise DTypeError(f"Indices must be integers, and these are {tensor._dtype.name}.")
     return tensor
 
 
@@ -111,9 +114,11 @@ def index_columns(indices: TensorLike) -> tuple[list[Dim], list[Tensor]]:
         (only,) = indices
         if isinstance(only, list | tuple) and only:
             # One tuple of scalars, as loops write it, never has to be packed into a tensor.
-            parts = [to_indices(part) for part in convert_alike(*only)]
-            if all(part._value.shape == () for part in parts):
-                return [1], [shaping.reshape(part, [1]) for part in parts]
+            if all(type(part) is int or getattr(part, "shape", None) == () for part in only):
+                return [1], [
+                    to_indices([part]) if type(part) is int else shaping.expand(to_indices(part), 0)
+                    for part in only
+                ]
     tuples = to_indices(indices)
     if not rank_of(tuples):
         raise ShapeError("The indices must be at least a vector.")

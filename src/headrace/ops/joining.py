@@ -15,7 +15,7 @@ from headrace.tensor import shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.checks import check, check_shape
-from headrace.tensor.conversion import cast, convert, convert_alike
+from headrace.tensor.conversion import cast, convert, convert_alike, is_typed
 from headrace.tensor.shaping import Dim, dims_of, rank_of, to_axis, to_dim, to_dims
 
 
@@ -41,7 +41,7 @@ def concat(values: Any, axis: TensorLike, name: str | None = "concat") -> Tensor
 @public
 def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Tensor:
     """Returns the tensors of a list, all of one shape, joined along a new axis."""
-    if isinstance(values, list | tuple) and values and axis != 0:
+    if isinstance(values, (list, tuple)) and values and (axis != 0 or all(map(is_typed, values))):
         parts = _parts(values, "stack")
         return shaping.stack(parts, to_axis(axis, rank_of(parts[0]) + 1))
     whole = convert(values)

@@ -23,13 +23,9 @@ def scattered(tensor: TensorLike, indices: TensorLike, updates: TensorLike, comb
     """`tensor` with `updates` combined in, in order, at the tuples along the end of `indices`."""
     x, values = convert_alike(tensor, updates)
     outer, columns = index_columns(indices)
-    if not outer and values._value.shape == (0,) and not columns:
-        return x.__copy__()  # Two empty lists.
     if not columns:  # Empty tuples each name the whole.
         whole = shaping.zeros(outer, dtypes.int64)
         return bind(Scatter, shaping.expand(x, 0), values, whole, axis=0, combine=combine)[0]
-    if not outer and rank_of(values) == rank_of(x) and len(columns) == 1:
-        columns = [shaping.expand(columns[0], 0)]  # `[i]` may stand for `[[i]]`.
     if x.dtype.is_bool and combine == "sum":
         combine = "max"
     return bind(Scatter, x, values, *columns, axis=0, combine=combine)

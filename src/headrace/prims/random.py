@@ -27,6 +27,7 @@ STRIDE = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio.
 MASK = 2**64 - 1
 _ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
 _LAST_SHIFT = 31
+_FEW = 8  # So few words are quicker in Python's integers.
 _CHUNK = 1 << 14  # NumPy makes many passes, so it works on what stays in the cache.
 
 _FRACTION_BITS = {dtypes.bfloat16: 7, dtypes.float16: 10, dtypes.float32: 23, dtypes.float64: 52}
@@ -177,6 +178,10 @@ class Random(Pointwise):
             if counter.ndim == 0:  # NumPy's scalars are much quicker than its arrays.
                 single = np.uint64(word(int(key), int(counter)))
                 return np.asarray(_DISTRIBUTIONS[distribution](on, single, dtype), dtype.numpy)
+            if counter.ndim == 1 and len(counter) <= _FEW:
+                base = int(key)
+                few = np.array([word(base, place) for place in counter.tolist()], np.uint64)
+                return np.asarray(_DISTRIBUTIONS[distribution](on, few, dtype), dtype.numpy)
             if counter.ndim == 1 and len(counter) > _CHUNK:
                 result = np.empty(counter.shape, dtype.numpy)
                 for start in range(0, len(counter), _CHUNK):

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from headrace.core import shapes
+from headrace.core.dtypes import DType
 from headrace.ir.clone import clone_attrs
-from headrace.ir.interpreter import evaluate
+from headrace.ir.interpreter import QUIET, as_array, evaluate, out_of_memory
 from headrace.ir.nodes import Effect, Region, Value
 from headrace.ir.primitive import Primitive
-from headrace.ir.types import TensorType
 from headrace.native.single_ops import run_kernel
 from headrace.prims.layout import Constant
 from headrace.tensor.box import Tensor, staged
 from headrace.tensor.trace import LARGEST_CONSTANT, Trace, current, escaped
 
 # Type rules cost more than most small ops, so their verdicts are remembered.
-_result_types: dict[Any, tuple[TensorType, ...]] = {}
+_result_dtypes: dict[Any, DType] = {}
 _REMEMBERED = 20_000
 
 
@@ -27,7 +27,12 @@ def bind(primitive: Primitive, *operands: Tensor, **attrs: Any) -> Any:
     """Applies a primitive to tensors. Gives a tensor, or a list if it has `multiple_results`."""
     trace = current.trace
     if trace is None:
-        results = _run(primitive, operands, attrs)
+        if primitive.multiple_results:
+            results = _run_several(primitive, operands, attrs)
+        elif current.recorders:
+            results = [_run_single(primitive, operands, attrs)]
+        else:
+            return _run_single(primitive, operands, attrs)
     else:
         results = _fold(trace, primitive, operands, attrs)
         if results is None:
@@ -40,34 +45,63 @@ def bind(primitive: Primitive, *operands: Tensor, **attrs: Any) -> Any:
     return results if primitive.multiple_results else results[0]
 
 
-def _run(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]) -> list[Tensor]:
+def plain_array(x: Any) -> np.ndarray | None:
+    """The array of an eager tensor, if no trace or tape needs to see what is done with it.
+
+    Ops that are common and cheap then ask NumPy directly, and leave errors to the general path.
+    """
+    if type(x) is Tensor and current.trace is None and not current.recorders:
+        array = x._value
+        if type(array) is np.ndarray:
+            return array
+    return None
+
+
+def _array_of(staged_value: Value) -> np.ndarray:
+    if staged_value.concrete is None:
+        raise escaped(staged_value)
+    return staged_value.concrete
+
+
+def _run_single(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]) -> Tensor:
+    """`_run_several` for one result, without its type rule where the same call was seen before."""
     arrays = []
-    key = [primitive, *attrs.items()]
+    facts = [primitive, *attrs.items()]
     for operand in operands:
         array = operand._value
         if type(array) is not np.ndarray:
-            if array.concrete is None:
-                raise escaped(array)
-            array = array.concrete
+            array = _array_of(array)
         arrays.append(array)
-        key += (id(operand._dtype), array.shape)
+        facts += (id(operand._dtype), array.shape)
+    key = tuple(facts)
     try:
-        types = _result_types[tuple(key)]
-    except (KeyError, TypeError) as miss:
-        types = None
-        can_remember = isinstance(miss, KeyError) and not primitive.multiple_results
-    if types is None:
-        types = primitive.result_types([x._type for x in operands], attrs)
-        if can_remember:
-            if len(_result_types) > _REMEMBERED:
-                _result_types.clear()
-            _result_types[tuple(key)] = types
+        dtype = _result_dtypes.get(key)
+    except TypeError:  # An attribute has no hash.
+        return _run_several(primitive, operands, attrs)[0]
+    if dtype is None:
+        (result,) = _run_several(primitive, operands, attrs)
+        if primitive.evaluate is not None and Effect.HOST not in primitive.effects:
+            if len(_result_dtypes) > _REMEMBERED:
+                _result_dtypes.clear()
+            _result_dtypes[key] = result._dtype
+        return result
+    try:
+        array = QUIET.copy().run(primitive.evaluate, np, *arrays, **attrs)
+    except MemoryError as error:
+        raise out_of_memory(primitive, error) from None
+    return Tensor(array if type(array) is np.ndarray else as_array(array, dtype), dtype)
+
+
+def _run_several(
+    primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]
+) -> list[Tensor]:
+    arrays = [x._value if type(x._value) is np.ndarray else _array_of(x._value) for x in operands]
+    given = [x._type for x in operands]
+    types = primitive.result_types(given, attrs)
     if primitive.evaluate is None:
-        results = run_kernel(primitive, [x._type for x in operands], arrays, attrs)
+        results = run_kernel(primitive, given, arrays, attrs)
     else:
         results = evaluate(primitive, arrays, attrs, types)
-    if len(types) == 1:
-        return [Tensor(results[0], types[0].dtype)]
     return [Tensor(array, type_.dtype) for array, type_ in zip(results, types, strict=True)]
 
 
@@ -84,7 +118,7 @@ def _fold(
         if size is None or size > LARGEST_CONSTANT:
             return None
     try:
-        results = _run(primitive, operands, attrs)
+        results = _run_several(primitive, operands, attrs)
     except Exception:
         return None  # It raises when, and if, the program gets here.
     for result in results:

@@ -11,7 +11,7 @@ from headrace.ir.primitive import Opaque
 from headrace.ir.types import TensorType
 from headrace.prims.control import Check, HostCall
 from headrace.prims.reductions import Reduce
-from headrace.tensor.binding import bind
+from headrace.tensor.binding import bind, plain_array
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.conversion import convert
 
@@ -23,6 +23,9 @@ def check(ok: TensorLike, error: str | Callable[..., BaseException], *details: T
     InvalidArgumentError with a `{}` for each detail.
     """
     if ok is True:
+        return
+    known = plain_array(ok)
+    if known is not None and known.dtype == bool and (known.all() if known.ndim else known):
         return
     ok = convert(ok, dtypes.bool_)
     if ok._type.rank:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +15,7 @@ from headrace.core.errors import DTypeError
 from headrace.core.shapes import MAX_RANK, TensorShape
 from headrace.ir.interpreter import QUIET
 from headrace.prims.conversion import Cast
-from headrace.tensor.binding import bind
+from headrace.tensor.binding import bind, plain_array
 from headrace.tensor.box import Operand, Tensor, TensorLike
 from headrace.tensor.trace import current
 
@@ -24,6 +26,9 @@ _DEFAULTS = {
     **{"b": dtypes.bool_, "i": dtypes.int32, "f": dtypes.float32},
     **{"c": dtypes.complex128, "h": dtypes.string},
 }
+_PACKED = {dtypes.int32: "i", dtypes.int64: "q", dtypes.float32: "f", dtypes.float64: "d"}
+_SEQUENCES = (list, tuple)
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 _KINDS = {bool: "b", int: "i", float: "f", complex: "c", str: "h", bytes: "h"}
 
 
@@ -38,8 +43,12 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
     """`value` as a tensor, of `dtype` if given, else of `hint` where the value allows."""
     if type(value) is not Tensor:
         if not hasattr(value, "_as_tensor"):
-            if isinstance(value, list | tuple) and _holds_tensors(value):
-                return _pack(value, dtype, hint)
+            if isinstance(value, _SEQUENCES):
+                simple = _from_simple_list(value, dtype, hint)
+                if simple is not None:
+                    return from_array(*simple)
+                if _holds_tensors(value):
+                    return _pack(value, dtype, hint)
             return from_array(*to_array(value, dtype, hint))
         value = value._as_tensor()
         if value._is_weak:
@@ -64,15 +73,16 @@ def is_typed(value: TensorLike) -> bool:
 
 def convert_alike(*values: TensorLike, hint: DType | None = None) -> list[Tensor]:
     """Converts values that an op needs in one dtype: that of the first tensor among them."""
-    leader = next((value for value in values if is_typed(value)), None)
-    if leader is None:
+    for value in values:
+        if type(value) is Tensor or is_typed(value):
+            dtype = value.dtype
+            break
+    else:
         leader = next((v for v in values if isinstance(v, np.ndarray | np.generic)), None)
         leader = next((v for v in values if _holds_tensors(v)), leader)
         found = [convert(v, hint=hint).dtype for v in (values if leader is None else [leader])]
         dtype = max(found, key=lambda dtype: ("biufch".index(dtype.kind), dtype.size))
-    else:
-        dtype = leader.dtype
-    return [convert(value, None if is_typed(value) else dtype) for value in values]
+    return [x if type(x) is Tensor else convert(x, None if is_typed(x) else dtype) for x in values]
 
 
 def _chosen_dtype(kind: str, dtype: DType | None, hint: DType | None, value: Any) -> DType | None:
@@ -110,8 +120,38 @@ def _first_dtype(value: Any) -> DType | None:
 def _pack(items: Sequence[Any], dtype: DType | None, hint: DType | None) -> Tensor:
     from headrace.tensor.shaping import stack
 
-    dtype = dtype or _first_dtype(items)
+    own = _first_dtype(items)
+    if dtype is not None and own is not None and dtype is not own:
+        # As in TensorFlow, a list of tensors takes the dtype that is asked for.
+        items = [cast(convert(x), dtype) if is_typed(x) else x for x in items]
+    dtype = dtype or own
     return stack([convert(x, dtype) for x in items] if dtype else convert_alike(*items, hint=hint))
+
+
+def _from_simple_list(
+    value: Any, dtype: DType | None, hint: DType | None
+) -> tuple[np.ndarray, DType] | None:
+    """The quick way, for rectangular lists of Python ints, or of Python floats and ints."""
+    shape = [len(value)]
+    classes = set(map(type, value))
+    while classes and classes.issubset(_SEQUENCES):
+        if len(set(map(len, value))) > 1 or len(shape) == MAX_RANK:
+            return None
+        shape.append(len(value[0]))
+        value = list(itertools.chain.from_iterable(value))
+        classes = set(map(type, value))
+    if not classes or not classes.issubset((int, float)):
+        return None
+    kind = "f" if float in classes else "i"
+    dtype = _chosen_dtype(kind, dtype, hint, value) or _DEFAULTS[kind]
+    if dtype not in _PACKED:
+        return None
+    array = np.empty(shape, dtype.numpy)
+    try:
+        struct.pack_into(f"={len(value)}{_PACKED[dtype]}", array.data, 0, *value)
+    except (struct.error, OverflowError):
+        return None  # The general way widens or wraps what is out of range.
+    return array, dtype
 
 
 def to_array(
@@ -119,6 +159,10 @@ def to_array(
 ) -> tuple[np.ndarray, DType]:
     """A fresh array of the dtype that TensorFlow would choose."""
     kind = _KINDS.get(type(value))
+    if kind == "f" and dtype is None and hint is None and abs(value) <= _FLOAT32_MAX:
+        return np.array(value, np.float32), dtypes.float32
+    if type(value) is np.ndarray and value.dtype in dtypes.BY_NUMPY and not value.dtype.hasobject:
+        return _from_numpy(value, dtype, hint)
     if kind is not None and kind != "h":
         dtype = _chosen_dtype(kind, dtype, hint, value)
         if dtype is None:
@@ -134,9 +178,19 @@ def to_array(
         if array.dtype.kind not in "OSUT":
             return _from_numpy(array, dtype, hint)
         return _from_objects(array.astype(object), dtype, hint, dtypes.string)
-    if isinstance(value, list | tuple) and value and isinstance(_first_leaf(value), np.ndarray):
-        return to_array(_rectangular(value, None), dtype, hint)
+    if isinstance(value, _SEQUENCES) and isinstance(_first_leaf(value), np.ndarray):
+        array = _rectangular(value, None)
+        if dtype is None and hint is None and array.dtype.kind in "iu":
+            hint = _integer_dtype(array)  # In a list, TensorFlow sees only that they are integers.
+        return to_array(array, dtype, hint)
     return _from_objects(_rectangular(value, object), dtype, hint, dtypes.float32)
+
+
+def _integer_dtype(items: np.ndarray) -> DType:
+    low, high = (int(items.min()), int(items.max())) if items.size else (0, 0)
+    if low in _INT32 and high in _INT32:
+        return dtypes.int32
+    return dtypes.uint64 if high >= 2**63 and items.dtype == np.uint64 else dtypes.int64
 
 
 def _first_leaf(value: Any) -> Any:
@@ -167,7 +221,7 @@ def _numbers(value: Any, dtype: DType) -> np.ndarray:
 def _from_numpy(
     array: np.ndarray, dtype: DType | None, hint: DType | None
 ) -> tuple[np.ndarray, DType]:
-    own = dtypes.as_dtype(array.dtype)
+    own = dtypes.BY_NUMPY.get(array.dtype) or dtypes.as_dtype(array.dtype)
     if dtype is None:
         fits = hint is not None and hint.kind in _MAY_BECOME[own.kind.replace("u", "i")]
         dtype = hint if hint is not None and fits else own
@@ -185,9 +239,14 @@ def _from_objects(
         dtype = dtype or hint or if_empty
         return np.empty(items.shape, dtype.numpy), dtype
     classes = set(map(type, items.flat))
+    if np.ndarray in classes and all(np.ndim(item) == 0 for item in items.flat):
+        scalars = [item[()] if type(item) is np.ndarray else item for item in items.flat]
+        items = np.array(scalars, object).reshape(items.shape)
+        classes = set(map(type, scalars))
     kinds = {_kind_of(cls, items) for cls in classes}
-    kind = max(kinds, key="bifch".index)
-    if len(kinds) > 1 and (kind == "h" or ("b" in kinds and dtype is None)):
+    kind, first = max(kinds, key="bifch".index), items.flat[0]
+    starts_with_bool = isinstance(first, bool | np.bool_)
+    if len(kinds) > 1 and (kind == "h" or (starts_with_bool and dtype is None)):
         raise ValueError("Can't convert Python sequence with mixed types to Tensor.")
     chosen = _chosen_dtype(kind, dtype, hint, items.tolist() if items.size < 9 else items)
     if kind == "h":
@@ -195,11 +254,12 @@ def _from_objects(
         encoded[:] = [x.encode() if isinstance(x, str) else bytes(x) for x in items.flat]
         return encoded.reshape(items.shape), dtypes.string
     if chosen is None:
-        numpy_classes = [cls for cls in classes if issubclass(cls, np.generic)]
-        chosen = dtypes.as_dtype(np.result_type(*numpy_classes)) if numpy_classes else None
-        if chosen is None or chosen.kind not in _MAY_BECOME[kind]:
-            wide = kind == "i" and not (_INT32[0] <= items.min() and items.max() <= _INT32[-1])
-            chosen = dtypes.int64 if wide else _DEFAULTS[kind]
+        if kind == "i":
+            chosen = _integer_dtype(items)
+        elif isinstance(first, np.generic) and _kind_of(type(first), items) == kind:
+            chosen = dtypes.as_dtype(first.dtype)
+        else:
+            chosen = _DEFAULTS[kind]
     return _numbers(items.tolist(), chosen), chosen
 
 
@@ -221,12 +281,17 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
     """`x` itself if it has the dtype."""
     if x._is_weak:
         x = Tensor(x._value, x._dtype)
-    return x if x._dtype is dtype else bind(Cast, x, dtype=dtype)
+    if x._dtype is dtype:
+        return x
+    array = plain_array(x)
+    if array is not None and x._dtype.kind in "biu" and dtype.kind in "biuf" and not dtype.is_half:
+        return Tensor(array.astype(dtype.numpy), dtype)
+    return bind(Cast, x, dtype=dtype)
 
 
 def static_value(value: TensorLike) -> np.ndarray | None:
     """The array behind a value, if it is known now. The caller must not change it."""
-    if isinstance(value, Operand) and not isinstance(value, Tensor):
+    if not isinstance(value, Tensor) and isinstance(value, Operand):
         return value._as_tensor()._value if current.trace is None else None
     held = convert(value)._value
     return held if type(held) is np.ndarray else held.concrete

@@ -13,7 +13,7 @@ import numpy as np
 
 from headrace.core import dtypes, shapes
 from headrace.core.dtypes import DType
-from headrace.core.errors import DTypeError, ShapeError, StagingError
+from headrace.core.errors import DTypeError, ShapeError, UnknownRankError
 from headrace.core.shapes import Shape, TensorShape
 from headrace.core.sites import explained
 from headrace.ir.nodes import Op, Value
@@ -22,12 +22,14 @@ from headrace.prims import layout
 from headrace.prims.arithmetic import Maximum, Minimum, Select
 from headrace.prims.conversion import Cast
 from headrace.prims.slicing import Slice, UpdateSlice
-from headrace.tensor.binding import bind
+from headrace.tensor.binding import bind, plain_array
 from headrace.tensor.box import Tensor, TensorLike, staged
 from headrace.tensor.conversion import cast, convert, from_array
 from headrace.tensor.trace import current
 
 Dim = Any
+_ONLY_INTS = frozenset([int])
+_WHOLE = (slice(None),)
 
 
 def dims_of(x: Tensor) -> list[Dim]:
@@ -41,7 +43,8 @@ def dims_of(x: Tensor) -> list[Dim]:
 
 
 def rank_of(x: Tensor) -> int:
-    return x._type.rank
+    shape = x._value.shape
+    return x._type.rank if shape is None else len(shape)
 
 
 def product(dims: Iterable[Dim]) -> Dim:
@@ -80,7 +83,7 @@ def to_int(value: TensorLike, what: str) -> int:
     """An integer that sets a rank or a number of results, and so is needed while tracing."""
     number = to_dim(value)
     if type(number) is not int:
-        raise StagingError(
+        raise UnknownRankError(
             explained(
                 f"{what} must be known while tracing, and here it depends on a staged tensor.",
                 "Pass a Python number, or state the shape first with `tf.ensure_shape`.",
@@ -103,8 +106,11 @@ def to_axes(axes: TensorLike, rank: int) -> list[int]:
 
 def to_dims(shape: TensorLike) -> list[Dim]:
     """A list, TensorShape or integer vector as dimensions. A scalar stands for a list of one."""
-    if isinstance(shape, TensorShape | list | tuple):
-        return [to_dim(dim) for dim in shape]
+    if isinstance(shape, (list, tuple, TensorShape)):
+        return [dim if type(dim) is int else to_dim(dim) for dim in shape]
+    array = plain_array(shape)
+    if array is not None and array.ndim == 1 and shape._dtype.is_integer:
+        return array.tolist()
     if not hasattr(shape, "_as_tensor"):
         return [to_dim(dim) for dim in np.ravel(shape).tolist()]
     return [to_dim(element) for element in elements_of(shape._as_tensor())]
@@ -118,7 +124,7 @@ def elements_of(vector: Tensor) -> list[Tensor]:
     if len(dims) > 1:
         raise ShapeError(f"Expected a vector, and got shape {vector.shape}.")
     if dims[0] is None:
-        raise StagingError(
+        raise UnknownRankError(
             explained(
                 "The length of this vector sets a rank, so it must be known while tracing.",
                 "State it first, as in `shape = tf.ensure_shape(shape, [2])`.",
@@ -149,6 +155,11 @@ def element_of(vector: Tensor, place: int) -> Tensor:
 
 def _revived(value: Value) -> Tensor:
     return staged(value) if value.concrete is None else Tensor(value.concrete, value.type.dtype)
+
+
+def to_scalar(value: Tensor) -> Tensor:
+    """A scalar, for which TensorFlow lets a vector of one stand."""
+    return reshape(value, []) if value._value.shape == (1,) else as_shape(value, ())
 
 
 def dim_tensor(dim: Dim, dtype: DType = dtypes.int64) -> Tensor:
@@ -193,13 +204,16 @@ def at_least(value: Dim, low: int) -> Dim:
 
 
 def clamp(value: Dim, low: Dim, high: Dim) -> Dim:
-    if all(isinstance(number, int) for number in (value, low, high)):
+    if type(value) is type(low) is type(high) is int:
         return min(max(value, low), high)
     return bind(Minimum, bind(Maximum, dim_tensor(value), dim_tensor(low)), dim_tensor(high))
 
 
 def split_dims(dims: Iterable[Dim]) -> tuple[Shape, list[Tensor]]:
     """Dimensions as a primitive takes them: a tuple with Nones, and a tensor for each None."""
+    dims = tuple(dims)
+    if _ONLY_INTS.issuperset(map(type, dims)):
+        return dims, []
     static: list[int | None] = []
     dynamic = []
     for dim in dims:
@@ -266,6 +280,9 @@ def move_axis(x: Tensor, source: int, target: int) -> Tensor:
 
 
 def expand(x: Tensor, axis: int) -> Tensor:
+    array = plain_array(x)
+    if array is not None and 0 <= axis <= array.ndim < shapes.MAX_RANK:
+        return Tensor(array[(*_WHOLE * axis, None, ...)], x._dtype)
     dims = dims_of(x)
     return reshape(x, [*dims[:axis], 1, *dims[axis:]])
 
@@ -275,6 +292,11 @@ def concat(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
 
 
 def stack(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
+    first, dtype = plain_array(parts[0]), parts[0]._dtype
+    if first is not None and axis == 0 and first.ndim < shapes.MAX_RANK and not dtype.is_handle:
+        arrays = [x._value for x in parts if x._dtype is dtype and type(x._value) is np.ndarray]
+        if [array.shape for array in arrays] == [first.shape] * len(parts):
+            return Tensor(np.array(arrays), dtype)
     if any(not shapes.are_compatible(parts[0]._value.shape, x._value.shape) for x in parts):
         found = ", ".join(dict.fromkeys(shapes.describe(x._value.shape) for x in parts))
         raise ShapeError(f"Shapes of all inputs must match to be stacked, and they are {found}.")
@@ -294,6 +316,10 @@ def block(
 
 def block_along(x: Tensor, axis: int, start: Dim, size: Dim, step: Dim = 1) -> Tensor:
     """A checked slice of one axis."""
+    array = plain_array(x)
+    if array is not None and type(start) is type(size) is type(step) is int and step == 1:
+        if 0 <= start <= start + size <= array.shape[axis]:
+            return Tensor(array[(*_WHOLE * axis, slice(start, start + size))], x._dtype)
     return block(x, [*[0] * axis, start], [*dims_of(x)[:axis], size], [*[1] * axis, step])
 
 

@@ -1,4 +1,7 @@
-"""The common distributions, each a pure function of a key."""
+"""The common distributions, each a pure function of a key.
+
+They are marked `public` so that a shape of unknown length is served here, after the key is taken.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ from typing import Any
 from headrace.core import dtypes
 from headrace.core.dtypes import DType
 from headrace.core.errors import DTypeError, ShapeError
+from headrace.core.sites import public
 from headrace.ops.sorting import argsort, searchsorted
 from headrace.prims.arithmetic import FloorMod, Select
 from headrace.prims.indexing import Gather
@@ -41,6 +45,7 @@ def _is_number(value: Any, number: int) -> bool:
     return type(value) in (int, float) and value == number
 
 
+@public
 def uniform(key: Tensor, shape: Any, minval: TensorLike, maxval: TensorLike, dtype: Any) -> Tensor:
     dtype, dims = dtypes.as_dtype(dtype), to_dims(shape)
     if dtype.is_integer:
@@ -64,16 +69,16 @@ def _uniform_integers(
             f"Random integers of {dtype.name} need both `minval` and `maxval`, as in `maxval=10`."
         )
     low, high = (shaping.as_shape(convert(bound, dtype), ()) for bound in (minval, maxval))
-    is_empty = shaping.product(dims) == 0
-    if is_empty is True:
-        return cast(words, dtype)
-    ordered = low < high if is_empty is False else (low < high) | is_empty
+    ordered: Any = low < high
+    if not all(type(dim) is int and dim > 0 for dim in dims):
+        ordered = ordered | (shaping.product(dims) == 0)
     check(ordered, "Need minval < maxval, and got {} >= {}.", low, high)
     # With 64 bits to a word, the bias of a remainder is at most `span / 2**64`.
     span = cast(high, dtypes.uint64) - cast(low, dtypes.uint64)
     return cast(bind(FloorMod, words, span), dtype) + low
 
 
+@public
 def normal(
     key: Tensor,
     shape: Any,
@@ -89,6 +94,7 @@ def normal(
     return result if _is_number(mean, 0) else result + convert(mean, dtype)
 
 
+@public
 def categorical(key: Tensor, logits: TensorLike, num_samples: TensorLike, dtype: Any) -> Tensor:
     dtype = optional_dtype(dtype) or dtypes.int64
     if dtype not in (dtypes.int32, dtypes.int64):
@@ -110,6 +116,7 @@ def categorical(key: Tensor, logits: TensorLike, num_samples: TensorLike, dtype:
     return searchsorted(totals, units * totals[:, -1:], side="right", out_type=dtype)
 
 
+@public
 def shuffle(key: Tensor, value: TensorLike) -> Tensor:
     x = convert(value)
     if not rank_of(x):
