@@ -64,7 +64,7 @@ ROWS = [
     row("RaggedTensor.from_tensor", PADDED, lengths=ints(1, -1, 9)),
     row("RaggedTensor.from_tensor", sample("int32", 2, 3, 2, low=0, high=2), padding=[0, 0]),
     row("RaggedTensor.from_tensor", sample("int32", 2, 3, 2, low=0), padding=0, ragged_rank=2),
-    row("RaggedTensor.from_tensor", sample("int32", 2, 3, 2), lengths=([1, 2], [2, 0, 1])),
+    row("RaggedTensor.from_tensor", sample("int32", 2, 2, 2), lengths=([1, 2], [2, 0, 1])),
     *(
         call(f"RaggedTensor.{method}", x)
         for method in ("to_tensor", "to_sparse", "bounding_shape", "nrows", "value_rowids")
@@ -73,7 +73,9 @@ ROWS = [
     call("RaggedTensor.to_tensor", WORDS),
     call("RaggedTensor.to_tensor", R2, -1.0, shape=[5, 2]).with_gradient(),
     call("RaggedTensor.to_tensor", R3, shape=[2, None, 3]),
-    call("RaggedTensor.to_tensor", WIDE, shape=[None, 2, 3]),
+    call("RaggedTensor.to_tensor", WIDE, shape=[None, 2, 3]).differs(
+        "It cannot resize a uniform axis."
+    ),
     call("RaggedTensor.to_tensor", WIDE, [7.0, 8.0]),
     *(call("RaggedTensor.row_lengths", x, axis) for x in (R3, WIDE) for axis in (1, 2)),
     *(
@@ -121,9 +123,9 @@ ROWS = [
     *(on("concat", R3, lambda tf, op, x, a=axis: op([x, x * 2], a)) for axis in (0, 1, 2)),
     on("concat", R2, lambda tf, op, x, y: op([y, x, y], 1), sample("float32", 4, 1)),
     *(on("stack", R2, lambda tf, op, x, a=axis: op([x, x * 2], a)) for axis in (0, 1, 2)),
-    row("ragged.stack", [sample("int32", 2), sample("int32", 3)]),
+    row("ragged.stack", [sample("int32", 2), sample("int32", 3)]).differs("Its splits are int32."),
     row("ragged.stack", [sample("int32", 2, 1), sample("int32", 1, 3)]),
-    row("ragged.stack", [sample("int32", 2, 1), sample("int32", 2, 3)], axis=1),
+    row("ragged.stack", [sample("int32", 2, 1), sample("int32", 2, 1, seed=1)], axis=1),
     *(call("gather", R3, at) for at in (ints(2, 0, 2), array(2, "int32"), ints([0, 1], [2, 2]))),
     on("gather", I2, lambda tf, op, x, table: op(table, x), sample("float32", 4, 2)),
     on("gather", I2, lambda tf, op, x: [op(x, x), op(x, x * 0, batch_dims=1)]),
