@@ -91,4 +91,5 @@ def test_random_program(seed):
     except KeyError:  # It raises on every path, and so while it is traced.
         compiled = tf.function(program)
     for arguments in [(0, 0), (1, 3), (3, 2), (2, 5), (4, 1), (6, 4)]:
-        assert outcome(compiled, arguments) == outcome(program, arguments), source
+        found, expected = outcome(compiled, arguments), outcome(program, arguments)
+        assert found == expected, f"{arguments} gave {found}, not {expected}:\n{source}"

@@ -125,10 +125,18 @@ def falls_through(block: Sequence[ast.stmt]) -> bool:
         case ast.If(body=body, orelse=orelse):
             return falls_through(body) or falls_through(orelse)
         case ast.While(body=body) as loop if is_endless(loop):
-            return ast.Break in Facts(body).exits
+            return any(map(_breaks, body))
         case ast.Try(body=body, orelse=orelse, handlers=handlers):
             return falls_through(body + orelse) or any(falls_through(h.body) for h in handlers)
     return True
+
+
+def _breaks(node: ast.AST) -> bool:
+    """Asks no `Facts`, which must not be kept while statements are still being moved."""
+    if isinstance(node, ast.For | ast.While):
+        return any(map(_breaks, node.orelse))
+    inner = (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr))
+    return isinstance(node, ast.Break) or any(map(_breaks, inner))
 
 
 class Targets(NamedTuple):
