@@ -10,7 +10,7 @@ import numpy as np
 from headrace.core import dtypes
 from headrace.core.errors import InvalidArgumentError
 from headrace.core.sites import public
-from headrace.ops.logic import is_finite
+from headrace.ops.logic import equal, is_finite, not_equal
 from headrace.tensor.box import Operand, Tensor, TensorLike
 from headrace.tensor.checks import check
 from headrace.tensor.conversion import cast, convert, convert_alike
@@ -89,7 +89,7 @@ def assert_equal(
 ) -> None:
     """Raises InvalidArgumentError unless `x == y` everywhere."""
     x, y = convert_alike(x, y)
-    _require_of_each(x == y, "x == y", message, summarize, x=x, y=y)
+    _require_of_each(equal(x, y), "x == y", message, summarize, x=x, y=y)
 
 
 @public
@@ -102,7 +102,7 @@ def assert_none_equal(
 ) -> None:
     """Raises InvalidArgumentError unless `x != y` everywhere."""
     x, y = convert_alike(x, y)
-    _require_of_each(x != y, "x != y", message, summarize, x=x, y=y)
+    _require_of_each(not_equal(x, y), "x != y", message, summarize, x=x, y=y)
 
 
 @public

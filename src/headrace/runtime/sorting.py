@@ -1,0 +1,112 @@
+"""Sorting and numbering by keys: integers that stand for elements of any dtype."""
+
+from __future__ import annotations
+
+from headrace.kernel.subset import copy_bytes, fill_bytes, inline, kernel, unsigned
+from headrace.kernel.types import Ptr
+from headrace.runtime import blocks
+from headrace.runtime.structs import Block
+
+_RUN = 16  # Runs of this length are sorted by insertion, and then merged.
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64
+
+
+@inline
+def _insertion_sort(keys: Ptr[int], places: Ptr[int], start: int, end: int) -> None:
+    for unsorted in range(start + 1, end):
+        key, place, hole = keys[unsorted], places[unsorted], unsorted
+        while hole > start and keys[hole - 1] > key:
+            keys[hole], places[hole] = keys[hole - 1], places[hole - 1]
+            hole -= 1
+        keys[hole], places[hole] = key, place
+
+
+@kernel
+def _merge(keys: Ptr[int], places: Ptr[int], middle: int, end: int, spare: Ptr[int]) -> None:
+    """Merges two neighbouring runs. The first is moved aside to `spare`."""
+    if keys[middle - 1] <= keys[middle]:
+        return
+    spare_places = spare + middle
+    copy_bytes(spare, keys, 8 * middle)
+    copy_bytes(spare_places, places, 8 * middle)
+    left, right, done = 0, middle, 0
+    while left < middle and right < end:
+        # Arithmetic instead of a branch, which random data would mispredict half of the time.
+        from_right = int(keys[right] < spare[left])
+        place = spare_places[left] + from_right * (places[right] - spare_places[left])
+        keys[done], places[done] = min(spare[left], keys[right]), place
+        left, right, done = left + 1 - from_right, right + from_right, done + 1
+    copy_bytes(keys + done, spare + left, 8 * (middle - left))
+    copy_bytes(places + done, spare_places + left, 8 * (middle - left))
+
+
+@kernel
+def _sort(keys: Ptr[int], places: Ptr[int], length: int, spare: Ptr[int]) -> None:
+    for start in range(0, length, _RUN):
+        _insertion_sort(keys, places, start, min(start + _RUN, length))
+    width = _RUN
+    while width < length:
+        first = 0
+        while first + width < length:
+            _merge(keys + first, places + first, width, min(2 * width, length - first), spare)
+            first += 2 * width
+        width *= 2
+
+
+@kernel
+def order(keys: Ptr[int], length: int, count: int, result: Ptr[int]) -> None:
+    """Writes the places of the `count` smallest keys in order, earlier ones first among equals.
+
+    `keys` has room for `4 * length` integers, and is overwritten. Candidates collect at its start.
+    Whenever there are twice as many as wanted, the worse half goes, and the bar for new ones rises.
+    """
+    if count == 0:
+        return
+    places, spare = keys + length, keys + 2 * length
+    room = min(2 * count, length)
+    for first in range(room):
+        places[first] = first
+    _sort(keys, places, room, spare)
+    held, bar = count, keys[count - 1]
+    for place in range(room, length):
+        if keys[place] < bar:
+            keys[held], places[held] = keys[place], place
+            held += 1
+            if held == room:
+                _sort(keys, places, held, spare)
+                held, bar = count, keys[count - 1]
+    if held > count:
+        _sort(keys, places, held, spare)
+    copy_bytes(result, places, 8 * count)
+
+
+@kernel
+def number_distinct(
+    keys: Ptr[int], length: int, strings: Ptr[Block], firsts: Ptr[int], numbers: Ptr[int]
+) -> int:
+    """Numbers distinct keys as they first appear, notes those places, and returns their count.
+
+    `keys` has room for `5 * length + 2` integers: the rest holds a hash table. If `strings` is not
+    null, the keys are their hashes.
+    """
+    bits = 1
+    while 1 << bits < 2 * length:
+        bits += 1
+    table, count = keys + length, 0
+    fill_bytes(table, 255, 8 << bits)
+    for place in range(length):
+        key = keys[place]
+        slot = int(unsigned((key ^ (key >> 32)) * _GOLDEN_RATIO) >> (64 - bits))
+        first = table[slot]
+        while first >= 0:
+            if keys[first] == key:
+                if not strings or blocks.strings_equal(strings[first], strings[place]):
+                    break
+            slot = (slot + 1) & ((1 << bits) - 1)
+            first = table[slot]
+        if first >= 0:
+            numbers[place] = numbers[first]
+        else:
+            table[slot], firsts[count], numbers[place] = place, place, count
+            count += 1
+    return count
