@@ -15,6 +15,22 @@ from headrace.ops.neural.activations import (
     softplus,
     softsign,
 )
+from headrace.ops.neural.blocks import depth_to_space, space_to_depth
+from headrace.ops.neural.convolution import (
+    atrous_conv2d,
+    conv1d,
+    conv1d_transpose,
+    conv2d,
+    conv2d_transpose,
+    conv3d,
+    conv3d_transpose,
+    conv_transpose,
+    convolution,
+    depthwise_conv2d,
+    separable_conv2d,
+)
+from headrace.ops.neural.dropout import dropout
+from headrace.ops.neural.embedding import embedding_lookup
 from headrace.ops.neural.losses import (
     in_top_k,
     l2_loss,
@@ -29,6 +45,17 @@ from headrace.ops.neural.normalization import (
     bias_add,
     moments,
     weighted_moments,
+)
+from headrace.ops.neural.pooling import (
+    avg_pool,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+    pool,
 )
 from headrace.ops.reductions import zero_fraction
 from headrace.ops.sorting import top_k

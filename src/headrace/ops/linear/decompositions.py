@@ -38,7 +38,7 @@ def svd(
 
 @public
 def qr(input: TensorLike, full_matrices: bool = False, name: str | None = None) -> Qr:
-    """Returns `q` with orthonormal columns and an upper triangular `r`, whose product is `input`."""
+    """Returns `q` with orthonormal columns and an upper triangular `r`: `input = q @ r`."""
     return Qr(*bind(decompositions.Qr, convert(input), full=bool(full_matrices)))
 
 

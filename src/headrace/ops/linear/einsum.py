@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from headrace.core.errors import ShapeError
 from headrace.core.sites import public
-from headrace.ops.elementwise import select
 from headrace.ops.linear.products import contract, require_same_dim
 from headrace.prims.indexing import Gather
 from headrace.prims.reductions import Reduce
@@ -64,6 +63,8 @@ def _parse(equation: str, ranks: tuple[int, ...]) -> tuple[tuple[Labels, ...], L
         raise ShapeError(f"The output of {equation!r} needs an ellipsis for the unnamed axes.")
     if any(letter not in left for letter in head + tail):
         raise ShapeError(f"The output of {equation!r} has a label that no input has.")
+    if len(set(head + tail)) < len(head + tail):
+        raise ShapeError(f"The output of {equation!r} repeats a label.")
     return tuple(inputs), (*head, *range(-widest, 0), *tail)
 
 
@@ -138,22 +139,6 @@ def _cheapest_pair(terms: list[_Term], output: Labels) -> tuple[int, int]:
     return min(itertools.combinations(range(len(terms)), 2), key=size)
 
 
-def _spread_on_diagonals(term: _Term, output: Labels) -> Tensor:
-    """Gives a label that the output repeats one axis for each repeat."""
-    unique = tuple(
-        label if output.index(label) == axis else f"{label}{axis}"
-        for axis, label in enumerate(output)
-    )
-    dims = dict(zip(term.labels, shaping.dims_of(term.tensor), strict=True))
-    result = _aligned(term, unique)
-    for label, renamed in zip(output, unique, strict=True):
-        if label != renamed:
-            places = shaping.iota(dims[label])
-            first, second = (_aligned(_Term(places, (x,)), unique) for x in (label, renamed))
-            result = select(first == second, result, 0)
-    return result
-
-
 @public
 def einsum(
     equation: str, *inputs: TensorLike, optimize: str = "greedy", name: str | None = None
@@ -173,4 +158,4 @@ def einsum(
         first, second = pair = (0, 1) if len(terms) == 2 else _cheapest_pair(terms, output)
         terms[first] = _multiply(terms[first], terms[second], _needed_after(terms, pair, output))
         del terms[second]
-    return _spread_on_diagonals(_sum_unneeded(terms[0], set(output)), output)
+    return _aligned(_sum_unneeded(terms[0], set(output)), output)
