@@ -30,7 +30,7 @@ class TensorType(NamedTuple):
         if self.shape is None:
             raise UnknownRankError(
                 explained(
-                    "This op needs the rank of a tensor, which is only known when the program runs.",
+                    "This op needs the rank of a tensor, which is unknown until the program runs.",
                     "State it first, as in `x = tf.ensure_shape(x, [None, None])`.",
                 )
             )

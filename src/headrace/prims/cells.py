@@ -83,6 +83,7 @@ class Read(_Stateful):
 @primitive
 class Write(_Stateful):
     effects = Effect.WRITES
+    reads_lazily = True
     multiple_results = True
 
     def result_type(self, cells: TensorType, value: TensorType, *, field: int) -> tuple[()]:

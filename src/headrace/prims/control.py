@@ -95,7 +95,7 @@ class While(_Structured):
         return emit.through_loop(step, upstream)
 
     def lower(self, k: Lowering, *initial: Array, condition: Region, body: Region) -> Any:
-        return k.regions.loop(condition, body)
+        return k.regions.loop(initial, condition, body)
 
 
 @primitive
@@ -170,8 +170,7 @@ class Check(Primitive):
         return k.calls.raise_unless(ok, details)
 
 
-@primitive
-class HostCall(Primitive):
+class _HostCall(Primitive):
     """Calls `function.item(*arrays)`, which returns a sequence of arrays of `types`.
 
     The arrays that it gets are shared: it copies any that it changes or hands to a user.
@@ -185,3 +184,18 @@ class HostCall(Primitive):
 
     def evaluate(self, xp: Any, *operands: Any, function: Opaque, types: Types) -> Any:
         return function.item(*operands)
+
+
+@primitive
+class HostCall(_HostCall):
+    """No gradient goes through it."""
+
+
+@primitive
+class PyFunction(_HostCall):
+    """A host call whose function, from `autodiff.callbacks`, can record itself on a tape."""
+
+    passes_cotangents_on = True
+
+    def gradient(self, emit: Any, step: Any, *upstream: Any) -> Any:
+        return step.op.attrs["function"].item.gradient(step, upstream)

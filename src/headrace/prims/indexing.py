@@ -67,6 +67,7 @@ class _Selection:
 class Gather(Primitive):
     effects = Effect.RAISES
     cost = 1
+    reads_lazily = True
 
     def result_type(self, x: TensorType, *indices: TensorType, axis: int) -> TensorType:
         return x.with_shape(_selected_shape(x, indices, axis))

@@ -21,13 +21,18 @@ class Handle:
     for good, when compiled code first sees them.
     """
 
-    __slots__ = ("__weakref__", "_capsule", "_lock", "_values", "dtype")
+    __slots__ = ("__weakref__", "_capsule", "_lock", "_values", "dtype", "table")
 
     def __init__(self, dtype: DType, values: list[np.ndarray] | None, capsule: Any = None) -> None:
         self.dtype = dtype
         self._values = values
         self._capsule = capsule
         self._lock = threading.RLock()
+        self.table: Any = None  # Remembers that of a dataset or an iterator.
+
+    def seen_as(self, dtype: DType) -> Handle:
+        """The same cells, where compiled code knew them only as a dataset or an iterator."""
+        return self if self._values is not None else Handle(dtype, None, self._capsule)
 
     @property
     def native(self) -> Any:

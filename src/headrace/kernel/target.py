@@ -1,0 +1,77 @@
+"""The CPU that code is made for, and LLVM's work of optimising and assembling it."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import llvmlite
+from llvmlite import binding
+from llvmlite.binding.newpassmanagers import NewPassManager
+
+
+class Target(NamedTuple):
+    triple: str
+    cpu: str = ""
+    features: str = ""
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def key(self) -> str:
+        return f"{llvmlite.__version__} {self.triple} {self.cpu} {self.features}"
+
+
+@functools.cache
+def host() -> Target:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    try:
+        features = binding.get_host_cpu_features().flatten()
+    except RuntimeError:
+        features = ""
+    return Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+
+
+@functools.cache
+def machine(target: Target, optimised: bool) -> Any:
+    return binding.Target.from_triple(target.triple).create_target_machine(
+        target.cpu, target.features, opt=2 if optimised else 0, reloc="pic", codemodel="small"
+    )
+
+
+def optimise(text: str, target: Target, optimised: bool, context: Any) -> Any:
+    """Parses a module and runs a short pipeline on it: our loops come vectorised already."""
+    module = binding.parse_assembly(text, context)
+    module.triple = target.triple
+    module.data_layout = str(machine(target, optimised).target_data)
+    module.verify()
+    tuning = binding.create_pipeline_tuning_options(speed_level=2 if optimised else 0)
+    builder = binding.create_pass_builder(machine(target, optimised), tuning)
+    passes = binding.create_new_module_pass_manager()
+    passes.add_simplify_cfg_pass()
+    passes.add_sroa_pass()
+    if optimised:
+        passes.add_instruction_combine_pass()
+        passes.add_jump_threading_pass()
+        passes.add_loop_rotate_pass()
+        passes.add_new_gvn_pass()
+        passes.add_dead_store_elimination_pass()
+    passes.add_aggressive_dce_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, builder)
+    # `close()` frees nothing, as llvmlite lists the base classes in the wrong order.
+    NewPassManager._dispose(passes)
+    passes.detach()
+    builder.close()
+    return module
+
+
+def assemble(text: str, target: Target, optimised: bool) -> bytes:
+    """LLVM text as object code."""
+    context = binding.create_context()  # The global one would keep every constant for ever.
+    with optimise(text, target, optimised, context) as module:
+        image: bytes = machine(target, optimised).emit_object(module)
+    context.close()
+    return image

@@ -1,0 +1,79 @@
+"""How each dtype is held in registers and in memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from headrace.core import dtypes
+from headrace.core.dtypes import DType
+from headrace.kernel import elementary
+from headrace.kernel.types import BOOL, Kind, pointer_to
+from headrace.kernel.values import Val
+from headrace.native.indices import Coordinate, Lanes, Ramp, is_int
+from headrace.runtime.structs import Block
+
+BLOCK = pointer_to(Block)
+
+
+def lane_type(dtype: DType) -> Kind:
+    """Half types compute in float32."""
+    if dtype.is_handle or dtype.is_bool:
+        return BLOCK if dtype.is_handle else BOOL
+    return Kind(dtype.kind, 32 if dtype.is_half else 8 * dtype.size)
+
+
+def memory_type(dtype: DType) -> Kind:
+    return Kind("u", 16) if dtype.is_half else lane_type(dtype)
+
+
+def has_vectors(dtype: DType) -> bool:
+    return dtype.kind in "biuf"
+
+
+def from_memory(held: Val, dtype: DType) -> Val:
+    if not dtype.is_half:
+        return held
+    widen = elementary.from_float16 if dtype is dtypes.float16 else elementary.from_bfloat16
+    return widen(held)  # type: ignore[no-any-return]
+
+
+def to_memory(value: Val, dtype: DType) -> Val:
+    value = value.to(lane_type(dtype))
+    if not dtype.is_half:
+        return value
+    narrow = elementary.to_float16 if dtype is dtypes.float16 else elementary.to_bfloat16
+    return narrow(value)  # type: ignore[no-any-return]
+
+
+def _access(data: Val, offset: Coordinate, in_a_row: Any, scattered: Any) -> Any:
+    if not isinstance(offset, Ramp):
+        return scattered(data + offset)
+    if is_int(offset.step, 1):
+        return in_a_row(data + offset.start)
+    if isinstance(offset.step, int):
+        return scattered(data + offset.vector())
+    return data.code.either(
+        offset.step == 1,
+        lambda: in_a_row(data + offset.start),
+        lambda: scattered(data + offset.vector()),
+    )
+
+
+def load(data: Val, offset: Coordinate, lanes: Lanes, dtype: DType) -> Val:
+    code = data.code
+    held = _access(
+        data,
+        offset,
+        lambda address: code.load(address, lanes.width, lanes.mask),
+        lambda addresses: code.load(addresses, 1, lanes.mask),
+    )
+    return from_memory(held, dtype)
+
+
+def store(data: Val, offset: Coordinate, lanes: Lanes, dtype: DType, value: Val) -> None:
+    held = to_memory(value, dtype)
+
+    def in_a_row(address: Val) -> None:
+        data.code.store(address, held.splat(lanes.width), lanes.mask)
+
+    _access(data, offset, in_a_row, lambda addresses: data.code.store(addresses, held, lanes.mask))

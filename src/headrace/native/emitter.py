@@ -1,0 +1,83 @@
+"""The state of one function's lowering, and what every part of it needs: calls and checks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from headrace.core.dtypes import DType
+from headrace.core.errors import InvalidArgumentError
+from headrace.ir import types
+from headrace.ir.nodes import Function, Op
+from headrace.kernel import compiler
+from headrace.kernel.code import Code, Variable
+from headrace.kernel.values import Val
+from headrace.runtime import threads
+
+if TYPE_CHECKING:
+    from headrace.native.calls import Calls
+    from headrace.native.cells import Cells
+    from headrace.native.frame import Frame
+    from headrace.native.lowering import Module
+
+# Work on more elements than this takes long enough to be worth releasing the GIL.
+_LONG_WORK = 1 << 18
+
+
+class Emitter:
+    any_handle = types.PYTHON
+    op: Op
+    frame: Frame
+    cells: Cells
+    calls: Calls
+    fuel: Variable
+
+    def __init__(self, module: Module, context: Val, linkage: Val) -> None:
+        self.module = module
+        self.code: Code = module.code
+        self.context = context
+        self.linkage = linkage
+        self.masks_are_cheap = module.target.has("avx512f")
+        self.static_cost = 0  # Elements that one pass of the current `while` is known to visit.
+
+    @property
+    def result_dtype(self) -> DType:
+        return self.op.results[0].type.dtype
+
+    def call(self, kernel: Any, *arguments: Any) -> Any:
+        """Calls a function of the kernel subset."""
+        return compiler.call(self.code, kernel, *arguments)
+
+    def check(
+        self, ok: Any, text: str, *details: Any, error: type[Exception] = InvalidArgumentError
+    ) -> None:
+        """Raises unless `ok`. `text` has a `{}` for each of up to three numbers or strings."""
+        self.calls.check(ok, text, details, error)
+
+    def require(self, ok: Val) -> None:
+        """Fails unless `ok`, with the context's exception, or if it has none, for lack of memory."""
+        self.calls.require(ok)
+
+    def spend(self, work: Any) -> None:
+        """Counts elements visited towards the next safepoint, before visiting them."""
+        if self.code.function is not self.context.function:
+            return
+        if isinstance(work, int):
+            self.static_cost += work
+            if work > _LONG_WORK:
+                self.call(threads.detach, self.context)
+            return
+        self.fuel.value -= work >> 3
+        with self.code.when(work > _LONG_WORK, likely=False):
+            self.call(threads.detach, self.context)
+
+    def note(self, text: str) -> None:
+        """Tells `explain` how the op was compiled."""
+        self.module.notes.setdefault(self.op, []).append(text)
+
+    def add_site(self, *fault: str) -> int:
+        """Numbers a call to Python: of the op's eager rule, or to raise a `fault`."""
+        self.module.sites.append([self.module.numbers.get(self.op, -1), *fault])
+        return len(self.module.sites) - 1
+
+    def symbol_of(self, function: Function) -> str:
+        return f"function{self.module.functions.index(function)}"

@@ -1,0 +1,93 @@
+"""Optimised IR with its machine code, and the Python side of that code's calls."""
+
+from __future__ import annotations
+
+import builtins
+import struct
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from headrace.core import errors
+from headrace.core.sites import add_site, hide_internal_frames
+from headrace.ir.fingerprint import fingerprint
+from headrace.ir.interpreter import Interpreter
+from headrace.ir.nodes import Function
+from headrace.ir.printer import print_function
+from headrace.kernel import jit, target
+from headrace.kernel.code import Code
+from headrace.native.lowering import ENTRY, Module, all_ops
+from headrace.native.single_ops import run_kernel
+from headrace.passes.optimise import optimise
+from headrace.runtime import bridge
+from headrace.runtime.records import record_of
+
+_loaded: weakref.WeakValueDictionary[tuple[str, bool], jit.Library] = weakref.WeakValueDictionary()
+
+
+class Linkage:
+    """Machine code is shared by functions of one structure. Lines and callbacks are found here."""
+
+    def __init__(self, function: Function, tables: Mapping[int, Any]) -> None:
+        self.result_types = function.result_types
+        self.functions = optimise(function, tables)
+        self._ops = all_ops(self.functions)
+        self._key = f"{fingerprint(self.functions[0])} {[*map(str, self.result_types)]}"
+        self._libraries: list[jit.Library] = []  # Older code may still be running.
+        self.is_optimised = False
+
+    def _lowered(self, code: Code) -> Module:
+        return Module(code, target.host(), self.functions, self.result_types)
+
+    def load(self, optimised: bool = True) -> int:
+        """The address of the code. It is optimised in any case if that needs no compiling."""
+        library = _loaded.get((self._key, True))
+        if library is None and not optimised:
+            library = jit.cached(self._key, [ENTRY])
+        self.is_optimised = optimised or library is not None
+        key = self._key, self.is_optimised
+        library = library or _loaded.get(key)
+        if library is None:
+            library = jit.load(
+                self._key, lambda code: self._lowered(code).sites, [ENTRY], optimised
+            )
+        _loaded[key] = library
+        self._libraries.append(library)
+        return library.addresses[ENTRY]  # type: ignore[no-any-return]
+
+    def __call__(self, site: int, capsule: Any, *numbers: int) -> Any:
+        """Runs an op for compiled code, or raises for it."""
+        number, *fault = self._libraries[0].notes[site]
+        op = self._ops[number]
+        try:
+            if fault:
+                name, text, kinds = fault
+                error = getattr(errors, name, None) or getattr(builtins, name)
+                raise error(text.format(*map(_detail, kinds, numbers)))
+            types = tuple(value.type for value in op.operands)
+            operands = bridge.unpack_record(record_of(types), capsule)
+            results = Interpreter(run_kernel).apply(op.primitive, types, operands, op.attrs)
+            return bridge.pack_record(record_of(tuple(v.type for v in op.results)), results)
+        except Exception as error:
+            hide_internal_frames(add_site(error, op.site))
+            raise
+
+    def explain(self) -> str:
+        notes = self._lowered(Code()).notes
+        text = [
+            print_function(function, lambda op: ", ".join(dict.fromkeys(notes.get(op, ()))), True)
+            for function in self.functions
+        ]
+        calls = [op for op in self._ops if "host call" in notes.get(op, ())]
+        text.append(f"Host calls: {len(calls)}")
+        text += [
+            f"  {op.site.op or op.primitive}{op.site.quote() if op.site.line else ''}"
+            for op in calls
+        ]
+        return "\n".join(text)
+
+
+def _detail(kind: str, number: int) -> Any:
+    if kind == "p":
+        return bridge.string_at(number)[:200].decode(errors="backslashreplace")
+    return struct.unpack("d", struct.pack("q", number))[0] if kind == "f" else number

@@ -1,0 +1,145 @@
+"""Walks a function's ops, and has each primitive emit its machine code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from headrace.ir.nodes import Function, Op, Region, Value
+from headrace.ir.types import TensorType
+from headrace.kernel.code import Code
+from headrace.kernel.target import Target
+from headrace.kernel.types import BOOL, POINTER, pointer_to
+from headrace.native import places, products
+from headrace.native.arrays import Array, Buffer, Lazy
+from headrace.native.calls import Calls, fields_at
+from headrace.native.cells import Cells
+from headrace.native.frame import Frame
+from headrace.native.regions import Regions
+from headrace.native.tensors import TensorEmitter
+from headrace.passes.fusion import find_fused
+from headrace.prims.control import Call
+from headrace.prims.layout import Constant
+from headrace.runtime.records import record_of
+from headrace.runtime.structs import Context
+
+ENTRY = "function0"
+
+
+def all_ops(functions: Sequence[Function]) -> list[Op]:
+    """Sites name ops by their place in this list, since cached code cannot hold the ops."""
+    return [op for function in functions for op in function.walk()]
+
+
+class Module:
+    """Lowers functions, of which the first is the entry and has results of `result_types`."""
+
+    def __init__(
+        self,
+        code: Code,
+        target: Target,
+        functions: list[Function],
+        result_types: tuple[TensorType, ...],
+    ) -> None:
+        self.code, self.target, self.functions = code, target, functions
+        self.numbers = {op: number for number, op in enumerate(all_ops(functions))}
+        self.sites: list[list[Any]] = []
+        self.notes: dict[Op, list[str]] = {}
+        called = {o.attrs["callee"]: o.attrs["types"] for o in self.numbers if o.primitive is Call}
+        for number, function in enumerate(functions):
+            signature = [pointer_to(Context), POINTER, POINTER, POINTER]
+            with code.define(f"function{number}", BOOL, signature, private=number > 0) as given:
+                lowering = Lowering(self, *given[:2])
+                lowering.emit(function, *given[2:], called.get(function, result_types))
+
+
+class Lowering(TensorEmitter):
+    """The `k` that lowering rules are handed."""
+
+    op: Any = None
+    following: Op | None = None  # The op after the one being lowered.
+    dying: list[Value]  # The values that it uses last.
+
+    multiply_matrices = products.multiply
+
+    def emit(self, function: Function, arguments: Any, results: Any, result_types: Any) -> None:
+        code = self.code
+        self.frame, self.calls = Frame(self), Calls(self)
+        self.cells, self.regions = Cells(self, function), Regions(self)
+        self.fused = find_fused(function)
+        self.fuel = code.variable(self.context.field("fuel")[0])
+        given = fields_at(arguments, record_of(tuple(p.type for p in function.parameters)))
+        self.frame.values.update(zip(function.parameters, (f.read() for f in given), strict=True))
+        with self.calls.catching() as failed:
+            self.cells.lock_given()
+            targets = fields_at(results, record_of(tuple(result_types)))
+            places.move_into(self, targets, self.run(function), ends_region=True)
+        self.context.field("fuel")[0] = self.fuel.value - self.static_cost // 8
+        code.give(code.value(True))
+        code.continue_at(failed)
+        self.frame.release_slots()
+        code.give(code.value(False))
+        self.calls.close()
+        self.frame.finish()
+
+    def run(self, region: Region, inherited: Sequence[Value] = ()) -> list[Array]:
+        """Lowers a region's ops, and gives its results. Its own values and `inherited` die in it."""
+        frame = self.frame
+        last_use: dict[Value, Op | None] = {}
+        for op in region.ops:
+            last_use.update(dict.fromkeys(op.inputs(), op))
+        last_use.update(dict.fromkeys(region.results))
+        mortal = {*region.parameters, *inherited}
+        self._forget([value for value in mortal if value not in last_use])
+        frame.release_dead()
+        for place, op in enumerate(region.ops):
+            inputs = dict.fromkeys(op.inputs())
+            self.op, self.following = (
+                op,
+                region.ops[place + 1] if place + 1 < len(region.ops) else None,
+            )
+            self.dying = dying = [v for v in inputs if last_use[v] is op and v in mortal]
+            results = self._lower(op)
+            self._forget(dying)
+            frame.values.update(
+                (value, array)
+                for value, array in zip(op.results, results, strict=True)
+                if value in last_use
+            )
+            mortal.update(op.results)
+            frame.release_dead()
+        results = [frame.values[value] for value in region.results]
+        self._forget([value for value in region.results if value in mortal])
+        return results
+
+    def _forget(self, values: Sequence[Value]) -> None:
+        for value in values:
+            self.frame.values.pop(value, None)
+
+    def _lower(self, op: Op) -> list[Array]:
+        primitive = op.primitive
+        operands = [self.frame.values[value] for value in op.operands]
+        inside = {value for region in op.regions for value in region.free_values()}
+        self._forget([value for value in self.dying if value not in inside])
+        self.cells.before(op, operands)
+        self.static_cost += 4
+        if not primitive.can_lower(op):
+            self.note("host call")
+            return self.calls.host(operands)
+        if not primitive.reads_lazily and not primitive.is_stateful and not primitive.regions:
+            operands = [self.dense(x) if isinstance(x, Lazy) else x for x in operands]
+        results = primitive.lower(self, *operands, **op.attrs)
+        self.op = op
+        return [
+            self._settled(op, x) for x in (results if primitive.multiple_results else [results])
+        ]
+
+    def _settled(self, op: Op, x: Array) -> Array:
+        if isinstance(x, Buffer) and not x.dims:
+            return self.first_of(x)
+        if not isinstance(x, Lazy) or op.primitive is Constant:
+            return x
+        if op not in self.fused:
+            return self.dense(x)
+        self.note("fused")
+        return x

@@ -1,0 +1,135 @@
+"""The table of a pipeline: its functions `start` and `next`, and their machine code."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.core.dtypes import DType
+from headrace.core.errors import FailedPreconditionError
+from headrace.ir import types
+from headrace.ir.fingerprint import fingerprint
+from headrace.ir.interpreter import Interpreter
+from headrace.ir.nodes import Function
+from headrace.ir.types import BOOL, TensorType, object_scalar
+from headrace.native.program import is_interpreting
+from headrace.native.single_ops import run_kernel
+from headrace.runtime.records import record_of
+
+_QUESTIONS = ("start", "next", "reentered")
+
+
+class Table:
+    """`start` takes a dataset's box and gives an iterator's cells, which `next` takes.
+
+    Their code is made when first called, unoptimised, and replaced once it has run for long
+    enough. `field_names` names the cells after the header, for saved states.
+    """
+
+    def __init__(
+        self,
+        start: Function,
+        next: Function,
+        element_types: Sequence[TensorType],
+        field_names: Sequence[str],
+    ) -> None:
+        self.start, self.next = start, next
+        self.element_types = tuple(element_types)
+        self.field_names = tuple(field_names)
+        self.box_dtype = start.parameters[0].type.dtype
+        self.state_dtype = next.parameters[0].type.dtype
+        self.name = start.name
+        self._is_interpreted = is_interpreting()
+        self._linkages: dict[str, Any] = {}
+        self._loaded: list[np.ndarray] = []  # Older entries may still be in use.
+        self._entries = np.array([0, 0, id(self)], np.int64)  # A `runtime.pipelines.Entries`.
+
+    @functools.cached_property
+    def structural_key(self) -> str:
+        return fingerprint(self.start) + fingerprint(self.next)
+
+    def header(self) -> list[np.ndarray]:
+        """The first fields of its datasets and iterators."""
+        return [object_scalar(self), np.array(self._entries.ctypes.data, np.int64)]
+
+    def record_behind(self, erased: DType) -> DType:
+        return self.box_dtype if types.role_of(erased) == types.DATASET else self.state_dtype
+
+    def __call__(self, question: int, *unused: Any) -> Any:
+        """Compiled code asks for an entry, or for a better one."""
+        from headrace.native.linkage import Linkage
+        from headrace.runtime import bridge
+        from headrace.runtime.pipelines import Entry
+
+        name = _QUESTIONS[question]
+        if name == "reentered":
+            raise FailedPreconditionError("An iterator cannot be advanced from inside itself.")
+        is_upgrade = name in self._linkages
+        linkage = self._linkages.get(name) or Linkage(getattr(self, name), {})
+        code = linkage.load(optimised=is_upgrade)
+        entry = bridge.new_struct(
+            Entry, code=code, linkage=id(linkage), is_final=linkage.is_optimised
+        )
+        self._linkages[name] = linkage
+        self._loaded += [entry, linkage]
+        self._entries[question] = entry.ctypes.data
+        return bridge.pack_record(record_of(()), [])
+
+    def _interpret(self, function: Function, handle: np.ndarray) -> list[np.ndarray]:
+        record = handle[()].seen_as(function.parameters[0].type.dtype)
+        run = Interpreter(run_kernel).run
+        return record.atomically(run, function, [object_scalar(record)])  # type: ignore[no-any-return]
+
+    def run_start(self, dataset: np.ndarray) -> np.ndarray:
+        if self._is_interpreted:
+            return self._interpret(self.start, dataset)[0]
+        iterator: np.ndarray = self._start_gate(dataset)
+        iterator[()].table = self
+        return iterator
+
+    def run_next(self, iterator: np.ndarray) -> Sequence[np.ndarray]:
+        if self._is_interpreted:
+            return self._interpret(self.next, iterator)
+        return self._next_gate(iterator)  # type: ignore[no-any-return]
+
+    @functools.cached_property
+    def _start_gate(self) -> Any:
+        return _gate(
+            "start", (TensorType(types.handle(types.ITERATOR, self.element_types)),), single=True
+        )
+
+    @functools.cached_property
+    def _next_gate(self) -> Any:
+        return _gate("advance", (BOOL, *self.element_types))
+
+    def puller(self, tensor_class: Any = None) -> Any:
+        """A builtin that takes an iterator's handle, as an array, and gives None at the end.
+
+        Else it gives a tuple: of tensors, or without a `tensor_class`, of the user's own arrays.
+        """
+        if not self._is_interpreted:
+            results = (BOOL, *self.element_types)
+            return _gate(
+                "advance", results, flagged=True, gives=tensor_class, for_user=not tensor_class
+            )
+
+        def pull(iterator: np.ndarray) -> Any:
+            has_value, *arrays = self.run_next(iterator)
+            pairs = zip(arrays, self.element_types, strict=True)
+            leaves = (tensor_class(a, t.dtype) if tensor_class else a.copy()[()] for a, t in pairs)
+            return tuple(leaves) if has_value else None
+
+        return pull
+
+
+@functools.lru_cache(maxsize=256)
+def _gate(function: str, results: tuple[TensorType, ...], **options: Any) -> Any:
+    from headrace.kernel import jit
+    from headrace.runtime import bridge, pipelines
+
+    arguments = record_of((TensorType(types.handle(types.CELLS)),))
+    code = jit.address_of(getattr(pipelines, function))
+    return bridge.make_gate(code, None, arguments, record_of(results), **options)

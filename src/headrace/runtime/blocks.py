@@ -1,0 +1,179 @@
+"""Counted blocks: allocation, from a pool for each context, and release."""
+
+from __future__ import annotations
+
+from headrace.kernel.subset import (
+    address,
+    atomic_add,
+    atomic_load,
+    atomic_swap,
+    call_pointer,
+    compare_and_swap,
+    copy_bytes,
+    field,
+    fill_bytes,
+    inline,
+    kernel,
+    leading_zeros,
+    null,
+    unsigned,
+    view,
+)
+from headrace.kernel.types import Bytes, Ptr
+from headrace.runtime import system
+from headrace.runtime.cpython import Object, Py_DecRef, Py_IncRef
+from headrace.runtime.structs import (
+    FOREIGN,
+    HEADER,
+    Block,
+    Context,
+    handles_in,
+    length_of,
+    payload,
+    world,
+)
+
+# Reusing a large block saves the page faults of a fresh one.
+POOL_BYTES = 64 << 20
+
+
+@inline
+def _class_of(size: int) -> int:
+    """Classes count lines of 64 bytes: exactly up to 8, then four to each doubling."""
+    last_line = (size + HEADER - 1) >> 6
+    shift = 61 - leading_zeros(last_line | 4)
+    return 4 * shift + (last_line >> shift)
+
+
+@inline
+def _size_of(size_class: int) -> int:
+    shift = max((size_class >> 2) - 1, 0)
+    return (size_class - 4 * shift + 1) << (shift + 6)
+
+
+@kernel
+def allocate(context: Context, size: int, handles: int) -> Block:
+    """A block of `size` bytes that starts with `handles` null handles. Null if it cannot be had."""
+    if unsigned(size) > world().memory_limit:
+        return null(Block)
+    size_class = _class_of(size)
+    block = context.pools[size_class]
+    if block:
+        context.pools[size_class] = view(Block, block.length)
+        context.pooled_bytes -= _size_of(size_class)
+    else:
+        block = view(Block, system.aligned_alloc(HEADER, _size_of(size_class)))
+        if not block:
+            return block
+    fill_bytes(block, 0, HEADER)
+    block.references = 1
+    block.length = size
+    block.size_class = size_class
+    if handles:
+        block.handles = handles
+        fill_bytes(payload(block), 0, 8 * handles)
+    return block
+
+
+@kernel
+def recycle(context: Context, block: Block) -> None:
+    size = _size_of(block.size_class)
+    if context.pooled_bytes + size > POOL_BYTES:
+        system.free(view(Bytes, block))
+    else:
+        context.pooled_bytes += size
+        block.length = address(context.pools[block.size_class])
+        context.pools[block.size_class] = block
+
+
+@inline
+def retain(block: Block) -> None:
+    if block:
+        atomic_add(field(block, "references"), 1)
+
+
+@inline
+def is_unique(block: Block) -> bool:
+    """Whether its one holder may change it."""
+    return atomic_load(field(block, "references")) == 1
+
+
+@kernel
+def release(context: Context, block: Block) -> None:
+    if not block:
+        return
+    count = atomic_load(field(block, "references"))
+    if count & (FOREIGN - 1) != 1:
+        count = atomic_add(field(block, "references"), -1)
+    if count == 1:
+        if block.extra:
+            call_pointer(block.extra, None, context, block)
+        if block.handles:
+            release_all(context, handles_in(block), block.handles)
+        recycle(context, block)
+    elif count == FOREIGN + 1:
+        # Freeing a Python object runs any code at all, so it waits for a safe moment.
+        graveyard = field(world(), "graveyard")
+        block.length = atomic_load(graveyard)
+        while not compare_and_swap(graveyard, block.length, address(block)):
+            block.length = atomic_load(graveyard)
+
+
+@kernel
+def release_all(context: Context, blocks: Ptr[Block], count: int) -> None:
+    """Leaves nulls behind."""
+    for place in range(count):
+        block = blocks[place]
+        if block:
+            blocks[place] = null(Block)
+            release(context, block)
+
+
+@inline
+def replace(context: Context, place: Ptr[Block], block: Block) -> None:
+    """Stores a new reference to `block` over the one at `place`."""
+    retain(block)
+    old = place[0]
+    place[0] = block
+    if old:
+        release(context, old)
+
+
+@kernel
+def wrap_object(context: Context, item: Object) -> Block:
+    """A foreign block with a new reference to `item`. Needs the GIL."""
+    block = allocate(context, 0, 0)
+    if block:
+        Py_IncRef(item)
+        block.references = FOREIGN + 1
+        block.extra = view(Bytes, item)
+    return block
+
+
+@kernel
+def bury(context: Context) -> None:
+    """Drops the Python objects of dead foreign blocks. Needs the GIL, and no locks held."""
+    while atomic_load(field(world(), "graveyard")):
+        block = view(Block, atomic_swap(field(world(), "graveyard"), 0))
+        while block:
+            item, following = view(Object, block.extra), view(Block, block.length)
+            recycle(context, block)
+            Py_DecRef(item)
+            block = following
+
+
+@kernel
+def new_string(context: Context, data: Bytes, length: int) -> Block:
+    """A copy of some bytes, even of none. Null if memory ran out."""
+    block = allocate(context, length, 0)
+    if block:
+        copy_bytes(payload(block), data, length)
+    return block
+
+
+@kernel
+def strings_equal(a: Block, b: Block) -> bool:
+    length = length_of(a)
+    if length != length_of(b):
+        return False
+    return length == 0 or system.memcmp(payload(a), payload(b), length) == 0

@@ -1,0 +1,76 @@
+"""Calls of `start` and `next` through a dataset's or an iterator's table."""
+
+from __future__ import annotations
+
+from headrace.kernel.subset import call_pointer, inline, kernel, null, view
+from headrace.kernel.types import Bytes, Ptr, Struct
+from headrace.runtime import blocks, marshal, system, threads
+from headrace.runtime.cpython import Object
+from headrace.runtime.structs import Block, Context, handles_in
+
+START, NEXT, REENTERED = range(3)
+# Unoptimised code that has run for this long has earned the time that optimising takes.
+_EARNING_NANOSECONDS = 15_000_000
+_CALL_FUEL = 32
+
+
+class Entry(Struct):
+    code: Bytes
+    linkage: Object
+    is_final: int
+    spent: int
+
+
+class Entries(Struct):
+    """Python fills in an entry when it is called for, and replaces it when it has been earned."""
+
+    start: Entry
+    next: Entry
+    table: Object
+
+
+@inline
+def _entries_of(record: Block) -> Entries:
+    return view(Entries, handles_in(record)[record.handles])
+
+
+@kernel
+def _ask_table(context: Context, entries: Entries, question: int) -> bool:
+    reply = marshal.call_python(context, entries.table, question, null(Block), null(Ptr[int]))
+    blocks.release(context, reply)
+    return bool(reply)
+
+
+@kernel
+def _run(context: Context, which: int, arguments: Ptr[Block], results: Bytes) -> bool:
+    entries = _entries_of(arguments[0])
+    entry = view(Ptr[Entry], entries)[which]
+    if not entry or entry.spent > _EARNING_NANOSECONDS:
+        if not _ask_table(context, entries, which):
+            return False
+        entry = view(Ptr[Entry], entries)[which]
+    context.fuel -= _CALL_FUEL
+    began = 0 if entry.is_final else system.now()
+    done: bool = call_pointer(entry.code, bool, context, entry.linkage, arguments, results)
+    if began:
+        entry.spent += system.now() - began
+    return done
+
+
+@kernel
+def start(context: Context, linkage: Object, arguments: Ptr[Block], results: Bytes) -> bool:
+    return _run(context, START, arguments, results)
+
+
+@kernel
+def advance(context: Context, linkage: Object, arguments: Ptr[Block], results: Bytes) -> bool:
+    iterator = arguments[0]
+    was_held = threads.pin(context, iterator)
+    if was_held < 0:
+        return False
+    if iterator.pins > 1:
+        done = _ask_table(context, _entries_of(iterator), REENTERED)
+    else:
+        done = _run(context, NEXT, arguments, results)
+    threads.unpin(iterator, was_held)
+    return done
