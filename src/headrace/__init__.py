@@ -127,12 +127,10 @@ from headrace.ops.reductions import (
 )
 from headrace.ops.reordering import (
     batch_to_space,
-    depth_to_space,
     reverse,
     reverse_sequence,
     roll,
     space_to_batch,
-    space_to_depth,
 )
 from headrace.ops.reordering import space_to_batch as space_to_batch_nd
 from headrace.ops.scattering import (
@@ -197,5 +195,12 @@ __version__ = "0.1.0"
 
 half, double = float16, float64
 newaxis = None
+
+_lazy_names = {
+    "headrace.train.plain_initializers": [
+        *("constant_initializer", "ones_initializer", "zeros_initializer"),
+        *("random_normal_initializer", "random_uniform_initializer"),
+    ],
+}
 
 _namespaces.equip(_sys.modules[__name__])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from typing import Any
 
@@ -17,6 +18,11 @@ _prefixes = _Prefixes()
 def scoped(name: str) -> str:
     """`name` under the open scopes."""
     return _prefixes.stack[-1] + name
+
+
+def snake_case(name: str) -> str:
+    """The default name for an object whose class has this name."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", name).lower()
 
 
 class name_scope:

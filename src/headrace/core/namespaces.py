@@ -34,11 +34,17 @@ OUT_OF_SCOPE = {
 
 
 class Namespace(ModuleType):
-    """The class of `headrace` and of the public modules under it."""
+    """The class of `headrace` and of the public modules under it.
+
+    A module's `_lazy_names` lists names to import on first use, by the module that has them.
+    """
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        for home, names in vars(self).get("_lazy_names", {}).items():
+            if name in names:
+                return vars(self).setdefault(name, getattr(importlib.import_module(home), name))
         path = _ALIASES.get(name, name) if self.__name__ == _ROOT else name
         full = f"{self.__name__}.{path}"
         if "__path__" in vars(self) and _exists(full):
@@ -56,6 +62,7 @@ class Namespace(ModuleType):
 
     def __dir__(self) -> list[str]:
         names = {*super().__dir__(), *_submodules(self)}
+        names.update(*vars(self).get("_lazy_names", {}).values())
         return sorted(names | _ALIASES.keys() if self.__name__ == _ROOT else names)
 
 

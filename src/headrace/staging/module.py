@@ -7,8 +7,9 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from headrace.core import names, nests
+from headrace.core import names, nests, waiting
 from headrace.staging.conversion import converted
+from headrace.tensor.box import Tensor
 from headrace.tensor.trace import current
 from headrace.tensor.variable import Variable
 
@@ -19,13 +20,18 @@ class Module:
     def __init__(self, name: str | None = None) -> None:
         if name is not None and not re.fullmatch(r"[a-zA-Z_]\w*", name, re.ASCII):
             raise ValueError(f"{name!r} is not a valid module name, as it is not an identifier.")
-        self._name = name or _snake_case(type(self).__name__)
+        self._name = name or names.snake_case(type(self).__name__)
         self._scope_name = names.scoped(self._name) + "/"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if not isinstance(value, Tensor | int | float | str | None):
+            waiting.resume(self)
 
     @property
     def name(self) -> str:
         """As given, or the name of the class in snake case."""
-        return vars(self).get("_name") or _snake_case(type(self).__name__)
+        return vars(self).get("_name") or names.snake_case(type(self).__name__)
 
     @property
     def name_scope(self) -> names.name_scope:
@@ -93,7 +99,3 @@ def _atoms(value: Any, around: tuple[int, ...]) -> Iterator[Any]:
     else:
         for child in level[1]:
             yield from _atoms(child, (*around, id(value)))
-
-
-def _snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", name).lower()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from headrace.core import dtypes, shapes
+from headrace.core import dtypes, shapes, waiting
 from headrace.core.errors import ShapeError
 from headrace.core.names import scoped
 from headrace.core.sites import public
@@ -98,6 +98,8 @@ class Variable(Scatters, Composite):
         self._trainable = not is_per_replica if trainable is None else bool(trainable)
         label = f"{scoped(name or 'Variable')}:0"
         self._labels = _Labels(label, constraint, synchronization, aggregation)
+        if waiting.has_watchers():  # Its first use will then come to `__getattr__`.
+            self._unused_handle = vars(self).pop("_handle")
 
     @property
     def trainable(self) -> bool:
@@ -144,6 +146,10 @@ class Variable(Scatters, Composite):
         self._handle = origin._handle
 
     def __getattr__(self, name: str) -> Any:
+        if name == "_handle" and "_unused_handle" in vars(self):
+            self._handle = vars(self).pop("_unused_handle")
+            waiting.resume_watchers()
+            return self._handle
         origin = self._origin
         if origin is not None and not name.startswith("__") and hasattr(origin, name):
             return getattr(self._original(), name)
@@ -291,8 +297,9 @@ class Variable(Scatters, Composite):
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse_augmented_assignment
 
     def __reduce__(self) -> Any:
+        value = self._concrete("a pickle")
         state = {k: v for k, v in vars(self).items() if k not in ("_handle", "_origin")}
-        return _revive, (type(self), self._concrete("a pickle"), self._type), state
+        return _revive, (type(self), value, self._type), state
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))

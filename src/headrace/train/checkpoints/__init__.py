@@ -1,0 +1,1 @@
+"""Checkpoints: objects matched by name to a graph that is stored in a tensor bundle."""

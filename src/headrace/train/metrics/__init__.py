@@ -1,0 +1,1 @@
+"""Keras's metrics: a few Variables that gather a statistic over many batches."""
