@@ -187,8 +187,6 @@ CASES = {
     "try": (guarded, VECTOR, 1.0),
     "except": (guarded, VECTOR, 5.0),
     "try to the end": (guarded_halfway, VECTOR, 0.0),
-    "except early": (guarded_halfway, VECTOR, 5.0),
-    "except late": (guarded_halfway, VECTOR, 2.0),
     "recursive": (recursive, VECTOR),
     "py_function": (through_python, VECTOR),
     "py_function in a loop": (python_in_a_loop, VECTOR),
@@ -323,8 +321,8 @@ def test_variable_chosen_by_a_branch(function):
 
     @function
     def slopes(flag):
+        chosen = a if flag else b
         with tf.GradientTape() as tape:
-            chosen = a if flag else b
             y = chosen * chosen
         return tape.gradient(y, [a, b], unconnected_gradients="zero")
 
@@ -391,11 +389,11 @@ def test_a_loop_saves_neither_its_weights_nor_a_buffer_that_it_updates():
         with tf.GradientTape() as tape:
             table = tf.ones([101, 7])
             for i in tf.range(n):
-                table[i + 1] = tf.tanh(table[i : i + 1] @ weights)[0]
+                table[i + 1] = tf.tanh(table[i][None] @ weights)[0]
         return tape.gradient(table, weights)
 
     text = slope.get_concrete_function(tf.constant(3)).as_text()
-    assert "[?,1,7]" in text
+    assert "[?,1,7]" in text  # The rows that were read, and those that were made.
     assert "[?,101,7]" not in text and "[?,7,7]" not in text
 
 
@@ -409,3 +407,9 @@ def test_recursion_with_effects_is_refused():
 
     with pytest.raises(ValueError, match=r"would repeat this:\n.*calls.assign_add"):
         gradient_of(lambda x: counted(x, tf.constant(2)))(tf.constant(1.0))
+
+
+def test_value_assigned_by_a_try_body_that_then_raised_is_refused():
+    slopes = tf.function(gradient_of(guarded_halfway))
+    with pytest.raises(ValueError, match="assigned before it raised"):
+        slopes(tf.constant(VECTOR), tf.constant(2.0, tf.float64))

@@ -48,6 +48,8 @@ POINTWISE = {
     "acosh": (tf.math.acosh, 1 + unit(3)),
     "lgamma below zero": (tf.math.lgamma, -unit(3)),
     "where": (lambda x, y: tf.where([True, False, True], x, y), normal(2, 3), normal(1, 3)),
+    "sigmoid": (tf.sigmoid, normal(3)),
+    "relu": (tf.nn.relu, [-1, 2]),
     "own gradient": (tf.nn.softplus, normal(3)),
 }
 COMPLEX = {

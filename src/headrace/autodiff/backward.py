@@ -60,8 +60,8 @@ class Backward(Emitter):
                 active.update(key for key, result in pairs if has_cotangent(result._dtype))
         self._walk(steps, sources)
 
-    def run_region(self, forward: Region) -> None:
-        self._walk(steps_of(forward, self.memory.hidden), ())
+    def run_region(self, forward: Region, kept: Collection[Key] = ()) -> None:
+        self._walk(steps_of(forward, self.memory.hidden), kept)
 
     @contextlib.contextmanager
     def mirroring(self, forward: Region, backward: Region) -> Iterator[Backward]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace.autodiff.residuals import early_reads
-from headrace.autodiff.steps import Key, Step, has_cotangent, is_differentiable, key_of
+from headrace.autodiff.steps import Key, Step, has_cotangent, is_differentiable, is_variable, key_of
 from headrace.ir.nodes import Op, Value
 from headrace.ir.primitive import Primitive
 from headrace.tensor.box import Tensor
@@ -27,6 +27,7 @@ class Recorder:
         # Ops with regions are kept as they are, since a gradient may give them more results.
         self._entries: list[Step | Op] = []
         self._structured: set[Op] = set()
+        self._choices: set[Op] = set()
 
     def watch(self, payload: np.ndarray | Value) -> None:
         self._tracked.add(key_of(payload))
@@ -37,6 +38,17 @@ class Recorder:
     def watch_variable(self, variable: Any) -> None:
         self.watch(variable._handle._value)
         self.variables.setdefault(key_of(variable._handle._value), variable)
+        self._note_choice(variable._handle._value)
+
+    def _note_choice(self, handle: np.ndarray | Value) -> None:
+        """Keeps the branch or loop that picked a Variable, even if that was before the tape."""
+        op = getattr(handle, "op", None)
+        if op is not None and op.primitive.regions and op not in self._structured | self._choices:
+            for value in op.inputs():
+                if is_variable(value.type):
+                    self._note_choice(value)
+            self._choices.add(op)
+            self._entries.append(op)
 
     def saw_variable(self, variable: Any) -> None:
         if self.watches_variables and variable.trainable:
@@ -94,7 +106,13 @@ class Recorder:
             self._entries.append(op)
 
     def steps(self) -> list[Step]:
-        return [entry if type(entry) is Step else Step.of(entry) for entry in self._entries]  # type: ignore[arg-type]
+        return [entry if isinstance(entry, Step) else self._step(entry) for entry in self._entries]
+
+    def _step(self, op: Op) -> Step:
+        step = Step.of(op)
+        if op in self._choices:  # Its other results are not on this tape.
+            step.result_keys = [v if is_variable(v.type) else object() for v in op.results]
+        return step
 
     def release(self) -> None:
         self._tracked, self._entries, self._structured = set(), [], set()

@@ -40,15 +40,6 @@ def _wants_zeros(unconnected: UnconnectedGradients | str) -> bool:
     return UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
 
 
-def _primal(source: Any) -> Tensor:
-    """The tensor that a tape knows a source by."""
-    if isinstance(source, Variable):
-        return source._handle
-    if not isinstance(source, Tensor):
-        raise TypeError(f"A gradient's source must be a tensor or a Variable, and got {source!r}.")
-    return source
-
-
 class GradientTape:
     """Records ops on watched tensors and trainable Variables, to differentiate their results.
 
@@ -163,7 +154,7 @@ class GradientTape:
                 f"Expected one of `output_gradients` for each of the {len(targets)} targets, "
                 f"and got {len(weights)}."
             )
-        primals = [_primal(leaf) for leaf in leaves_of(sources)]
+        primals = [self._as_source(leaf) for leaf in leaves_of(sources)]
         with self._one_use(primals) as pull_back:
             found = pull_back(targets, weights)
         if wants_zeros:
@@ -182,7 +173,7 @@ class GradientTape:
     ) -> Any:
         """Each element's gradient. For each source, the shape is the target's, then its own."""
         wants_zeros = _wants_zeros(unconnected_gradients)
-        target, primals = self._as_target(target), [_primal(x) for x in leaves_of(sources)]
+        target, primals = self._as_target(target), [self._as_source(x) for x in leaves_of(sources)]
         found: list[Tensor | None] = []
         for stack, primal in zip(self._stacks(target, 0, primals), primals, strict=True):
             dims = [*dims_like(target), *dims_like(primal)]
@@ -207,7 +198,7 @@ class GradientTape:
         It is zeros if the two are unconnected, whatever `unconnected_gradients` says.
         """
         _wants_zeros(unconnected_gradients)
-        target, primal = self._as_target(target), _primal(source)
+        target, primal = self._as_target(target), self._as_source(source)
         outer, inner = dims_like(target), dims_like(primal)
         if len(outer) < 2 or len(inner) < 2:
             raise ValueError("The target and source of a batch Jacobian must have rank at least 2.")
@@ -224,6 +215,17 @@ class GradientTape:
             return stacked_gradients(
                 lambda x: pull_back([target], [x]), target, batch_rank, primals
             )
+
+    def _as_source(self, source: Any) -> Tensor:
+        """The tensor that the tape knows a source by."""
+        if isinstance(source, Variable):
+            if self._watches_variables and source.trainable:
+                # Staged code may have read it under another name.
+                self._recorder.watch(source._handle._value)
+            return source._handle
+        if not isinstance(source, Tensor):
+            raise TypeError(f"A gradient's source must be a tensor or a Variable, not {source!r}.")
+        return source
 
     def _as_target(self, target: Any) -> Tensor:
         if target is None:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from headrace.autodiff.callbacks import call_python
 from headrace.core import dtypes, errors, shapes, trees
 from headrace.core.sites import public
 from headrace.core.specs import TensorSpec, TypeSpec
 from headrace.ir.types import TensorType
 from headrace.tensor.box import Operand, Tensor
-from headrace.tensor.checks import host_call
 from headrace.tensor.conversion import convert
-from headrace.tensor.trace import current, suspended
+from headrace.tensor.trace import current
 
 _OP_ERRORS: dict[type[Exception], type[errors.OpError]] = {
     ValueError: errors.InvalidArgumentError,
@@ -84,9 +84,9 @@ class _Results:
             )
         return [_fitted(value, spec) for value, spec in zip(values, self.specs, strict=True)]
 
-    def arrays(self, returned: Any) -> list[np.ndarray]:
+    def tensors(self, returned: Any) -> list[Tensor]:
         leaves = trees.flatten(self.checked(returned))[0]
-        return [leaf._concrete("a result").view() for leaf in leaves if leaf is not None]
+        return [leaf for leaf in leaves if leaf is not None]
 
     def from_tensors(self, tensors: Sequence[Tensor]) -> list[Any]:
         remaining = iter(tensors)
@@ -113,7 +113,7 @@ def _guarded(func: Callable[..., Any], *args: Any) -> Any:
         raise as_op_error(error) from error
 
 
-def _call(func: Callable[..., Any], inp: Any, declared: Any) -> Any:
+def _call(func: Callable[..., Any], inp: Any, declared: Any, has_gradient: bool = True) -> Any:
     """Calls `func` on eager tensors: now, or when the compiled program gets here."""
     if not callable(func):
         raise ValueError(f"`func` must be callable, and is {func!r}.")
@@ -127,17 +127,17 @@ def _call(func: Callable[..., Any], inp: Any, declared: Any) -> Any:
     if current.trace is None:
         return results.finished(results.checked(_guarded(func, *inputs)))
     leaves, tree = trees.flatten(inputs)
-    kinds = [None if leaf is None else leaf._dtype for leaf in leaves]
+    is_tensor = [leaf is not None for leaf in leaves]
 
-    def callback(*arrays: np.ndarray) -> list[np.ndarray]:
-        remaining = iter(arrays)
-        with suspended():
-            args = tree.build([dtype and Tensor(next(remaining).copy(), dtype) for dtype in kinds])
-            return results.arrays(_guarded(func, *args))
+    def callback(*tensors: Tensor) -> list[Tensor]:
+        remaining = iter(tensors)
+        args = tree.build([next(remaining) if is_ else None for is_ in is_tensor])
+        return results.tensors(_guarded(func, *args))
 
     callback.__name__ = getattr(func, "__name__", "callback")
     operands = [leaf for leaf in leaves if leaf is not None]
-    outputs = host_call(callback, operands, [type_ for type_ in results.types if type_])
+    types = [type_ for type_ in results.types if type_]
+    outputs = call_python(callback, operands, types, has_gradient)
     return results.finished(results.from_tensors(outputs))
 
 
@@ -187,4 +187,4 @@ def numpy_function(
         return func(*(x.numpy() if x.dtype is dtypes.string else np.array(x) for x in tensors))
 
     on_tensors.__name__ = getattr(func, "__name__", "callback")
-    return _call(on_tensors, inp, Tout)
+    return _call(on_tensors, inp, Tout, has_gradient=False)

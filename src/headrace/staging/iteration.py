@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from headrace.core.errors import StagingError
-from headrace.prims.control import Call, Check, HostCall
+from headrace.prims.control import Call, Check, HostCall, PyFunction
 from headrace.staging import branches, journal, regions, streams
 from headrace.staging.journal import Journal, Scope
 from headrace.staging.loops import Loop
@@ -120,7 +120,8 @@ def _needs_staging(body: Block, scope: Scope, exits: Exits) -> bool:
 
 def _may_fail(ops: Sequence[Any]) -> bool:
     return any(
-        op.primitive in (Check, Call, HostCall) or any(_may_fail(r.ops) for r in op.regions)
+        op.primitive in (Check, Call, HostCall, PyFunction)
+        or any(_may_fail(r.ops) for r in op.regions)
         for op in ops
     )
 
