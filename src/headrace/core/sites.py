@@ -93,13 +93,13 @@ def _refuse(function: Any, args: Any, kwargs: Any, error: UnknownRankError) -> A
     raise error
 
 
-_without_ranks = _refuse
+without_ranks = _refuse
 
 
 def serve_unknown_ranks(fallback: Callable[..., Any]) -> None:
     """Sets what makes a public call that failed for want of a rank, or raises its error again."""
-    global _without_ranks
-    _without_ranks = fallback
+    global without_ranks
+    without_ranks = fallback
 
 
 def public(function: _F) -> _F:
@@ -115,7 +115,7 @@ def public(function: _F) -> _F:
                 if version is None:
                     raise
             except UnknownRankError as error:
-                return _without_ranks(function, args, kwargs, error)
+                return without_ranks(function, args, kwargs, error)
             return version(*args, **kwargs)
         except Exception as error:
             hide_internal_frames(error)

@@ -152,6 +152,9 @@ def repeat(
         before, dim, after = dims[:axis], dims[axis], dims[axis + 1 :]
         copies = shaping.broadcast(shaping.expand(x, axis + 1), [*before, dim, count, *after])
         return shaping.reshape(copies, [*before, dim * count, *after])
+    (given,) = dims_of(counts)
+    fits = (given == dims[axis]) | (given == 1)
+    check_shape(fits, "There are {} repeats for {} entries.", given, dims[axis])
     counts = shaping.broadcast(cast(counts, dtypes.int64), [dims[axis]])
     return bind(Gather, x, repeated_places(counts), axis=axis)
 

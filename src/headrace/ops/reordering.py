@@ -75,41 +75,8 @@ def _divided(dim: Dim, size: Dim) -> Dim:
     return dim // size
 
 
-def _channels_last(images: TensorLike, data_format: str) -> Tensor:
-    x = convert(images)
-    if data_format not in ("NHWC", "NCHW") or rank_of(x) != 4:
-        raise ShapeError(f"Expected rank 4 in NHWC or NCHW, and got {x.shape} in {data_format}.")
-    return x if data_format == "NHWC" else shaping.move_axis(x, 1, 3)
-
-
 def _regrouped(x: Tensor, apart: list[Dim], order: list[int], together: list[Dim]) -> Tensor:
     return shaping.reshape(shaping.transpose(shaping.reshape(x, apart), order), together)
-
-
-@public
-def space_to_depth(
-    input: TensorLike, block_size: int, data_format: str = "NHWC", name: str | None = None
-) -> Tensor:
-    """Turns each square block of pixels into one pixel with all of their channels."""
-    x, size = _channels_last(input, data_format), block_size
-    batch, height, width, depth = dims_of(x)
-    rows, columns = _divided(height, size), _divided(width, size)
-    apart = [batch, rows, size, columns, size, depth]
-    x = _regrouped(x, apart, [0, 1, 3, 2, 4, 5], [batch, rows, columns, depth * size * size])
-    return x if data_format == "NHWC" else shaping.move_axis(x, 3, 1)
-
-
-@public
-def depth_to_space(
-    input: TensorLike, block_size: int, data_format: str = "NHWC", name: str | None = None
-) -> Tensor:
-    """Undoes `space_to_depth`."""
-    x, size = _channels_last(input, data_format), block_size
-    batch, rows, columns, channels = dims_of(x)
-    depth = _divided(channels, size * size)
-    apart = [batch, rows, columns, size, size, depth]
-    x = _regrouped(x, apart, [0, 1, 3, 2, 4, 5], [batch, rows * size, columns * size, depth])
-    return x if data_format == "NHWC" else shaping.move_axis(x, 3, 1)
 
 
 @public

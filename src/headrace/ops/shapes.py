@@ -71,9 +71,10 @@ def reshape(tensor: TensorLike, shape: Any, name: str | None = None) -> Tensor:
         (axis,) = open_axes
         dims[axis] = _left_over(x, dims[:axis] + dims[axis + 1 :])
     else:
-        for axis, dim in enumerate(dims):
+        given = list(dims)
+        for axis, dim in enumerate(given):
             if type(dim) is not int and not shaping.is_measured(dim):
-                others = dims[:axis] + dims[axis + 1 :]
+                others = given[:axis] + given[axis + 1 :]
                 dims[axis] = shaping.choose(dim == -1, _left_over(x, others, must_fit=False), dim)
     return shaping.reshape(x, dims)
 

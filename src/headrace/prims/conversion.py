@@ -25,6 +25,8 @@ def _truncated(xp: Any, x: Any, dtype: DType) -> Any:
     x = x.astype(np.float32) if x.dtype.itemsize == 2 else x
     through = np.dtype(np.int32 if dtype.size < 4 or dtype is dtypes.int32 else np.int64)
     limit = 2.0 ** (8 * through.itemsize - 1)
+    if xp is np and np.abs(x).max(initial=0) < limit:
+        return x.astype(through).astype(dtype.numpy, copy=False)
     if dtype is dtypes.uint64:
         x = xp.where(x >= limit, x - 2 * limit, x)
     return xp.where(xp.abs(x) < limit, x, -limit).astype(through).astype(dtype.numpy)

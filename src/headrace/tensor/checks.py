@@ -43,7 +43,8 @@ def check_shape(ok: TensorLike, text: str, *details: TensorLike) -> None:
     """As `check`, for a condition on dimensions: one that is known to fail raises at once."""
     if ok is False:
         raise ShapeError(text.format(*(d if type(d) is int else "?" for d in details)))
-    check(ok, text, *details)
+    if ok is not True:
+        check(ok, lambda *arrays: ShapeError(text.format(*(a.tolist() for a in arrays))), *details)
 
 
 def host_call(

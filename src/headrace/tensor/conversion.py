@@ -131,7 +131,7 @@ def _pack(items: Sequence[Any], dtype: DType | None, hint: DType | None) -> Tens
 def _from_simple_list(
     value: Any, dtype: DType | None, hint: DType | None
 ) -> tuple[np.ndarray, DType] | None:
-    """The quick way, for rectangular lists of Python ints, or of Python floats and ints."""
+    """The quick way, for rectangular lists of Python numbers, or of strings of one class."""
     shape = [len(value)]
     classes = set(map(type, value))
     while classes and classes.issubset(_SEQUENCES):
@@ -140,6 +140,9 @@ def _from_simple_list(
         shape.append(len(value[0]))
         value = list(itertools.chain.from_iterable(value))
         classes = set(map(type, value))
+    if classes in ({str}, {bytes}) and dtype in (None, dtypes.string):
+        encoded = map(str.encode, value) if str in classes else value
+        return np.fromiter(encoded, object, len(value)).reshape(shape), dtypes.string
     if not classes or not classes.issubset((int, float)):
         return None
     kind = "f" if float in classes else "i"
@@ -202,9 +205,12 @@ def _first_leaf(value: Any) -> Any:
 
 def _rectangular(value: Any, dtype: Any) -> np.ndarray:
     try:
-        return np.array(value, dtype)
+        array = np.array(value, dtype)
     except ValueError:
         raise ValueError("Can't convert non-rectangular Python sequence to Tensor.") from None
+    if array.ndim > MAX_RANK:
+        raise ValueError(f"A tensor can have at most {MAX_RANK} dimensions.")
+    return array
 
 
 def _numbers(value: Any, dtype: DType) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes
+from headrace.core import dtypes, sites
 from headrace.core.errors import DTypeError, ShapeError, UnknownRankError
 from headrace.core.sites import hide_internal_frames, public
 from headrace.ir.interpreter import QUIET
@@ -21,7 +21,6 @@ from headrace.tensor.box import Operand, Tensor, TensorLike
 from headrace.tensor.checks import check
 from headrace.tensor.conversion import cast, convert, convert_alike, static_value
 from headrace.tensor.trace import current
-from headrace.tensor.unknown_rank import on_host
 
 Binary = Callable[[Tensor, Tensor], Tensor]
 
@@ -160,7 +159,9 @@ def binary(
             try:
                 return apply(*convert_alike(x, y))
             except UnknownRankError as error:
-                return on_host(lambda x, y: apply(*convert_alike(x, y)), (x, y), {}, error)
+                return sites.without_ranks(
+                    lambda x, y: apply(*convert_alike(x, y)), (x, y), {}, error
+                )
         except Exception as error:
             hide_internal_frames(error)
             raise

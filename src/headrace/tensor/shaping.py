@@ -146,6 +146,8 @@ def element_of(vector: Tensor, place: int) -> Tensor:
                 place -= len(source)
         if op.primitive is layout.Reshape and op.operands[0].shape == ():
             return sources[0]
+        if op.primitive is layout.Reshape and op.operands[0].shape == value.shape:
+            return element_of(sources[0], place)
         if op.primitive is Cast and sources[0]._dtype.is_integer:
             return cast(element_of(sources[0], place), vector._dtype)
         if op.primitive is Slice and len(sources) == 1 and shapes.is_static(op.operands[0].shape):
@@ -254,6 +256,8 @@ def transpose(x: Tensor, axes: Iterable[int]) -> Tensor:
 
 
 def iota(length: Dim) -> Tensor:
+    if type(length) is int and 0 <= length < 2**16 and current.trace is None:
+        return Tensor(np.arange(length, dtype=np.int64), dtypes.int64)
     shape, sizes = split_dims([length])
     return bind(layout.Iota, *sizes, shape=shape)
 

@@ -15,7 +15,7 @@ from headrace.tensor import shaping
 from headrace.tensor.assignments import note_assignment
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Operand, Tensor, TensorLike
-from headrace.tensor.checks import check
+from headrace.tensor.checks import check, check_shape
 from headrace.tensor.conversion import convert
 from headrace.tensor.shaping import Dim, choose, clamp
 from headrace.tensor.trace import current
@@ -105,7 +105,7 @@ def masked(x: Tensor, mask: Tensor, axis: int = 0) -> Tensor:
     end = axis + len(covered)
     shapes.merge(x._type.dims[axis:end], mask._type.dims)
     for dim, other in zip(dims[axis:end], covered, strict=True):
-        check(dim == other, "The mask's shape does not match: {} vs. {}.", dim, other)
+        check_shape(dim == other, "The mask's shape does not match: {} vs. {}.", dim, other)
     count = shaping.product(covered)
     places = bind(Nonzero, shaping.reshape(convert(mask, dtypes.bool_), [count]))
     return bind(Gather, shaping.reshape(x, [*dims[:axis], count, *dims[end:]]), places, axis=axis)

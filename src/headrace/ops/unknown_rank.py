@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace.autodiff.callbacks import call_python
 from headrace.core import shapes, sites, trees
 from headrace.core.errors import OpError, UnknownRankError
 from headrace.ir.nodes import Effect, Value
 from headrace.ir.types import TensorType
 from headrace.tensor.box import Operand, Tensor, staged
-from headrace.tensor.checks import host_call
 from headrace.tensor.conversion import from_array
-from headrace.tensor.trace import Trace, current, suspended
+from headrace.tensor.trace import Trace, current
 
 _LIKELY_RANKS = range(6)
 _OPS = ("headrace.ops.", "headrace.tensor.operators")
@@ -92,12 +92,13 @@ def _may_be_axes(x: Tensor) -> bool:
 
 def _stand_in(trace: Trace, x: Tensor, rank: int, invents_axes: bool) -> Tensor:
     shape = x._value.shape
-    if shape is None:
-        return staged(trace.function.add_parameter(TensorType(x._dtype, (None,) * rank)))
-    if invents_axes and _may_be_axes(x):
+    if invents_axes and shape is not None and _may_be_axes(x):
         axes = np.arange(rank if None in shape else math.prod(shape), dtype=x._dtype.numpy)
         return from_array(axes if shape else axes.reshape(()), x._dtype)
-    return x
+    dims = (None,) * rank if shape is None else shape
+    if invents_axes and x._dtype.is_integer and dims[-1:] == (None,):
+        dims = (*dims[:-1], 1)  # The length of index tuples sets a rank too.
+    return x if dims == shape else staged(trace.function.add_parameter(TensorType(x._dtype, dims)))
 
 
 def _probe(call: _Call, tensors: list[Tensor], ranks: list[int], invents_axes: bool) -> _Outcome:
@@ -164,26 +165,15 @@ def on_host(function: Callable[..., Any], args: Any, kwargs: Any, error: Unknown
     if outcome is None:
         raise error
     types = [type_ for type_ in outcome.types if type_ is not None]
-    # Gradients cannot pass through the host, and must not go missing in silence.
-    if current.recorders and _has_floats(tensors) and _has_floats(types):
-        raise error
-    given = [(x._is_weak, x._dtype) for x in tensors]
+    are_weak = [x._is_weak for x in tensors]
 
-    def run_eagerly(*arrays: np.ndarray) -> list[np.ndarray]:
-        values = [
-            array.item() if is_weak else Tensor(array, dtype)
-            for array, (is_weak, dtype) in zip(arrays, given, strict=True)
-        ]
-        with suspended():
-            return [x.__array__() for x in call.run(values)[0] if x is not None]
+    def run_eagerly(*given: Tensor) -> list[Tensor]:
+        values = [x._value.item() if weak else x for x, weak in zip(given, are_weak, strict=True)]
+        return [x for x in call.run(values)[0] if x is not None]
 
     run_eagerly.__name__ = function.__name__
-    results = iter(host_call(run_eagerly, tensors, types))
+    results = iter(call_python(run_eagerly, tensors, types))
     return outcome.tree.build(None if type_ is None else next(results) for type_ in outcome.types)
-
-
-def _has_floats(values: Sequence[Tensor | TensorType]) -> bool:
-    return any(value.dtype.kind in "fc" for value in values)
 
 
 sites.serve_unknown_ranks(on_host)
