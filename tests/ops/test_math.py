@@ -105,6 +105,15 @@ def test_empty_segments(function):
     np.testing.assert_allclose(found, expected, 1e-6)
 
 
+def test_long_sums_of_halves_do_not_stall(function):
+    @function
+    def total(x, ids):
+        return tf.reduce_sum(x), tf.cumsum(x)[-1], tf.math.segment_sum(x, ids)[0]
+
+    found = total(tf.ones([1000], tf.bfloat16), tf.zeros([1000], tf.int32))
+    assert [float(x) for x in found] == [1000] * 3
+
+
 def test_counts(function):
     @function
     def count(x):

@@ -18,7 +18,7 @@ from headrace.tensor.conversion import cast, convert, convert_alike
 _DEFAULT_SUMMARY = 3
 
 
-def _summary(array: np.ndarray, limit: int | None) -> str:
+def summary(array: np.ndarray, limit: int | None) -> str:
     """The first `limit` elements, or all if it is negative."""
     limit = _DEFAULT_SUMMARY if limit is None else limit
     shown = array.ravel() if limit < 0 else array.ravel()[:limit]
@@ -26,7 +26,7 @@ def _summary(array: np.ndarray, limit: int | None) -> str:
     return ", ".join(texts + ["..."] * (shown.size < array.size))
 
 
-def require(
+def _require(
     ok: TensorLike, message: TensorLike, describe: Callable[..., str], *details: Tensor
 ) -> None:
     """Raises unless all of `ok` holds, with the user's message above `describe(*arrays)`."""
@@ -35,7 +35,7 @@ def require(
     count = len(details)
 
     def error(*arrays: np.ndarray) -> InvalidArgumentError:
-        lines = [*heading, *(_summary(text, -1) for text in arrays[count:])]
+        lines = [*heading, *(summary(text, -1) for text in arrays[count:])]
         return InvalidArgumentError("\n".join([*lines, describe(*arrays[:count])]))
 
     check(ok, error, *details, *staged)
@@ -53,10 +53,10 @@ def _require_of_each(
             lines += [f"It fails in {np.sum(~held)} of {held.size} places, first at {first}:"]
         for name, array in zip(names, arrays, strict=True):
             failing = np.broadcast_to(array, held.shape)[~held] if array.ndim else array
-            lines += [f"{name} = {_summary(failing, summarize)}"]
+            lines += [f"{name} = {summary(failing, summarize)}"]
         return "\n".join(lines)
 
-    require(holds, message, describe, holds, *operands.values())
+    _require(holds, message, describe, holds, *operands.values())
 
 
 @public
@@ -71,12 +71,12 @@ def Assert(
     texts = [item if isinstance(item, str) else None for item in items]
 
     def describe(*arrays: np.ndarray) -> str:
-        summaries = (_summary(array, summarize) for array in arrays)
+        summaries = (summary(array, summarize) for array in arrays)
         lines = [next(summaries) if text is None else text for text in texts]
         return "Assertion failed: " + "\n".join(lines)
 
     tensors = [convert(item) for item in items if not isinstance(item, str)]
-    require(cast(convert(condition), dtypes.bool_), None, describe, *tensors)
+    _require(cast(convert(condition), dtypes.bool_), None, describe, *tensors)
 
 
 @public

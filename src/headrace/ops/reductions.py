@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ def _is_plain(x: TensorLike, axis: TensorLike) -> bool:
 
 
 def _quick_mean(x: np.ndarray, axis: int | None, keepdims: bool) -> Any:
-    return np.add.reduce(x, axis, None, None, keepdims) / (
+    return _REDUCERS["sum"](x, axis, None, None, keepdims) / (
         x.size if axis is None else x.shape[axis]
     )
 
@@ -257,8 +258,18 @@ def zero_fraction(value: TensorLike, name: str | None = None) -> Tensor:
     return reduce_mean(cast(is_zero, dtypes.float32))
 
 
+def _quick_place(x: np.ndarray, kind: str, axis: int) -> Any:
+    if x.dtype.kind == "f" and math.isnan(np.vdot(x, x)):
+        return ArgReduce.evaluate(np, x, axis=axis, kind=kind)  # NumPy would let NaN win.
+    return x.argmax(axis) if kind == "max" else x.argmin(axis)
+
+
 def _place_of(kind: str, value: TensorLike, axis: TensorLike, output_type: Any) -> Tensor:
-    along = along_axis(convert(value), 0 if axis is None else axis)
+    axis = 0 if axis is None else axis
+    result = quickly(_quick_place, "biuf", value, kind, axis) if _is_plain(value, axis) else None
+    if result is not None:
+        return cast(result, index_dtype(output_type))
+    along = along_axis(convert(value), axis)
     places = bind(ArgReduce, along.x, axis=along.axes[0], kind=kind)
     return along.reduced(cast(places, index_dtype(output_type)), keepdims=False)
 

@@ -6,7 +6,7 @@ from headrace.core import dtypes, shapes
 from headrace.core.errors import ShapeError
 from headrace.core.sites import public
 from headrace.ops.elementwise import maximum, select, sqrt, truncatediv
-from headrace.ops.reductions import reduce_max
+from headrace.ops.reductions import reduce_max, widened
 from headrace.prims.indexing import Scatter
 from headrace.prims.reductions import identity
 from headrace.tensor.binding import bind
@@ -28,14 +28,15 @@ def _operands(data: TensorLike, segment_ids: TensorLike) -> tuple[Tensor, Tensor
 
 
 def _combined(kind: str, x: Tensor, ids: Tensor, count: Dim, start: float) -> Tensor:
-    initial = broadcast(convert(start, x._dtype), [count, *dims_of(x)[rank_of(ids) :]])
-    return bind(Scatter, initial, x, ids, axis=0, combine=kind)
+    wide = widened(x)
+    initial = broadcast(convert(start, wide._dtype), [count, *dims_of(x)[rank_of(ids) :]])
+    return cast(bind(Scatter, initial, wide, ids, axis=0, combine=kind), x._dtype)
 
 
 def combine_segments(kind: str, x: Tensor, ids: Tensor, count: Dim) -> Tensor:
     """Reduces into `count` rows by int64 `ids`, of which the negative ones are dropped."""
     if kind in ("max", "min") and x._dtype.is_floating:
-        start = x._dtype.min if kind == "max" else x._dtype.max
+        start = float(x._dtype.min if kind == "max" else x._dtype.max)
     else:
         x._type.require("iuf" if kind in ("max", "min") else "iufc", f"segment_{kind}")
         start = identity(kind, x._dtype)

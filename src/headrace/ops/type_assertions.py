@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from headrace.core import dtypes
 from headrace.core.dtypes import DType
 from headrace.core.errors import DTypeError, ShapeError
 from headrace.core.sites import public
+from headrace.ops.assertions import summary
 from headrace.prims.layout import ShapeOf
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
@@ -23,15 +24,24 @@ def _prefix(message: str | None) -> str:
     return f"{message}.  " if message else ""
 
 
-def _require(ok: Any, message: str | None, text: str, *sizes: Dim) -> None:
-    """`text` has a `{}` for each size."""
+def _require(
+    ok: Any,
+    message: str | None,
+    text: str,
+    *sizes: Dim,
+    data: Sequence[TensorLike] = (),
+    summarize: int | None = None,
+) -> None:
+    """`text` has a `{}` for each size. The user's `data` is shown below it."""
+    count = len(sizes)
 
     def error(*found: Any) -> ShapeError:
-        return ShapeError(_prefix(message) + text.format(*found))
+        shown = [summary(array, summarize) for array in found[count:]]
+        return ShapeError("\n".join([_prefix(message) + text.format(*found[:count]), *shown]))
 
-    if ok is False and all(type(size) is int for size in sizes):
+    if ok is False and not data and all(type(size) is int for size in sizes):
         raise error(*sizes)
-    check(ok, error, *sizes)
+    check(ok, error, *sizes, *data)
 
 
 def _rank(value: TensorLike) -> Dim:
@@ -113,7 +123,9 @@ def assert_shapes(
             else:
                 wanted, what = to_dim(int(size) if isinstance(size, str) else size), "a dimension"
             text = f"In tensor {number}, {what} must have size {{}}. Received size {{}}."
-            _require(dim == wanted, message, text, wanted, dim)
+            _require(
+                dim == wanted, message, text, wanted, dim, data=data or (), summarize=summarize
+            )
 
 
 @public

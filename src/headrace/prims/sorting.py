@@ -11,16 +11,19 @@ from headrace.core.errors import ShapeError
 from headrace.ir.nodes import Effect, Op
 from headrace.ir.primitive import Primitive, primitive
 from headrace.ir.types import TensorType, same_dtype
+from headrace.kernel.types import FLOAT, INT
 from headrace.prims import dims
 
 if TYPE_CHECKING:
-    pass
+    from headrace.native.arrays import Array
+    from headrace.native.lowering import Lowering
 
 # Below this length, NumPy sorts a row sooner than it selects from it.
 _SHORTEST_SELECTION = 256
+_LAST_KEY = 2**63 - 1
 
 
-def _ascending_keys(x: np.ndarray, descending: bool) -> np.ndarray:
+def _ascending_keys(x: Any, descending: bool) -> Any:
     keys = x.astype(np.float32) if dtypes.BY_NUMPY[x.dtype].is_half else x
     if not descending:
         return keys
@@ -40,6 +43,17 @@ def _select_smallest(keys: np.ndarray, count: int) -> np.ndarray | None:
     return np.take_along_axis(places, order, -1)
 
 
+def _ordered_key(value: Any, descending: bool = False) -> Any:
+    """An int64 that sorts as the number does. The two zeros are one key, and NaN is the last."""
+    if value.type.kind == "f":
+        bits = ((-value if descending else value).to(FLOAT) + 0.0).bitcast(INT)
+        return (value != value).select(_LAST_KEY, bits ^ ((bits >> 63) & _LAST_KEY))
+    key = value.to(INT)
+    if value.type.kind == "u" and value.type.bits == 64:
+        key ^= ~_LAST_KEY
+    return ~key if descending else key
+
+
 @primitive
 class Order(Primitive):
     """The places of the first `count` elements of each row, were it sorted.
@@ -47,6 +61,7 @@ class Order(Primitive):
     Equal elements keep their order. NaN comes last in both directions.
     """
 
+    reads_lazily = True
     _BAD_COUNT = "Cannot take the top {} of {} elements."
 
     def result_type(
@@ -73,6 +88,30 @@ class Order(Primitive):
             places = keys.argsort(kind="stable")[..., :wanted]
         return np.ascontiguousarray(places, np.int64)
 
+    def lower(
+        self, k: Lowering, x: Array, *sizes: Array, count: int | None, descending: bool
+    ) -> Array:
+        from headrace.runtime import sorting
+
+        (wanted,), (*leading, length) = dims.fill([count], dims.lowered(sizes)), x.dims
+        k.check(
+            (wanted >= 0) & (wanted <= length), self._BAD_COUNT, wanted, length, error=ShapeError
+        )
+        places, keys = k.allocate([*leading, wanted]), k.allocate([4 * length])
+
+        def order_row(row: Any) -> None:
+            def write_key(place: Any) -> None:
+                value = x.at(place.at([*row[:], place[0]]))
+                k.store(keys, place, _ordered_key(value, descending))
+
+            k.each([length], write_key, [x])
+            result = places.data + row.offset_in(leading) * wanted
+            k.call(sorting.order, keys.data, length, wanted, result)
+
+        k.spend(4 * x.size)
+        k.each(leading, order_row, [x], vectors=False)
+        return places
+
 
 @primitive
 class Bisect(Primitive):
@@ -81,6 +120,7 @@ class Bisect(Primitive):
     Both are matrices. With `after_equals`, equal elements come before it too.
     """
 
+    reads_lazily = True
     _ROWS_DIFFER = "The leading dimensions of the sequences and the values must match"
 
     def result_type(
@@ -106,6 +146,26 @@ class Bisect(Primitive):
             span -= step
         return places - starts
 
+    def lower(self, k: Lowering, edges: Array, values: Array, *, after_equals: bool) -> Array:
+        dims.require_equal(k, edges.dims[0], values.dims[0], self._ROWS_DIFFER)
+        edges, places = k.dense(edges), k.allocate(values.dims)
+
+        def search(place: Any) -> None:
+            value, done = values.at(place), k.code.label()
+            span = k.code.variable(k.code.value(edges.dims[1], INT))
+            found = k.code.variable(k.code.value(0, INT))
+            with k.code.loop(64):  # No length can be halved more often.
+                k.code.jump_if(span.value == 0, done)
+                step = (span.value + 1) >> 1
+                edge = edges.at(place.inside([place[0], found.value + step - 1]))
+                found.value += (~(value < edge) if after_equals else edge < value).select(step, 0)
+                span.value -= step
+            k.code.continue_at(done)
+            k.store(places, place, found.value)
+
+        k.each(values.dims, search, [values], vectors=False)
+        return places
+
 
 @primitive
 class Distinct(Primitive):
@@ -128,3 +188,29 @@ class Distinct(Primitive):
         first = np.fromiter(map(first_places.setdefault, x.tolist(), range(len(x))), np.int64)
         places = np.fromiter(first_places.values(), np.int64)
         return places, places.searchsorted(first).astype(np.int64, copy=False)
+
+    def lower(self, k: Lowering, x: Array) -> list[Array]:
+        from headrace.runtime import sorting, structs
+        from headrace.runtime.text import hashing
+
+        x, (length,), is_string = k.dense(x), x.dims, x.dtype is dtypes.string
+        firsts, numbers = k.allocate([length], on_heap=True), k.allocate([length])
+        keys = k.allocate([5 * length + 2])
+
+        def write_key(place: Any) -> None:
+            value = x.at(place)
+            if is_string:
+                text = k.call(structs.payload, value), k.call(structs.length_of, value)
+                key = k.call(hashing.fingerprint, *text).to(INT)
+            else:
+                key = _ordered_key(value)
+            if x.dtype.is_floating:  # No number has one of the last keys, so each NaN gets its own.
+                key = (value != value).select(key - place.value_of(0), key)
+            k.store(keys, place, key)
+
+        k.each([length], write_key, [x])
+        strings = x.data if is_string else 0
+        count = k.call(
+            sorting.number_distinct, keys.data, length, strings, firsts.data, numbers.data
+        )
+        return [k.window(firsts, [0], [count], [1]), numbers]

@@ -184,6 +184,7 @@ REDUCTIONS = [
     row("math.count_nonzero", SPECIAL, keepdims=True, dtype=Named("float32")),
     row("math.zero_fraction", WITH_ZEROS),
     row("math.zero_fraction", EMPTY),
+    row("linalg.global_norm", [MATRIX, WITH_ZEROS, EMPTY]).with_gradient(),
     *(
         each
         for op in ("math.argmax", "math.argmin")
