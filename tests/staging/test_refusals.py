@@ -58,10 +58,10 @@ def test_loop_body_with_too_few_results():
 
 def test_staged_list_where_python_needs_its_length():
     def run(n):
-        first, second = [i for i in tf.range(n)]  # noqa: C416
+        return divmod(*[i for i in tf.range(n)])  # noqa: C416
 
     text = refusal(run, 2)
-    assert "first, second =" in text and "tf.stack" in text
+    assert "return divmod(" in text and "tf.stack" in text
 
 
 def test_staged_list_of_two_ranks():

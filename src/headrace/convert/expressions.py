@@ -53,9 +53,9 @@ class Expressions(ast.NodeTransformer):
         return node
 
     def _path(self, node: ast.expr) -> ast.expr:
-        """A callee, whose last step the protocol checks by itself."""
+        """A callee or an attribute's owner, whose value the protocol loads by itself."""
         if isinstance(node, ast.Attribute):
-            node.value = self.visit(node.value)
+            node.value = build.call("properties", node, self._path(node.value))
             return node
         return node if isinstance(node, ast.Name) else self.visit(node)
 
@@ -66,11 +66,24 @@ class Expressions(ast.NodeTransformer):
         return build.call("load", node, node) if isinstance(node.ctx, ast.Load) else node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
-        node.value = self.visit(node.value)
         if isinstance(node.ctx, ast.Load):
-            return build.call("load", node, node)
-        node.value = build.call("attributes", node, node.value)
+            return build.call("load", node, self._path(node))
+        node.value = build.call("attributes", node, self.visit(node.value))
         return node
+
+    def visit_List(self, node: ast.List) -> ast.AST:
+        if not isinstance(node.ctx, ast.Load) or not any(map(_is_starred, node.elts)):
+            return self.generic_visit(node)
+        parts = [x.value if isinstance(x, ast.Starred) else build.group([x], x) for x in node.elts]
+        return build.call("to_list", node, *map(self.visit, parts))
+
+    def assigned(self, target: ast.expr, value: ast.expr) -> ast.expr:
+        """A rewritten value, made ready for a target that may unpack it."""
+        if not isinstance(target, ast.Tuple | ast.List) or any(map(_is_starred, target.elts)):
+            return value
+        if isinstance(value, ast.Tuple):
+            return value
+        return build.call("unpacked", value, value, build.constant(len(target.elts), value))
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         node.value = build.call("items", node, self.visit(node.value))
@@ -82,9 +95,17 @@ class Expressions(ast.NodeTransformer):
             if self.receiver:
                 node.args = [build.name("__class__", node), build.name(self.receiver, node)]
             return node
-        node.func = build.call("call", node, self._path(node.func))
-        node.args = [self.visit(argument) for argument in node.args]
-        node.keywords = [self.visit(keyword) for keyword in node.keywords]
+        given = [*node.args, *(keyword.value for keyword in node.keywords)]
+        names = [x for x in given if isinstance(x, ast.Name)]
+        if names and len(names) < len(given) and Facts(given).binds:
+            names = []  # Reading them early might come before their `:=`.
+        is_unzip = getattr(node.func, "id", "") == "zip" and len(node.args) == 1
+        node.func = build.call("call", node, self._path(node.func), *names)
+        node.args = [self.moved(x) if x in names else self.visit(x) for x in node.args]
+        for keyword in node.keywords:
+            keyword.value = (self.moved if keyword.value in names else self.visit)(keyword.value)
+        if is_unzip and isinstance(node.args[0], ast.Starred):
+            node.func, node.args = build.member("unzip", node), [node.func, node.args[0].value]
         return node
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
@@ -173,6 +194,10 @@ class Expressions(ast.NodeTransformer):
         return build.call("clause", at, self.iterated(clause.iter), bind)
 
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _comprehension
+
+
+def _is_starred(node: ast.expr) -> bool:
+    return isinstance(node, ast.Starred)
 
 
 def _is_bare_super(node: Any) -> bool:

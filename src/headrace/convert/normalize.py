@@ -21,6 +21,8 @@ def normalized(block: list[ast.stmt], fresh: Fresh) -> list[ast.stmt]:
         rest = block[place + 1 :]
         if isinstance(statement, ast.Match):
             return result + normalized(_as_ifs(statement, fresh) + rest, fresh)
+        if isinstance(statement, ast.With):
+            statement = _suppression_as_try(statement)
         if isinstance(statement, ast.If) and rest:
             branches = (statement.body, statement.orelse)
             open_branches = [branch for branch in branches if falls_through(branch)]
@@ -35,6 +37,17 @@ def normalized(block: list[ast.stmt], fresh: Fresh) -> list[ast.stmt]:
                         setattr(owner, field, normalized(getattr(owner, field), fresh))
         result.append(statement)
     return result
+
+
+def _suppression_as_try(node: ast.With) -> ast.stmt:
+    """A context manager never sees what compiled code raises, and this one exists only for that."""
+    match node.items:
+        case [ast.withitem(context_expr=ast.Call(keywords=[]) as call, optional_vars=None)]:
+            if ast.unparse(call.func) in ("contextlib.suppress", "suppress"):
+                ignore: list[ast.stmt] = [build.placed(ast.Pass(), node)]
+                handler = ast.ExceptHandler(build.group(call.args, node), None, ignore)
+                return build.placed(ast.Try(node.body, [build.placed(handler, node)], [], []), node)
+    return node
 
 
 class PatternTest(ast.stmt):

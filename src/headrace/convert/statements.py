@@ -178,6 +178,8 @@ class FunctionRewriter:
         match node:
             case ast.Assign():
                 node.value = expressions.moved(node.value)
+                if len(node.targets) == 1:
+                    node.value = expressions.assigned(node.targets[0], node.value)
                 node.targets = [expressions.visit(target) for target in node.targets]
             case ast.AnnAssign(value=None):
                 return []
@@ -259,8 +261,9 @@ class FunctionRewriter:
         if ast.Break in flags:
             out.append(self._set(flags[ast.Break], False, node))
         if isinstance(node, ast.For):
+            item = self._expressions.assigned(node.target, build.name("item__", node))
             target = self._expressions.visit(node.target)
-            start.append(build.assign(target, build.name("item__", node), node))
+            start.append(build.assign(target, item, node))
             function, parameters = "for_", ["item__"]
             header = self._expressions.iterated(node.iter)
         else:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +13,7 @@ from headrace.core import trees
 from headrace.prims import arithmetic, transcendental
 from headrace.staging import branches, folds, iteration, journal, streams, weak
 from headrace.staging.comprehensions import Clause, Generator, to_list
-from headrace.staging.containers import is_dynamic, load
+from headrace.staging.containers import attributes, is_dynamic, load
 from headrace.staging.failures import Caught
 from headrace.staging.python_lists import StagedList
 from headrace.tensor import shaping
@@ -188,6 +190,54 @@ def _tuple(*iterable: Any) -> Any:
     return found if isinstance(found, StagedList) else tuple(found)
 
 
+@_overloads(sorted)
+def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
+    items = to_list(iterable) if _is_lazy(iterable) else list(iterable)
+    if isinstance(items, list):
+        ranks = items if key is None else list(map(_converted(key), items))
+        if not any(map(is_dynamic, ranks)):
+            order = sorted(range(len(items)), key=ranks.__getitem__, reverse=reverse)
+            return [items[place] for place in order]
+    result = StagedList.of(items) if isinstance(items, list) else items
+    result.sort(key=key, reverse=reverse)
+    return [result[place] for place in range(len(items))] if isinstance(items, list) else result
+
+
+def unzip(function: Any, rows: Any, **options: Any) -> Any:
+    """`zip(*rows)`, unless `zip` has been given another meaning."""
+    if function is not _zip or not isinstance(rows, StagedList | Generator):
+        return function(*rows, **options)
+    rows = to_list(rows)
+    if isinstance(rows, list):
+        return function(*rows, **options)
+    element = rows._layout().element
+    width = len(getattr(element, "children", ())) or len(rows[0])
+    return iter([_list(_map(operator.itemgetter(column), rows)) for column in range(width)])
+
+
+@_overloads(itertools.islice)
+def _islice(iterable: Any, /, *bounds: Any) -> Any:
+    if not _is_lazy(iterable):
+        return itertools.islice(iterable, *bounds)
+    span = slice(*bounds)
+    start, step = span.start or 0, span.step or 1
+    places = streams.counter(0) if span.stop is None else streams.python_range(span.stop)
+    pairs = streams.Zipped([places, streams.stream_of(_stream(iterable))])
+
+    def steps(pair: Any) -> list[Any]:
+        wanted = [lambda: pair[0] >= start, lambda: (pair[0] - start) % step == 0]
+        return [*(wanted if len(bounds) > 1 else ()), lambda: pair[1]]
+
+    return Generator(Clause(pairs, steps))
+
+
+@_overloads(itertools.chain)
+def _chain(*iterables: Any) -> Any:
+    if not any(map(_is_lazy, iterables)):
+        return itertools.chain(*iterables)
+    return Generator(Clause(iterables, lambda part: [lambda: Clause(part, lambda x: [lambda: x])]))
+
+
 def _scalar(value: Any) -> Tensor:
     tensor = value._as_tensor()
     if tensor._dtype.kind not in "biuf":
@@ -224,6 +274,8 @@ def _bool(value: Any = False, /) -> Any:
 
 @_overloads(round)
 def _round(number: Any, ndigits: Any = None) -> Any:
+    if isinstance(number, Operand) and not getattr(number, "_is_weak", False):
+        return round(number, ndigits)  # type: ignore[call-overload]
     if not _is_staged_number(number) or ndigits is not None:
         return round(float(number) if _is_staged_number(number) else number, ndigits)
     return _whole(bind(arithmetic.Round, weak.wide(_scalar(number), "f")))
@@ -255,6 +307,11 @@ def _print(*args: Any, **kwargs: Any) -> None:
 @_overloads(getattr)
 def _getattr(*args: Any) -> Any:
     return load(getattr(*args))
+
+
+@_overloads(setattr)
+def _setattr(owner: Any, name: str, value: Any, /) -> None:
+    setattr(attributes(owner), name, value)
 
 
 def _math(function: Any, staged: Callable[[Tensor], Any]) -> None:

@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from headrace.staging import branches, iteration, streams
+from headrace.staging import branches, iteration, journal, streams
+from headrace.staging.containers import load
 from headrace.staging.iteration import NO_EXITS, Exits
 from headrace.staging.journal import Scope
 from headrace.staging.python_lists import Contents, StagedList, forwarded
 from headrace.staging.streams import Consumer
+from headrace.tensor import shaping
+from headrace.tensor.box import Operand
+from headrace.tensor.checks import check
+from headrace.tensor.conversion import convert
 from headrace.tensor.trace import current
 
 Steps = Sequence[Callable[[], Any]]
@@ -76,20 +81,46 @@ class Generator:
         return next(self._started)
 
 
-def to_list(items: Any) -> Any:
-    """`list(items)`, which is staged if its length is."""
+def extend(target: list[Any], items: Any, /) -> None:
+    """`target.extend(items)`, which stages the list if the number of items is staged."""
     items = forwarded(items)
-    if isinstance(items, StagedList):
-        return items.copy()
     if streams.is_staged(items):
         items = Generator(Clause(items, lambda item: [lambda: item]))
-    found: list[Any] = []
+    elif items is target:
+        items = list(items)
 
     def append(item: Any) -> None:
-        forwarded(found).append(item)
+        journal.will_change(Contents(target))
+        forwarded(target).append(item)
 
-    iteration.for_each(items, append, Scope([append]).carrying(Contents(found)), NO_EXITS)
+    iteration.for_each(items, append, Scope([append]).carrying(Contents(target)), NO_EXITS)
+
+
+def to_list(*parts: Any) -> Any:
+    """The items of some iterables in one list."""
+    if len(parts) == 1 and isinstance(forwarded(parts[0]), StagedList):
+        return forwarded(parts[0]).copy()
+    found: list[Any] = []
+    for part in parts:
+        extend(found, part)
     return forwarded(found)
+
+
+def unpacked(value: Any, count: int) -> Any:
+    """What is assigned to `count` targets. If its length is staged, that is checked at run time."""
+    value = load(value)
+    is_tensor = isinstance(value, Operand) and value._type.shape is not None
+    if is_tensor and value._type.dims[:1] != (None,):
+        return value
+    if not (streams.is_staged(value) or isinstance(value, Generator)):
+        return value
+    items = convert(value) if is_tensor else to_list(value)
+    if not isinstance(items, list):
+        size = shaping.dims_of(items)[0] if is_tensor else items.size
+        text = f"wrong number of values to unpack (expected {count}, got {{}})"
+        check(size == count, lambda found: ValueError(text.format(found)), size)
+        return [items[place] for place in range(count)]
+    return items
 
 
 def collect(kind: str, clause: Clause) -> Any:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import collections
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from headrace.core.sites import user_site
 from headrace.ir.nodes import Value
-from headrace.staging import aliases, branches, journal, weak
+from headrace.staging import aliases, branches, journal, layouts, weak
 from headrace.staging.absence import UNBOUND, Perhaps, Unusable
+from headrace.staging.choices import Choice, dispatch
+from headrace.staging.libraries import is_users_class
 from headrace.staging.places import Attribute, Box, Item, Untracked
 from headrace.staging.python_lists import Contents, StagedList, forwarded
 from headrace.tensor import shaping
@@ -77,18 +80,6 @@ def _position(index: Any, length: int) -> Tensor:
     return index  # type: ignore[no-any-return]
 
 
-def dispatch(index: Tensor, count: int, case: Callable[[int], Any], first: int = 0) -> Any:
-    """`case(index)`, for an index in `range(first, first + count)`."""
-    if count == 1:
-        return case(first)
-    half = count // 2
-    return branches.choose(
-        index < first + half,
-        lambda: dispatch(index, half, case, first),
-        lambda: dispatch(index, count - half, case, first + half),
-    )
-
-
 def select(items: Sequence[Any], index: Any) -> Any:
     """`items[index]`, where the index may be staged."""
     if not is_dynamic(index):
@@ -100,31 +91,11 @@ def select(items: Sequence[Any], index: Any) -> Any:
     if None not in kinds and not any(isinstance(item, Tensor) for item in items):
         table = convert(list(items), weak.wide_dtype(weak.widest(*kinds)))
         return weak.weaken(shaping.row(table, position))
-    if all(callable(item) for item in items):
-        return _Choice(items, position)
+    if all(map(layouts.is_opaque, items)):
+        return Choice(items, position)
     if len(items) > 8 and all(isinstance(x, str | bytes | np.ndarray) for x in items):
         return StagedList.of(items)._read(position)
     return dispatch(position, len(items), items.__getitem__)
-
-
-class _Choice:
-    """One of several functions or layers. Calling it stages a call of each."""
-
-    def __init__(self, options: Sequence[Any], index: Tensor) -> None:
-        self._options, self._index = list(options), index
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        from headrace.staging.conversion import callee
-
-        def case(place: int) -> Any:
-            return callee(self._options[place])(*args, **kwargs)
-
-        return dispatch(self._index, len(self._options), case)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return select([getattr(option, name) for option in self._options], self._index)
 
 
 def _key_position(mapping: dict[Any, Any], key: Tensor) -> Tensor:
@@ -137,6 +108,12 @@ def _key_position(mapping: dict[Any, Any], key: Tensor) -> Tensor:
     return position
 
 
+def _callee(function: Any) -> Any:
+    from headrace.staging.conversion import callee
+
+    return callee(function)
+
+
 class _Items:
     """Takes a container's place in `container[key]`."""
 
@@ -145,6 +122,8 @@ class _Items:
 
     def __getitem__(self, key: Any) -> Any:
         container = self.container
+        if type(method := getattr(type(container), "__getitem__", None)) is FunctionType:
+            return _callee(method)(container, key)
         if not is_dynamic(key):
             return container[key]
         if isinstance(container, np.ndarray):
@@ -165,6 +144,8 @@ class _Items:
                 branches.choose(position == place, lambda: value, lambda old=old: old)  # type: ignore[misc]
                 for place, old in enumerate(container)
             ]
+        elif type(method := getattr(type(container), "__setitem__", None)) is FunctionType:
+            _callee(method)(container, key, value)
         else:
             container[key] = value
 
@@ -215,9 +196,7 @@ class _Attributes:
         owner = _owner(self)
         stored = inspect.getattr_static(type(owner), name, None)
         if isinstance(stored, property) and stored.fset is not None:
-            from headrace.staging.conversion import callee
-
-            callee(stored.fset)(owner, value)
+            _callee(stored.fset)(owner, value)
             return
         if inspect.ismemberdescriptor(stored) or not inspect.isdatadescriptor(stored):
             journal.will_change(Attribute(owner, name))
@@ -228,8 +207,28 @@ class _Attributes:
         delattr(_owner(self), name)
 
 
-def _owner(proxy: _Attributes) -> Any:
+def _owner(proxy: Any) -> Any:
     return object.__getattribute__(proxy, "owner")
+
+
+class _Properties:
+    """Takes an object's place in `owner.name`, so that a property's code is converted."""
+
+    def __init__(self, owner: Any) -> None:
+        object.__setattr__(self, "owner", owner)
+
+    def __getattribute__(self, name: str) -> Any:
+        owner = _owner(self)
+        stored = getattr(type(owner), name, None)
+        if type(stored) is property and stored.fget is not None:
+            return _callee(stored.fget)(owner)
+        return getattr(owner, name)
+
+
+def properties(owner: Any) -> Any:
+    owner = load(owner)
+    is_users = current.trace is not None and is_users_class(type(owner))
+    return _Properties(owner) if is_users else owner
 
 
 def attributes(owner: Any) -> Any:

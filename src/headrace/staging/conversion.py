@@ -15,7 +15,9 @@ import numpy as np
 from headrace.convert.functions import convert
 from headrace.core.sites import is_internal
 from headrace.staging import containers, journal, streams
+from headrace.staging.absence import UNBOUND, Perhaps
 from headrace.staging.builtin_calls import OVERLOADS
+from headrace.staging.comprehensions import extend
 from headrace.staging.libraries import is_library_file, is_users_class
 from headrace.staging.places import Item, Untracked
 from headrace.tensor.trace import current
@@ -76,9 +78,23 @@ def set_loop_options(
             notes[-1].loop.limit = maximum_iterations
 
 
-def callee(function: Any) -> Any:
-    """What converted code calls in place of `function`."""
-    return function if current.trace is None else _resolve(containers.load(function))
+def callee(function: Any, *passed: Any) -> Any:
+    """What converted code calls in place of `function`. `passed` are the arguments that are names.
+
+    Only converted code can take a value that may be None.
+    """
+    if current.trace is None:
+        return function
+    function = containers.load(function)
+    resolved = _resolve(function)
+    if Perhaps in map(type, passed) and (resolved is function or resolved in OVERLOADS.values()):
+        return functools.partial(_with_loaded_arguments, resolved)
+    return resolved
+
+
+def _with_loaded_arguments(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    load = containers.load
+    return function(*map(load, args), **{name: load(value) for name, value in kwargs.items()})
 
 
 def iterated(function: Any) -> Any:
@@ -102,6 +118,8 @@ def _resolve(function: Any, is_call: bool = True) -> Any:
     if isinstance(function, type):
         return _constructor(function)
     owner = getattr(function, "__self__", None) if kind is not functools.partial else None
+    if type(owner) is list and function.__name__ == "extend":
+        return functools.partial(extend, owner)
     if is_call and journal.state.journals and (watched := _watched(function, owner)):
         return watched
     if kind is MethodType:
@@ -185,7 +203,7 @@ def _change_dict(owner: dict[Any, Any], method: Any, *args: Any, **kwargs: Any) 
     for key in before.keys() | after.keys():
         if key not in before or key not in after or before[key] is not after[key]:
             place = Item(owner, key)
-            place.set(before.get(key, containers.UNBOUND))
+            place.set(before.get(key, UNBOUND))
             journal.will_change(place)
-            place.set(after.get(key, containers.UNBOUND))
+            place.set(after.get(key, UNBOUND))
     return result

@@ -11,8 +11,8 @@ from typing import Any
 MISSING: Any = object()
 
 
-def present(value: Any) -> Any:
-    """Passing a value to a function settles that it is not None, which `return` alone does not."""
+def itself(value: Any) -> Any:
+    """Passing a value through it settles that it is not None, which `return` alone does not."""
     return value
 
 
@@ -46,7 +46,7 @@ def extreme(items: Any, key: Callable[[Any], Any] | None, default: Any, name: st
         if default is MISSING:
             raise ValueError(f"{name}() arg is an empty sequence")
         return default
-    return present(best)
+    return itself(best)
 
 
 def first(items: Any, default: Any = MISSING) -> Any:
@@ -64,9 +64,42 @@ def contains(items: Any, wanted: Any) -> Any:
     return False
 
 
+def count(items: Any, wanted: Any) -> Any:
+    return sum(1 for item in items if item == wanted)
+
+
+def index(items: Any, wanted: Any) -> Any:
+    for place, item in enumerate(items):
+        if item == wanted:
+            return place
+    raise ValueError("The item is not in the list.")
+
+
+def sort(items: Any, key: Callable[[Any], Any], reverse: bool) -> None:
+    """A stable merge sort, in place."""
+    width, size = 1, len(items)
+    while width < size:
+        runs = items.copy()
+        for start in range(0, size, 2 * width):
+            left, middle, end = start, min(start + width, size), min(start + 2 * width, size)
+            right = middle
+            for place in range(start, end):
+                takes_right = right < end
+                if takes_right and left < middle:
+                    a, b = key(runs[left]), key(runs[right])
+                    takes_right = bool(a < b if reverse else b < a)
+                if takes_right:
+                    items[place] = runs[right]
+                    right += 1
+                else:
+                    items[place] = runs[left]
+                    left += 1
+        width *= 2
+
+
 def reduce(function: Callable[[Any, Any], Any], items: Any, result: Any = None) -> Any:
     for item in items:
         result = item if result is None else function(result, item)
     if result is None:
         raise TypeError("reduce() of empty iterable with no initial value")
-    return present(result)
+    return itself(result)

@@ -91,14 +91,19 @@ class Journal:
                 if not isinstance(entry.place, Cell) or entry.place.is_shared:
                     outer.entries.setdefault(key, entry)
 
-    def rewind(self) -> dict[Key, Change]:
-        """Undoes and returns the changes that staging must carry."""
+    def rewind(self, leave: Callable[[], None] | None = None) -> dict[Key, Change]:
+        """Undoes and returns the changes that staging must carry.
+
+        `leave` takes a loop's parameters out of its variables, so that they count as its own.
+        """
         changes = [entry._replace(new=entry.place.get()) for entry in self.entries.values()]
         changes = [change for change in changes if not _is_unchanged(change)]
         for cell, value in self._variables:
             cell.set(value)
         for change in reversed(changes):
             change.place.set(change.old)
+        if leave is not None:
+            leave()
         found = [change for change in changes if change.place.key not in self._live]
         older = reach.reachable(
             [*self.scope.roots, *(place.get() for place in self.scope.live)],

@@ -6,6 +6,7 @@ branch or the iterations of a loop need.
 
 from __future__ import annotations
 
+import enum
 import types
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -66,7 +67,7 @@ def same(a: Any, b: Any) -> bool:
         return bool(a == b) if a else repr(a) == repr(b)
     if _home(a) is _home(b):
         return True
-    is_list = isinstance(a, trees.Composite) and hasattr(a, "_layout") and type(a) is type(b)
+    is_list = isinstance(a, trees.Composite) and hasattr(a, "_home") and type(a) is type(b)
     return is_list and a._state is b._state and a._home is b._home
 
 
@@ -182,11 +183,12 @@ class Node(Layout):
             if (self.kind, self.static) != (other.kind, other.static):
                 return None
         if len(theirs) != len(self.children):
-            if self.kind is not list or other.kind is not list:
+            if not {self.kind, other.kind} <= {list, tuple}:
                 return None
             from headrace.staging.python_lists import ListLayout
 
-            return ListLayout.of(self.children + other.children, subject)
+            items = ListLayout.of(self.children + other.children, subject)
+            return None if isinstance(items.element, Conflict) else items
         children = tuple(join(a, b, subject) for a, b in zip(self.children, theirs, strict=True))
         conflict = next((child for child in children if isinstance(child, Conflict)), None)
         return conflict or Node(self.kind, self.static, children)
@@ -254,7 +256,8 @@ class Conflict(Layout):
 def _parts(value: Any) -> Any:
     """Like `trees.split`, and also for plain objects. A composite's None is yet to be filled in."""
     level = trees.split(value)
-    if level is None and is_users_class(type(value)) and hasattr(value, "__dict__"):
+    is_plain = is_users_class(type(value)) and hasattr(value, "__dict__") and not is_opaque(value)
+    if level is None and is_plain:
         return tuple(vars(value)), list(vars(value).values())
     if level is not None and isinstance(value, trees.Composite):
         return level[0], [NOTHING if part is None else part for part in level[1]]
@@ -332,7 +335,18 @@ def join(a: Layout, b: Layout, subject: Subject) -> Layout:
             value = join(inner[0] or a, inner[1] or b, subject)
             return value if isinstance(value, Conflict) else Optional(value, absent, subject.name)
     joined = first.joined(second, subject) or second.joined(first, subject)
+    if joined is None and isinstance(first, Same) and is_opaque(first.value):
+        from headrace.staging.choices import ChoiceLayout
+
+        joined = ChoiceLayout((first,)).joined(second, subject)
     return joined or Conflict(Unusable(subject.name, f"either {first} or {second}", subject.site))
+
+
+def is_opaque(value: Any) -> bool:
+    """Whether a value is only ever called, compared or asked for attributes."""
+    return isinstance(value, enum.Enum) or (
+        callable(value) and not isinstance(value, trees.Composite)
+    )
 
 
 def _without(layout: Layout, absent: Any) -> Layout | None:

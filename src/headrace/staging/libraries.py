@@ -34,6 +34,7 @@ def is_users_module(module: object) -> bool:
     return not is_library_file(filename)
 
 
+@functools.lru_cache(maxsize=256)
 def is_users_class(cls: type) -> bool:
     if cls is types.SimpleNamespace:
         return True

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+import numpy as np
+
 from headrace.core import dtypes, trees
 from headrace.core.errors import StagingError
 from headrace.core.sites import explained, public, user_site
@@ -18,7 +20,7 @@ from headrace.staging.journal import Journal, Key, Scope
 from headrace.staging.layouts import Layout
 from headrace.staging.places import Box, Cell, Place
 from headrace.tensor.binding import bind, value_of
-from headrace.tensor.box import Tensor, TensorLike, staged
+from headrace.tensor.box import Operand, Tensor, TensorLike, staged
 from headrace.tensor.conversion import cast, convert
 from headrace.tensor.trace import current
 
@@ -65,7 +67,7 @@ class Loop:
         self._scope = scope
         self.limit: Any = None  # The most iterations, which the body may set while it is traced.
         self._count = Cell.holding(0)
-        self._assigned: dict[Key, journal.Change] = {}
+        self._entries: dict[Key, journal.Change] = {}
         self._carried: dict[Key, _Carried] = {}
         for place in scope.live:
             is_read = place not in unread
@@ -121,10 +123,8 @@ class Loop:
                     for item in items:
                         item.final = NOTHING if error else item.place.get()
                 finally:
-                    # A parameter's own box is older than the body, but is carried by its name.
-                    boxes = [Box(x).key for item in items for x in item.parameters]
-                    self._assigned = {k: notes.entries.pop(k) for k in boxes if k in notes.entries}
-                    changes = notes.rewind()
+                    self._entries = notes.entries
+                    changes = notes.rewind(self._restore)
         finally:
             self._restore()
         for key, change in changes.items():
@@ -167,7 +167,7 @@ class Loop:
         if box._value is value:
             aliases.may_be(result, [start])
             return start if final is box else result
-        assigned = self._assigned.get(Box(box).key)
+        assigned = self._entries.get(Box(box).key)
         site = (assigned and assigned.site) or user_site()
         if value_of(start) in body.free_values() and value_of(start).concrete is None:
             raise StagingError(aliases.refusal(site))
@@ -216,8 +216,11 @@ def while_loop(
         within = cast(limit, dtypes.int64) > count.get()
         return branches.choose(within, lambda: branches.truth(cond(*values.get())), lambda: False)
 
+    returned = [loop_vars]
+
     def step() -> None:
-        values.set(_like(loop_vars, body(*branches.usable(values.get()))))
+        returned[0] = _as_sequence(body(*branches.usable(values.get())), loop_vars)
+        values.set(trees.join(type(loop_vars), None, list(returned[0])))
         count.set(count.get() + 1)
 
     if current.trace is None:
@@ -226,23 +229,23 @@ def while_loop(
     else:
         scope = Scope([cond, body]).carrying(values, *([] if limit is None else [count]))
         Loop(scope, containers=(tuple, list, dict)).stage(test, step)
-    result = branches.usable(values.get())
+    result = trees.join(type(returned[0]), None, list(branches.usable(values.get())))
     return trees.map_leaves(lambda leaf: _finished(leaf, back_prop), result, composites=False)
 
 
-def _like(loop_vars: Sequence[Any], result: Any) -> Any:
-    """What a body returned, in the container that the loop was given."""
+def _as_sequence(result: Any, loop_vars: Sequence[Any]) -> Any:
+    """What a body returned, with one item for each variable."""
     if not isinstance(result, tuple | list) or len(loop_vars) == 1 != len(result):
-        result = [result]
+        result = trees.join(type(loop_vars), None, [result]) if len(loop_vars) == 1 else [result]
     if len(result) != len(loop_vars):
         raise StagingError(
             explained(f"The loop has {len(loop_vars)} variables, but its body gave {len(result)}.")
         )
-    return trees.join(type(loop_vars), None, list(result))
+    return result
 
 
 def _finished(leaf: Any, back_prop: bool) -> Any:
-    leaf = convert(leaf) if weak.kind_of(leaf) else leaf
+    leaf = convert(leaf) if weak.kind_of(leaf) or isinstance(leaf, Operand | np.ndarray) else leaf
     if back_prop or not isinstance(leaf, Tensor):
         return leaf
     return bind(StopGradient, leaf)

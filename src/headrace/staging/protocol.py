@@ -6,15 +6,17 @@ Blocks are functions that share the user's variables; `live` names those that mu
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace.staging import branches, builtin_calls, failures, handlers, iteration, journal, weak
 from headrace.staging.absence import NOTHING, UNBOUND, Perhaps
+from headrace.staging.choices import Choice
 from headrace.staging.comprehensions import Clause as clause
-from headrace.staging.comprehensions import collect
-from headrace.staging.containers import attributes, items, load, peek, updating
+from headrace.staging.comprehensions import collect, to_list, unpacked
+from headrace.staging.containers import attributes, items, load, peek, properties, updating
 from headrace.staging.conversion import callee as call
 from headrace.staging.conversion import iterated
 from headrace.staging.iteration import Exits, unstaged
@@ -26,7 +28,8 @@ from headrace.tensor.trace import current
 __all__ = [
     "NOTHING", "and_", "assert_", "attributes", "call", "choose", "clause", "collect", "compare",
     "decided", "exception", "for_", "if_", "items", "iterated", "load", "not_", "or_", "peek",
-    "rebinding", "reraise", "store", "truth", "try_", "unless", "unstaged", "updating", "while_",
+    "properties", "rebinding", "reraise", "store", "to_list", "truth", "try_", "unless",
+    "unpacked", "unstaged", "unzip", "updating", "while_",
 ]  # fmt: skip
 
 Block = Callable[[], Any]
@@ -34,6 +37,7 @@ Names = Sequence[str]
 
 truth = branches.truth
 choose = branches.choose
+unzip = builtin_calls.unzip
 
 
 def decided(test: Any) -> bool:
@@ -134,6 +138,8 @@ def _is(left: Any, right: Any) -> Any:
     for value, other in ((left, right), (right, left)):
         if isinstance(value, Perhaps) and other is None:
             return weak.weaken(~value.present)
+        if isinstance(value, Choice):
+            return value._each(functools.partial(_is, other))
         if type(value) is weak.WeakNumber and type(other) is bool:
             return value._dtype.is_bool and value == other
     return left is right

@@ -13,7 +13,7 @@ from headrace.core.sites import explained, user_site
 from headrace.core.trees import Composite
 from headrace.ir.types import INDEX, TensorType
 from headrace.prims.reductions import Reduce
-from headrace.staging import journal, layouts, regions, weak
+from headrace.staging import folds, journal, layouts, regions, weak
 from headrace.staging.absence import NOTHING
 from headrace.staging.branches import usable
 from headrace.staging.layouts import ANYTHING, Layout, Same, Subject
@@ -77,7 +77,7 @@ class ListLayout(Layout):
     def joined(self, other: Layout, subject: Subject) -> Layout | None:
         if isinstance(other, ListLayout):
             return self.of([self.element, other.element], subject)
-        if isinstance(other, layouts.Node) and other.kind is list:
+        if isinstance(other, layouts.Node) and other.kind in (list, tuple):
             return self.of([self.element, *other.children], subject)
         return None
 
@@ -192,6 +192,21 @@ class StagedList(Composite):
         else:
             self._update(self._layout(), [self.size - 1, *self._tensors[1:]])
         return item
+
+    def count(self, wanted: Any) -> Any:
+        from headrace.staging.conversion import converted
+
+        return converted(folds.count)(self, wanted)
+
+    def index(self, wanted: Any) -> Any:
+        from headrace.staging.conversion import converted
+
+        return converted(folds.index)(self, wanted)
+
+    def sort(self, *, key: Any = None, reverse: bool = False) -> None:
+        from headrace.staging.conversion import converted
+
+        converted(folds.sort)(self, key or folds.itself, reverse)
 
     def clear(self) -> None:
         self._update(self._layout(), [dim_tensor(0), *self._tensors[1:]])

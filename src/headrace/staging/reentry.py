@@ -33,11 +33,12 @@ def call_helper(original: Any, converted: Any, /, *args: Any, **kwargs: Any) -> 
     """Calls a user's function from inside a staged block."""
     trace = current.trace
     assert trace is not None
+    key = original, id(trace)
     while trace.parent is not None:
         trace = trace.parent
     compiled = _calls.compiled.setdefault(trace, {})
     depth, leaves = len(journal.state.journals), trees.flatten([args, kwargs])[0]
-    outer = _calls.active.setdefault(original, [])
+    outer = _calls.active.get(key, [])
     if original not in compiled:
         if any(before < depth and _alike(seen, leaves) for before, seen in outer):
             compiled[original] = Function(original)
@@ -45,13 +46,14 @@ def call_helper(original: Any, converted: Any, /, *args: Any, **kwargs: Any) -> 
             compiled[original] = _with_staged_numbers(Function(original))
     if original in compiled:
         return compiled[original](*args, **kwargs)
+    _calls.active[key] = outer
     outer.append((depth, leaves))
     try:
         return converted(*args, **kwargs)
     finally:
         outer.pop()
         if not outer:
-            del _calls.active[original]
+            del _calls.active[key]
 
 
 def _alike(first: list[Any], second: list[Any]) -> bool:
