@@ -199,7 +199,8 @@ class Val:
         # Scaled by the larger part of the divisor, so that its square cannot overflow.
         flat = y.real.intrinsic("fabs") >= y.imag.intrinsic("fabs")
         large, small = flat.select(y.real, y.imag), flat.select(y.imag, y.real)
-        a, b, ratio = flat.select(x.real, x.imag), flat.select(x.imag, x.real), small / large
+        a, b = flat.select(x.real, x.imag), flat.select(x.imag, x.real)
+        ratio = (small == 0).select(small, small / large)  # Dividing by 0 gives infinities.
         scale = 1 / (large + small * ratio)
         imag = (b - a * ratio) * scale
         return ((a + b * ratio) * scale).with_imaginary(flat.select(imag, -imag))
