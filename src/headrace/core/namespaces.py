@@ -10,9 +10,10 @@ from types import ModuleType
 from typing import Any
 
 _ROOT = "headrace"
-_INTERNAL = frozenset(
-    "autodiff cli convert core formats ir kernel native ops passes prims runtime staging tensor".split()
-)
+_INTERNAL = {
+    *("core", "ir", "convert", "kernel", "runtime", "prims", "passes", "native"),
+    *("tensor", "staging", "autodiff", "ops", "formats", "cli"),
+}
 # Namespaces that TensorFlow also offers at its top level.
 _ALIASES = {name: f"keras.{name}" for name in ("initializers", "losses", "metrics", "optimizers")}
 

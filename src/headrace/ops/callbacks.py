@@ -182,9 +182,20 @@ def numpy_function(
     if not callable(func):
         raise ValueError(f"`func` must be callable, and is {func!r}.")
 
+    wanted = [getattr(spec, "dtype", None) for spec in _Results(Tout).specs]
+    is_staged = current.trace is not None
+
     def on_tensors(*tensors: Tensor) -> Any:
-        # A string scalar comes as bytes, as it does in a TensorFlow graph.
-        return func(*(x.numpy() if x.dtype is dtypes.string else np.array(x) for x in tensors))
+        returned = func(*(x.numpy() for x in tensors))
+        values = returned if isinstance(returned, list | tuple) else [returned]
+        # As in TensorFlow, only a staged call is strict about an array's dtype.
+        for value, dtype in zip(values, wanted, strict=False) if is_staged else ():
+            if isinstance(value, np.ndarray | np.generic) and dtypes.as_dtype(value.dtype) != dtype:
+                raise errors.InvalidArgumentError(
+                    f"The function returned {value.dtype}, and `Tout` says {dtype!r}. "
+                    "Convert the array with `astype`."
+                )
+        return returned
 
     on_tensors.__name__ = getattr(func, "__name__", "callback")
     return _call(on_tensors, inp, Tout, has_gradient=False)

@@ -126,8 +126,8 @@ def _writer(output_stream: Any) -> Callable[[str], None]:
     is_standard = is_stdout or output_stream in (None, sys.stderr, sys.__stderr__)
     if not is_standard and not hasattr(output_stream, "write"):
         raise ValueError(
-            f"Unsupported output stream {output_stream!r}. Give `sys.stdout`, `sys.stderr`, an open "
-            "text file, or a path that starts with `file://`."
+            f"Unsupported output stream {output_stream!r}. Give `sys.stdout`, `sys.stderr`, an "
+            "open text file, or a path that starts with `file://`."
         )
 
     def write(text: str) -> None:

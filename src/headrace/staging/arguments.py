@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from headrace.tensor.conversion import convert
 from headrace.tensor.variable import Variable
 
 _PLAIN = frozenset({int, bool, str, bytes, type(None)})
+_NOT_ARRAYS = (str, bytes, Tensor, trees.Composite)
 _NOWHERE = Region()
 
 
@@ -28,7 +30,8 @@ def abstract_tensor(dtype: DType, shape: Shape | None) -> Tensor:
 
 
 def is_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray | np.generic) and not isinstance(value, str | bytes)
+    """Whether a value is a NumPy array or scalar, or can become one, and is not ours."""
+    return hasattr(type(value), "__array__") and not isinstance(value, _NOT_ARRAYS)
 
 
 def split(value: Any) -> tuple[Any, Any] | None:
@@ -84,7 +87,7 @@ class Arguments:
             self.nodes.append(value)
             return kind, level[0], self._describe_all(level[1])
         if isinstance(value, Tensor):
-            self.tensors.append(value)
+            self.tensors.append(value if value._is_weak else value._as_tensor())
             return kind if value._is_weak else Tensor
         if is_array(value):
             self.tensors.append(convert(value))
@@ -117,6 +120,11 @@ class Arguments:
     @property
     def variables(self) -> list[Variable]:
         return [node for node in self.nodes if type(node) is Variable]
+
+
+def are_all_tensors(args: Sequence[Any], arguments: Arguments) -> bool:
+    """Whether a call's positional `args` are exactly the tensors of its `arguments`."""
+    return len(args) == len(arguments.tensors) and all(map(operator.is_, args, arguments.tensors))
 
 
 class StandIns:

@@ -14,7 +14,7 @@ from headrace.core.sites import explained, user_site
 from headrace.ir.types import TensorType
 from headrace.staging.arguments import Arguments
 from headrace.staging.conversion import converted
-from headrace.staging.recursion import in_progress, is_unfinished, record_recursive
+from headrace.staging.recursion import in_progress, record_recursive
 from headrace.staging.signature import Signature
 from headrace.staging.tracing import Traced, record, record_with_variables
 from headrace.tensor.assignments import watch_captures
@@ -22,13 +22,18 @@ from headrace.tensor.box import Tensor
 from headrace.tensor.trace import Trace, current
 
 Types = tuple[TensorType, ...]
-# The warning comes when this many of the last `_RECENT_CALLS` that missed the gate were traced.
+# The warning comes when this many of the recent calls were traced.
 _TOO_MANY_TRACES = 5
 _RECENT_CALLS = 10
+_REMEMBERED_CALLS = 1024
 
 
 class RetracingWarning(UserWarning):
     """A function is traced again and again, which is slow."""
+
+
+def no_gate(*args: Any) -> Any:
+    return NotImplemented
 
 
 class Variant:
@@ -38,8 +43,11 @@ class Variant:
         self.traced = traced
         self.first = first  # It makes the Variables, and serves only the first call.
         self.types = tuple(traced.argument_types)
-        self.gate: Any = None
+        self.is_kept = False
         self.keepalive: list[Any] = []
+        # Takes the arguments' tensors and gives the whole result, or NotImplemented.
+        self.gate: Callable[..., Any] = no_gate
+        self._outputs_gate: Callable[..., Any] | None = None
         self._first_call = threading.RLock()
 
     def call(self, arguments: Arguments) -> Any:
@@ -52,15 +60,28 @@ class Variant:
                         self.first = None
         traced = self.traced
         if current.trace is None and not current.recorders:
-            if self.gate is None:
-                is_single = traced.results.form == "tensor"
-                self.gate = traced.program.gate(Tensor, traced.captured_arrays, is_single)
-            outputs = self.gate(*arguments.tensors)
+            outputs = (self._outputs_gate or self._open_gates())(*arguments.tensors)
             if outputs is not NotImplemented:
                 if traced.results.form in ("tensor", "tuple"):
                     return outputs
                 return traced.results.build(outputs, arguments)
         return traced.call(arguments)
+
+    def _open_gates(self) -> Callable[..., Any]:
+        traced, form = self.traced, self.traced.results.form
+        gate = traced.program.gate(Tensor, traced.captured_arrays, form == "tensor")
+        build = traced.results.build
+
+        def gate_and_build(*tensors: Any) -> Any:
+            outputs = gate(*tensors)
+            if outputs is NotImplemented:
+                return outputs
+            return None if form == "none" else build(outputs)
+
+        if form != "open":
+            self.gate = gate if form in ("tensor", "tuple") else gate_and_build
+        self._outputs_gate = gate
+        return gate
 
 
 class TraceCache:
@@ -82,6 +103,7 @@ class TraceCache:
         self._converts = converts
         self._widens = widens
         self._variants: dict[Hashable, dict[Types, Variant]] = {}
+        self._served: dict[Hashable, Variant] = {}
         self._keys_variables_by_identity = False
         self._lock = threading.RLock()
         self._lookups = 0
@@ -98,14 +120,29 @@ class TraceCache:
             return arguments.structure
         return arguments.structure, *(id(v._original()) for v in arguments.variables)
 
+    def key(self, arguments: Arguments) -> Hashable:
+        """Equal for calls that one trace must serve alike."""
+        types = [(x._dtype, x._value.shape) for x in arguments.tensors]
+        return self._structure(arguments), *types
+
+    def recall(self, key: Hashable) -> Variant | None:
+        """What served an earlier call with this key."""
+        self._lookups += 1
+        return self._served.get(key)
+
+    def remember(self, key: Hashable, variant: Any) -> None:
+        if getattr(variant, "is_kept", False):
+            if len(self._served) > _REMEMBERED_CALLS:
+                self._served.clear()
+            self._served[key] = variant
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether calls need no longer be counted to tell if retracing is frequent."""
+        return not self._traced_at or self._lookups - self._traced_at[-1] >= 2
+
     def find(self, arguments: Arguments, exact: bool = False) -> Any:
         """What to call for these arguments. Unless `exact`, a trace for wider types will do."""
-        self._lookups += 1
-        types: Any = tuple([(x._dtype, x._value.shape) for x in arguments.tensors])
-        group = self._variants.get(self._structure(arguments))
-        variant = group and group.get(types)
-        if variant:
-            return variant
         with self._lock:
             return self._find_or_trace(arguments, exact)
 
@@ -154,17 +191,22 @@ class TraceCache:
         if current.trace is None:
             return True
         has_callers_variables = traced.births and current.trace.makes_local_variables
-        return not (traced.captures_staged_values or has_callers_variables or is_unfinished(traced))
+        # Inside a recursion, a trace rests on what is so far only assumed of an outer one.
+        is_tentative = any(outer.was_called for outer in in_progress.by_key.values())
+        return not (traced.captures_staged_values or has_callers_variables or is_tentative)
 
     def _keep(self, variant: Variant, arguments: Arguments) -> None:
         structure, types = self._structure(arguments), variant.types
         self._variants.setdefault(structure, {})[types] = variant
+        self._served.clear()
+        variant.is_kept = True
         own = weakref.ref(self)
 
         def forget(_: Any = None) -> None:
             cache = own()
             if cache is not None:
                 cache._variants.pop(structure, None)
+                cache._served.clear()
                 cache.on_forget()
 
         known_by_id = list(arguments.objects)

@@ -9,10 +9,11 @@ from headrace.core import trees
 from headrace.core.sites import public
 from headrace.core.specs import TensorSpec, TypeSpec, specs_of, type_spec_from_value
 from headrace.ir.printer import print_function
-from headrace.staging.arguments import Arguments, abstract_tensor, is_array, split
-from headrace.staging.cache import TraceCache
+from headrace.staging.arguments import Arguments, abstract_tensor, are_all_tensors, is_array, split
+from headrace.staging.cache import TraceCache, no_gate
 from headrace.staging.signature import Signature, conform
 from headrace.tensor.box import Tensor
+from headrace.tensor.trace import current
 from headrace.tensor.variable import Variable
 
 
@@ -29,9 +30,14 @@ class ConcreteFunction:
         self._specs = [_spec_of(v, name) for v, name in zip(values, signature.names, strict=True)]
         self._example = Arguments(self._specs)
         self._variant = cache.find(self._example, exact=True)
+        self._gate = no_gate
 
     @public
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs and current.trace is None and not current.recorders:
+            result = self._gate(*args)
+            if result is not NotImplemented:
+                return result
         given = self._signature.bind_known(args, kwargs)
         values, traced_for = [], []
         for name, spec in zip(self._signature.names, self._specs, strict=True):
@@ -40,7 +46,11 @@ class ConcreteFunction:
             value, example = conform(given.get(name, spec), spec, name)
             values.append(value)
             traced_for.append(example)
-        return self._cache.find(Arguments(traced_for), exact=True).call(Arguments(values))
+        variant, arguments = self._cache.find(Arguments(traced_for), exact=True), Arguments(values)
+        result = variant.call(arguments)
+        if not kwargs and are_all_tensors(args, arguments):
+            self._gate = variant.gate
+        return result
 
     @property
     def structured_input_signature(self) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -10,17 +10,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace.core.sites import hide_internal_frames, public
-from headrace.staging.arguments import Arguments
-from headrace.staging.cache import TraceCache, Variant
+from headrace.staging.arguments import Arguments, are_all_tensors
+from headrace.staging.cache import TraceCache, Variant, no_gate
 from headrace.staging.concrete import ConcreteFunction
+from headrace.staging.conversion import converted
 from headrace.staging.modes import settings
 from headrace.staging.signature import Signature, checked_input_signature, conform
-from headrace.tensor.box import Tensor
 from headrace.tensor.trace import current
-
-
-def _no_gate(*args: Any) -> Any:
-    return NotImplemented
 
 
 class Function:
@@ -49,7 +45,7 @@ class Function:
         self._signature = Signature(get_function())
         self._cache = TraceCache(name, get_function, self._signature, autograph, reduce_retracing)
         # The compiled entry of the last call that had only tensors. It declines other arguments.
-        self._gate: Callable[..., Any] = _no_gate
+        self._gate: Callable[..., Any] = no_gate
         self._cache.on_forget = functools.partial(_close_gate, weakref.ref(self))
         self._methods: dict[int, tuple[Function, Any]] = {}
 
@@ -73,19 +69,31 @@ class Function:
 
     def _call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         variant, arguments = self._find(args, kwargs)
+        if current.trace is not None:
+            if type(variant) is Variant and variant.traced.results.changes_arguments:
+                # Staged blocks around the call follow such changes only if they see them made.
+                return converted(self._get_function())(*args, **kwargs)
+            return variant.call(arguments)
         result = variant.call(arguments)
-        if not kwargs and len(args) == len(arguments.tensors) and current.trace is None:
-            if all([type(arg) is Tensor for arg in args]):
-                self._open_gate(variant)
+        if not kwargs and are_all_tensors(args, arguments) and self._cache.is_settled:
+            self._gate = variant.gate
         return result
 
     def _find(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Arguments]:
-        values = self._signature.bind(args, kwargs)
+        cache, values = self._cache, self._signature.bind(args, kwargs)
+        arguments = Arguments(values)
+        key = cache.key(arguments)
+        variant = cache.recall(key)
+        if variant is not None:
+            return variant, arguments
         if self.input_signature is None:
-            arguments = Arguments(values)
-            return self._cache.find(arguments), arguments
+            variant = cache.find(arguments)
+            cache.remember(cache.key(arguments), variant)
+            return variant, arguments
         values, specs = self._conform(values)
-        return self._cache.find(Arguments(specs), exact=True), Arguments(values)
+        variant, arguments = cache.find(Arguments(specs), exact=True), Arguments(values)
+        cache.remember(cache.key(arguments), variant)
+        return variant, arguments
 
     def _conform(self, values: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
         """The values as `input_signature` wants them, and the specs to trace for."""
@@ -105,21 +113,6 @@ class Function:
             self._signature.bind([pair[0] for pair in pairs] + rest, kwargs),
             self._signature.bind([pair[1] for pair in pairs] + rest, kwargs),
         )
-
-    def _open_gate(self, variant: Variant) -> None:
-        gate, results = variant.gate, variant.traced.results
-        if gate is None or results.form == "open":
-            return
-        if results.form in ("tensor", "tuple"):
-            self._gate = gate
-            return
-        build = (lambda outputs: None) if results.form == "none" else results.build
-
-        def gate_and_build(*args: Any) -> Any:
-            outputs = gate(*args)
-            return outputs if outputs is NotImplemented else build(outputs)
-
-        self._gate = gate_and_build
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         """As a method, it has separate traces for each object, which die with that object."""
@@ -194,7 +187,7 @@ def _bound(fn: Any, instance: Any) -> Callable[..., Any]:
 def _close_gate(reference: Callable[[], Function | None]) -> None:
     function = reference()
     if function is not None:
-        function._gate = _no_gate
+        function._gate = no_gate
 
 
 class BoundFunction:

@@ -63,7 +63,7 @@ class _InProgress(threading.local):
 in_progress = _InProgress()
 
 
-def is_unfinished(traced: Traced) -> bool:
+def _is_unfinished(traced: Traced) -> bool:
     """Whether it calls a function that is still being traced."""
     callees = [recursion.function for recursion in in_progress.by_key.values()]
     return any(
@@ -108,7 +108,7 @@ def _pass_captures_on(traced: Traced) -> None:
     """Only now are the captures known, which each call to itself must be given too."""
     function = traced.function
     calls = [op for op in function.walk() if op.primitive is Call]
-    if is_unfinished(traced):
+    if _is_unfinished(traced):
         raise StagingError(
             explained(
                 f"`{function.name}` calls both itself and a function that calls it.",

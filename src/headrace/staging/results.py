@@ -28,6 +28,10 @@ class Results(NamedTuple):
     changed_nodes: tuple[tuple[int, Recipe], ...]
     form: str  # "tensor", "tuple" (of tensors), "none", "closed" or "open" (needs the arguments).
 
+    @property
+    def changes_arguments(self) -> bool:
+        return bool(self.changed_tensors or self.changed_nodes)
+
     def build(self, outputs: Sequence[Tensor], arguments: Any = None) -> Any:
         """The result. The caller's arguments get the changes that the function made to them."""
         remaining = iter(outputs)

@@ -10,8 +10,10 @@ from headrace.core import shapes, trees
 from headrace.core.errors import StagingError
 from headrace.core.sites import explained
 from headrace.core.specs import TensorSpec, TypeSpec, type_spec_from_value
+from headrace.staging.arguments import Arguments
 from headrace.tensor import shaping
 from headrace.tensor.conversion import convert
+from headrace.tensor.variable import Variable
 
 _Parameter = inspect.Parameter
 _ANYTHING = inspect.signature(lambda *args, **kwargs: None)
@@ -88,7 +90,11 @@ def conform(value: Any, spec: Any, name: str) -> tuple[Any, Any]:
             raise _mismatch(name, spec, f"a {type(value).__name__}")
         if not spec.is_compatible_with(value):
             raise _mismatch(name, spec, type_spec_from_value(value))
-        return (value, spec) if isinstance(value, TypeSpec) else spec._conform(value)
+        if not isinstance(value, TypeSpec):
+            value, spec = spec._conform(value)
+        return value, spec if _is_laid_out_as(value, spec) else value
+    if isinstance(spec, Variable) and isinstance(value, Variable) and value._type == spec._type:
+        return value, value
     level = trees.split(spec, composites=False)
     if level is None:
         if value is not spec and (hasattr(value, "shape") or value != spec):
@@ -107,6 +113,15 @@ def conform(value: Any, spec: Any, name: str) -> tuple[Any, Any]:
     pairs = [conform(child, part, name) for child, part in zip(children, specs, strict=True)]
     values, traced_for = ([pair[side] for pair in pairs] for side in (0, 1))
     return trees.join(type(spec), static, values), trees.join(type(spec), static, traced_for)
+
+
+def _is_laid_out_as(value: Any, spec: TypeSpec) -> bool:
+    """Whether a trace for `spec` can take this Composite, which may know more, or less."""
+    given, wanted = Arguments([value]), Arguments([spec])
+    return given.structure == wanted.structure and all(
+        type_.shape is not None and type_.accepts(found)
+        for type_, found in zip(wanted.types, given.types, strict=True)
+    )
 
 
 def _conform_tensor(value: Any, spec: TensorSpec, name: str) -> tuple[Any, Any]:

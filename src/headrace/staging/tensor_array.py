@@ -369,10 +369,3 @@ class TensorArraySpec(TypeSpec):
         element = None if shape is None else TensorType(dtype, shape)
         parts = tuple(make_tensor(*type_) for type_ in (INDEX, *storage_types(element)))
         return TensorArray._compose(self._rules, (Rows._compose(element, parts),))
-
-    def _normalized(self, value: TensorArray) -> TensorArray:
-        """`value`, laid out as this spec's own values are."""
-        dtype, shape = self._rules[:2]
-        if shape is None:
-            return value
-        return TensorArray._compose(self._rules, (value._rows().retyped(TensorType(dtype, shape)),))

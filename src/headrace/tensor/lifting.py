@@ -87,7 +87,7 @@ class _Sources:
 
 def _advances_a_stream(op: Op, needed: set[Op]) -> bool:
     """Whether a write belongs to the public op that made a needed read of the same cell."""
-    if op.primitive is not Write or op.site.op.startswith(("assign", "scatter", "__")):
+    if op.primitive is not Write:
         return False
     return any(
         read.primitive is Read
