@@ -23,7 +23,7 @@ OPTIMIZERS = {
     "adam": lambda o: o.Adam(0.01),
     "amsgrad": lambda o: o.Adam(0.02, 0.8, 0.9, amsgrad=True, global_clipnorm=0.5),
     "adamw": lambda o: o.AdamW(warm_up(o.schedules), weight_decay=0.2),
-    "rmsprop": lambda o: o.RMSprop(0.003, clipvalue=0.1),
+    "rmsprop": lambda o: o.RMSprop(0.001, clipvalue=0.1),
     "centered": lambda o: o.RMSprop(0.001, momentum=0.5, centered=True, epsilon=1e-4),
     "adagrad": lambda o: o.Adagrad(o.schedules.ExponentialDecay(0.2, 50, 0.5)),
     "averaged": lambda o: o.SGD(

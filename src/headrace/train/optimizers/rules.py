@@ -1,4 +1,4 @@
-"""The update rules. Each is a short chain of pointwise ops, which compiles to one loop."""
+"""The update rules. Each Variable and slot gets a short chain of pointwise ops, run in place."""
 
 from __future__ import annotations
 
@@ -16,9 +16,8 @@ from headrace.train.optimizers.base import Gradient, Optimizer
 
 
 def _store(slot: Variable, value: Tensor) -> Tensor:
-    """Assigns a value and gives it back, which saves reading the slot again."""
-    slot.assign(value)
-    return value
+    """Assigns a value and reads it back. Using `value` itself would give it a buffer of its own."""
+    return convert(slot.assign(value))
 
 
 class SGD(Optimizer):
@@ -86,7 +85,7 @@ class Adam(Optimizer):
         mean, square = convert(self._momentums[place]), convert(self._velocities[place])
         mean = _store(self._momentums[place], mean + (gradient - mean) * (1 - self.beta_1))
         square = square + (gradient * gradient - square) * (1 - self.beta_2)
-        self._velocities[place].assign(square)
+        square = _store(self._velocities[place], square)
         if self.amsgrad:
             square = _store(self._velocity_hats[place], maximum(self._velocity_hats[place], square))
         variable.assign_sub(mean * learning_rate / (sqrt(square) + self.epsilon))
