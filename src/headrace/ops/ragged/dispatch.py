@@ -27,7 +27,7 @@ _UNARY = f"""{_KEEPING_ZEROS} acos acosh angle asin asinh atan atanh ceil check_
     cosh dropout elu erfc exp expm1 floor gelu imag invert is_finite is_inf is_nan leaky_relu lgamma
     log log1p log_sigmoid logical_not one_hot ones_like real reciprocal reciprocal_no_nan relu relu6
     rint round rsqrt saturate_cast selu sigmoid silu sin sinh softplus softsign stop_gradient tan
-    zeros_like"""
+    zeros_like digamma erfcinv erfinv ndtri"""
 _BINARY = """add atan2 bitwise_and bitwise_or bitwise_xor complex divide divide_no_nan equal
     floordiv floormod greater greater_equal left_shift less less_equal logical_and logical_or
     logical_xor maximum minimum multiply multiply_no_nan not_equal pow realdiv right_shift
