@@ -11,6 +11,8 @@ from headrace.autodiff.cotangents import Cotangent, filled_like
 from headrace.autodiff.emitter import Emitter
 from headrace.autodiff.loop_log import LoopLog
 from headrace.autodiff.steps import Key, Step, has_cotangent, steps_of
+from headrace.core.errors import StagingError
+from headrace.core.sites import explained
 from headrace.ir.nodes import Function, Op, Region, Value
 from headrace.staging.regions import active_trace
 from headrace.tensor.box import Tensor
@@ -92,6 +94,13 @@ class Backward(Emitter):
     def _apply(self, step: Step) -> None:
         trace = current.trace
         if trace is not None:
+            if step.primitive.regions and step.op.results[0].region not in trace.regions:
+                raise StagingError(
+                    explained(
+                        "A gradient through a branch or loop must be taken in the function that",
+                        "opened the tape. Take it there, and pass the gradients on.",
+                    )
+                )
             before = trace.site
             trace.site = step.op.site if step.op is not None and step.op.site.line else before
         try:

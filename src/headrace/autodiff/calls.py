@@ -34,7 +34,13 @@ class Differentiable:
     def __init__(self, function: Function, program: Program | None = None) -> None:
         self.function = function
         self._program = program or Program(function)
-        self._splits: dict[Mask, _Split] = {}
+        self._splits: dict[Mask, _Split | _Refusal] = {}
+
+    def _split(self, tracked: Mask) -> _Split | _Refusal:
+        try:
+            return _Split(self.function, tracked)
+        except Exception as error:
+            return _Refusal(self, error)
 
     def __call__(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         # Each tape follows the forward function of the one inside it, residuals and all. That is
@@ -44,7 +50,7 @@ class Differentiable:
             tracked = tuple(has_cotangent(x._dtype) and recorder.tracks(x._value) for x in tensors)
             if any(tracked):
                 if tracked not in running._splits:
-                    running._splits[tracked] = _Split(running.function, tracked)
+                    running._splits[tracked] = running._split(tracked)
                 levels.append((recorder, running._splits[tracked]))
                 running = levels[-1][1].forward
         arrays = running._program.run([x._concrete("an eager value") for x in tensors])
@@ -58,6 +64,17 @@ class Differentiable:
             if rest:
                 recorder.add(Step(_RESIDUALS, tensors, rest, {}))
         return outputs[: len(self.function.results)]
+
+
+class _Refusal:
+    """Stands for a split that failed. The call still runs, as nobody may ask for its gradient."""
+
+    def __init__(self, forward: Differentiable, error: Exception) -> None:
+        self.forward, self._error = forward, error
+        self.output_count = len(forward.function.results)
+
+    def gradient(self, step: Step, upstream: Sequence[Cotangent | None]) -> list[Any]:
+        raise self._error.with_traceback(None)
 
 
 class _Split:

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
-
-import numpy as np
 
 from headrace.autodiff import cotangents
 from headrace.core import shapes
 from headrace.core.dtypes import DType
 from headrace.core.shapes import Shape
 from headrace.ir.primitive import Primitive
+from headrace.prims.markers import StopGradient
 from headrace.prims.reductions import Reduce, SumTo
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor
-from headrace.tensor.checks import host_call
 from headrace.tensor.conversion import cast, convert
 
 
@@ -52,7 +50,7 @@ class Emitter:
 
     def reshape_like(self, x: Tensor, like: Tensor) -> Tensor:
         if like._value.shape is None:
-            return host_call(lambda x, like: [x.reshape(like.shape)], [x, like], [like._type])[0]
+            return _on_host(self.reshape_like, x, like)
         return shaping.reshape(x, shaping.dims_of(like))
 
     def sum_to(
@@ -66,7 +64,7 @@ class Emitter:
         if against is not None and all(shape == () for shape in against):
             return x
         if have is None or want is None:
-            return host_call(_sum_to_on_host, [x, like], [like._type])[0]
+            return _on_host(self.sum_to, x, like)
         if have == want and None not in want:
             return x
         extra = len(have) - len(want)
@@ -93,10 +91,9 @@ def _may_stretch(axis: int, against: Sequence[Shape | None] | None) -> bool:
     )
 
 
-def _sum_to_on_host(x: np.ndarray, like: np.ndarray) -> list[np.ndarray]:
-    axes = tuple(axis for axis, dim in _from_end(x.shape) if _dim(like, axis) != dim)
-    return [np.asarray(x.sum(axes, dtype=x.dtype)).reshape(like.shape)]
+def _on_host(function: Callable[[Tensor, Tensor], Tensor], x: Tensor, like: Tensor) -> Tensor:
+    """Runs `function` eagerly, when the program gets here and the ranks are known."""
+    from headrace.autodiff.callbacks import call_python  # It needs a tape, which needs this.
 
-
-def _dim(array: np.ndarray, axis: int) -> int:
-    return array.shape[axis] if array.ndim >= -axis else 1
+    operands = [x, bind(StopGradient, like)]
+    return call_python(lambda x, like: [function(x, like)], operands, [like._type])[0]

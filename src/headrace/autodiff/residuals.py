@@ -184,7 +184,7 @@ class Residuals:
             return primitive is Constant
         large = [v for v in operands if v.shape != () and not self._is_steady(v)]
         if primitive in (Slice, Gather):
-            return not large  # Never the whole of a buffer for a part of it.
+            return self._needed.issuperset(large)  # Never a whole buffer for a part of it.
         if primitive.cost == 0:
             return True
         if op.results[0].shape == () and not op.results[0].type.dtype.is_floating:

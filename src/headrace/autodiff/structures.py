@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from headrace.autodiff.steps import has_cotangent
 from headrace.core import trees
-from headrace.tensor.box import Operand
+from headrace.tensor.box import Operand, Tensor
+from headrace.tensor.conversion import convert
 
 
 def replace_leaves(structure: Any, replace: Callable[[Any], Any]) -> Any:
-    """Tensors, Variables and IndexedSlices are leaves. Other composites are opened."""
-    level = None if isinstance(structure, Operand) else trees.split(structure)
+    """Tensors, Variables and IndexedSlices are leaves, as are the floats of other composites."""
+    if isinstance(structure, trees.Composite) and not isinstance(structure, Operand):
+        return _with_floats_replaced(structure, replace)
+    level = trees.split(structure, composites=False)
     if level is None:
         return replace(structure)
     children = list(level[1])
@@ -25,6 +29,18 @@ def replace_leaves(structure: Any, replace: Callable[[Any], Any]) -> Any:
     for place in order:
         children[place] = replace_leaves(children[place], replace)
     return trees.join(type(structure), level[0], children)
+
+
+def _with_floats_replaced(composite: Any, replace: Callable[[Any], Any]) -> Any:
+    """A ragged tensor's gradient has its rows' lengths, and is None if its values' is."""
+    parts, tree = trees.flatten(composite)
+    for place, part in enumerate(parts):
+        if isinstance(part, Tensor) and has_cotangent(part.dtype):
+            found = replace(part)
+            if found is None:
+                return None
+            parts[place] = convert(found)
+    return tree.build(parts)
 
 
 def leaves_of(structure: Any) -> list[Any]:
