@@ -3,7 +3,19 @@
 import sys as _sys
 import typing as _typing
 
-from headrace import autograph, bitwise, debugging, errors, linalg, math, nn, ragged, random, sparse
+from headrace import (
+    autograph,
+    bitwise,
+    debugging,
+    errors,
+    image,
+    linalg,
+    math,
+    nn,
+    ragged,
+    random,
+    sparse,
+)
 from headrace.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
 from headrace.autodiff.indexed_slices import IndexedSlices
 from headrace.autodiff.overrides import stop_gradient

@@ -6,11 +6,13 @@ host calls to LAPACK.
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from headrace.core import shapes
+from headrace.core import dtypes, shapes
 from headrace.core.errors import InvalidArgumentError, ShapeError
 from headrace.core.shapes import describe
 from headrace.ir.nodes import Effect, Op
@@ -27,12 +29,14 @@ from headrace.prims.matrices import (
     times,
     triangle,
 )
+from headrace.runtime import matrices as kernels
 
 if TYPE_CHECKING:
-    pass
+    from headrace.native.arrays import Array
+    from headrace.native.lowering import Lowering
 
 LARGEST_NATIVE_SIDE = 96
-NOT_INVERTIBLE = "Input matrix is not invertible."
+_NOT_INVERTIBLE = "Input matrix is not invertible."
 _LARGEST_SUBSTITUTION = 32
 
 
@@ -45,6 +49,54 @@ class _OnSquareMatrices(Primitive):
         if not super().can_lower(op) or matrix.dtype.is_complex:
             return False
         return (matrix.dims[-1] or 0) <= LARGEST_NATIVE_SIDE
+
+
+class _Batch:
+    """A loop over square matrices, and right-hand sides if given, with a float64 copy of each."""
+
+    def __init__(self, k: Lowering, matrix: Array, rhs: Array | None = None) -> None:
+        self.k = k
+        *self.dims, rows, columns = matrix.dims
+        self.side = dims.require_equal(k, rows, columns, "The matrices must be square")
+        self.width = 0 if rhs is None else rhs.dims[-1]
+        if rhs is not None:
+            *self.dims, self.side = (
+                dims.require_equal(k, a, b, "The right-hand sides do not fit the matrices")
+                for a, b in zip([*self.dims, self.side], rhs.dims, strict=False)
+            )
+        self.matrix = k.allocate([self.side, self.side], dtypes.float64)
+        self.rhs = k.allocate([self.side, self.width], dtypes.float64)
+        self._sources = [(self.matrix, matrix), *([] if rhs is None else [(self.rhs, rhs)])]
+
+    @contextlib.contextmanager
+    def each(self) -> Iterator[Any]:
+        """Yields the number of the matrix whose copies are ready."""
+        k, count = self.k, dims.product(self.dims)
+        sources = [(copy, k.dense(source).data) for copy, source in self._sources]
+        k.spend(count * self.side * self.side * (self.side + self.width))
+        with k.code.loop(count) as number:
+            for copy, data in sources:
+                k.call(kernels.copy_numbers, copy.data, data + number * copy.size, copy.size)
+            yield number
+
+    def keep(self, copy: Array, target: Array, number: Any) -> None:
+        self.k.call(kernels.copy_numbers, target.data + number * copy.size, copy.data, copy.size)
+
+    def eliminate(self) -> Any:
+        return self.k.call(
+            kernels.eliminate, self.matrix.data, self.rhs.data, self.side, self.width
+        )
+
+    def substitute(self, lower: bool) -> None:
+        self.k.call(
+            kernels.substitute, self.matrix.data, self.rhs.data, self.side, self.width, lower
+        )
+
+    @contextlib.contextmanager
+    def pivots(self) -> Iterator[Any]:
+        """A loop over the diagonal."""
+        with self.k.code.loop(self.side) as row:
+            yield self.matrix.data[row * (self.side + 1)]
 
 
 def _solution_type(matrix: TensorType, rhs: TensorType, op: str) -> TensorType:
@@ -85,6 +137,14 @@ class Cholesky(_OnSquareMatrices):
         whole = emit(TriangularSolve, raised, adjoint(emit, half), lower=False)
         return [0.5 * (whole + adjoint(emit, whole))]
 
+    def lower(self, k: Lowering, x: Array) -> Array:
+        batch = _Batch(k, x)
+        factors = k.allocate([*batch.dims, *batch.matrix.dims])
+        with batch.each() as number:
+            k.call(kernels.factor_cholesky, batch.matrix.data, batch.side)
+            batch.keep(batch.matrix, factors, number)
+        return factors
+
 
 def _back_substitute(upper: np.ndarray, rhs: np.ndarray) -> np.ndarray:
     """NumPy has no triangular solver, but its general one swaps no rows of an upper triangle."""
@@ -123,6 +183,14 @@ class TriangularSolve(_OnSquareMatrices):
             by_rhs,
         ]
 
+    def lower(self, k: Lowering, matrix: Array, rhs: Array, *, lower: bool) -> Array:
+        batch = _Batch(k, matrix, rhs)
+        solutions = k.allocate([*batch.dims, *batch.rhs.dims])
+        with batch.each() as number:
+            batch.substitute(lower)
+            batch.keep(batch.rhs, solutions, number)
+        return solutions
+
 
 @primitive
 class Solve(_OnSquareMatrices):
@@ -139,11 +207,21 @@ class Solve(_OnSquareMatrices):
                 return xp.linalg.solve(matrix, rhs)
         except np.linalg.LinAlgError:
             pass
-        raise InvalidArgumentError(NOT_INVERTIBLE)
+        raise InvalidArgumentError(_NOT_INVERTIBLE)
 
     def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
         by_rhs = emit(self, adjoint(emit, step.operands[0]), upstream)
         return [lambda: -times(emit, by_rhs, adjoint(emit, step.results[0])), by_rhs]
+
+    def lower(self, k: Lowering, matrix: Array, rhs: Array) -> Array:
+        batch = _Batch(k, matrix, rhs)
+        solutions = k.allocate([*batch.dims, *batch.rhs.dims])
+        with batch.each() as number:
+            batch.eliminate()
+            k.check(k.call(kernels.has_pivots, batch.matrix.data, batch.side), _NOT_INVERTIBLE)
+            batch.substitute(lower=False)
+            batch.keep(batch.rhs, solutions, number)
+        return solutions
 
 
 def _scaled_inverse_adjoint(emit: Any, scale: Any, x: Any) -> Any:
@@ -163,6 +241,16 @@ class Determinant(_OnSquareMatrices):
         scale = upstream * conjugated(emit, step.results[0])
         return [_scaled_inverse_adjoint(emit, scale, step.operands[0])]
 
+    def lower(self, k: Lowering, x: Array) -> Array:
+        batch = _Batch(k, x)
+        determinants = k.allocate(batch.dims)
+        with batch.each() as number:
+            product = k.code.variable(batch.eliminate())
+            with batch.pivots() as pivot:
+                product.value *= pivot
+            determinants.data[number] = product.value
+        return determinants
+
 
 @primitive
 class LogDeterminant(_OnSquareMatrices):
@@ -180,3 +268,14 @@ class LogDeterminant(_OnSquareMatrices):
     def gradient(self, emit: Any, step: Any, by_sign: Any, by_logarithm: Any) -> list[Any]:
         x = step.operands[0]
         return [_scaled_inverse_adjoint(emit, emit.cast(by_logarithm, x.dtype), x)]
+
+    def lower(self, k: Lowering, x: Array) -> list[Array]:
+        batch = _Batch(k, x)
+        signs, logarithms = k.allocate(batch.dims), k.allocate(batch.dims)
+        with batch.each() as number:
+            sign, total = k.code.variable(batch.eliminate()), k.code.variable(0.0)
+            with batch.pivots() as pivot:
+                sign.value = (pivot == 0).select(0.0, (pivot < 0).select(-sign.value, sign.value))
+                total.value += pivot.intrinsic("fabs").libm("log")
+            signs.data[number], logarithms.data[number] = sign.value, total.value
+        return [signs, logarithms]

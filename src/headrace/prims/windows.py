@@ -6,6 +6,7 @@ padding is added first. Cell `w` of window `o` is at `o * stride + w * dilation`
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -20,10 +21,13 @@ from headrace.ir.primitive import Primitive, primitive
 from headrace.ir.types import TensorType
 from headrace.prims import dims
 from headrace.prims.arithmetic import Select
-from headrace.prims.reductions import COMBINERS
+from headrace.prims.reductions import COMBINERS, identity
 
 if TYPE_CHECKING:
-    pass
+    from headrace.native.arrays import Array
+    from headrace.native.lowering import Lowering
+
+_FEW_CHANNELS = 16
 
 
 class Slide(NamedTuple):
@@ -72,6 +76,34 @@ def _add_patches(emit: Any, patches: Any, like: Any, slide: Slide) -> Any:
     return _emit_with_dims(emit, AddPatches, patches, "extent", extent, slide)
 
 
+def _checked_counts(k: Lowering, x: Array, window: Sequence[Any], slide: Slide) -> list[Any]:
+    counts = slide.counts(x.dims, window)
+    for count, size in zip(counts, window, strict=True):
+        k.check((count >= 0) & (size > 0), "A window of {} does not fit.", size)
+    return counts
+
+
+def _source_of(index: Any, slide: Slide) -> Any:
+    """The place that a cell of a patch stands for."""
+    middle, end = slide.end, 2 * slide.end - 1
+    return index.at([index[0], *slide.places(index[1:middle], index[middle:end]), *index[end:]])
+
+
+def _has_short_runs(patches: Sequence[Any], slide: Slide) -> bool:
+    """Whether there are too few channels to fill vectors, but a window's row of them is a run."""
+    if len(patches) != 2 * slide.end or slide.dilations[-1] != 1:
+        return False
+    return isinstance(patches[-1], int) and 0 < patches[-1] < _FEW_CHANNELS
+
+
+def _with_whole_runs(k: Lowering, patches: Array, x: Array, slide: Slide) -> tuple[Any, Any, Slide]:
+    """Views of the patches and of their source, with the channels merged into the axis before."""
+    channels = x.dims[-1]
+    merged = [k.reshape(a, [*a.dims[:-2], a.dims[-2] * channels]) for a in (patches, x)]
+    strides = (*slide.strides[:-1], slide.strides[-1] * channels)
+    return merged[0], merged[1], Slide(strides, slide.dilations)
+
+
 class _Windowed(Primitive):
     def effects_of(self, op: Op) -> Effect:
         return dims.raises_unless_static(op)
@@ -80,6 +112,8 @@ class _Windowed(Primitive):
 @primitive
 class Patches(_Windowed):
     """From `[batch, *space, *rest]` to `[batch, *windows, *window, *rest]`."""
+
+    cost = 0
 
     def result_type(
         self, x: TensorType, *sizes: TensorType, window: Shape, slide: Slide
@@ -102,6 +136,15 @@ class Patches(_Windowed):
     def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
         x, *sizes = step.operands
         return [_add_patches(emit, upstream, x, step.attrs["slide"]), *[None] * len(sizes)]
+
+    def lower(self, k: Lowering, x: Array, *sizes: Array, window: Shape, slide: Slide) -> Array:
+        cells = dims.fill(window, dims.lowered(sizes))
+        shape = [x.dims[0], *_checked_counts(k, x, cells, slide), *cells, *x.dims[slide.end :]]
+        if not _has_short_runs(shape, slide):
+            return k.lazy(shape, lambda index: x.at(_source_of(index, slide)), [x])
+        patches, source, wide = _with_whole_runs(k, k.allocate(shape), x, slide)
+        k.each(patches.dims, lambda i: k.store(patches, i, source.at(_source_of(i, wide))), [x])
+        return k.reshape(patches, shape)
 
 
 @primitive
@@ -132,6 +175,24 @@ class AddPatches(_Windowed):
         window = emit.dims(patches)[slide.end : 2 * slide.end - 1]
         found = _emit_with_dims(emit, Patches, upstream, "window", window, slide)
         return [found, *[None] * len(sizes)]
+
+    def lower(
+        self, k: Lowering, patches: Array, *sizes: Array, extent: Shape, slide: Slide
+    ) -> Array:
+        middle, end = slide.end, 2 * slide.end - 1
+        shape = [patches.dims[0], *dims.fill(extent, dims.lowered(sizes)), *patches.dims[end:]]
+        k.require_valid(shape)
+        total = k.allocate(shape, zeroed=True)
+        counts = _checked_counts(k, total, patches.dims[middle:end], slide)
+        for count, given in zip(counts, patches.dims[1:middle], strict=True):
+            dims.require_equal(k, count, given, "The number of windows does not fit")
+
+        def add(index: Any) -> None:
+            place = _source_of(index, slide)
+            k.store(total, place, total.at(place) + patches.at(index))
+
+        k.each(patches.dims, add, [patches])
+        return total
 
 
 @primitive
@@ -170,3 +231,28 @@ class Pool(_Windowed):
             wins = emit.reshape(winners, per_window) == numbers
             spread = emit(Select, wins, spread, emit.constant(0, x.dtype))
         return [_add_patches(emit, spread, x, slide)]
+
+    def lower(
+        self, k: Lowering, x: Array, *, window: tuple[int, ...], slide: Slide, kind: str
+    ) -> Array:
+        counts = _checked_counts(k, x, window, slide)
+        target = k.allocate([x.dims[0], *counts, *x.dims[slide.end :]])
+        combine = "max" if kind == "argmax" else kind
+
+        def pool(place: Any) -> None:
+            total = k.code.variable(
+                k.literal(identity(combine, x.dtype), x.dtype).splat(place.width)
+            )
+            found = k.code.variable(k.literal(0, dtypes.int32).splat(place.width))
+            with contextlib.ExitStack() as loops:
+                cell = [loops.enter_context(k.code.loop(size)) for size in window]
+                index = place.inside([*place[: slide.end], *cell, *place[slide.end :]])
+                value = x.at(_source_of(index, slide))
+                if kind == "argmax":
+                    number = k.literal(index.at(cell).offset_in(window), dtypes.int32)
+                    found.value = (value > total.value).select(number, found.value)
+                total.value = COMBINERS[combine].lanes(total.value, value)
+            k.store(target, place, found.value if kind == "argmax" else total.value)
+
+        k.each(target.dims, pool, [x])
+        return target

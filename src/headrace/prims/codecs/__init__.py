@@ -1,0 +1,1 @@
+"""Image codecs: host calls to Pillow's decoders, which release the GIL."""
