@@ -48,9 +48,10 @@ from headrace.core.specs import TensorSpec, TypeSpec, type_spec_from_value
 from headrace.linalg import einsum, matmul, norm, tensordot
 from headrace.ops.assertions import Assert, assert_equal, assert_greater, assert_less
 from headrace.ops.callbacks import numpy_function, py_function
-from headrace.ops.casting import bitcast, complex, saturate_cast
+from headrace.ops.casting import bitcast, saturate_cast
 from headrace.ops.choices import case, switch_case
 from headrace.ops.clipping import clip_by_global_norm, clip_by_norm
+from headrace.ops.complex_parts import complex
 from headrace.ops.context import (
     control_dependencies,
     get_logger,

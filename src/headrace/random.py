@@ -1,5 +1,6 @@
 """`tf.random`. A seed gives the same numbers eagerly and compiled, though not TensorFlow's."""
 
+from headrace.ops.randomness import experimental
 from headrace.ops.randomness.generator import (
     Algorithm,
     Generator,

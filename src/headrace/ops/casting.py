@@ -1,4 +1,4 @@
-"""Changes of dtype other than `cast`: of the bits, within limits, and to complex numbers."""
+"""Changes of dtype other than `cast`: of the bits, and within limits."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from headrace.prims.reductions import Reduce
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
-from headrace.tensor.conversion import cast, convert, convert_alike
+from headrace.tensor.conversion import cast, convert
 from headrace.tensor.shaping import dims_of, rank_of
 
 _UNSIGNED = {1: dtypes.uint8, 2: dtypes.uint16, 4: dtypes.uint32, 8: dtypes.uint64}
@@ -95,9 +95,3 @@ def saturate_cast(value: TensorLike, dtype: Any, name: str | None = None) -> Ten
     if own_high > high:
         x = bind(Minimum, x, _limit_within(high, x.dtype))
     return cast(x, dtype).__copy__()
-
-
-@public
-def complex(real: TensorLike, imag: TensorLike, name: str | None = None) -> Tensor:
-    """Returns the complex numbers with these parts, which are float32 or float64."""
-    return bind(MakeComplex, *convert_alike(real, imag))

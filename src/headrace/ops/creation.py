@@ -55,8 +55,8 @@ def constant(
 def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
     """Returns `x` as `dtype`. Floats are truncated towards zero, and integers wrap around."""
     dtype = dtypes.as_dtype(dtype)
-    # A weak number must not lose digits on its way through a default dtype.
-    tensor = x if getattr(x, "_is_weak", False) else convert(x)
+    # A staged Python int may be too large for int32, as an eager one may.
+    tensor = x if getattr(x, "_is_weak", False) and x.dtype.is_integer else convert(x)
     return conversion.cast(tensor, dtype).__copy__()
 
 

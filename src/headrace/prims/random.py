@@ -36,6 +36,8 @@ _SQRT_HALF_BITS = {dtypes.float32: 0x3F3504F3, dtypes.float64: 0x3FE6A09E667F3BC
 _SERIES_TERMS = {dtypes.float32: 5, dtypes.float64: 11}
 _ATANH_SERIES = [2 / (2 * n + 1) for n in range(11)]
 _SINE_SERIES = [(-1) ** n / math.factorial(2 * n + 1) for n in range(12)]
+_EXP_SERIES = [1 / math.factorial(n) for n in range(8)]
+LOWEST_LOG_ODDS = -87.0  # Its `exp` is still a normal float32.
 # The mass within two deviations, less a hair, so that rounding cannot carry a value past 2.
 _CENTRAL_MASS = 0.9544996
 # The normal quantile of `(1 + x) / 2`, over `x`, as a polynomial in `-log(1 - x * x)`: a Chebyshev
@@ -192,3 +194,25 @@ class Random(Pointwise):
 
     def lanes(self, k: Lowering, key: Lanes, counter: Lanes, **how: Any) -> Lanes:
         return _draw(_OnLanes(k), key, counter, **how)
+
+
+def _odds(on: _On, x: Any) -> Any:
+    exponent = on.cast(x * math.log2(math.e) - 0.5, dtypes.int32)
+    rest = x - on.cast(exponent, dtypes.float32) * math.log(2)
+    scale = on.bitcast((exponent + 127) << 23, dtypes.int32, dtypes.float32)
+    return _polynomial(rest, _EXP_SERIES) * scale
+
+
+@primitive
+class Odds(Pointwise):
+    """`exp` of float32 in [LOWEST_LOG_ODDS, 0], with the same bits everywhere, for sampling."""
+
+    def result_dtype(self, x: TensorType) -> DType:
+        assert x.dtype is dtypes.float32
+        return x.dtype
+
+    def evaluate(self, xp: Any, x: Any) -> Any:
+        return _odds(_OnArrays(xp), x)
+
+    def lanes(self, k: Lowering, x: Lanes) -> Lanes:
+        return _odds(_OnLanes(k), x)

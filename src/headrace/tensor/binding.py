@@ -23,7 +23,8 @@ _result_dtypes: dict[Any, DType] = {}
 _REMEMBERED = 20_000
 
 
-def bind(primitive: Primitive, *operands: Tensor, **attrs: Any) -> Any:
+# `primitive` is Any because mypy takes a class under `@primitive` for the class, not its instance.
+def bind(primitive: Any, *operands: Tensor, **attrs: Any) -> Any:
     """Applies a primitive to tensors. Gives a tensor, or a list if it has `multiple_results`."""
     trace = current.trace
     if trace is None:

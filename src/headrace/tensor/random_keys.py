@@ -187,12 +187,14 @@ def is_stream(payload: Any) -> bool:
 
 def fork(payload: np.ndarray) -> Tensor:
     """The uint64 scalar from which one pass over a dataset makes its `local_stream`s."""
-    stream = payload[()].stream
+    stream = payload.item().stream
     return _as_key(0) if stream is None else stream.next_key()
 
 
 def local_stream(payload: np.ndarray, forked: Tensor, number: TensorLike) -> Tensor:
     """A handle to pass in place of the capture `payload`, for the element of this `number`."""
     # With every generation 0, no op's stream restarts.
-    value = _as_key(0) if payload[()].stream is None else mix(cast(forked, dtypes.uint64), number)
+    value = (
+        _as_key(0) if payload.item().stream is None else mix(cast(forked, dtypes.uint64), number)
+    )
     return bind(NewCells, value, dtype=_CELL)

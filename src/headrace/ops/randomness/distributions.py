@@ -13,12 +13,12 @@ from headrace.core import dtypes
 from headrace.core.dtypes import DType
 from headrace.core.errors import DTypeError, ShapeError
 from headrace.core.sites import public
+from headrace.ops.indexing import where
 from headrace.ops.sorting import argsort, searchsorted
-from headrace.prims.arithmetic import FloorMod, Select
+from headrace.prims.arithmetic import FloorMod
 from headrace.prims.indexing import Gather
-from headrace.prims.random import Random
+from headrace.prims.random import LOWEST_LOG_ODDS, Odds, Random
 from headrace.prims.reductions import Cumulate, Reduce
-from headrace.prims.transcendental import Exp
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
@@ -105,13 +105,15 @@ def categorical(key: Tensor, logits: TensorLike, num_samples: TensorLike, dtype:
         raise ShapeError(f"The logits must have shape [batch, classes], not {logits.shape}.")
     batch, classes = dims_of(logits)
     check_shape(classes > 0, "There must be at least one class.")
-    # In float64, the last bit of `exp` is most unlikely to decide a sample.
-    wide = cast(logits, dtypes.float64)
-    is_finite = abs(wide) < math.inf
-    wide = bind(Select, is_finite, wide, convert(-math.inf, wide.dtype))
-    largest = shaping.expand(bind(Reduce, wide, axes=(1,), kind="max"), 1)
-    odds = bind(Select, is_finite, bind(Exp, wide - largest), convert(0, wide.dtype))
-    totals = bind(Cumulate, odds, axis=1, kind="sum")
+    if logits.dtype is not dtypes.float64:
+        logits = cast(logits, dtypes.float32)
+    # As in TensorFlow, a class whose logit is not finite is never drawn.
+    logits = where(logits < math.inf, logits, -math.inf)
+    largest = shaping.expand(bind(Reduce, logits, axes=(1,), kind="max"), 1)
+    gaps = cast(logits - largest, dtypes.float32)
+    matters = gaps > LOWEST_LOG_ODDS
+    odds = where(matters, bind(Odds, where(matters, gaps, 0)), 0)
+    totals = bind(Cumulate, cast(odds, dtypes.float64), axis=1, kind="sum")
     units = draw(key, [batch, shaping.to_dim(num_samples)], "uniform", dtypes.float64)
     return searchsorted(totals, units * totals[:, -1:], side="right", out_type=dtype)
 
