@@ -7,10 +7,10 @@ import math
 from headrace.core.sites import public
 from headrace.ops.elementwise import conjugate, select
 from headrace.ops.transcendental import atan2
-from headrace.prims.conversion import ComplexPart
+from headrace.prims.conversion import ComplexPart, MakeComplex
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
-from headrace.tensor.conversion import convert
+from headrace.tensor.conversion import convert, convert_alike
 from headrace.tensor.shaping import dims_of, zeros
 
 
@@ -47,3 +47,9 @@ def angle(input: TensorLike, name: str | None = None) -> Tensor:
     if x._dtype.is_complex:
         return atan2(imag(x), real(x))
     return select(x < 0, convert(math.pi, x._dtype), 0)
+
+
+@public
+def complex(real: TensorLike, imag: TensorLike, name: str | None = None) -> Tensor:
+    """Returns the complex numbers with these parts, which are float32 or float64."""
+    return bind(MakeComplex, *convert_alike(real, imag))
