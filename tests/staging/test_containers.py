@@ -2,7 +2,9 @@
 
 import collections
 import dataclasses
+import enum
 import functools
+import itertools
 import types
 
 import numpy as np
@@ -188,3 +190,72 @@ def test_comprehensions_over_a_known_length_are_python(x):
     named = {name: v for name, v in zip("ab", x, strict=True)}  # noqa: C416
     late = [lambda: k for k in range(3)]  # noqa: B023
     return a, b, named, late[0](), dict(enumerate(x))[1], sorted({k % 2 for k in range(4)})
+
+
+def running_sums(items, skip):
+    total = 0
+    for item in items:
+        if item == skip:
+            continue
+        total += item
+        yield total
+    yield from [100, 200]
+
+
+@agrees([1, 2, 3], [9, 9], [], signature=INTS)
+def test_generator_function(x):
+    digits = 0
+    for place, value in enumerate(running_sums(x, 2)):
+        if value == 18:
+            break
+        digits += place * value
+    else:
+        digits = -digits
+    return digits, list(running_sums(x, 1)), max(running_sums(running_sums(x, 0), 3))
+
+
+@agrees(2)
+def test_endless_python_generators_stay_lazy(x):
+    def squares():
+        for n in itertools.count():
+            yield n * n
+
+    for a, b, _ in zip(squares(), (n for n in itertools.count()), range(3), strict=False):
+        x += a * b
+    for square in squares():
+        if square > 5:
+            break
+    return x, square, list(itertools.islice((n for n in squares()), 3))
+
+
+@agrees([3, 1, 2], signature=INTS)
+def test_sorting_slicing_and_unpacking(x):
+    a, b, c = x
+    pairs = [(v, -v) for v in itertools.chain(itertools.islice(x, 1, 3), x)]
+    firsts, seconds = zip(*pairs, strict=True)
+    return sorted(x, reverse=True), sorted([a, b, c], key=abs), [*firsts, a], seconds.index(-1)
+
+
+class Mode(enum.Enum):
+    UP = 1
+    DOWN = 2
+
+
+@agrees(1, -1)
+def test_functions_and_enum_members_from_branches(x):
+    mode, apply = Mode.DOWN, tf.negative
+    if x > 0:
+        mode, apply = Mode.UP, tf.square
+    return apply(x * 3), mode.value, 5 if mode is Mode.UP else 6, mode == Mode.DOWN
+
+
+@agrees(0, 3)
+def test_tuple_grows_and_none_is_passed_on(n):
+    def described(value):
+        return -1 if value is None else value
+
+    seen, last = (), None
+    for i in tf.range(n):
+        seen += (i,)
+        last = i
+    return seen, described(last), last or 7

@@ -1,5 +1,6 @@
 """Where staging would change a program's meaning, it warns or refuses, with the line and a fix."""
 
+import contextlib
 import types
 import warnings
 
@@ -75,11 +76,33 @@ def test_staged_list_of_two_ranks():
 
 def test_generator_that_wraps_a_dataset():
     def doubled(rows):
-        for row in rows:
-            yield 2 * row
+        with contextlib.nullcontext():
+            for row in rows:
+                yield 2 * row
 
     text = refusal(lambda: sum(doubled(tf.data.Dataset.range(3))))
     assert "for row in rows:" in text and "(f(x) for x in dataset)" in text
+
+
+def test_generator_that_is_resumed():
+    def doubled(rows):
+        for row in rows:
+            yield 2 * row
+
+    def run(x):
+        items = doubled(x)
+        return sum(items), sum(items)
+
+    assert "cannot be resumed" in refusal(run, [1, 2])
+
+
+def test_statement_that_cannot_leave_its_frame():
+    def run(x):
+        if x > 0:
+            return locals()
+
+    text = refusal(run, 1)
+    assert "if x > 0:" in text and "into a helper" in text
 
 
 def test_item_assignment_through_an_uncertain_alias():
@@ -130,6 +153,17 @@ def test_counter_warns_and_counts_once():
     text = warning(run)
     assert "till.number += 1" in text and "tf.Variable" in text
     assert till.number == 1
+
+
+def test_tensors_appended_to_an_outer_list_warn():
+    history = []
+
+    def run(n):
+        for i in tf.range(n):
+            history.append(i)
+
+    text = warning(run)
+    assert "history.append(i)" in text and "return it" in text
 
 
 def test_numpy_random_warns():

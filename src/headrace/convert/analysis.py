@@ -180,7 +180,9 @@ class Liveness:
             case ast.Try():
                 return self._before_try(node, live, targets)
             case ast.With():
-                return self._block(node.body, live, targets) | Facts(node.items).reads
+                items = Facts(node.items)
+                inside = self._block(node.body, live, targets)
+                return (inside - (items.binds - items.maybe)) | items.reads
             case ast.Break():
                 return targets.on_break
             case ast.Continue():

@@ -6,9 +6,10 @@ import ast
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
+from headrace.convert.names import PROTOCOL
+
 _N = TypeVar("_N", bound=ast.AST)
 
-PROTOCOL = "headrace__"  # The free variable through which converted code finds the protocol.
 LOAD, STORE = ast.Load(), ast.Store()
 
 

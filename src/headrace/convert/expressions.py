@@ -119,6 +119,10 @@ class Expressions(ast.NodeTransformer):
         given.defaults = [self.visit(default) for default in given.defaults]
         given.kw_defaults = [default and self.visit(default) for default in given.kw_defaults]
 
+    def visit_YieldFrom(self, node: ast.YieldFrom) -> ast.expr:
+        node.value = build.call("unstaged", node, self.visit(node.value))
+        return node
+
     def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
         # It may end up inside a lambda, where `:=` would bind the lambda's own variable.
         return build.call("store", node, self.place(node.target.id, node), self.visit(node.value))

@@ -11,33 +11,33 @@ import weakref
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from headrace.convert import build
+from headrace.convert import build, generators
+from headrace.convert.names import PROTOCOL, is_converted
 from headrace.convert.source import definition_of, enclosing_class
 from headrace.convert.statements import FunctionRewriter
 
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _BLOCK_NAME = re.compile(r"block\d+__")
 # Keyed by identity, as equal code objects may come from different files.
-_CONVERTED: dict[int, tuple[weakref.ref[CodeType], CodeType | None]] = {}
+_CONVERTED: dict[tuple[int, bool], tuple[weakref.ref[CodeType], CodeType | None]] = {}
 
 
-def is_converted(code: CodeType) -> bool:
-    return build.PROTOCOL in code.co_freevars
+def convert(function: FunctionType, protocol: Any, inverted: bool = False) -> FunctionType:
+    """The converted function, or `function` itself if it has no source.
 
-
-def convert(function: FunctionType, protocol: Any) -> FunctionType:
-    """The converted function, or `function` itself if it has no source."""
+    A generator is `inverted` on request, if it can be: see `generators.invert`.
+    """
     original = function.__code__
-    key = id(original)
+    key = id(original), inverted
     if key not in _CONVERTED:
-        code = _convert_code(original, function.__globals__)
+        code = _convert_code(original, function.__globals__, inverted)
         forget = _CONVERTED.pop
         _CONVERTED[key] = weakref.ref(original, lambda _: forget(key, None)), code
     code = _CONVERTED[key][1]
     if code is None:
         return function
     cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
-    cells[build.PROTOCOL] = CellType(protocol)
+    cells[PROTOCOL] = CellType(protocol)
     closure = tuple(cells[name] for name in code.co_freevars)
     result = FunctionType(
         code, function.__globals__, function.__name__, function.__defaults__, closure
@@ -47,7 +47,9 @@ def convert(function: FunctionType, protocol: Any) -> FunctionType:
     return result
 
 
-def _convert_code(code: CodeType, module_globals: dict[str, Any]) -> CodeType | None:
+def _convert_code(
+    code: CodeType, module_globals: dict[str, Any], inverted: bool
+) -> CodeType | None:
     if is_converted(code) or code.co_flags & _ASYNC:
         return None
     definition = definition_of(code, module_globals)
@@ -63,13 +65,15 @@ def _convert_code(code: CodeType, module_globals: dict[str, Any]) -> CodeType | 
         arguments = definition.args
         definition = build.function("converted__", [], [returned], definition)
         definition.args = arguments
+    if inverted and not generators.invert(definition):
+        return None
     definition.decorator_list = []
     definition.name = "converted__"  # Under its own name it would hide the global of that name.
     definition.type_params = []  # type: ignore[attr-defined]
     FunctionRewriter(definition, owner, has_super).rewrite()
 
     # An outer function makes the free variables free again, and a class mangles private names.
-    free = [build.PROTOCOL, *code.co_freevars]
+    free = [PROTOCOL, *code.co_freevars]
     outer: ast.stmt = build.function("outer__", free, [definition], definition)
     if owner:
         outer = build.placed(ast.ClassDef(owner, [], [], [outer], []), definition)

@@ -15,10 +15,10 @@ from typing import NamedTuple
 from headrace.convert import build
 from headrace.convert.analysis import Facts, Liveness, facts_of, falls_through, is_endless
 from headrace.convert.expressions import Expressions
+from headrace.convert.names import RESULT
 from headrace.convert.normalize import PatternTest, normalized
 from headrace.convert.source import parameters_of
 
-RESULT = "result__"
 _RETURNED = "returned__"
 Block = list[ast.stmt]
 
@@ -206,7 +206,7 @@ class FunctionRewriter:
                 target.value.args.append(build.constant(True, node))  # type: ignore[attr-defined]
             case ast.FunctionDef():
                 expressions.visit_defaults(node.args)
-                if not any("do_not_convert" in ast.dump(d) for d in node.decorator_list):
+                if not _converts_later(node):
                     FunctionRewriter(node, self._owner, self._has_super).rewrite()
             case PatternTest():
                 return [node.match]
@@ -303,6 +303,13 @@ class FunctionRewriter:
         classes = node.type or build.name("BaseException", node)
         body = self._function(out, statements, facts, context, caught)
         return build.group([build.thunk(self._expressions.visit(classes)), body], node)
+
+
+def _converts_later(node: ast.FunctionDef) -> bool:
+    """A nested generator is left for its calls to convert, which may want it inverted."""
+    if any("do_not_convert" in ast.dump(decorator) for decorator in node.decorator_list):
+        return True
+    return any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in ast.walk(node))
 
 
 def _assigned_directly(body: Block) -> set[str]:

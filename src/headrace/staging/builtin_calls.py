@@ -12,7 +12,7 @@ from typing import Any
 from headrace.core import trees
 from headrace.prims import arithmetic, transcendental
 from headrace.staging import branches, folds, iteration, journal, streams, weak
-from headrace.staging.comprehensions import Clause, Generator, to_list
+from headrace.staging.comprehensions import Clause, Generator, is_lazy, must_be_listed, to_list
 from headrace.staging.containers import attributes, is_dynamic, load
 from headrace.staging.failures import Caught
 from headrace.staging.python_lists import StagedList
@@ -35,19 +35,15 @@ def _converted(function: Any) -> Any:
     return converted(function)
 
 
-def _is_lazy(value: Any) -> bool:
-    return streams.is_staged(value) or isinstance(value, Generator)
-
-
 def _involves_tensors(value: Any) -> bool:
     if isinstance(value, list | tuple | type({}.values())):
         return any(isinstance(leaf, Tensor) for leaf in trees.flatten(list(value))[0])
-    return _is_lazy(value)
+    return is_lazy(value)
 
 
 def _stream(value: Any) -> Any:
     """A generator expression may skip items, so it cannot be stepped beside another stream."""
-    return to_list(value) if isinstance(value, Generator) else value
+    return to_list(value) if isinstance(value, Generator) and must_be_listed(value) else value
 
 
 def _folding(builtin: Any, fold: Callable[..., Any]) -> None:
@@ -79,7 +75,7 @@ OVERLOADS[max] = functools.partial(_extreme, max)
 
 @_overloads(functools.reduce)
 def _reduce(function: Any, items: Any, /, *initial: Any) -> Any:
-    if not _is_lazy(items):
+    if not is_lazy(items):
         return functools.reduce(_converted(function), items, *initial)
     return _converted(folds.reduce)(function, items, *initial)
 
@@ -115,7 +111,9 @@ def _range(*bounds: Any) -> Any:
 
 @_overloads(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
-    iterable = _stream(iterable)
+    if isinstance(iterable, Generator):
+        places = streams.counter(start)
+        return Generator(Clause(iterable, lambda item: [lambda: (places.take(), item)]))
     if streams.is_staged(iterable):
         return streams.Zipped([streams.counter(start), streams.stream_of(iterable)])
     if is_dynamic(start):
@@ -138,7 +136,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
 @_overloads(map)
 def _map(function: Any, *iterables: Any) -> Any:
     function = _converted(function)
-    if not any(map(_is_lazy, iterables)):
+    if not any(map(is_lazy, iterables)):
         return map(function, *iterables)
     if len(iterables) == 1:
         return Generator(Clause(iterables[0], lambda item: [lambda: function(item)]))
@@ -173,7 +171,7 @@ def _next(iterator: Any, /, *default: Any) -> Any:
             return next(iterator)
         has_value, element = iterator._pull()
         return branches.choose(has_value, lambda: element, lambda: default[0])
-    if _is_lazy(iterator):
+    if is_lazy(iterator):
         return _converted(folds.first)(iterator, *default)
     iteration.note_python_iterator(iterator)
     return journal.once(id(iterator), lambda: (iterator, next(iterator, *default)))[1]
@@ -181,18 +179,18 @@ def _next(iterator: Any, /, *default: Any) -> Any:
 
 @_overloads(list)
 def _list(*iterable: Any) -> Any:
-    return to_list(*iterable) if iterable and _is_lazy(iterable[0]) else list(*iterable)
+    return to_list(*iterable) if iterable and is_lazy(iterable[0]) else list(*iterable)
 
 
 @_overloads(tuple)
 def _tuple(*iterable: Any) -> Any:
-    found = _list(*iterable) if iterable and _is_lazy(iterable[0]) else tuple(*iterable)
+    found = _list(*iterable) if iterable and is_lazy(iterable[0]) else tuple(*iterable)
     return found if isinstance(found, StagedList) else tuple(found)
 
 
 @_overloads(sorted)
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
-    items = to_list(iterable) if _is_lazy(iterable) else list(iterable)
+    items = to_list(iterable) if is_lazy(iterable) else list(iterable)
     if isinstance(items, list):
         ranks = items if key is None else list(map(_converted(key), items))
         if not any(map(is_dynamic, ranks)):
@@ -217,7 +215,7 @@ def unzip(function: Any, rows: Any, **options: Any) -> Any:
 
 @_overloads(itertools.islice)
 def _islice(iterable: Any, /, *bounds: Any) -> Any:
-    if not _is_lazy(iterable):
+    if not must_be_listed(iterable):
         return itertools.islice(iterable, *bounds)
     span = slice(*bounds)
     start, step = span.start or 0, span.step or 1
@@ -233,7 +231,7 @@ def _islice(iterable: Any, /, *bounds: Any) -> Any:
 
 @_overloads(itertools.chain)
 def _chain(*iterables: Any) -> Any:
-    if not any(map(_is_lazy, iterables)):
+    if not any(map(is_lazy, iterables)):
         return itertools.chain(*iterables)
     return Generator(Clause(iterables, lambda part: [lambda: Clause(part, lambda x: [lambda: x])]))
 

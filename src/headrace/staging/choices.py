@@ -53,7 +53,7 @@ class Choice(Composite):
         return branches.truth(self._each(bool))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        from headrace.staging.conversion import callee
+        from headrace.staging.callees import callee
 
         return self._each(lambda option: callee(option)(*args, **kwargs))
 

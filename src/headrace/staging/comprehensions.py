@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any
 
 from headrace.staging import branches, iteration, journal, streams
@@ -26,6 +26,8 @@ class Clause:
 
     def __init__(self, source: Any, bind: Callable[[Any], Steps]) -> None:
         source = forwarded(source)
+        # Whether Python could not iterate it, or could surely get to its end.
+        self.is_listable = isinstance(source, Sized) or must_be_listed(source)
         if streams.is_staged(source):
             source = streams.stream_of(source)
         elif not isinstance(source, Generator):
@@ -63,7 +65,7 @@ class Clause:
 class Generator:
     """A generator expression, which a staged loop can consume as well as Python can."""
 
-    def __init__(self, clause: Clause) -> None:
+    def __init__(self, clause: Any) -> None:
         self._clause = clause
         self._started: Iterator[Any] | None = None
 
@@ -79,6 +81,16 @@ class Generator:
     def __next__(self) -> Any:
         self._started = self._started or self._clause.pull()
         return next(self._started)
+
+
+def is_lazy(value: Any) -> bool:
+    """Whether iterating over a value may take a staged loop."""
+    return streams.is_staged(value) or isinstance(value, Generator)
+
+
+def must_be_listed(value: Any) -> bool:
+    """Whether, to step through it beside something else, its items are best collected first."""
+    return value._clause.is_listable if isinstance(value, Generator) else streams.is_staged(value)
 
 
 def extend(target: list[Any], items: Any, /) -> None:
@@ -112,7 +124,7 @@ def unpacked(value: Any, count: int) -> Any:
     is_tensor = isinstance(value, Operand) and value._type.shape is not None
     if is_tensor and value._type.dims[:1] != (None,):
         return value
-    if not (streams.is_staged(value) or isinstance(value, Generator)):
+    if not is_lazy(value):
         return value
     items = convert(value) if is_tensor else to_list(value)
     if not isinstance(items, list):

@@ -109,7 +109,7 @@ def _key_position(mapping: dict[Any, Any], key: Tensor) -> Tensor:
 
 
 def _callee(function: Any) -> Any:
-    from headrace.staging.conversion import callee
+    from headrace.staging.callees import callee
 
     return callee(function)
 

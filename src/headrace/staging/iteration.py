@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from types import GeneratorType
 from typing import Any
 
 from headrace.core.errors import StagingError
@@ -19,6 +20,7 @@ from headrace.tensor.trace import current
 
 # A Python loop that is steered by tensors is staged after this many iterations.
 _PATIENCE = 16
+_MOST_UNROLLED = 1000  # Iterations that only a run could end.
 
 
 class Exits:
@@ -186,6 +188,8 @@ def _unroll(items: Any, consume: Consumer, scope: Scope, exits: Exits) -> None:
     iterator = iter(items)
     if streams.is_staged(iterator):  # A user's class may hand out a dataset's iterator.
         return _stage(streams.stream_of(iterator), consume, scope, exits)
+    if current.trace is not None and isinstance(iterator, GeneratorType):
+        iterator = _until_hopeless(iterator)
     if not exits.flags:
         for item in iterator:
             consume(item)
@@ -202,8 +206,20 @@ def _unroll(items: Any, consume: Consumer, scope: Scope, exits: Exits) -> None:
                 items[done:] if isinstance(items, range) else items, consume, scope, exits
             ):
                 return
-        elif going is not True and done > 10_000:
+        elif going is not True and done > _MOST_UNROLLED:
             raise streams.unstaged_iteration()
+
+
+def _until_hopeless(generator: Iterator[Any]) -> Iterator[Any]:
+    """A generator that reads a dataset's iterator never sees it end while tracing."""
+    trace, reads = regions.active_trace(), 0
+    start = len(trace.region.ops)
+    for item in generator:
+        reads += _may_fail(trace.region.ops[start:])
+        if reads > _MOST_UNROLLED:
+            raise streams.unstaged_iteration()
+        yield item
+        start = len(trace.region.ops)
 
 
 def _stage_rest(rest: Any, consume: Consumer, scope: Scope, exits: Exits) -> bool:

@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from headrace.convert.statements import RESULT
+from headrace.convert.names import RESULT
 from headrace.core import trees
 from headrace.core.sites import Site, user_site
 from headrace.ir.nodes import Value
@@ -88,7 +88,7 @@ class Journal:
         """Lets every change stand, as the block turned out not to be staged."""
         if outer := innermost():
             for key, entry in self.entries.items():
-                if not isinstance(entry.place, Cell) or entry.place.is_shared:
+                if entry.place.is_shared:
                     outer.entries.setdefault(key, entry)
 
     def rewind(self, leave: Callable[[], None] | None = None) -> dict[Key, Change]:
@@ -138,10 +138,15 @@ def _is_first_assignment(change: Change) -> bool:
 
 
 def _can_carry(change: Change) -> bool:
-    if isinstance(change.place, Untracked | Box):
-        return isinstance(change.place, Box)
+    if isinstance(change.place, Untracked):
+        return False
+    if isinstance(change.place, Box) or change.place.is_borrowed:
+        return True
     tensors = _tensors([change.old, change.new])
     if any(isinstance(tensor._value, Value) for tensor in tensors):
+        grows = type(change.old) is type(change.new) is list and len(change.old) != len(change.new)
+        if grows and isinstance(change.place.owner, list) and reach.outlives_trace(change.place):
+            once((change.place.key, "kept"), lambda: _warn_kept(change))
         return True
     if _is_first_assignment(change):
         if not (weak.kind_of(change.new) or isinstance(change.new, Tensor | str | tuple)):
@@ -149,6 +154,17 @@ def _can_carry(change: Change) -> bool:
     elif any(not tensor._dtype.is_handle for tensor in tensors):
         return True
     return not reach.outlives_trace(change.place)
+
+
+def _warn_kept(change: Change) -> Change:
+    site = change.site or user_site()
+    message = (
+        f"A staged block adds tensors to a list that outlives the call.\n{site.quote()}\n"
+        "The compiled function can use them, but will not leave them in that list.\n"
+        "Make the list a local variable, and return it or `tf.stack` of it."
+    )
+    warnings.warn_explicit(message, FrozenStateWarning, site.file, site.line)
+    return change
 
 
 def _let_stand(changes: list[Change], block: str) -> None:
@@ -208,7 +224,7 @@ def assign(owner: Any, attribute: str, value: Any) -> None:
 
 def settle(place: Place, value: Any) -> None:
     """Gives a place its value after a staged block. Blocks know their own variables already."""
-    if not isinstance(place, Cell) or place.is_shared:
+    if place.is_shared:
         will_change(place)
     place.set(value)
 

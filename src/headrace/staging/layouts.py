@@ -10,7 +10,7 @@ import enum
 import types
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from headrace.ir.nodes import Value
 from headrace.ir.types import BOOL, INDEX, TensorType
 from headrace.staging import weak
 from headrace.staging.absence import NOTHING, UNBOUND, Perhaps, Unusable
+from headrace.staging.arguments import abstract_tensor
 from headrace.staging.libraries import is_users_class
 from headrace.staging.lists import Rows, common_element, storage_types
 from headrace.tensor import shaping
@@ -27,12 +28,12 @@ from headrace.tensor.box import Operand, Tensor
 from headrace.tensor.conversion import convert
 from headrace.tensor.placeholders import blank
 from headrace.tensor.trace import current
+from headrace.tensor.variable import Variable
 
 _MAY_BECOME = {"b": "biufc", "i": "iufc", "f": "fc"}
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(NamedTuple):
     """What is being carried, for messages. An `exact` number is never broadcast to a shape."""
 
     name: str
@@ -77,7 +78,7 @@ def _home(value: Any) -> Any:
     return value if home is None else home
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Same(Layout):
     """One value, which needs no carrying."""
 
@@ -97,7 +98,7 @@ class Same(Layout):
 ANYTHING = Same(NOTHING)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Slot(Layout):
     type: TensorType
 
@@ -125,7 +126,7 @@ class Slot(Layout):
         return f"a tensor of {self.type.dtype.name}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Number(Layout):
     kind: str
 
@@ -145,7 +146,7 @@ class Number(Layout):
         return {"b": "a Python bool", "i": "a Python int", "f": "a Python float"}[self.kind]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Node(Layout):
     """A container, a composite or a user's object, whose children are carried one by one."""
 
@@ -157,6 +158,8 @@ class Node(Layout):
         return [type_ for child in self.children for type_ in child.types()]
 
     def _encode(self, value: Any) -> list[Tensor]:
+        if isinstance(value, Variable):
+            value._note_read()  # It may be read under another name, which tapes would not know.
         parts = [value[key] for key in self.static[0]] if self._is_dict else _parts(value)[1]
         pairs = zip(self.children, parts, strict=True)
         return [tensor for child, part in pairs for tensor in child.encode(part)]
@@ -200,7 +203,7 @@ class Node(Layout):
         return f"a {self.kind.__name__}" + (f" of {len(self.children)}" if is_sequence else "")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class RowsLayout(Layout):
     element: TensorType | None
 
@@ -224,7 +227,7 @@ class RowsLayout(Layout):
         return f"a list of {self.element}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Optional(Layout):
     """A value, or else `absent`."""
 
@@ -245,7 +248,7 @@ class Optional(Layout):
         return Perhaps(self.inner.decode(tensors), next(tensors), self.absent, self.name)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Conflict(Layout):
     unusable: Unusable = field(compare=False)
 
@@ -365,7 +368,7 @@ def _opened_against(layout: Layout, other: Layout) -> Layout:
         if isinstance(value, Operand) and not isinstance(value, Tensor):
             return Slot(value._type)
         if isinstance(layout, Node) and issubclass(layout.kind, Operand):
-            return Slot(layout.types()[0].dtype.contents[0])  # type: ignore[attr-defined]
+            return Slot(layout.decode(abstract_tensor(*t) for t in layout.types())._type)
     if isinstance(other, Slot) and isinstance(value, np.ndarray | np.generic | list):
         try:
             return opened(value if weak.kind_of(value) else convert(value, hint=other.type.dtype))

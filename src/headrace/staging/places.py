@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Hashable
 from types import CellType
@@ -15,6 +16,9 @@ RESULT_NAME = "The result"
 class Place:
     """A part of `owner`. `name` is what messages call it."""
 
+    is_shared = True
+    is_borrowed = False
+
     def __init__(self, owner: Any, part: Hashable = None, name: str = "A value") -> None:
         self.owner, self.part, self.name = owner, part, name
         self.key = (id(owner), type(self), part)
@@ -22,6 +26,12 @@ class Place:
     @property
     def is_result(self) -> bool:
         return self.name == RESULT_NAME
+
+    def borrowed(self) -> Place:
+        """The place as another function's blocks see it. They must carry whatever it gets."""
+        twin = copy.copy(self)
+        twin.is_shared = twin.is_borrowed = True
+        return twin
 
     def get(self) -> Any:
         """The value, or UNBOUND."""

@@ -11,14 +11,16 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from headrace.core.errors import StagingError
+from headrace.core.sites import explained
 from headrace.staging import branches, builtin_calls, failures, handlers, iteration, journal, weak
 from headrace.staging.absence import NOTHING, UNBOUND, Perhaps
+from headrace.staging.callees import callee as call
+from headrace.staging.callees import iterated
 from headrace.staging.choices import Choice
 from headrace.staging.comprehensions import Clause as clause
 from headrace.staging.comprehensions import collect, to_list, unpacked
 from headrace.staging.containers import attributes, items, load, peek, properties, updating
-from headrace.staging.conversion import callee as call
-from headrace.staging.conversion import iterated
 from headrace.staging.iteration import Exits, unstaged
 from headrace.staging.journal import Scope
 from headrace.staging.places import Cell, Item, Place
@@ -42,7 +44,17 @@ unzip = builtin_calls.unzip
 
 def decided(test: Any) -> bool:
     """The test of a statement that must stay Python's."""
-    return bool(branches.decide(test))
+    test = branches.decide(test)
+    if isinstance(test, Tensor):
+        raise StagingError(
+            explained(
+                "This statement depends on a tensor, and cannot be staged where it stands.",
+                "Python must run it itself, as it holds `yield`, `locals()` or `eval`, or its",
+                "function jumps out of a `finally`. Move the test on the tensor into a helper,",
+                "or, for a generator, loop over its call directly: `for x in generator(...)`.",
+            )
+        )
+    return test
 
 
 def if_(test: Any, then: Block | None, otherwise: Block | None, live: Names) -> None:

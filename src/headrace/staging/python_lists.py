@@ -327,7 +327,10 @@ class Contents(Place):
         super().__init__(owner, name="This list")
 
     def get(self) -> Any:
-        return forwarded(self.owner).copy()
+        items = forwarded(self.owner)
+        if isinstance(items, StagedList):
+            return items.copy()
+        return [x for x in items if not (type(x) is StagedList and x._home is items)]
 
     def set(self, value: Any) -> None:
         value, target = usable(value), forwarded(self.owner)

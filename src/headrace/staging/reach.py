@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-from headrace.convert.functions import is_converted
+from headrace.convert.names import is_converted
 from headrace.core import trees
 from headrace.ir.nodes import Op, Region, Value
 from headrace.staging.libraries import is_library_file, is_users_class, is_users_module

@@ -64,7 +64,8 @@ def unstaged_iteration() -> StagingError:
     return StagingError(
         explained(
             "Python cannot loop here over something whose length is only known at run time.",
-            "A generator with `yield` cannot be staged, and neither can a library's loop.",
+            "A library's loop cannot be staged, nor can a generator that `next` or `zip` steps",
+            "through, or that yields inside `try` or `with`.",
             "Use the dataset's own `map`, `filter` and `flat_map`, a generator expression such as",
             "`(f(x) for x in dataset)`, or a plain `for` loop.",
         )
@@ -93,9 +94,12 @@ class Counted(Stream):
         return self.count is None or self.position < self.count
 
     def advance(self, consume: Consumer, end: Block, scope: Scope) -> None:
+        consume(self.take())
+
+    def take(self) -> Any:
         position = self.position
         journal.assign(self, "position", position + 1)
-        consume(self.item(position))
+        return self.item(position)
 
     def reversed(self) -> Counted:
         return Counted(self.count, lambda position: self.item(self.count - 1 - position))
