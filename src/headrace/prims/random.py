@@ -207,6 +207,8 @@ def _odds(on: _On, x: Any) -> Any:
 class Odds(Pointwise):
     """`exp` of float32 in [LOWEST_LOG_ODDS, 0], with the same bits everywhere, for sampling."""
 
+    cost = None  # type: ignore[assignment]  # In a running total it would be scalar.
+
     def result_dtype(self, x: TensorType) -> DType:
         assert x.dtype is dtypes.float32
         return x.dtype
