@@ -10,11 +10,13 @@ from headrace import (
     errors,
     image,
     linalg,
+    lookup,
     math,
     nn,
     ragged,
     random,
     sparse,
+    strings,
 )
 from headrace.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
 from headrace.autodiff.indexed_slices import IndexedSlices
@@ -173,6 +175,7 @@ from headrace.ops.shapes import (
 )
 from headrace.ops.sorting import argsort, searchsorted, sort, unique, unique_with_counts
 from headrace.ops.sparse import SparseTensor, SparseTensorSpec
+from headrace.ops.text.numerals import as_string
 from headrace.ops.transcendental import (
     acos,
     acosh,

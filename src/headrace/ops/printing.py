@@ -86,12 +86,12 @@ def _as_list(part: Any) -> str:
     return f"'{_escaped(part)}'" if isinstance(part, bytes) else _element(part)
 
 
-def _parts(value: Any, summarize: int) -> tuple[list[Tensor], Show] | None:
+def printable_parts(value: Any, summarize: int) -> tuple[list[Tensor], Show] | None:
     """The tensors of a printable value, and what makes its text from their arrays."""
     if hasattr(value, "nested_row_splits"):
         tensors = [value.flat_values, *value.nested_row_splits]
         return tensors, lambda values, *splits: _format_ragged(values, splits, summarize)
-    if isinstance(value, trees.Composite) and getattr(value, "dense_shape", None) is not None:
+    if hasattr(value, "_decompose") and getattr(value, "dense_shape", None) is not None:
         template = f"'{type(value).__name__}(indices={{}}, values={{}}, shape={{}})'"
         tensors = [value.indices, value.values, value.dense_shape]
         return tensors, lambda *arrays: template.format(
@@ -157,7 +157,7 @@ def print(
     shows: list[tuple[Show, slice]] = []
 
     def marked(leaf: Any) -> Any:
-        parts = _parts(leaf, edge)
+        parts = printable_parts(leaf, edge)
         if parts is None:
             return leaf
         shows.append((parts[1], slice(len(tensors), len(tensors) + len(parts[0]))))

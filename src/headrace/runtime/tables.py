@@ -41,7 +41,7 @@ def _slot_of(key: int, index: Ptr[int], size: int, keys: Ptr[int], is_text: bool
 
 
 @kernel
-def find(
+def find_keys(
     context: Context,
     out: Ptr[int],
     wanted: Ptr[int],
@@ -59,7 +59,7 @@ def find(
 
 
 @kernel
-def enter(
+def enter_keys(
     context: Context,
     index: Ptr[int],
     size: int,
@@ -78,7 +78,7 @@ def enter(
 
 
 @kernel
-def remove(
+def remove_keys(
     context: Context,
     index: Ptr[int],
     size: int,

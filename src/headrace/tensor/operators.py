@@ -12,7 +12,7 @@ from headrace.core.errors import DTypeError, ShapeError, UnknownRankError
 from headrace.core.sites import hide_internal_frames, public
 from headrace.ir.interpreter import QUIET
 from headrace.ir.primitive import Primitive
-from headrace.prims import arithmetic, transcendental
+from headrace.prims import arithmetic, strings, transcendental
 from headrace.prims.conversion import ComplexPart
 from headrace.prims.matmul import Matmul
 from headrace.tensor import subscripts
@@ -30,10 +30,8 @@ def _of(primitive: Primitive) -> Binary:
 
 
 def add(x: Tensor, y: Tensor) -> Tensor:
-    if x._dtype is dtypes.string:
-        from headrace.prims.strings import join_strings
-
-        return join_strings(bind, [x, y])
+    if x._dtype is dtypes.string and y._dtype is dtypes.string:
+        return bind(strings.AppendStrings, x, y)
     return bind(arithmetic.Add, x, y)
 
 

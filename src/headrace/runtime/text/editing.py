@@ -99,7 +99,9 @@ def substring(
 
 
 @kernel
-def concatenate(context: Context, out: Strings, heads: Strings, tails: Strings, count: int) -> int:
+def append_strings(
+    context: Context, out: Strings, heads: Strings, tails: Strings, count: int
+) -> int:
     for i in range(count):
         out[i] = blocks.allocate(context, length_of(heads[i]) + length_of(tails[i]), 0)
         if not out[i]:

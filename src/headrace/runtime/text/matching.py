@@ -196,7 +196,7 @@ def _replace_in(context: Context, matcher: Matcher, rewrite: Block, everywhere: 
 
 
 @kernel
-def replace(
+def replace_matches(
     context: Context,
     out: Strings,
     strings: Strings,

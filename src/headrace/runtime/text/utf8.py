@@ -64,7 +64,7 @@ def count_decoded(
 
 
 @kernel
-def decode(
+def decode_utf8(
     context: Context,
     codes: Ptr[I32],
     offsets: Ptr[int],
@@ -90,7 +90,7 @@ def _size_of(code: int) -> int:
 
 
 @kernel
-def encode(
+def encode_utf8(
     context: Context,
     out: Strings,
     starts: Ptr[int],
