@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from training import exchange
 
 import headrace as tf
 
@@ -48,6 +49,13 @@ def test_restores_what_tensorflow_saved():
     assert mill.running.numpy()
     assert (f"mill/stages/0/weight{SUFFIX}", [2, 3]) in tf.train.list_variables(path)
     assert tf.train.load_variable(DATA / "mill", f"step{SUFFIX}") == 12
+
+
+def test_takes_over_a_training_run_from_tensorflow(tmp_path):
+    theirs, ours = DATA / "adam" / "state", exchange.save(tf, tmp_path / "state")
+    exchange.restore(tf, theirs)
+    exchange.restore(tf, ours)
+    assert tf.train.list_variables(ours) == tf.train.list_variables(theirs)
 
 
 def test_every_dtype_and_shape_comes_back(save):
@@ -186,6 +194,36 @@ def test_mutable_table_is_replaced(save):
     restored = table(["c", "a"])
     Checkpoint(table=restored).restore(save(table=table(["a", "b"]))).assert_consumed()
     assert restored.lookup(tf.constant(["a", "b", "c"])).numpy().tolist() == [0, 1, -1]
+
+
+class Source:
+    """Saves itself as iterators do."""
+
+    def __init__(self, place):
+        self.place = place
+
+    def _save_state(self):
+        if self.place is None:
+            raise tf.errors.FailedPreconditionError("It is a generator.")
+        return self.place
+
+    def _prepare_restore(self, state):
+        if len(state) != len(self.place):
+            raise tf.errors.InvalidArgumentError("it is another pipeline.")
+        return lambda: setattr(self, "place", state)
+
+
+def test_pipelines_save_their_own_state_or_refuse(save, tmp_path):
+    with pytest.raises(tf.errors.FailedPreconditionError):
+        save(data=Source(None))
+    assert not list(tmp_path.iterdir())
+    path = save(a=Source(b"1"), b=Source(b"22"))
+    first = Source(b"0")
+    with pytest.raises(tf.errors.InvalidArgumentError, match="run-1 does not fit at b: it is"):
+        Checkpoint(a=first, b=Source(b"0")).restore(path)
+    assert first.place == b"0"
+    Checkpoint(a=first).restore(path)
+    assert first.place == b"1"
 
 
 def test_saves_and_restores_in_program_order(function, tmp_path):

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -145,3 +147,27 @@ def test_faulty_update_changes_nothing():
 def test_bad_option_is_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         optimizers.SGD(**options)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_optimizer_and_metric_made_by_a_function_are_new_in_each_call(function, nested):
+    step = function(descend) if nested else descend
+
+    @function
+    def fit(rate):
+        weight, total = tf.Variable(1.0), tf.metrics.Sum()
+        optimizer = optimizers.SGD(rate, momentum=0.5)
+        for _ in tf.range(3):
+            step(optimizer, weight)
+            total.update_state(weight)
+        return total.result()
+
+    assert [fit(tf.constant(0.25)).numpy() for _ in range(3)] == [0.25] * 3
+
+
+def test_copy_of_an_optimizer_trains_the_copy_of_its_variables():
+    weight, optimizer = tf.Variable(1.0), optimizers.SGD(0.25, momentum=0.5)
+    descend(optimizer, weight)
+    twin_optimizer, twin = copy.deepcopy((optimizer, weight))
+    descend(twin_optimizer, twin)
+    assert (weight.numpy(), twin.numpy()) == (0.5, 0.0)

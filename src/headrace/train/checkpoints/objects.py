@@ -11,6 +11,7 @@ import numpy as np
 from headrace.core import shapes
 from headrace.core.errors import DataLossError, DTypeError, ShapeError
 from headrace.ir.types import object_scalar
+from headrace.ops.lookup import LookupInterface, MutableHashTable
 from headrace.ops.randomness.generator import Generator
 from headrace.staging.module import Module
 from headrace.tensor.conversion import from_array
@@ -35,13 +36,9 @@ def state_of(target: Any) -> State | None:
     """The state that an object holds itself, rather than in its parts."""
     if isinstance(target, Variable):
         return _variable_state(target)
-    if _is_table(target) and hasattr(target, "remove"):
+    if isinstance(target, MutableHashTable) and target._is_saved:
         return _table_state(target)
     return _pipeline_state(target) if hasattr(type(target), "_save_state") else None
-
-
-def _is_table(target: Any) -> bool:
-    return hasattr(type(target), "lookup") and hasattr(target, "key_dtype")
 
 
 def _require_dtype(array: np.ndarray, dtype: Any) -> None:
@@ -61,7 +58,7 @@ def _variable_state(variable: Variable) -> State:
     return State(_VARIABLE, lambda: [variable._concrete("a checkpoint")], prepare, name)
 
 
-def _table_state(table: Any) -> State:
+def _table_state(table: MutableHashTable) -> State:
     def prepare(keys: np.ndarray, values: np.ndarray) -> Callable[[], None]:
         _require_dtype(keys, table.key_dtype)
         _require_dtype(values, table.value_dtype)
@@ -79,7 +76,11 @@ def _table_state(table: Any) -> State:
 
 
 def _pipeline_state(pipeline: Any) -> State:
-    """An iterator or a dataset gives its state as bytes, which have a version of their own."""
+    """An iterator or a dataset gives its state as bytes, which have a version of their own.
+
+    It has `_save_state() -> bytes`, and `_prepare_restore(state)`, which raises if the state does
+    not fit, changes nothing, and returns the function that applies it. It allows weak references.
+    """
 
     def prepare(array: np.ndarray) -> Callable[[], None]:
         if array.dtype != object or array.shape:
@@ -106,8 +107,7 @@ def _is_dataclass(target: Any) -> bool:
 
 def is_trackable(target: Any) -> bool:
     return (
-        isinstance(target, list | tuple | Mapping)
-        or _is_table(target)
+        isinstance(target, list | tuple | Mapping | LookupInterface)
         or has_attributes(target)
         or state_of(target) is not None
         or _is_dataclass(target)

@@ -145,7 +145,7 @@ def _gets_its_value_later(target: Any) -> bool:
     """Whether the program being traced will give a Variable its first value, so undoing ours."""
     trace = current.trace
     while trace is not None:
-        if any(b.is_assigned_by_the_trace and b.variable() is target for b in trace.births):
+        if any(birth.variable() is target and birth.is_pending for birth in trace.births):
             return True
         trace = trace.parent
     return False

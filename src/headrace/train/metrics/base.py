@@ -14,7 +14,6 @@ from headrace.ops.reductions import reduce_mean, reduce_sum
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.conversion import convert
 from headrace.tensor.shaping import broadcast, dim_tensor, dims_of, rank_of
-from headrace.tensor.trace import suspended
 from headrace.tensor.variable import Variable
 from headrace.train import initializers
 from headrace.train.configuration import Configurable, dtype_or_float32
@@ -35,9 +34,8 @@ class Metric(Configurable, Trackable):
         self, shape: Any, initializer: Any, dtype: Any = None, name: str | None = None
     ) -> Variable:
         """Makes a Variable that `reset_state` sets to zero."""
-        with suspended():
-            initial = initializers.get(initializer)(shape, dtype_or_float32(dtype or self.dtype))
-            variable = Variable(initial, trainable=False, name=f"{self.name}/{name or 'variable'}")
+        initial = initializers.get(initializer)(shape, dtype_or_float32(dtype or self.dtype))
+        variable = Variable(initial, trainable=False, name=f"{self.name}/{name or 'variable'}")
         self._variables.append(variable)
         return variable
 

@@ -19,7 +19,7 @@ from headrace.ops.creation import cast, zeros
 from headrace.ops.elementwise import clip_by_value
 from headrace.ops.indexing import where
 from headrace.staging.branches import cond
-from headrace.tensor.box import Tensor, TensorLike
+from headrace.tensor.box import Reference, Tensor, TensorLike
 from headrace.tensor.conversion import convert
 from headrace.tensor.shaping import broadcast, dims_of
 from headrace.tensor.trace import suspended
@@ -27,6 +27,7 @@ from headrace.tensor.variable import Variable
 from headrace.train import initializers
 from headrace.train.configuration import Configurable, dtype_or_float32, serialized
 from headrace.train.optimizers import schedules
+from headrace.train.optimizers.birthplace import Birthplace
 from headrace.train.trackable import Trackable
 
 Gradient = Any  # A tensor or IndexedSlices.
@@ -75,15 +76,15 @@ class Optimizer(Configurable, Trackable):
         self.built = False
         self._variables: list[Variable] = []
         self._trainable_variables: list[Variable] = []
-        self._places: dict[int, int] = {}
-        self._undecayed: set[int] = set()
+        self._places: dict[Reference, int] = {}
+        self._undecayed: set[Reference] = set()
         self._undecayed_names: list[str] = []
+        self._birthplace = Birthplace()
         self._iterations = self.add_variable((), dtype=dtypes.int64, name="iteration")
         self._learning_rate = learning_rate
         if not callable(learning_rate) and not isinstance(learning_rate, Variable):
-            self._learning_rate = self.add_variable((), name="learning_rate")
-            with suspended():
-                self._learning_rate.assign(cast(learning_rate, dtypes.float32))
+            initial = initializers.Constant(learning_rate)
+            self._learning_rate = self.add_variable((), initial, name="learning_rate")
 
     @property
     def variables(self) -> list[Variable]:
@@ -119,8 +120,8 @@ class Optimizer(Configurable, Trackable):
     def add_variable(
         self, shape: Any, initializer: Any = "zeros", dtype: Any = None, name: str | None = None
     ) -> Variable:
-        """Makes a Variable of the optimizer's own: at once, even inside a compiled loop."""
-        with suspended():
+        """Makes a Variable of the optimizer's own, as if it had been made with the optimizer."""
+        with self._birthplace.revisited():
             initial = initializers.get(initializer)(shape, dtype_or_float32(dtype))
             variable = Variable(initial, trainable=False, name=f"{self.name}/{name or 'variable'}")
         self._variables.append(variable)
@@ -152,9 +153,9 @@ class Optimizer(Configurable, Trackable):
         """Makes the slots for the Variables to be trained. The first update does so otherwise."""
         if self.built:
             return
-        variables = list(map(_original, variables))
-        self._places = {id(variable): place for place, variable in enumerate(variables)}
-        self._trainable_variables = variables
+        keys = list(map(_identity, variables))
+        self._places = {key: place for place, key in enumerate(keys)}
+        variables = self._trainable_variables = [key.deref() for key in keys]
         if self.use_ema:
             self._model_variables_moving_average = self.add_optimizer_variables(
                 variables, "average"
@@ -364,12 +365,7 @@ class Optimizer(Configurable, Trackable):
         return cls(**config)
 
 
-def _identity(variable: Variable) -> int:
-    return id(_original(variable))
-
-
-def _original(variable: Variable) -> Variable:
-    """The Variable that an argument of a compiled function stands for."""
+def _identity(variable: Variable) -> Reference:
     if not isinstance(variable, Variable):
         raise TypeError(
             explained(
@@ -377,7 +373,7 @@ def _original(variable: Variable) -> Variable:
                 "Each pair is `(gradient, variable)`, in that order.",
             )
         )
-    return variable._original()
+    return variable.ref()
 
 
 def _require_count(value: Any, least: int, name: str) -> None:
