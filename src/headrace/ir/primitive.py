@@ -12,6 +12,8 @@ from headrace.ir.types import TensorType
 _P = TypeVar("_P", bound="Primitive")
 # A rule's first parameters are fixed; the rest are its primitive's own operands and attributes.
 Rule = Any
+# `@primitive` replaces a class by its instance, which type checkers cannot follow.
+AnyPrimitive = Any
 
 
 class Primitive:

@@ -81,6 +81,25 @@ class Blank(Primitive):
 
 
 @primitive
+class Room(Primitive):
+    """A tensor to write into. Numbers that are never written must never be read."""
+
+    effects = Effect.RAISES | Effect.FRESH
+
+    def result_type(self, *sizes: TensorType, shape: Shape, dtype: DType) -> TensorType:
+        require_valid(shape)
+        return TensorType(dtype, shape)
+
+    def evaluate(self, xp: Any, *sizes: Any, shape: Shape, dtype: DType) -> Any:
+        filled = dims.fill(shape, dims.evaluated(sizes))
+        require_valid(filled)
+        return blank_array(dtype, filled)
+
+    def lower(self, k: Lowering, *sizes: Array, shape: Shape, dtype: DType) -> Array:
+        return k.allocate(_lowered_shape(k, shape, sizes))
+
+
+@primitive
 class Dimension(Primitive):
     reads_lazily = True
 

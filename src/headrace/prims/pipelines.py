@@ -1,6 +1,6 @@
 """Datasets and iterators as values.
 
-A dataset is a box of `(table, entries, *captures)`, and an iterator is cells of
+A dataset is a box of `(table, entries, cardinality, *captures)`, and an iterator is cells of
 `(table, entries, dataset, *state)`. The table (`native.tables.Table`) has the functions `start`
 and `next` for them; `entries` is the address of their machine code. `Erase` hides all that behind
 the type of the elements, and `passes.pipelines` inlines the functions wherever it can see through.
@@ -11,13 +11,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from headrace.core.dtypes import DType
+from headrace.core.errors import FailedPreconditionError
 from headrace.ir import types
 from headrace.ir.interpreter import Arrays, Interpreter
 from headrace.ir.nodes import Effect, Op, Region, Value
 from headrace.ir.primitive import Primitive, primitive
 from headrace.ir.types import BOOL, INDEX, TensorType, contents_of
 from headrace.prims.cells import NewCells
-from headrace.runtime.handles import Handle, require_live
+from headrace.runtime.handles import NO_VALUE, Handle, require_live
 
 if TYPE_CHECKING:
     from headrace.native.arrays import Array
@@ -72,6 +73,23 @@ class Peek(_Plumbing):
 
     def lower(self, k: Lowering, record: Array, *, field: int) -> Array:
         return k.cells.peek(record, field)
+
+
+@primitive
+class Cardinality(_Plumbing):
+    effects = Effect.READS
+
+    def result_type(self, dataset: TensorType) -> TensorType:
+        return INDEX
+
+    def evaluate(self, xp: Any, dataset: Any) -> Any:
+        return dataset[()].seen_as(table_of(dataset[()]).box_dtype).load(len(HEADER))
+
+    def lower(self, k: Lowering, dataset: Array) -> Array:
+        from headrace.runtime import pipelines
+
+        k.check(dataset.value != 0, NO_VALUE, error=FailedPreconditionError)
+        return k.scalar(k.call(pipelines.cardinality_of, dataset.value))
 
 
 @primitive

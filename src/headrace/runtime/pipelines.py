@@ -6,7 +6,7 @@ from headrace.kernel.subset import call_pointer, inline, kernel, null, view
 from headrace.kernel.types import Bytes, Ptr, Struct
 from headrace.runtime import blocks, marshal, system, threads
 from headrace.runtime.cpython import Object
-from headrace.runtime.structs import Block, Context, handles_in
+from headrace.runtime.structs import Block, Context, handles_in, payload
 
 START, NEXT, REENTERED = range(3)
 # Unoptimised code that has run for this long has earned the time that optimising takes.
@@ -32,6 +32,11 @@ class Entries(Struct):
 @inline
 def _entries_of(record: Block) -> Entries:
     return view(Entries, handles_in(record)[record.handles])
+
+
+@inline
+def cardinality_of(dataset: Block) -> int:
+    return view(Ptr[int], payload(dataset))[dataset.handles + 1]
 
 
 @kernel

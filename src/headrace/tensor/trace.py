@@ -50,6 +50,7 @@ class Trace:
         self.assigned_boxes: list[tuple[Any, Any, Site]] = []
         self.watchers: list[Any] = []  # Each is called with every op that is recorded.
         self._imported: dict[int, Value] = {}
+        self._arguments: dict[tuple[int, TensorType], Value] = {}
         self._literals: dict[int, np.ndarray] = {}
 
     @contextlib.contextmanager
@@ -106,6 +107,14 @@ class Trace:
         if found is None:
             found = self._imported[id(payload)] = self._import(payload, dtype)
         return found
+
+    def argument_for(self, array: np.ndarray, type_: TensorType) -> Value:
+        """Captures an array as a value of which only `type_` is known, so code serves others."""
+        key = (id(array), type_)
+        if key not in self._arguments:
+            self._arguments[key] = self.function.add_parameter(type_)
+            self.captures.append((array, type_.dtype))
+        return self._arguments[key]
 
     def _import(self, payload: np.ndarray | Value, dtype: DType) -> Value:
         is_array = isinstance(payload, np.ndarray)

@@ -1,0 +1,108 @@
+"""Turns stages into a dataset value: a table of two IR functions, and the values that they use."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.core import dtypes
+from headrace.data.stage import Stage, State
+from headrace.ir import types
+from headrace.ir.clone import clone_into
+from headrace.ir.nodes import Function, Value
+from headrace.ir.types import INDEX, TensorType
+from headrace.native.tables import Table
+from headrace.prims.cells import NewCells
+from headrace.prims.pipelines import HEADER, Erase, Peek
+from headrace.tensor import shaping
+from headrace.tensor.binding import bind, value_of
+from headrace.tensor.box import Tensor, staged
+from headrace.tensor.trace import Trace, suspended
+
+_FIRST_CAPTURE = len(HEADER) + 1  # After the cardinality.
+_FIRST_CELL = len(HEADER) + 1  # After the dataset.
+_UNSET = TensorType(types.handle(types.CELLS))
+
+
+class Closure:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._captures: dict[tuple[int, TensorType], Tensor] = {}
+        starting = Trace(type(stage).__name__)
+        with starting.active():
+            state = stage.started()
+            starting.function.results = [value_of(cell.first_value()) for _, cell in state.cells()]
+        cell_types = [cell.type for _, cell in state.cells()]
+        advancing = self._trace_next(state, cell_types)
+        fields = [self._fields_for(trace) for trace in (starting, advancing)]
+        captured = [type_ for _, type_ in self._captures]
+        box = TensorType(types.handle(types.BOX, [*HEADER, INDEX, *captured]))
+        record = TensorType(types.handle(types.CELLS, [*HEADER, box, *cell_types]))
+        self.table = Table(
+            _start_function(starting.function, fields[0], box, record),
+            _next_function(advancing.function, fields[1], record),
+            stage.structure.types,
+            [name for name, _ in state.cells()],
+        )
+
+    def _trace_next(self, state: State, cell_types: Sequence[TensorType]) -> Trace:
+        # The dataset's type is not known until `next` has shown what it captures.
+        record = TensorType(types.handle(types.CELLS, [*HEADER, _UNSET, *cell_types]))
+        trace = Trace(type(self._stage).__name__, [record])
+        for field, (_, cell) in enumerate(state.cells(), _FIRST_CELL):
+            cell.record, cell.field = staged(trace.function.parameters[0]), field
+        with trace.active():
+            found, tensors = state.next()
+            trace.function.results = [value_of(x) for x in (found, *tensors)]
+        return trace
+
+    def _fields_for(self, trace: Trace) -> list[int]:
+        """Where in the dataset's box each capture of a trace lies."""
+        parameters = trace.function.parameters[trace.function.argument_count :]
+        keys = []
+        for (payload, dtype), parameter in zip(trace.captures, parameters, strict=True):
+            keys.append((id(payload), parameter.type))
+            self._captures.setdefault(keys[-1], Tensor(payload, dtype))
+        places = {key: place for place, key in enumerate(self._captures, _FIRST_CAPTURE)}
+        return [places[key] for key in keys]
+
+    def handle(self) -> Tensor:
+        """The dataset as a scalar. It is an eager one unless the stages use staged values."""
+        cardinality = self._stage.cardinality()
+        captures = list(self._captures.values())
+        if isinstance(cardinality, int) and all(type(x._value) is np.ndarray for x in captures):
+            with suspended():
+                return self._boxed(cardinality, captures)
+        return self._boxed(cardinality, captures)
+
+    def _boxed(self, cardinality: Any, captures: list[Tensor]) -> Tensor:
+        table = self.table
+        header = map(Tensor, table.header(), (types.PYTHON, dtypes.int64))
+        fields = [*header, shaping.dim_tensor(cardinality), *captures]
+        box = bind(NewCells, *fields, dtype=table.box_dtype)
+        return bind(Erase, box, table=table, dtype=types.handle(types.DATASET, table.element_types))
+
+
+def _peek(function: Function, record: Value, fields: Sequence[int]) -> list[Value]:
+    return [function.add(Peek, [record], {"field": field})[0] for field in fields]
+
+
+def _start_function(
+    traced: Function, fields: list[int], box: TensorType, record: TensorType
+) -> Function:
+    function = Function(traced.name, [box])
+    (dataset,) = function.parameters
+    initial = clone_into(function, traced, _peek(function, dataset, fields), {})
+    header = _peek(function, dataset, range(len(HEADER)))
+    function.results = function.add(NewCells, [*header, dataset, *initial], {"dtype": record.dtype})
+    return function
+
+
+def _next_function(traced: Function, fields: list[int], record: TensorType) -> Function:
+    function = Function(traced.name, [record])
+    (dataset,) = _peek(function, function.parameters[0], [len(HEADER)])
+    arguments = [*function.parameters, *_peek(function, dataset, fields)]
+    function.results = clone_into(function, traced, arguments, {})
+    return function

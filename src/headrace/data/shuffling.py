@@ -1,0 +1,77 @@
+"""The shuffle buffer."""
+
+from __future__ import annotations
+
+from headrace.core import dtypes
+from headrace.data.slots import Slots
+from headrace.data.stage import Cell, KeyCell, Stage, State, Step, argument
+from headrace.ir import types
+from headrace.ir.types import INDEX
+from headrace.prims.cells import NewCells, Read, Write
+from headrace.tensor import random_keys
+from headrace.tensor.binding import bind
+from headrace.tensor.box import Tensor, TensorLike
+from headrace.tensor.conversion import cast, convert
+from headrace.tensor.shaping import Dim
+
+
+class Epochs:
+    """A dataset's seed, and how often it has been iterated, which decides its next order."""
+
+    def __init__(self, seed: TensorLike | None, changes: bool) -> None:
+        self.changes = changes
+        self.key = random_keys.next_key() if seed is None else random_keys.seeded_key(seed)
+        self.count = bind(
+            NewCells, convert(0, dtypes.int64), dtype=types.handle(types.VARIABLE, [INDEX])
+        )
+
+    def key_cell(self) -> KeyCell:
+        return KeyCell(self._draw, self.changes)
+
+    def _draw(self) -> Tensor:
+        if not self.changes:
+            return argument(self.key)
+        epoch = bind(Read, self.count, field=0)
+        bind(Write, self.count, epoch + 1, field=0)
+        return random_keys.mix(argument(self.key), epoch)
+
+
+def below(key: Tensor, counter: Tensor, limit: Tensor) -> Tensor:
+    """A random int64 in `[0, limit)`."""
+    fraction = cast(random_keys.words(key, counter), dtypes.float64) * (2.0**-64 * (1 - 2.0**-52))
+    return cast(fraction * cast(limit, dtypes.float64), dtypes.int64)
+
+
+class Shuffle(Stage):
+    def __init__(self, source: Stage, size: Dim, epochs: Epochs) -> None:
+        super().__init__(source.structure, source)
+        self.size, self.epochs = size, epochs
+
+    def cardinality(self) -> Dim:
+        return self.source.cardinality()
+
+    def start(self) -> State:
+        return State(
+            upstream=self.source.started(),
+            buffer=Slots(self.structure.types),
+            filled=Cell(0),
+            key=self.epochs.key_cell(),
+            draws=Cell(0),
+        )
+
+    def next(self, state: State) -> Step:
+        filling = convert(True)
+        while filling:
+            given = state.upstream.next()
+            if given.found:
+                state.buffer.reserve(state.filled.get() + 1)
+                state.buffer.put(state.filled.get(), given.tensors)
+                state.filled.add(1)
+            filling = given.found & (state.filled.get() != argument(self.size))
+        if state.filled.get() == 0:
+            step = self.end()
+        else:
+            chosen = below(state.key.get(), state.draws.add(1), state.filled.get())
+            step = self.element(state.buffer.get(chosen))
+            state.buffer.move(state.filled.add(-1) - 1, chosen)
+        return step

@@ -1,0 +1,179 @@
+"""A stage of a pipeline: a small state machine, written once, in staged Python.
+
+`start` gives the state of a new iterator, and `next` its next element. Both are converted and
+traced, never run eagerly, so their `if` and `while` may test tensors. State is cells, valid
+wherever an error or an interrupt may come, so a stage needs no locks and no code to save itself.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from headrace.core import dtypes
+from headrace.core.sites import user_site
+from headrace.data.structure import Structure
+from headrace.ir.types import TensorType
+from headrace.prims.cells import Read, Write
+from headrace.staging.conversion import converted
+from headrace.tensor import random_keys, shaping
+from headrace.tensor.binding import bind
+from headrace.tensor.box import Tensor, TensorLike, staged
+from headrace.tensor.conversion import convert
+from headrace.tensor.placeholders import blank
+from headrace.tensor.shaping import Dim
+from headrace.tensor.trace import current
+
+INFINITE, UNKNOWN = -1, -2
+
+
+class Step(NamedTuple):
+    """What `next` gives: whether there was an element, and its tensors, which are blank if not."""
+
+    found: Tensor
+    tensors: tuple[Tensor, ...]
+
+
+class Stage:
+    """Once `next` has given the end, it keeps giving it. It calls its upstream's `next` in one
+    place, since each call is a copy of the pipeline."""
+
+    def __init__(self, structure: Structure, *sources: Stage) -> None:
+        self.structure = structure
+        self.sources = sources
+        self.site = user_site()
+
+    @property
+    def source(self) -> Stage:
+        return self.sources[0]
+
+    def cardinality(self) -> Dim:
+        """The number of elements, INFINITE or UNKNOWN."""
+        return UNKNOWN
+
+    def start(self) -> State:
+        raise NotImplementedError
+
+    def next(self, state: State) -> Step:
+        raise NotImplementedError
+
+    def started(self) -> State:
+        with self._at_own_line():
+            state = converted(self.start)()
+        state.stage = self
+        return state
+
+    def element(self, tensors: Sequence[Tensor]) -> Step:
+        return self.step(convert(True), tensors)
+
+    def end(self) -> Step:
+        return self.step(convert(False), [blank(type_) for type_ in self.structure.types])
+
+    def step(self, found: Tensor, tensors: Sequence[Tensor]) -> Step:
+        pairs = zip(tensors, self.structure.types, strict=True)
+        return Step(found, tuple(shaping.as_shape(x, type_.shape).__copy__() for x, type_ in pairs))
+
+    @contextlib.contextmanager
+    def _at_own_line(self) -> Iterator[None]:
+        trace = current.trace
+        assert trace is not None
+        before, trace.site = trace.site, self.site
+        try:
+            yield
+        finally:
+            trace.site = before
+
+
+def argument(value: Tensor | Dim, shape: Any = ()) -> Tensor:
+    """A stage's count or array as an argument of the machine code, of which that knows only
+    `shape`. So another value compiles nothing."""
+    tensor = value if isinstance(value, Tensor) else Tensor(np.array(value, np.int64), dtypes.int64)
+    if not isinstance(tensor._value, np.ndarray):
+        return shaping.as_shape(tensor, tuple(shape))
+    assert current.trace is not None
+    return staged(current.trace.argument_for(tensor._value, tensor._type.with_shape(shape)))
+
+
+class Cell:
+    """A field of an iterator. A Python int makes an int64. `type_` says how its shape may vary."""
+
+    def __init__(self, initial: TensorLike, type_: TensorType | None = None) -> None:
+        self.initial = convert(initial, dtypes.int64 if type(initial) is int else None)
+        self.type = type_ or self.initial._type
+        self.record: Any = None
+        self.field = 0
+
+    def first_value(self) -> Tensor:
+        return shaping.fit(self.initial, self.type)
+
+    def restart(self, fresh: Cell) -> None:
+        self.set(fresh.first_value())
+
+    def get(self) -> Tensor:
+        """Read a buffer right before changing it and setting it again: that happens in place."""
+        return bind(Read, self.record, field=self.field)
+
+    def set(self, value: TensorLike) -> None:
+        value = shaping.fit(convert(value, self.type.dtype), self.type)
+        bind(Write, self.record, value, field=self.field)
+
+    def add(self, amount: TensorLike) -> Tensor:
+        """Returns the old value."""
+        old = self.get()
+        self.set(old + amount)
+        return old
+
+
+class KeyCell(Cell):
+    """A random key. Only the first epoch `draws` it; those of a `repeat` derive it from the last,
+    so that a saved state holds all that decides them."""
+
+    def __init__(self, draw: Callable[[], Tensor], changes: bool = True) -> None:
+        super().__init__(convert(0, dtypes.uint64))
+        self._draw, self._changes = draw, changes
+
+    def first_value(self) -> Tensor:
+        return self._draw()
+
+    def restart(self, fresh: Cell) -> None:
+        if self._changes:
+            self.set(random_keys.mix(self.get(), -1))
+
+
+class State:
+    """Named cells, upstream states, and lists of them. The names are those of saved states."""
+
+    stage: Stage
+
+    def __init__(self, **fields: Any) -> None:
+        self.fields = fields
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self.__dict__["fields"][name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    def cells(self, path: str = "") -> Iterator[tuple[str, Cell]]:
+        """Each cell, under a name such as `Batch/upstream/Range/position`."""
+        path += f"{type(self.stage).__name__}/" if "stage" in self.__dict__ else ""
+        for name, field in self.fields.items():
+            is_list = isinstance(field, list | tuple)
+            for place, item in enumerate(field if is_list else [field]):
+                here = f"{path}{name}/{place}" if is_list else f"{path}{name}"
+                if isinstance(item, Cell):
+                    yield here, item
+                else:
+                    yield from item.cells(here + "/")
+
+    def next(self) -> Step:
+        with self.stage._at_own_line():
+            return self.stage.step(*converted(self.stage.next)(self))
+
+    def restart(self) -> None:
+        """Goes back to the start of the stage's dataset."""
+        for (_, cell), (_, fresh) in zip(self.cells(), self.stage.started().cells(), strict=True):
+            cell.restart(fresh)

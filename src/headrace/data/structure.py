@@ -1,0 +1,130 @@
+"""The structure of a dataset's elements, and the flat list of tensors that stages pass on."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from headrace.core import nests, trees
+from headrace.core.specs import specs_of, values_of
+from headrace.ir.types import TensorType
+from headrace.staging.arguments import abstract_tensor
+from headrace.tensor import shaping
+from headrace.tensor.box import Operand, Tensor
+from headrace.tensor.conversion import convert
+
+
+def normalized(element: Any) -> Any:
+    """Tuples, dicts and dataclasses are structure. A list, like any other value, is a tensor."""
+    parts, tree = trees.flatten(element, composites=False, is_leaf=lambda x: isinstance(x, list))
+    return tree.build(map(_normalized_part, parts))
+
+
+def _normalized_part(part: Any) -> Any:
+    if part is None or (isinstance(part, trees.Composite) and not isinstance(part, Operand)):
+        return part
+    try:
+        return convert(part).__copy__()
+    except (TypeError, ValueError):
+        is_structure = isinstance(part, list) and any(
+            isinstance(item, Operand | trees.Composite | dict) for item in part
+        )
+        if not is_structure:
+            raise
+    return tuple(map(normalized, part))
+
+
+def parts_of(element: Any) -> list[Any]:
+    """The tensors and composites (or their specs) of an element. Dicts go in order of key."""
+    level = trees.split(element, composites=False)
+    if level is None:
+        return [] if element is None else [element]
+    children = nests.level_of(element)[1] if isinstance(element, dict) else level[1]  # type: ignore[index]
+    return [part for child in children for part in parts_of(child)]
+
+
+def map_parts(function: Any, element: Any) -> Any:
+    """Applies `function` to the parts, in the order of `parts_of`."""
+    level = trees.split(element, composites=False)
+    if level is None:
+        return None if element is None else function(element)
+    if not isinstance(element, dict):
+        return trees.join(type(element), level[0], [map_parts(function, x) for x in level[1]])
+    mapped = {key: map_parts(function, element[key]) for key in nests.level_of(element)[0]}  # type: ignore[index]
+    return trees.join(type(element), level[0], [mapped[key] for key in element])
+
+
+def _tensors_of(element: Any) -> list[Tensor]:
+    return [leaf for leaf in trees.flatten(parts_of(element))[0] if leaf is not None]
+
+
+class Structure:
+    """Equal for equal specs, whatever the order of their dicts."""
+
+    def __init__(self, spec: Any) -> None:
+        self.spec = spec
+        example = values_of(spec, abstract_tensor)
+        tensors = _tensors_of(example)
+        self.types: tuple[TensorType, ...] = tuple(tensor._type for tensor in tensors)
+        leaves, self._tree = trees.flatten(example)
+        places = {id(tensor): place for place, tensor in enumerate(tensors)}
+        self._places = [None if leaf is None else places[id(leaf)] for leaf in leaves]
+        self._is_plain_tuple = type(spec) is tuple and all(isinstance(x, Tensor) for x in example)
+
+    @staticmethod
+    def of(element: Any) -> Structure:
+        return Structure(specs_of(element))
+
+    def flatten(self, element: Any) -> list[Tensor]:
+        """The tensors of an element that has this structure, with exactly its types."""
+        pairs = zip(_tensors_of(element), self.types, strict=True)
+        return [shaping.as_shape(tensor, type_.shape) for tensor, type_ in pairs]
+
+    def build(self, tensors: Sequence[Any]) -> Any:
+        if self._tree is trees.LEAF and tensors:
+            return tensors[0]
+        if self._is_plain_tuple:
+            return tuple(tensors)
+        return self._tree.build([None if p is None else tensors[p] for p in self._places])
+
+    def arguments(self, tensors: Sequence[Tensor]) -> tuple[Any, ...]:
+        """What a user's function is called with: a plain tuple is spread."""
+        element = self.build(tensors)
+        return element if type(element) is tuple else (element,)
+
+    @functools.cached_property
+    def parts(self) -> list[Structure]:
+        """The structure of each tensor or composite, whose tensors follow one another."""
+        return [Structure(spec) for spec in parts_of(self.spec)]
+
+    def split(self, tensors: Sequence[Tensor]) -> list[list[Tensor]]:
+        """The tensors of each of `parts`."""
+        remaining = iter(tensors)
+        return [[next(remaining) for _ in part.types] for part in self.parts]
+
+    @functools.cached_property
+    def _key(self) -> Any:
+        return _outline(self.spec), self.types
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Structure) and self._key == other._key)
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return hash(self._key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __repr__(self) -> str:
+        return repr(self.spec)
+
+
+def _outline(spec: Any) -> Any:
+    level = trees.split(spec, composites=False)
+    if level is None:
+        return spec
+    if isinstance(spec, dict):
+        return frozenset((key, _outline(value)) for key, value in spec.items())
+    return type(spec), tuple(map(_outline, level[1]))
