@@ -56,7 +56,7 @@ def optimise(text: str, target: Target, optimised: bool, context: Any) -> Any:
         passes.add_instruction_combine_pass()
         passes.add_jump_threading_pass()
         passes.add_loop_rotate_pass()
-        passes.add_new_gvn_pass()
+        # Not NewGVN, the one GVN that llvmlite offers: it can fail to converge, and abort.
         passes.add_dead_store_elimination_pass()
     passes.add_aggressive_dce_pass()
     passes.add_simplify_cfg_pass()
