@@ -64,6 +64,12 @@ def test_a_missing_name_says_what_to_use(look_up, text):
         look_up()
 
 
+def test_small_namespaces_load():
+    assert tf.dtypes.as_dtype("half") is tf.float16
+    assert tf.compat.as_str(tf.compat.as_bytes("é")) == "é"
+    assert {"data", "optimizers", "nest"} <= set(dir(tf))
+
+
 def test_devices(recwarn):
     assert [device.device_type for device in tf.config.list_physical_devices()] == ["CPU"]
     assert tf.config.list_physical_devices("GPU") == []

@@ -109,6 +109,20 @@ def test_callbacks_run_on_each_call_in_order(function):
     assert seen == [0, 1, 2, 3]
 
 
+def test_callbacks_inside_maps_and_scans(function):
+    @function
+    def run(x):
+        pairs = tf.map_fn(lambda y: tf.numpy_function(lambda z: np.stack([z, -z]), [y], y.dtype), x)
+        return pairs, tf.scan(lambda *both: tf.py_function(max, both, x.dtype), x)
+
+    assert plain(run(tf.constant([2, 1, 3]))) == ([[2, -2], [1, -1], [3, -3]], [2, 2, 3])
+
+
+def test_a_staged_numpy_function_must_keep_its_word():
+    with pytest.raises(tf.errors.InvalidArgumentError, match="returned float64"):
+        tf.function(lambda: tf.numpy_function(lambda: np.ones(2), [], tf.float32))()
+
+
 def test_a_callbacks_error_has_both_classes(function):
     lookup = function(lambda x: tf.py_function(lambda x: {}[int(x)], [x], tf.int32))
     for kind in (KeyError, tf.errors.UnknownError):

@@ -170,6 +170,28 @@ def test_a_callee_changes_its_argument_inside_a_loop(function):
     assert marked(tf.constant(3)).numpy().tolist() == [1, 2, 3, 0]
 
 
+def test_a_callee_changes_what_it_captured_from_its_caller(function):
+    @function
+    def squares(count):
+        array = tf.TensorArray(tf.int32, count)
+        note = function(lambda place: array.write(place, place * place))
+        for place in tf.range(count):
+            note(place)
+        return array.stack()
+
+    assert squares(tf.constant(3)).numpy().tolist() == [0, 1, 4]
+
+
+def test_item_assignment_reaches_an_array_argument(function):
+    @function
+    def clear(row):
+        row[0] = 0
+
+    row = np.array([1, 2])
+    clear(row)
+    assert row.tolist() == [0, 2]
+
+
 def test_assigning_to_a_captured_tensor_is_refused():
     table = tf.constant([1, 2])
 

@@ -120,6 +120,35 @@ def test_a_variable_takes_its_value_from_the_first_call(function):
     assert [int(outer(tf.constant(x))) for x in (1, 2, 3)] == [101, 103, 106]
 
 
+def test_a_failed_first_call_leaves_the_value_to_the_next(function):
+    lazy = Lazy(lambda x: x * 100)
+
+    @function
+    def step(x):
+        tf.debugging.assert_positive(x)
+        return lazy.add(x)
+
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        step(tf.constant(-1))
+    assert [int(step(tf.constant(x))) for x in (1, 2)] == [101, 103]
+
+
+def test_one_variable_given_twice_is_one_object(function):
+    first, second = tf.Variable(1), tf.Variable(2)
+    are_one = function(lambda a, b: a is b)
+    assert [bool(are_one(first, other)) for other in (first, second)] == [True, False]
+
+
+def test_eager_scatter_into_a_large_variable_that_compiled_code_has_used():
+    table = tf.Variable(tf.zeros([2000, 64]))
+    before = tf.function(lambda: table.read_value())()
+    for _ in range(2):
+        table.scatter_add(tf.IndexedSlices(tf.ones([2, 64]), [5, 5]))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        table.scatter_add(tf.IndexedSlices(tf.ones([1, 64]), [2000]))
+    assert [float(tf.reduce_sum(x)) for x in (before, table, table[5])] == [0, 256, 256]
+
+
 def test_effects_of_the_first_call_alone_happen_once(function):
     made = []
 

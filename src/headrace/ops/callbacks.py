@@ -51,7 +51,7 @@ def as_op_error(error: Exception) -> Exception:
         return error
     message = f"{type(error).__name__}: {error}"
     try:
-        wrapped = _op_error_class(type(error))(message)
+        wrapped = _op_error_class(type(error))(message)  # type: ignore[arg-type]
     except TypeError:  # Its class is particular about being made.
         wrapped = errors.UnknownError(message)
     vars(wrapped).update(vars(error))

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from headrace.autodiff.callbacks import call_python
 from headrace.autodiff.overrides import stop_gradient
 from headrace.core import dtypes, nests, shapes
 from headrace.core.errors import DTypeError, ShapeError
 from headrace.core.sites import public
 from headrace.core.specs import TypeSpec
-from headrace.ir.types import INDEX, TensorType
+from headrace.ir.types import INDEX
 from headrace.ops.ragged.tensor import RaggedTensor
+from headrace.ops.shapes import reshape, shape
 from headrace.prims.arithmetic import Maximum, Minimum
 from headrace.staging import regions
 from headrace.staging.conversion import converted
@@ -24,7 +27,7 @@ from headrace.tensor import shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor
 from headrace.tensor.checks import check
-from headrace.tensor.conversion import convert
+from headrace.tensor.conversion import cast, convert
 from headrace.tensor.shaping import Dim, dim_tensor
 from headrace.tensor.trace import current
 
@@ -95,43 +98,59 @@ def _as_rows(value: Any, signature: Any) -> Any:
     return nests.map_structure(as_row, signature, value, check_types=False)
 
 
-def _ragged_parts(row: Any) -> list[Tensor]:
-    """The pieces to concatenate for a ragged result: its values, and each level's row lengths."""
-    own = shaping.expand(dim_tensor(_length(row)), 0)
-    if isinstance(row, Tensor):
-        return [row, own]
-    return [row.flat_values, own, *(shaping.cast(x, own.dtype) for x in row.nested_row_lengths())]
+Join = Callable[..., Any]
+
+
+def _taken_apart(row: Any, spec: Any, count: Dim) -> tuple[list[Tensor], Join]:
+    """The tensors to collect for one row, and what makes the result from their collections."""
+    if isinstance(row, RaggedTensor) or hasattr(spec, "ragged_rank"):
+        length = shaping.expand(dim_tensor(_length(row)), 0)
+        if isinstance(row, Tensor):
+            return [row, length], _join_ragged
+        inner = [cast(lengths, length.dtype) for lengths in row.nested_row_lengths()]
+        return [row.flat_values, length, *inner], _join_ragged
+    if row._type.shape is None:
+        return [reshape(row, [-1]), shape(row)], _join_unranked
+
+    def join(rows: Any) -> Tensor:
+        stacked, length = rows.stack(), count if isinstance(count, int) else None
+        return shaping.as_shape(stacked, (length, *stacked._type.dims[1:]))
+
+    return [row], join
+
+
+def _join_ragged(values: Any, *lengths: Any) -> RaggedTensor:
+    levels = [level.concat() for level in lengths]
+    return RaggedTensor.from_nested_row_lengths(values.concat(), levels, validate=False)
+
+
+def _join_unranked(flat: Any, row_shapes: Any) -> Tensor:
+    def restore(rows: Tensor, dims: Tensor) -> list[Tensor]:
+        check(dims == dims[:1], "Shapes of all results must match to be stacked.")
+        return [reshape(rows, [len(rows), *dims[:1].numpy().flat])]
+
+    rows = flat.stack()
+    return call_python(restore, [rows, row_shapes.stack()], [rows._type.with_shape(None)], True)[0]
 
 
 def _map_rows(fn: Callable[[Any], Any], elements: _Elements, signature: Any) -> Any:
-    if current.trace is None and elements.count == 0:
+    if current.trace is None and elements.count == 0:  # Only a trace can tell the results' types.
         return Function(lambda: _map_rows(fn, elements, signature))()
     body = fn if current.trace is None else converted(fn)
-    wanted = None if signature is None else nests.flatten(signature)
     found: dict[str, Any] = {}
 
     def parts_at(index: Dim) -> list[Tensor]:
         result = _as_rows(body(elements.at(index)), signature)
         rows = nests.flatten(result)
-        is_ragged = [
-            isinstance(row, RaggedTensor) or hasattr(spec, "ragged_rank")
-            for row, spec in zip(rows, wanted or [None] * len(rows), strict=True)
-        ]
-        groups = [_ragged_parts(x) if r else [x] for x, r in zip(rows, is_ragged, strict=True)]
-        found.update(nest=nests.map_structure(lambda _: None, result), sizes=list(map(len, groups)))
-        return [part for group in groups for part in group]
+        specs = [None] * len(rows) if signature is None else nests.flatten(signature)
+        groups = [_taken_apart(*pair, elements.count) for pair in zip(rows, specs, strict=True)]
+        found["nest"] = nests.map_structure(lambda _: None, result)
+        found["joins"] = [(len(parts), join) for parts, join in groups]
+        return [part for parts, _ in groups for part in parts]
 
     collect = _collect_eagerly if current.trace is None else _collect_staged
     columns = iter(collect(parts_at, elements.count))
-    results = []
-    for size in found["sizes"]:
-        if size == 1:
-            stacked = next(columns).stack()
-            count = elements.count if isinstance(elements.count, int) else None
-            results.append(shaping.as_shape(stacked, (count, *stacked._type.dims[1:])))
-        else:
-            values, *lengths = (next(columns).concat() for _ in range(size))
-            results.append(RaggedTensor.from_nested_row_lengths(values, lengths, validate=False))
+    results = [join(*itertools.islice(columns, size)) for size, join in found["joins"]]
     return nests.pack_sequence_as(found["nest"], results)
 
 
@@ -147,7 +166,7 @@ def _collect_eagerly(parts_at: Callable[[Dim], list[Tensor]], count: int) -> Seq
 def _collect_staged(parts_at: Callable[[Dim], list[Tensor]], count: Dim) -> Sequence[Any]:
     # Tracing it apart tells the types of its results before the loop that carries them is built.
     traced = trace_function(lambda index: parts_at(index), [dim_tensor(0)], "map_fn")
-    elements = [_storable(type_) for type_ in traced.function.result_types]
+    elements = traced.function.result_types
 
     def columns_of(tensors: Sequence[Tensor]) -> list[Rows]:
         remaining = iter(tensors)
@@ -164,10 +183,6 @@ def _collect_staged(parts_at: Callable[[Dim], list[Tensor]], count: Dim) -> Sequ
     types = [INDEX, *(type_ for element in elements for type_ in storage_types(element))]
     final = regions.repeat(lambda index, *_: index < count, step, [dim_tensor(0), *start], types)
     return columns_of(final[1:])
-
-
-def _storable(type_: TensorType) -> TensorType:
-    return type_.with_shape(type_.dims)  # An unknown rank is refused here, with its fix.
 
 
 def _finished(result: Any, back_prop: bool) -> Any:
@@ -238,7 +253,7 @@ def _accumulate(
         result = body(nests.pack_sequence_as(initializer, atoms), elements.at(place(step)))
         nests.assert_same_structure(initializer, result, check_types=False)
         pairs = zip(nests.flatten(result), initial, strict=True)
-        atoms = [convert(x, hint=like.dtype) if type(like) is Tensor else x for x, like in pairs]
+        atoms = [_like(x, like) if type(like) is Tensor else x for x, like in pairs]
         keep(step, atoms)
         return step + 1, atoms
 
@@ -253,6 +268,14 @@ def _accumulate(
     if keeps_all:
         final = [_stacked(array, count, like) for array, like in zip(kept, initial, strict=True)]
     return nests.pack_sequence_as(initializer, final)
+
+
+def _like(value: Any, initial: Tensor) -> Tensor:
+    """A new total. One of unknown rank, such as a callback gives, has the rank of the first."""
+    total, wanted = convert(value, hint=initial.dtype), initial._type.shape
+    if total._type.shape is None and wanted is not None:
+        return shaping.as_shape(total, (None,) * len(wanted))
+    return total
 
 
 def _stacked(array: TensorArray, count: Dim, like: Any) -> Tensor:

@@ -50,17 +50,19 @@ class Arguments:
     the containers and composites among them, and `objects` those that are known by identity.
     """
 
-    __slots__ = ("nodes", "objects", "structure", "tensors", "values")
+    __slots__ = ("arrays", "nodes", "objects", "structure", "tensors", "values", "variables")
 
     def __init__(self, values: Sequence[Any]) -> None:
         self.values = values
         self.tensors: list[Tensor] = []
         self.nodes: list[Any] = []
         self.objects: list[Any] = []
+        self.variables: dict[int, int] = {}  # The place among the nodes of each, by id.
+        self.arrays: dict[int, np.ndarray] = {}  # Those behind tensors, by the tensor's place.
         self.structure = self._describe_all(values)
 
     def _describe_all(self, values: Any) -> tuple[Hashable, ...]:
-        described: list[Hashable] = []
+        described: list[Any] = []
         for value in values:
             kind = type(value)
             if kind is Tensor:
@@ -74,14 +76,21 @@ class Arguments:
 
     def _describe(self, value: Any, kind: type) -> Hashable:
         if kind is np.ndarray and value.dtype in dtypes.BY_NUMPY and not value.dtype.hasobject:
+            self.arrays[len(self.tensors)] = value
             self.tensors.append(Tensor(value.copy(), dtypes.BY_NUMPY[value.dtype]))
             return Tensor
         if kind is float:
             return float, value.hex()  # NaN must find its trace, and -0.0 must not find 0.0's.
         if kind is Variable:
+            place = self.variables.setdefault(id(value), len(self.nodes))
+            if place < len(self.nodes):
+                return kind, "again", place
             self.nodes.append(value)
             self.tensors.append(value._handle)
             return kind, value.trainable
+        if kind is dict:
+            self.nodes.append(value)
+            return kind, tuple(value), self._describe_all(value.values())
         level = (None, value) if kind is tuple or kind is list else split(value)
         if level is not None and not isinstance(value, Variable):
             self.nodes.append(value)
@@ -118,8 +127,8 @@ class Arguments:
         )
 
     @property
-    def variables(self) -> list[Variable]:
-        return [node for node in self.nodes if type(node) is Variable]
+    def original_variables(self) -> list[Variable]:
+        return [self.nodes[place]._original() for place in self.variables.values()]
 
 
 def are_all_tensors(args: Sequence[Any], arguments: Arguments) -> bool:
@@ -136,6 +145,7 @@ class StandIns:
     def __init__(self, arguments: Arguments, parameters: Sequence[Value]) -> None:
         self.tensors: list[Tensor] = []
         self.nodes: list[Any] = []
+        self._variables: dict[int, Variable] = {}
         self._parameters: Iterator[Value] = iter(parameters)
         self.values = [self._stand_in(value) for value in arguments.values]
 
@@ -152,8 +162,10 @@ class StandIns:
         if isinstance(value, TypeSpec):
             return self._stand_in(value._to_value(abstract_tensor))
         if type(value) is Variable:
-            self.nodes.append(value._stand_in(self._tensor(Tensor)))
-            return self.nodes[-1]
+            if id(value) not in self._variables:
+                self._variables[id(value)] = value._stand_in(self._tensor(Tensor))
+                self.nodes.append(self._variables[id(value)])
+            return self._variables[id(value)]
         level = None if isinstance(value, Variable) else split(value)
         if level is None:
             return value

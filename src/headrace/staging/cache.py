@@ -54,10 +54,7 @@ class Variant:
         if self.first is not None:
             with self._first_call:
                 if self.first is not None:
-                    try:
-                        return self.first.call(arguments)
-                    finally:
-                        self.first = None
+                    return self._call_first(self.first, arguments)
         traced = self.traced
         if current.trace is None and not current.recorders:
             outputs = (self._outputs_gate or self._open_gates())(*arguments.tensors)
@@ -66,6 +63,14 @@ class Variant:
                     return outputs
                 return traced.results.build(outputs, arguments)
         return traced.call(arguments)
+
+    def _call_first(self, first: Traced, arguments: Arguments) -> Any:
+        try:
+            return first.call(arguments)
+        finally:
+            # A call that fails before its Variables get their values leaves that to the next.
+            if current.trace is not None or not any(birth.is_pending for birth in first.births):
+                self.first = None
 
     def _open_gates(self) -> Callable[..., Any]:
         traced, form = self.traced, self.traced.results.form
@@ -118,7 +123,7 @@ class TraceCache:
     def _structure(self, arguments: Arguments) -> Hashable:
         if not self._keys_variables_by_identity:
             return arguments.structure
-        return arguments.structure, *(id(v._original()) for v in arguments.variables)
+        return arguments.structure, *map(id, arguments.original_variables)
 
     def key(self, arguments: Arguments) -> Hashable:
         """Equal for calls that one trace must serve alike."""
@@ -211,7 +216,7 @@ class TraceCache:
 
         known_by_id = list(arguments.objects)
         if self._keys_variables_by_identity:
-            known_by_id += [variable._original() for variable in arguments.variables]
+            known_by_id += arguments.original_variables
         for item in known_by_id:
             try:
                 variant.keepalive.append(weakref.ref(item, forget))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import types
@@ -16,6 +17,7 @@ from headrace.staging.concrete import ConcreteFunction
 from headrace.staging.conversion import converted
 from headrace.staging.modes import settings
 from headrace.staging.signature import Signature, checked_input_signature, conform
+from headrace.staging.tracing import ChangesCapture
 from headrace.tensor.trace import current
 
 
@@ -42,7 +44,7 @@ class Function:
 
         name = getattr(python_function, "__name__", type(python_function).__name__)
         self._get_function = get_function
-        self._signature = Signature(get_function())
+        self._signature = Signature(get_function(), unwraps=input_signature is not None)
         self._cache = TraceCache(name, get_function, self._signature, autograph, reduce_retracing)
         # The compiled entry of the last call that had only tensors. It declines other arguments.
         self._gate: Callable[..., Any] = no_gate
@@ -68,16 +70,21 @@ class Function:
         return self._get_function()(*args, **kwargs)
 
     def _call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        variant, arguments = self._find(args, kwargs)
         if current.trace is not None:
-            if type(variant) is Variant and variant.traced.results.changes_arguments:
-                # Staged blocks around the call follow such changes only if they see them made.
-                return converted(self._get_function())(*args, **kwargs)
-            return variant.call(arguments)
+            return self._inline(args, kwargs)
+        variant, arguments = self._find(args, kwargs)
         result = variant.call(arguments)
         if not kwargs and are_all_tensors(args, arguments) and self._cache.is_settled:
             self._gate = variant.gate
         return result
+
+    def _inline(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        with contextlib.suppress(ChangesCapture):
+            variant, arguments = self._find(args, kwargs)
+            if not (type(variant) is Variant and variant.traced.results.changes_arguments):
+                return variant.call(arguments)
+        # Staged blocks around the call follow such changes only if they see them made.
+        return converted(self._get_function())(*args, **kwargs)
 
     def _find(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Arguments]:
         cache, values = self._cache, self._signature.bind(args, kwargs)

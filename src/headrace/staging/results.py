@@ -46,6 +46,8 @@ class Results(NamedTuple):
                     )
                 )
             target._value = recipe(remaining, arguments)._value
+            if place in arguments.arrays:
+                arguments.arrays[place][...] = target._value
         for place, recipe in self.changed_nodes:
             _overwrite(arguments.nodes[place], recipe(remaining, arguments))
         return result
@@ -141,6 +143,10 @@ class Collector:
                 for leaf in leaves
             ]
             return lambda outputs, arguments: tree.build([p(outputs, arguments) for p in parts])
+        if kind is dict and all(isinstance(child, Tensor) for child in value.values()):
+            for child in children:
+                self._output(child)
+            return lambda outputs, arguments: dict(zip(static[0], outputs, strict=False))
         recipes = [self._recipe(child, is_result) for child in children]
         return lambda outputs, arguments: trees.join(
             kind, static, [recipe(outputs, arguments) for recipe in recipes]

@@ -22,10 +22,11 @@ _ANYTHING = inspect.signature(lambda *args, **kwargs: None)
 class Signature:
     """Turns each way of writing a call into one list: a value for each parameter."""
 
-    def __init__(self, fn: Callable[..., Any]) -> None:
+    def __init__(self, fn: Callable[..., Any], unwraps: bool = False) -> None:
         try:
-            # A decorator may take other arguments than the function that it wraps.
-            self._signature = inspect.signature(fn, follow_wrapped=False)
+            # A decorator may take other arguments than the function that it wraps, so the
+            # inner parameters are used only where specs must be matched to them.
+            self._signature = inspect.signature(fn, follow_wrapped=unwraps)
         except (TypeError, ValueError):
             self._signature = _ANYTHING
         self._parameters = list(self._signature.parameters.values())

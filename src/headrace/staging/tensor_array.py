@@ -177,6 +177,8 @@ class TensorArray(Composite):
     def _accepted(self, value: TensorLike, leading: int = 0) -> Tensor:
         """`value`, whose axes after the `leading` ones must be those of an element."""
         tensor = convert(value, self.dtype)
+        if not leading and current.trace is None and tensor._type == self._element:
+            return tensor.__copy__()
         wanted = shapes.as_shape(self.element_shape)
         if wanted is not None:
             found = tensor._type.shape

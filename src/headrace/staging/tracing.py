@@ -28,6 +28,10 @@ from headrace.tensor.variable import Variable
 TapedCall = Callable[["Traced", Sequence[Tensor]], Sequence[Tensor]]
 
 
+class ChangesCapture(StagingError):
+    """A function changes a tensor that it did not make, and was not given."""
+
+
 class Traced:
     """A traced function. The IR function's parameters are its arguments' tensors, then `captures`.
 
@@ -156,7 +160,7 @@ def _refuse_assigned_captures(trace: Trace) -> None:
     for box, before, _ in trace.assigned_boxes:
         _restore(box(), before)
     if sites:
-        raise StagingError(
+        raise ChangesCapture(
             explained(
                 "A compiled function cannot change a tensor or a TensorArray from outside it.",
                 "It would change once, not on each call. Pass it as an argument,",
@@ -185,7 +189,7 @@ def record_with_variables(
     steady = run(trace)
     del trace
     _refuse_kept_locals(steady)
-    if not any(birth.is_assigned_by_the_trace for birth in first.births):
+    if not any(birth.assigned_flag is not None for birth in first.births):
         is_same = _live_ops(first.function) == _live_ops(steady.function)
         if is_same or steady.births or all(birth.is_repeated for birth in first.births):
             return steady, None

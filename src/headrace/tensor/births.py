@@ -18,7 +18,7 @@ from headrace.prims.cells import NewCells, Write
 from headrace.runtime.handles import Handle
 from headrace.tensor.binding import bind, value_of
 from headrace.tensor.box import Tensor
-from headrace.tensor.conversion import static_value
+from headrace.tensor.conversion import convert, static_value
 from headrace.tensor.lifting import lift
 from headrace.tensor.trace import Trace, current
 
@@ -29,7 +29,12 @@ class Birth(NamedTuple):
     variable: Callable[[], Any]  # A weak reference.
     site: Site
     is_repeated: bool  # It was made in a loop, a branch or a dataset's function.
-    is_assigned_by_the_trace: bool  # It has no value until the traced program has run.
+    # If only the traced program can give it its value: a cell that says whether it has.
+    assigned_flag: Tensor | None
+
+    @property
+    def is_pending(self) -> bool:
+        return self.assigned_flag is not None and not self.assigned_flag._value[()].load(0)
 
 
 def new_cell(initial: np.ndarray, type_: TensorType) -> Tensor:
@@ -50,7 +55,7 @@ def cell_for(variable: Any, initial: Tensor, type_: TensorType) -> Tensor:
     trace = current.trace
     if trace is None:
         return new_cell(initial._concrete("an eager value"), type_)
-    site, repeats, is_assigned = trace.where(), is_repeated(trace), False
+    site, repeats, flag = trace.where(), is_repeated(trace), None
     if trace.makes_local_variables:
         handle = bind(NewCells, initial, dtype=types.handle(types.VARIABLE, [type_]))
     else:
@@ -59,12 +64,13 @@ def cell_for(variable: Any, initial: Tensor, type_: TensorType) -> Tensor:
             known = lift(trace, value_of(initial), may_reorder_draws=repeats)
         if known is None and repeats:
             raise _made_in_a_loop(site)
-        if is_assigned := known is None:
-            known = types.blank_array(type_.dtype, [dim or 0 for dim in type_.shape or ()])
-        handle = new_cell(known, type_)
-        if is_assigned:
+        blank = types.blank_array(type_.dtype, [dim or 0 for dim in type_.shape or ()])
+        handle = new_cell(blank if known is None else known, type_)
+        if known is None:
+            flag = new_cell(np.array(False), types.BOOL)
             bind(Write, handle, initial, field=0)
-    trace.births.append(Birth(weakref.ref(variable), site, repeats, is_assigned))
+            bind(Write, flag, convert(True), field=0)
+    trace.births.append(Birth(weakref.ref(variable), site, repeats, flag))
     return handle
 
 

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from headrace.core import dtypes
+from headrace.core import dtypes, shapes
 from headrace.core.errors import DTypeError, ShapeError
 from headrace.core.sites import public
 from headrace.ir.interpreter import QUIET
+from headrace.ir.nodes import Function
+from headrace.ir.types import TensorType
+from headrace.native.program import Program
+from headrace.prims.cells import Read, Write
 from headrace.prims.indexing import Gather, Scatter, checked_key
 from headrace.prims.reductions import COMBINERS
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Operand, Tensor, TensorLike
 from headrace.tensor.conversion import cast, convert
+
+_WORTH_COMPILING = 100_000  # A smaller Variable is cheap enough to copy.
 
 
 def _method(apply: Callable[..., Any], summary: str) -> Any:
@@ -72,8 +79,24 @@ def _divide(variable: Scatters, indices: Sequence[Tensor], updates: Tensor) -> A
     return variable._update(divided)
 
 
+@functools.lru_cache(maxsize=64)
+def _compiled_scatter(types: tuple[TensorType, ...], combine: str) -> Program:
+    function = Function("scatter", types)
+    handle, *rest = function.parameters
+    before = function.add(Read, [handle], {"field": 0})
+    after = function.add(Scatter, [*before, *rest], {"axis": 0, "combine": combine})
+    function.add(Write, [handle, *after], {"field": 0})
+    return Program(function)
+
+
 class Scatters(Operand):
     """Updates some rows of a Variable. Repeated indices all count, in order."""
+
+    _handle: Tensor
+
+    @property
+    def _cell(self) -> Any:
+        raise NotImplementedError
 
     def _update(self, change: Callable[[Tensor], Tensor]) -> Self:
         raise NotImplementedError
@@ -100,6 +123,18 @@ class Scatters(Operand):
             return True
 
         if self._update_in_place(in_place):
+            return self
+        if (
+            self._cell is not None
+            and (shapes.static_size(self._type.shape) or 0) > _WORTH_COMPILING
+        ):
+            # The value lives in native memory, which only machine code may update in place.
+            operands = [self._handle, updates, *indices]
+            Scatter.result_type(
+                self._type, *(x._type for x in operands[1:]), axis=0, combine=combine
+            )
+            types = tuple(x._type.with_shape([None] * x._type.rank) for x in operands)
+            _compiled_scatter(types, combine).run([x._concrete("an eager value") for x in operands])
             return self
         return self._update(lambda x: bind(Scatter, x, updates, *indices, axis=0, combine=combine))
 

@@ -14,7 +14,6 @@ from headrace.core.errors import ShapeError
 from headrace.core.names import scoped
 from headrace.core.sites import public
 from headrace.core.trees import Composite
-from headrace.ir import types
 from headrace.ir.nodes import Value
 from headrace.ir.types import TensorType
 from headrace.prims.cells import Read, Write
@@ -170,7 +169,11 @@ class Variable(Scatters, Composite):
 
     @property
     def _type(self) -> TensorType:
-        return types.contents_of(self._handle._dtype)[0]
+        return self._handle._dtype.contents[0]  # type: ignore[attr-defined]
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        return self._handle._dtype.contents[0].dtype  # type: ignore[attr-defined]
 
     @property
     def _cell(self) -> Any:
@@ -208,7 +211,7 @@ class Variable(Scatters, Composite):
             with suspended():
                 self._update(change)
         else:
-            cell = self._handle._concrete("a Variable")[()]
+            cell: Any = self._handle._concrete("a Variable")[()]
             cell.atomically(lambda: self._write(change(Tensor(cell.load(0), self.dtype))))
         return self
 
@@ -219,7 +222,8 @@ class Variable(Scatters, Composite):
 
     def _write(self, value: Tensor) -> None:
         cell, type_ = self._cell, self._type
-        if not shapes.are_compatible(type_.shape, value._value.shape):
+        found = value._value.shape
+        if found != type_.shape and not shapes.are_compatible(type_.shape, found):
             raise ShapeError(
                 f"Cannot assign a value of shape {value.shape} to a Variable of shape {self.shape}."
             )
