@@ -259,3 +259,11 @@ def test_tuple_grows_and_none_is_passed_on(n):
         seen += (i,)
         last = i
     return seen, described(last), last or 7
+
+
+@agrees([2, 0, 1], signature=INTS)
+def test_rows_of_a_ragged_tensor(lengths):
+    total = 0
+    for place, row in enumerate(tf.RaggedTensor.from_row_lengths([5, 6, 7], lengths)):
+        total += place * tf.reduce_sum(row) + len(row)
+    return total

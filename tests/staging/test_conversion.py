@@ -55,6 +55,21 @@ def test_callees_convert_on_demand(x):
     return partial(x), Child()(x), Base.twice(x), Local().sign(), pair[0](x), pair[1](x)
 
 
+@agrees(0, 1, 5)
+def test_nested_function_with_early_exits(x):
+    def stepped(n):
+        if n == 0:
+            return -1
+        for i in tf.range(n):
+            if i == 0:
+                continue
+            if i == 3:
+                break
+        return i
+
+    return stepped(x)
+
+
 def halvings(n):
     return 0 if n < 2 else 1 + halvings(n // 2)
 

@@ -111,6 +111,13 @@ def facts_of(statement: Any) -> Facts:
     return statement.facts
 
 
+def forget_facts(block: Sequence[ast.stmt]) -> None:
+    """For a nested function, whose statements are about to be moved."""
+    for statement in block:
+        for node in ast.walk(statement):
+            vars(node).pop("facts", None)
+
+
 def is_endless(loop: ast.stmt) -> bool:
     """Whether it is `while True`."""
     test = loop.test if isinstance(loop, ast.While) else None

@@ -65,7 +65,7 @@ def _is_blank(line: str) -> bool:
 def _find_def(tree: ast.AST, code: CodeType) -> Definition | None:
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if min(n.lineno for n in (node, *node.decorator_list)) == code.co_firstlineno:
+            if (node.decorator_list or [node])[0].lineno == code.co_firstlineno:
                 return node
     return None
 

@@ -13,7 +13,14 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from headrace.convert import build
-from headrace.convert.analysis import Facts, Liveness, facts_of, falls_through, is_endless
+from headrace.convert.analysis import (
+    Facts,
+    Liveness,
+    facts_of,
+    falls_through,
+    forget_facts,
+    is_endless,
+)
 from headrace.convert.expressions import Expressions
 from headrace.convert.names import RESULT
 from headrace.convert.normalize import PatternTest, normalized
@@ -207,6 +214,7 @@ class FunctionRewriter:
             case ast.FunctionDef():
                 expressions.visit_defaults(node.args)
                 if not _converts_later(node):
+                    forget_facts(node.body)
                     FunctionRewriter(node, self._owner, self._has_super).rewrite()
             case PatternTest():
                 return [node.match]
@@ -250,7 +258,7 @@ class FunctionRewriter:
     def _loop(self, node: ast.While | ast.For, context: _Context) -> Block:
         out: Block = []
         facts = Facts([node.test if isinstance(node, ast.While) else node.target, *node.body])
-        flags = {kind: flag for kind, flag in context.flags.items() if kind is ast.Return}
+        flags: dict[type, str] = {k: v for k, v in context.flags.items() if k is ast.Return}
         for kind in (ast.Break, ast.Continue):
             if kind in facts.exits:
                 flags[kind] = self._fresh(kind.__name__.lower())

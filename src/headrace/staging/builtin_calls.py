@@ -240,7 +240,7 @@ def _scalar(value: Any) -> Tensor:
     tensor = value._as_tensor()
     if tensor._dtype.kind not in "biuf":
         raise TypeError(f"A tensor of {tensor._dtype.name} cannot become a Python number here.")
-    return tensor if tensor._type.shape == () else shaping.reshape(tensor, [])  # type: ignore[no-any-return]
+    return tensor if tensor._type.shape == () else shaping.reshape(tensor, [])
 
 
 def _is_staged_number(value: Any) -> bool:

@@ -125,13 +125,13 @@ def resolve(function: Any, is_call: bool = True) -> Any:
 
 def _constructor(cls: type) -> Any:
     initialize = cls.__init__  # type: ignore[misc]
-    if type(cls).__call__ is not type.__call__ or cls.__new__ is not object.__new__:  # type: ignore[comparison-overlap]
+    if type(cls).__call__ is not type.__call__ or cls.__new__ is not object.__new__:
         return cls
     if type(initialize) is not FunctionType or not is_users_class(cls):
         return cls
 
     def construct(*args: Any, **kwargs: Any) -> Any:
-        instance = object.__new__(cls)
+        instance: Any = object.__new__(cls)
         resolve(initialize)(instance, *args, **kwargs)
         return instance
 

@@ -126,7 +126,7 @@ def unpacked(value: Any, count: int) -> Any:
         return value
     if not is_lazy(value):
         return value
-    items = convert(value) if is_tensor else to_list(value)
+    items: Any = convert(value) if is_tensor else to_list(value)
     if not isinstance(items, list):
         size = shaping.dims_of(items)[0] if is_tensor else items.size
         text = f"wrong number of values to unpack (expected {count}, got {{}})"

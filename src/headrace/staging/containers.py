@@ -77,7 +77,7 @@ def _position(index: Any, length: int) -> Tensor:
     index = shaping.dim_tensor(shaping.to_dim(index))
     index = choose(index < 0, index + length, index)
     check((index >= 0) & (index < length), lambda: IndexError("list index out of range"))
-    return index  # type: ignore[no-any-return]
+    return index
 
 
 def select(items: Sequence[Any], index: Any) -> Any:

@@ -19,14 +19,18 @@ def converted(function: _F) -> _F:
 
     Where there is no source, it is `function` itself.
     """
+    return cast(_F, _converted(function))
+
+
+def _converted(function: Any) -> Any:
     from headrace.staging import callees  # Only programs that trace need the rewriter.
 
     if type(function) is MethodType:
-        return cast(_F, MethodType(converted(function.__func__), function.__self__))
+        return MethodType(_converted(function.__func__), function.__self__)
     if type(function) is FunctionType and is_internal(function.__code__.co_filename):
         is_public_op = function.__code__.co_name == "public_call"
-        return cast(_F, function if is_public_op else callees.convert_function(function))
-    return cast(_F, callees.resolve(function, is_call=False))
+        return function if is_public_op else callees.convert_function(function)
+    return callees.resolve(function, is_call=False)
 
 
 def do_not_convert(func: Any = None) -> Any:

@@ -72,7 +72,8 @@ def _try_except(
                 return
         raise
     if outcome is None:
-        return orelse() if orelse else None
+        branches.branch(True, orelse, None, scope)
+        return
 
     def handle(place: int) -> None:
         run = functools.partial(handlers[place][1], Caught(outcome.exception))
@@ -206,9 +207,7 @@ def _emit(
     for place in places:
         values = [sample.values.get(place.key, place.get()) for sample in samples]
         found = map(layouts.leaving, [*values, finals[place.key]])
-        layout = functools.reduce(
-            functools.partial(layouts.join, subject=branches.subject_of(place)), found
-        )
+        layout = layouts.join_all(found, branches.subject_of(place))
         plans.append((place, layout))
         if layout.types() and not all(layouts.same(value, place.get()) for value in values):
             dtype = types.handle(types.CELLS, layout.types())
@@ -286,6 +285,6 @@ def _matching(exception: Tensor, classes: list[Any]) -> Tensor:
         for place, wanted in enumerate(classes):
             if isinstance(error[()], wanted):
                 return [np.array(place, np.int64)]
-        raise error[()]
+        raise error.item()
 
     return host_call(find_handler, [exception], [INDEX])[0]

@@ -45,12 +45,15 @@ class Exits:
         for flag in self.flags:
             flag.set(False)
 
-    def guard(self, block: Block, scope: Scope) -> None:
+    def clearing(self, block: Block) -> Block:
         def cleared() -> None:
             self.clear()
             block()
 
-        branches.branch(self.going(), cleared, None, scope)
+        return cleared
+
+    def guard(self, block: Block, scope: Scope) -> None:
+        branches.branch(self.going(), self.clearing(block), None, scope)
 
 
 NO_EXITS = Exits()
@@ -70,15 +73,14 @@ def repeat_while(
     more = Cell.holding(True)
 
     def iteration() -> None:
-        exits.clear()
-        body()
+        exits.clearing(body)()
         more.set(condition())
 
     if test is None and current.trace is not None:
         with journal.retraceable() as again:
             if _needs_staging(body, scope, exits):
                 again()
-                Loop(scope, unread).stage(exits.going, lambda: (exits.clear(), body()))
+                Loop(scope, unread).stage(exits.going, exits.clearing(body))
                 return
     steered = 0
     while True:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import threading
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -71,8 +72,8 @@ class Journal:
     def __init__(self, scope: Scope, loop: Any = None, is_staged: bool = True) -> None:
         self.scope, self.loop, self.trace = scope, loop, current.trace
         outer = innermost()
-        self.in_loop = loop is not None or bool(outer and outer.in_loop)
-        self.is_staged = is_staged or bool(outer and outer.is_staged)
+        self.in_loop: bool = loop is not None or bool(outer and outer.in_loop)
+        self.is_staged: bool = is_staged or bool(outer and outer.is_staged)
         self._variables = [(cell, cell.get()) for cell in scope.cells.values()]
         self._live = {place.key for place in scope.live}
         self.entries = {place.key: Change(place, place.get()) for place in scope.live}
@@ -170,7 +171,7 @@ def _warn_kept(change: Change) -> Change:
 def _let_stand(changes: list[Change], block: str) -> None:
     is_building = any(_is_first_assignment(c) and not weak.kind_of(c.new) for c in changes)
     for change in changes:
-        once(change.place.key, lambda c=change: _stand(c, block, is_building))  # type: ignore[misc]
+        once(change.place.key, functools.partial(_stand, change, block, is_building))
 
 
 def _stand(change: Change, block: str, is_building: bool) -> Change:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -284,7 +284,7 @@ def opened(value: Any) -> Layout:
     if isinstance(value, Rows):
         return RowsLayout(value.element)
     if isinstance(value, trees.Composite) and hasattr(value, "_layout"):
-        return value._layout()  # type: ignore[no-any-return]
+        return value._layout()
     level = _parts(value)
     return Same(value) if level is None else Node(type(value), level[0], tuple(map(Same, level[1])))
 
@@ -343,6 +343,13 @@ def join(a: Layout, b: Layout, subject: Subject) -> Layout:
 
         joined = ChoiceLayout((first,)).joined(second, subject)
     return joined or Conflict(Unusable(subject.name, f"either {first} or {second}", subject.site))
+
+
+def join_all(each: Iterable[Layout], subject: Subject) -> Layout:
+    joined: Layout = ANYTHING
+    for layout in each:
+        joined = join(joined, layout, subject)
+    return joined
 
 
 def is_opaque(value: Any) -> bool:

@@ -7,6 +7,8 @@ import functools
 import os
 import sys
 import types
+from collections.abc import Callable
+from typing import Any
 
 from headrace.core.sites import is_internal
 
@@ -34,8 +36,10 @@ def is_users_module(module: object) -> bool:
     return not is_library_file(filename)
 
 
-@functools.lru_cache(maxsize=256)
-def is_users_class(cls: type) -> bool:
+def _is_users_class(cls: Any) -> bool:
     if cls is types.SimpleNamespace:
         return True
     return is_users_module(sys.modules.get(cls.__module__)) and not issubclass(cls, enum.Enum)
+
+
+is_users_class: Callable[[type], bool] = functools.lru_cache(maxsize=256)(_is_users_class)

@@ -25,6 +25,7 @@ from headrace.tensor.conversion import cast, convert
 from headrace.tensor.trace import current
 
 _MOST_TRACES = 16
+_MOST_RESTARTS = 2  # An object that each iteration makes anew, such as a tape, never settles.
 
 
 class _Carried:
@@ -34,6 +35,7 @@ class _Carried:
         self.place, self.initial, self.layout, self.is_read = place, place.get(), layout, is_read
         self.parameters: list[Tensor] = []
         self.final: Any = NOTHING
+        self._restarts = 0
 
     def enter(self, region: Region) -> None:
         """Gives the place its value at the start of an iteration."""
@@ -44,7 +46,11 @@ class _Carried:
         """Makes the layout fit the final value too. Says whether the body must be traced again."""
         subject, found = branches.subject_of(self.place), layouts.leaving(self.final)
         wider = layouts.join(self.layout, found, subject)
-        if isinstance(wider, layouts.Conflict) and not isinstance(self.layout, layouts.Conflict):
+        is_new = isinstance(wider, layouts.Conflict) and not isinstance(
+            self.layout, layouts.Conflict
+        )
+        if is_new and self._restarts < _MOST_RESTARTS:
+            self._restarts += 1
             # The old layout may stem from a trace in which some number had no dtype yet.
             wider = layouts.join(layouts.Same(self.initial), found, subject)
         changed, self.layout = wider != self.layout, wider

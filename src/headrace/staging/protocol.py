@@ -72,11 +72,8 @@ def unless(flags: Sequence[Any], names: Names, block: Block, live: Names) -> Non
         return
     scope = Scope([block], live)
 
-    def cleared() -> None:
-        Exits(scope.named(names)).clear()
-        block()
-
-    branches.branch(Exits([Cell.holding(flag) for flag in flags]).going(), cleared, None, scope)
+    going = Exits([Cell.holding(flag) for flag in flags]).going()
+    branches.branch(going, Exits(scope.named(names)).clearing(block), None, scope)
 
 
 def _loop_parts(scope: Scope, read: Names, stops: Names) -> tuple[Scope, Exits, list[Place]]:

@@ -41,8 +41,7 @@ class ListLayout(Layout):
     @classmethod
     def of(cls, elements: Iterable[Layout], subject: Subject) -> ListLayout:
         subject = Subject(_ITEM, subject.site, exact=True)
-        join = functools.partial(layouts.join, subject=subject)
-        return cls(functools.reduce(join, map(_stored, elements), ANYTHING), subject)
+        return cls(layouts.join_all(map(_stored, elements), subject), subject)
 
     def types(self) -> list[TensorType]:
         return [INDEX, *(part for type_ in self.element.types() for part in storage_types(type_))]
@@ -168,7 +167,7 @@ class StagedList(Composite):
         index = dim_tensor(shaping.to_dim(key))
         index = choose(index < 0, index + self.size, index)
         check((index >= 0) & (index < self.size), lambda: IndexError("list index out of range"))
-        return index  # type: ignore[no-any-return]
+        return index
 
     def copy(self) -> StagedList:
         twin = StagedList(*self._state)
@@ -278,7 +277,7 @@ class StagedList(Composite):
 
     def _sum(self) -> Tensor:
         check(self.size > 0, lambda: ValueError("`inputs` must be a list of at least one tensor."))
-        return bind(Reduce, self._as_tensor(), axes=(0,), kind="sum")  # type: ignore[no-any-return]
+        return bind(Reduce, self._as_tensor(), axes=(0,), kind="sum")
 
     def _concat(self, axis: int) -> Tensor:
         return self._column().concat(axis)

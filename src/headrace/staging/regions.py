@@ -40,7 +40,7 @@ def either(test: Tensor, then: Callable[[], Tensors], otherwise: Callable[[], Te
     decided = known(test)
     if decided is not None:
         return then() if decided else otherwise()
-    return bind(If, test, then=traced(then), otherwise=traced(otherwise))  # type: ignore[no-any-return]
+    return bind(If, test, then=traced(then), otherwise=traced(otherwise))
 
 
 def repeat(
@@ -55,7 +55,7 @@ def repeat(
             start = step(*start)
         return start
     condition = traced(lambda *values: [test(*values)], types)
-    return bind(While, *start, condition=condition, body=traced(step, types))  # type: ignore[no-any-return]
+    return bind(While, *start, condition=condition, body=traced(step, types))
 
 
 def split_off(region: Region, start: int) -> Region:

@@ -386,6 +386,10 @@ class RaggedTensor(Composite):
     def __copy__(self) -> RaggedTensor:
         return self._over(self._values)
 
+    def _staged_len(self) -> Tensor:
+        """Makes a `for` over the rows a staged loop."""
+        return self.nrows()
+
     def __iter__(self) -> Iterator[Rows]:
         return (self[row] for row in range(len(self._splits) - 1))
 
