@@ -144,6 +144,34 @@ def guarded_halfway(x, place):
     return y * x
 
 
+def until_it_raises(x):
+    total, i = x[0], tf.constant(0)
+    try:
+        while True:
+            total = tf.sin(total)
+            if i != 1:
+                total = total * tf.gather(x, i)
+            i += 1
+    except tf.errors.InvalidArgumentError:
+        pass
+    return total
+
+
+def nested_guards(x):
+    y = x
+    for i in tf.range(4):
+        try:
+            try:
+                y = tf.sin(y) * x
+                y = y + tf.gather(x, i + 1)
+            except tf.errors.InvalidArgumentError:
+                y = y * y
+                y = y * tf.gather(x, i)
+        except tf.errors.InvalidArgumentError:
+            y = tf.exp(y)
+    return y
+
+
 @tf.function
 def power(x, n):
     if n == 0:
@@ -187,6 +215,10 @@ CASES = {
     "try": (guarded, VECTOR, 1.0),
     "except": (guarded, VECTOR, 5.0),
     "try to the end": (guarded_halfway, VECTOR, 0.0),
+    "except early": (guarded_halfway, VECTOR, 5.0),
+    "except late": (guarded_halfway, VECTOR, 2.0),
+    "loop until it raises": (until_it_raises, VECTOR),
+    "try in a try in a loop": (nested_guards, VECTOR),
     "recursive": (recursive, VECTOR),
     "py_function": (through_python, VECTOR),
     "py_function in a loop": (python_in_a_loop, VECTOR),
@@ -204,13 +236,17 @@ def test_unknown_dimensions(function, case):
     check_gradients(function, *CASES[case], open_shapes=True)
 
 
-@pytest.mark.parametrize("case", ["then", "unknown length", "growing", "in place", "recursive"])
+@pytest.mark.parametrize(
+    "case", ["then", "unknown length", "growing", "in place", "recursive", "loop until it raises"]
+)
 def test_second_order(function, case):
     f, *inputs = CASES[case]
     check_gradients(function, gradient_of(f), *inputs, tolerance=1e-5)
 
 
-@pytest.mark.parametrize("case", ["then", "unknown length", "recurrent", "except", "py_function"])
+@pytest.mark.parametrize(
+    "case", ["then", "unknown length", "recurrent", "except late", "py_function"]
+)
 @pytest.mark.parametrize("order", [1, 2])
 def test_eager_tape_around_a_compiled_call(case, order):
     f, *inputs = CASES[case]
@@ -409,7 +445,64 @@ def test_recursion_with_effects_is_refused():
         gradient_of(lambda x: counted(x, tf.constant(2)))(tf.constant(1.0))
 
 
-def test_value_assigned_by_a_try_body_that_then_raised_is_refused():
-    slopes = tf.function(gradient_of(guarded_halfway))
-    with pytest.raises(ValueError, match="assigned before it raised"):
-        slopes(tf.constant(VECTOR), tf.constant(2.0, tf.float64))
+def test_tape_inside_a_loop_inside_a_tape(function):
+    curvature = tf.Variable(2.0)
+
+    @function
+    def slopes(start):
+        with tf.GradientTape() as outer:
+            outer.watch(start)
+            point = start
+            for _ in tf.range(2):
+                with tf.GradientTape() as inner:
+                    inner.watch(point)
+                    loss = curvature * point * point
+                point -= 0.125 * (lambda: inner.gradient(loss, point))()
+        return outer.gradient(point, [start, curvature])
+
+    assert [float(g) for g in slopes(tf.constant(1.0))] == [0.25, -0.25]
+
+
+def test_list_of_variables_indexed_by_a_tensor(function):
+    weights = [tf.Variable(2.0), tf.Variable(3.0), tf.Variable(5.0)]
+
+    @function
+    def product(count):
+        y = 1.0
+        for i in tf.range(count):
+            y *= weights[i]
+        return y
+
+    with tf.GradientTape() as tape:
+        y = product(tf.constant(3))
+    assert [float(g) for g in tape.gradient(y, weights)] == [15, 10, 6]
+
+
+def test_whole_gradient_inside_a_try(function):
+    @function
+    def slope(x, place):
+        found = x
+        try:
+            found = x * 2
+            (found,) = gradient_of(filling_in_place)(x)
+            found *= tf.gather(x, place)
+        except tf.errors.InvalidArgumentError:
+            found = -found
+        return found
+
+    (expected,) = finite_differences(filling_in_place, [VECTOR])
+    np.testing.assert_allclose(slope(tf.constant(VECTOR), tf.constant(7)), -expected, 1e-6)
+
+
+def test_tape_that_outlives_its_loop_is_refused():
+    weight = tf.Variable(1.0)
+
+    @tf.function
+    def slope():
+        for _ in tf.range(2):
+            with tf.GradientTape() as tape:
+                y = weight * 2
+        return tape.gradient(y, weight)
+
+    with pytest.raises(ValueError, match="has ended|cannot"):
+        slope()

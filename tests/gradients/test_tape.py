@@ -214,3 +214,23 @@ def test_clip_by_global_norm(function):
     assert plain(tf.linalg.global_norm([])) == 0
     with pytest.raises(TypeError, match="sequence"):
         tf.linalg.global_norm(x)
+
+
+def test_one_persistent_tape_around_a_compiled_call():
+    x = tf.constant(0.5)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        first = tape.gradient(tf.function(lambda x: tf.exp(tf.sin(x)))(x), x)
+    second = np.exp(np.sin(0.5)) * (np.cos(0.5) ** 2 - np.sin(0.5))
+    np.testing.assert_allclose(tape.gradient(first, x), second, rtol=1e-5)
+
+
+def test_ragged_source(function):
+    @function
+    def slope(rows):
+        with tf.GradientTape() as tape:
+            tape.watch(rows)
+            total = tf.reduce_sum(rows * rows, axis=1)
+        return tape.gradient(total, rows)
+
+    assert slope(tf.ragged.constant([[1.0, 2.0], [3.0]])).to_list() == [[2, 4], [6]]

@@ -9,7 +9,7 @@ from headrace.core import dtypes, shapes
 from headrace.core.dtypes import DType
 from headrace.ir.nodes import Op, Region, Value
 from headrace.ir.types import contents_of
-from headrace.prims.cells import Read, Write
+from headrace.prims.cells import Read
 from headrace.prims.control import While
 from headrace.prims.indexing import Gather
 
@@ -45,25 +45,10 @@ def spread_forward(op: Op, active: set[Key], hidden: Collection[Op]) -> None:
         _mark(active, body.parameters, op.results)
     elif op.primitive.regions:
         for region in op.regions:
-            if region is op.attrs.get("handler"):
-                active.update(left_by_the_body(op, active))
             through(region)
             _mark(active, region.results, op.results)
     else:
         _mark_all(active, op.operands, op.results)
-
-
-def left_by_the_body(op: Op, active: set[Key]) -> list[Key]:
-    """The active values that a `try` body leaves in cells, as its handler reads them."""
-    written = {
-        (inner.operands[0], inner.attrs["field"])
-        for inner in op.attrs["body"].walk()
-        if inner.primitive is Write
-        and not is_variable(inner.operands[0].type)
-        and key_of(inner.operands[1]) in active
-    }
-    reads = [inner for inner in op.attrs["handler"].ops if inner.primitive is Read]
-    return [r.results[0] for r in reads if (r.operands[0], r.attrs["field"]) in written]
 
 
 def spread_backward(op: Op, useful: set[Key], hidden: Collection[Op]) -> None:

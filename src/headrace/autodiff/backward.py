@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from headrace.autodiff import activity, branches, loops, recursion
+from headrace.autodiff import activity, branches, loops, recursion, unwinding
 from headrace.autodiff.cotangents import Cotangent, filled_like
 from headrace.autodiff.emitter import Emitter
 from headrace.autodiff.loop_log import LoopLog
@@ -56,14 +56,16 @@ class Backward(Emitter):
             if active.isdisjoint(step.keys):
                 continue
             if step.primitive.regions:
+                _require_in_this_trace(step.op)
+                unwinding.expose_cells(step.op, self.memory.hidden)
                 activity.spread_forward(step.op, active, self.memory.hidden)
             else:
                 pairs = zip(step.result_keys, step.results, strict=True)
                 active.update(key for key, result in pairs if has_cotangent(result._dtype))
         self._walk(steps, sources)
 
-    def run_region(self, forward: Region, kept: Collection[Key] = ()) -> None:
-        self._walk(steps_of(forward, self.memory.hidden), kept)
+    def run_region(self, forward: Region) -> None:
+        self._walk(steps_of(forward, self.memory.hidden), ())
 
     @contextlib.contextmanager
     def mirroring(self, forward: Region, backward: Region) -> Iterator[Backward]:
@@ -94,13 +96,6 @@ class Backward(Emitter):
     def _apply(self, step: Step) -> None:
         trace = current.trace
         if trace is not None:
-            if step.primitive.regions and step.op.results[0].region not in trace.regions:
-                raise StagingError(
-                    explained(
-                        "A gradient through a branch or loop must be taken in the function that",
-                        "opened the tape. Take it there, and pass the gradients on.",
-                    )
-                )
             before = trace.site
             trace.site = step.op.site if step.op is not None and step.op.site.line else before
         try:
@@ -123,3 +118,16 @@ class Backward(Emitter):
         if found is None:
             return filled_like(result, 0) if has_cotangent(result._dtype) else None
         return found.as_dense(result)
+
+
+def _require_in_this_trace(op: Op) -> None:
+    trace = current.trace
+    while trace is not None and trace.parent is not None:
+        trace = trace.parent
+        if op.results[0].region in trace.regions:
+            raise StagingError(
+                explained(
+                    "A gradient through a branch or loop must be taken in the function that",
+                    "opened the tape. Take it there, and pass the gradients on.",
+                )
+            )

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from headrace.autodiff import activity, residuals
+from headrace.autodiff import residuals
 from headrace.autodiff.cotangents import Cotangent
 from headrace.autodiff.outer_values import OuterValue, outer_values
 from headrace.autodiff.steps import Step, key_of
 from headrace.core import shapes
-from headrace.core.errors import StagingError
-from headrace.core.sites import Site, explained
 from headrace.ir.nodes import Op, Region, Value
 from headrace.ir.types import BOOL
 from headrace.prims.control import If
 from headrace.tensor.binding import bind, value_of
 from headrace.tensor.box import Tensor, staged
-from headrace.tensor.checks import check
 from headrace.tensor.conversion import convert
 from headrace.tensor.placeholders import blank
 
@@ -40,24 +36,20 @@ def differentiate(backward: Backward, step: Step, upstream: Sequence[Cotangent |
     starts = [item.sum_so_far(backward) for item in outer]
     sides = [Region(), Region()]
     walks = []
-    halfway = [] if op.primitive is If else activity.left_by_the_body(op, backward.active)
     for forward, side in zip(op.regions, sides, strict=True):
         with backward.mirroring(forward, side) as inner:
             for item, start in zip(outer, starts, strict=True):
                 inner.add(item.key, start)
             for place, seed in seeds.items():
                 inner.add(key_of(forward.results[place]), seed)
-            inner.run_region(forward, kept=halfway)
-            may_fail = not inner.cotangents.keys().isdisjoint(halfway)
-            if may_fail:
-                check(False, functools.partial(_unfinished_body, op.site))
+            inner.run_region(forward)
         walks.append(inner)
     reached = [
         item
         for item, start in zip(outer, starts, strict=True)
         if any(item.was_reached(walk, start) for walk in walks)
     ]
-    if not reached and not may_fail:
+    if not reached:
         return
     for forward, side, walk in zip(op.regions, sides, walks, strict=True):
         with backward.mirroring(forward, side):
@@ -69,16 +61,6 @@ def differentiate(backward: Backward, step: Step, upstream: Sequence[Cotangent |
             item.replace_sum(backward, next(results))
         else:
             item.add_rows(backward, next(results), next(results))
-
-
-def _unfinished_body(site: Site) -> StagingError:
-    return StagingError(
-        explained(
-            "A gradient cannot reach a value that a `try` body assigned before it raised.",
-            "Compute that value before the `try`, or assign it in the body's last statement.",
-            site=site,
-        )
-    )
 
 
 def _yielded(item: OuterValue, walk: Backward) -> Sequence[Tensor]:

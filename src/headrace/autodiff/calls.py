@@ -10,6 +10,7 @@ from typing import Any
 from headrace.autodiff import residuals
 from headrace.autodiff.backward import Backward, Memory
 from headrace.autodiff.cotangents import Cotangent
+from headrace.autodiff.recorder import Recorder
 from headrace.autodiff.steps import Step, cotangent_type, has_cotangent, key_of, steps_of
 from headrace.core import trees
 from headrace.core.errors import StagingError
@@ -37,10 +38,12 @@ class Differentiable:
         self._splits: dict[Mask, _Split | _Refusal] = {}
 
     def _split(self, tracked: Mask) -> _Split | _Refusal:
-        try:
-            return _Split(self.function, tracked)
-        except Exception as error:
-            return _Refusal(self, error)
+        if tracked not in self._splits:
+            try:
+                self._splits[tracked] = _Split(self.function, tracked)
+            except Exception as error:
+                self._splits[tracked] = _Refusal(self, error)
+        return self._splits[tracked]
 
     def __call__(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         # Each tape follows the forward function of the one inside it, residuals and all. That is
@@ -49,21 +52,32 @@ class Differentiable:
         for recorder in reversed(current.recorders):
             tracked = tuple(has_cotangent(x._dtype) and recorder.tracks(x._value) for x in tensors)
             if any(tracked):
-                if tracked not in running._splits:
-                    running._splits[tracked] = running._split(tracked)
-                levels.append((recorder, running._splits[tracked]))
-                running = levels[-1][1].forward
+                splits = []
+                for _ in range(2 if recorder.is_persistent else 1):  # It may be its own outer tape.
+                    splits.append(running._split(tracked))
+                    running = splits[-1].forward
+                levels.append((recorder, splits))
         arrays = running._program.run([x._concrete("an eager value") for x in tensors])
         types = running.function.result_types
         # Views, as a result needs an identity of its own even if it is an argument or a constant.
         outputs = [Tensor(a.view(), type_.dtype) for a, type_ in zip(arrays, types, strict=True)]
-        for recorder, split in levels:
-            own, rest = outputs[: split.output_count], outputs[split.output_count :]
-            if own:
-                recorder.add(Step(_CALL, tensors, own, {"split": split, "residuals": rest}))
-            if rest:
-                recorder.add(Step(_RESIDUALS, tensors, rest, {}))
+        for recorder, splits in levels:
+            _record(recorder, splits, tensors, outputs)
         return outputs[: len(self.function.results)]
+
+
+def _record(
+    recorder: Recorder, splits: Sequence[Any], tensors: Sequence[Tensor], outputs: list[Tensor]
+) -> None:
+    """Puts a call on a tape. Each split answers for the outputs that the one before it added."""
+    done = 0
+    for split in splits:
+        if split.output_count > done:
+            attrs = {"split": split, "outputs": [x.__copy__() for x in outputs], "skipped": done}
+            recorder.add(Step(_CALL, tensors, outputs[done : split.output_count], attrs))
+        done = split.output_count
+    if outputs[done:]:
+        recorder.add(Step(_RESIDUALS, tensors, outputs[done:], {}))
 
 
 class _Refusal:
@@ -133,12 +147,13 @@ class _Split:
                 self._backwards[key] = self._backwards[self._all]
         backward = self._backwards[key]
         given = self._all[0] if backward is self._backwards[self._all] else key[0]
+        outputs = step.attrs["outputs"]
         seeds = [
             (cotangent or Cotangent()).as_dense(result)
-            for cotangent, result, has in zip(upstream, step.results, given, strict=True)
+            for cotangent, result, has in zip(upstream, outputs, given, strict=False)
             if has
         ]
-        found = backward(seeds, [*step.operands, *step.results, *step.attrs["residuals"]])
+        found = backward(seeds, [*step.operands, *outputs])
         return [found.get(place) for place in range(len(step.operands))]
 
 
@@ -183,7 +198,7 @@ class _Call(Primitive):
     passes_cotangents_on = True
 
     def gradient(self, emit: Any, step: Step, *upstream: Any) -> Any:
-        return step.attrs["split"].gradient(step, upstream)
+        return step.attrs["split"].gradient(step, [*[None] * step.attrs["skipped"], *upstream])
 
 
 class _Residuals(Primitive):
@@ -192,8 +207,8 @@ class _Residuals(Primitive):
     def gradient(self, emit: Any, step: Step, *upstream: Any) -> Any:
         raise StagingError(
             explained(
-                "This tape cannot differentiate the gradient of a compiled function's call.",
-                "Use two tapes, and take the first gradient from the inner one:",
+                "This tape cannot take so high an order through the call of a compiled function.",
+                "Nest a tape for each order, and take the first gradient from the innermost:",
                 "  with tf.GradientTape() as outer:",
                 "      with tf.GradientTape() as inner:",
                 "          y = f(x)",

@@ -20,7 +20,8 @@ _SMALL = 1024  # Elements. Letting go of less is not worth the time.
 class Recorder:
     """Keeps the ops that depend on watched values."""
 
-    def __init__(self, watches_variables: bool) -> None:
+    def __init__(self, watches_variables: bool, is_persistent: bool) -> None:
+        self.is_persistent = is_persistent
         self.watches_variables = watches_variables
         self.variables: dict[Key, Any] = {}
         self._tracked: set[Key] = set()

@@ -32,8 +32,13 @@ def inserting(region: Region, place: int) -> Iterator[None]:
     """Records ops into a finished region, before the op that is at `place` now."""
     trace, end = active_trace(), len(region.ops)
     function_end = len(trace.function.ops)
-    with trace.inside(region):
-        yield
+    # A `try` that is being traced would take these ops to come at its present point.
+    watchers, trace.watchers = trace.watchers, []
+    try:
+        with trace.inside(region):
+            yield
+    finally:
+        trace.watchers = watchers
     added, region.ops[end:] = region.ops[end:], []
     if region is not trace.function:
         # Their constants went to the end of the function, which is after their uses.

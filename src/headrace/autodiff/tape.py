@@ -80,7 +80,7 @@ class GradientTape:
         self._is_recording = False
 
     def _start_afresh(self) -> None:
-        self._recorder = Recorder(self._watches_variables)
+        self._recorder = Recorder(self._watches_variables, self._persistent)
         self._memory = Memory()
         self._is_spent = False
 
@@ -240,6 +240,13 @@ class GradientTape:
                 "A non-persistent GradientTape can only be used to compute one set of gradients "
                 "(or jacobians). Make it with `tf.GradientTape(persistent=True)`."
             )
+        if self._region is not None and not _is_open(self._region):
+            raise StagingError(
+                explained(
+                    "This tape was opened in a staged function, branch or loop that has ended.",
+                    "Take the gradient there, or open the tape around it.",
+                )
+            )
         recorder, unseen = self._recorder, self._unseen_regions()
         for variable in list(current.trace.variables.values()) if current.trace and unseen else ():
             recorder.saw_variable(variable)
@@ -280,6 +287,13 @@ class GradientTape:
         if is_last_use:
             self._is_spent, self._memory = True, Memory()
             recorder.release()
+
+
+def _is_open(region: Region) -> bool:
+    trace = current.trace
+    while trace is not None and region not in trace.regions:
+        trace = trace.parent
+    return trace is not None
 
 
 def _opened_outside(what: str) -> StagingError:
