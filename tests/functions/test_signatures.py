@@ -135,6 +135,27 @@ def test_occasional_retracing_does_not_warn():
             assert float(total(tf.ones([length]))) == length
 
 
+def test_other_mappings_and_objects_as_results(function):
+    class Reading:
+        def __init__(self, value):
+            self.values, self.unit = [value], "m"
+
+    measure = function(lambda given: Reading(given["x"] * 2))
+    given = collections.UserDict(x=tf.constant(1))
+    first = measure(given)
+    given["x"] = tf.constant(5)
+    assert [(int(r.values[0]), r.unit) for r in (first, measure(given))] == [(2, "m"), (10, "m")]
+
+
+def test_a_generator_is_refused_as_a_result():
+    @tf.function
+    def twice(x):
+        yield from (x, x)
+
+    with pytest.raises(TypeError, match="Return a list"):
+        twice(tf.constant(1))
+
+
 def test_changes_to_arguments_reach_the_caller(function):
     @dataclasses.dataclass
     class State:

@@ -149,6 +149,18 @@ def test_eager_scatter_into_a_large_variable_that_compiled_code_has_used():
     assert [float(tf.reduce_sum(x)) for x in (before, table, table[5])] == [0, 256, 256]
 
 
+def test_variables_made_inside_a_dict_argument(function):
+    @function
+    def add(state, x):
+        if not state:
+            state["total"] = tf.Variable(x * 100)
+        return state["total"].assign_add(x).read_value()
+
+    first, second = {}, {}
+    calls = [(first, 1), (second, 2), (first, 3)]
+    assert [int(add(state, tf.constant(x))) for state, x in calls] == [101, 202, 104]
+
+
 def test_effects_of_the_first_call_alone_happen_once(function):
     made = []
 

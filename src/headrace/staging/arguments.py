@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,12 +35,24 @@ def is_array(value: Any) -> bool:
 
 
 def split(value: Any) -> tuple[Any, Any] | None:
-    """Like `trees.split`, but an object that is more than its dataclass fields is a leaf."""
-    if hasattr(type(value), "__dataclass_fields__") and not isinstance(value, trees.Composite):
+    """Like `trees.split`, with any mapping. An object that is more than its fields is a leaf."""
+    if isinstance(value, trees.Composite):
+        return value._decompose()
+    if hasattr(type(value), "__dataclass_fields__"):
         fields = {field.name for field in dataclasses.fields(value)}
         if not fields.issuperset(getattr(value, "__dict__", ())):
             return None
-    return trees.split(value)
+    level = trees.split(value)
+    if level is None and isinstance(value, Mapping):
+        return tuple(value), list(value.values())
+    return level
+
+
+def join(kind: type, static: Any, children: list[Any]) -> Any:
+    """The inverse of `split`."""
+    if issubclass(kind, Mapping) and not issubclass(kind, dict | trees.Composite):
+        return kind(dict(zip(static, children, strict=True)))  # type: ignore[call-arg]
+    return trees.join(kind, static, children)
 
 
 class Arguments:
@@ -171,5 +183,5 @@ class StandIns:
             return value
         place = len(self.nodes)
         self.nodes.append(None)
-        self.nodes[place] = trees.join(type(value), level[0], list(map(self._stand_in, level[1])))
+        self.nodes[place] = join(type(value), level[0], list(map(self._stand_in, level[1])))
         return self.nodes[place]

@@ -50,6 +50,10 @@ class Variant:
         self._outputs_gate: Callable[..., Any] | None = None
         self._first_call = threading.RLock()
 
+    @property
+    def makes_lasting_variables(self) -> bool:
+        return self.first is not None or self.traced.makes_lasting_variables
+
     def call(self, arguments: Arguments) -> Any:
         if self.first is not None:
             with self._first_call:
@@ -66,11 +70,14 @@ class Variant:
 
     def _call_first(self, first: Traced, arguments: Arguments) -> Any:
         try:
-            return first.call(arguments)
-        finally:
+            result = first.call(arguments)
+        except BaseException:
             # A call that fails before its Variables get their values leaves that to the next.
-            if current.trace is not None or not any(birth.is_pending for birth in first.births):
+            if not any(birth.is_pending for birth in first.births):
                 self.first = None
+            raise
+        self.first = None
+        return result
 
     def _open_gates(self) -> Callable[..., Any]:
         traced, form = self.traced, self.traced.results.form
@@ -193,6 +200,8 @@ class TraceCache:
 
     @staticmethod
     def _can_keep(traced: Traced) -> bool:
+        if traced.makes_lasting_variables:
+            return False
         if current.trace is None:
             return True
         has_callers_variables = traced.births and current.trace.makes_local_variables

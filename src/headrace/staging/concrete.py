@@ -9,7 +9,14 @@ from headrace.core import trees
 from headrace.core.sites import public
 from headrace.core.specs import TensorSpec, TypeSpec, specs_of, type_spec_from_value
 from headrace.ir.printer import print_function
-from headrace.staging.arguments import Arguments, abstract_tensor, are_all_tensors, is_array, split
+from headrace.staging.arguments import (
+    Arguments,
+    abstract_tensor,
+    are_all_tensors,
+    is_array,
+    join,
+    split,
+)
 from headrace.staging.cache import TraceCache, no_gate
 from headrace.staging.signature import Signature, conform
 from headrace.tensor.box import Tensor
@@ -122,4 +129,4 @@ def _spec_of(value: Any, name: str | None) -> Any:
     level = split(value)
     if level is None:
         return value
-    return trees.join(type(value), level[0], [_spec_of(child, None) for child in level[1]])
+    return join(type(value), level[0], [_spec_of(child, None) for child in level[1]])

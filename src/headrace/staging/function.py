@@ -75,13 +75,14 @@ class Function:
         variant, arguments = self._find(args, kwargs)
         result = variant.call(arguments)
         if not kwargs and are_all_tensors(args, arguments) and self._cache.is_settled:
-            self._gate = variant.gate
+            self._gate = variant.gate if variant.is_kept else no_gate
         return result
 
     def _inline(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         with contextlib.suppress(ChangesCapture):
             variant, arguments = self._find(args, kwargs)
-            if not (type(variant) is Variant and variant.traced.results.changes_arguments):
+            changes = type(variant) is Variant and variant.traced.results.changes_arguments
+            if not changes or variant.makes_lasting_variables:
                 return variant.call(arguments)
         # Staged blocks around the call follow such changes only if they see them made.
         return converted(self._get_function())(*args, **kwargs)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from types import GeneratorType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from headrace.core import trees
 from headrace.core.errors import StagingError
 from headrace.core.sites import explained
+from headrace.ir.nodes import Value
 from headrace.prims.layout import AsShape
-from headrace.staging.arguments import StandIns, is_array, split
+from headrace.staging.arguments import StandIns, is_array, join, split
+from headrace.staging.libraries import is_users_class
 from headrace.staging.python_lists import forwarded
 from headrace.tensor.box import Tensor
 from headrace.tensor.conversion import convert
@@ -56,7 +59,7 @@ class Results(NamedTuple):
 def _overwrite(target: Any, source: Any) -> None:
     if isinstance(target, list):
         target[:] = source
-    elif isinstance(target, dict):
+    elif isinstance(target, MutableMapping):
         target.clear()
         target.update(source)
     elif isinstance(target, trees.Composite):
@@ -100,6 +103,7 @@ class Collector:
             id(node): place for place, node in enumerate(self._nodes) if not isinstance(node, tuple)
         }
         self._needs_arguments = False
+        self._open_objects: set[int] = set()
 
     def collect(self, result: Any) -> Results:
         recipe = self._recipe(result, is_result=True)
@@ -127,14 +131,39 @@ class Collector:
         if place is not None:
             self._needs_arguments = True
             return lambda outputs, arguments: arguments.nodes[place]
-        if isinstance(value, Variable) or split(value) is None:
-            return lambda outputs, arguments: value
-        return self._container(value, is_result)
+        if isinstance(value, GeneratorType):
+            raise StagingError(
+                explained(
+                    "A compiled function cannot return a generator, as it would run afterwards.",
+                    "Return a list, or a `tf.data.Dataset`.",
+                )
+            )
+        if not isinstance(value, Variable) and split(value) is not None:
+            return self._container(value, is_result)
+        if _is_object_with_staged_tensors(value, ()):
+            return self._object(value)
+        return lambda outputs, arguments: value
+
+    def _object(self, value: Any) -> Recipe:
+        """A user's own class of result: each call makes a new one, with that call's tensors."""
+        if id(value) in self._open_objects:
+            raise StagingError(explained("A compiled function's result cannot contain itself."))
+        self._open_objects.add(id(value))
+        kind: Any = type(value)
+        attributes = self._container(dict(vars(value)), is_result=False)
+        self._open_objects.remove(id(value))
+
+        def recipe(outputs: Iterator[Tensor], arguments: Any) -> Any:
+            made = kind.__new__(kind)
+            vars(made).update(attributes(outputs, arguments))
+            return made
+
+        return recipe
 
     def _container(self, value: Any, is_result: bool) -> Recipe:
         value = forwarded(value)
         kind = type(value)
-        static, children = trees.split(value)  # type: ignore[misc]
+        static, children = split(value)  # type: ignore[misc]
         if isinstance(value, trees.Composite):
             # Its parts are as it wants them: none is to be converted, or read.
             leaves, tree = trees.flatten(value)
@@ -148,7 +177,7 @@ class Collector:
                 self._output(child)
             return lambda outputs, arguments: dict(zip(static[0], outputs, strict=False))
         recipes = [self._recipe(child, is_result) for child in children]
-        return lambda outputs, arguments: trees.join(
+        return lambda outputs, arguments: join(
             kind, static, [recipe(outputs, arguments) for recipe in recipes]
         )
 
@@ -161,6 +190,18 @@ class Collector:
             return kind(output._value, output._dtype)
 
         return recipe
+
+
+def _is_object_with_staged_tensors(value: Any, around: tuple[int, ...]) -> bool:
+    is_plain = type(value) is SimpleNamespace or is_users_class(type(value))
+    if not is_plain or id(value) in around or not hasattr(value, "__dict__"):
+        return False
+    return any(
+        isinstance(leaf._value, Value)
+        if isinstance(leaf, Tensor)
+        else _is_object_with_staged_tensors(leaf, (*around, id(value)))
+        for leaf in trees.flatten(dict(vars(value)))[0]
+    )
 
 
 def _was_assigned(tensor: Tensor, before: Any) -> bool:

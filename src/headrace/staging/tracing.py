@@ -21,6 +21,7 @@ from headrace.staging.failures import to_the_end
 from headrace.staging.results import Collector, Results
 from headrace.tensor import shaping
 from headrace.tensor.binding import replay, value_of
+from headrace.tensor.births import Birth
 from headrace.tensor.box import Tensor
 from headrace.tensor.trace import Trace, current
 from headrace.tensor.variable import Variable
@@ -46,6 +47,7 @@ class Traced:
         self.captures = [Tensor(payload, dtype) for payload, dtype in trace.captures]
         self.results = results
         self.births = trace.births
+        self.makes_lasting_variables = bool(trace.births) and not trace.makes_local_variables
         places = {id(node): place for place, node in enumerate(stand_ins.nodes)}
         self.variables = [
             variable
@@ -188,7 +190,19 @@ def record_with_variables(
     trace.makes_local_variables = True
     steady = run(trace)
     del trace
-    _refuse_kept_locals(steady)
+    kept = _first_kept(steady.births)
+    if kept is not None and steady.results.changed_nodes:
+        return first, None  # It puts them in its argument, so the next call has another signature.
+    if kept is not None:
+        raise StagingError(
+            explained(
+                "A compiled function cannot keep a new Variable on every call.",
+                "Make it outside the function, or only once:",
+                "  if self.total is None:",
+                "      self.total = tf.Variable(...)",
+                site=kept.site,
+            )
+        )
     if not any(birth.assigned_flag is not None for birth in first.births):
         is_same = _live_ops(first.function) == _live_ops(steady.function)
         if is_same or steady.births or all(birth.is_repeated for birth in first.births):
@@ -217,20 +231,11 @@ def _live_ops(function: Function) -> list[Any]:
     return live
 
 
-def _refuse_kept_locals(steady: Traced) -> None:
-    if any(birth.variable() is not None for birth in steady.births):
+def _first_kept(births: Sequence[Birth]) -> Birth | None:
+    """The first whose Variable Python still holds."""
+    if any(birth.variable() is not None for birth in births):
         gc.collect()
-    for birth in steady.births:
-        if birth.variable() is not None:
-            raise StagingError(
-                explained(
-                    "A compiled function cannot keep a new Variable on every call.",
-                    "Make it outside the function, or only once:",
-                    "  if self.total is None:",
-                    "      self.total = tf.Variable(...)",
-                    site=birth.site,
-                )
-            )
+    return next((birth for birth in births if birth.variable() is not None), None)
 
 
 def trace_function(fn: Callable[..., Any], args: Sequence[Any], name: str | None = None) -> Traced:

@@ -128,6 +128,10 @@ def _quickly(ufunc: Any, x: Any, y: Any) -> Tensor | None:
         return None  # The general path words the error.
 
 
+def _read(value: Any) -> Any:
+    return value._as_tensor() if hasattr(value, "read_value") else value
+
+
 def by_positive_int(ufunc: Any) -> Callable[..., Any]:
     """The quick form of an integer division, for the divisors that need no check."""
 
@@ -149,6 +153,8 @@ def binary(
             x, y = y, x
         if ufunc is not None and current.trace is None and not current.recorders:
             result = _quickly(ufunc, x, y)
+            if result is None and (hasattr(x, "read_value") or hasattr(y, "read_value")):
+                result = _quickly(ufunc, _read(x), _read(y))
             if result is not None:
                 return result
         if is_operator and getattr(x if swapped else y, "_has_own_operators", False):
