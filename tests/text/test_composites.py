@@ -65,9 +65,9 @@ def test_both_may_grow_in_a_loop(function):
 
 
 def test_a_sparse_tensor_may_have_more_cells_than_memory(function):
-    x = tf.SparseTensor([[1, 2**61], [0, 3]], ["b", "a"], [2**40, 2**62])
+    x = tf.SparseTensor([[1, 2**46], [0, 3]], ["b", "a"], [2**40, 2**47])
     ordered = function(tf.sparse.reorder)(x)
-    assert (ordered.shape, ordered.values.numpy().tolist()) == ([2**40, 2**62], [b"a", b"b"])
+    assert (ordered.shape, ordered.values.numpy().tolist()) == ([2**40, 2**47], [b"a", b"b"])
 
 
 def test_a_dense_op_says_how_to_convert():

@@ -80,7 +80,7 @@ def stack(values: Sequence[Any], axis: Any = 0, name: str | None = None) -> Rows
     """Stacks tensors of one rank, whose sizes may differ, along a new axis."""
     parts = _convert_all(values if isinstance(values, list | tuple) else [values])
     axis = axis_of(parts[0], axis, added=1)
-    if not _has_ragged(parts) and axis == rank_of(parts[0]):
+    if not _has_ragged(parts) and (axis == rank_of(parts[0]) or axis == rank_of(parts[0]) - 1 > 0):
         return shaping.stack(parts, axis)
     if axis == 0:
         parts = [_fully_ragged(part) for part in parts] if _differ_inside(parts) else parts
