@@ -12,7 +12,7 @@ from headrace.core.sites import NOWHERE, Site
 from headrace.ir.types import TensorType
 
 if TYPE_CHECKING:
-    from headrace.ir.primitive import Primitive
+    from headrace.ir.primitive import AnyPrimitive
 
 
 class Effect(enum.IntFlag):
@@ -52,7 +52,7 @@ class Op:
     __slots__ = ("attrs", "operands", "primitive", "results", "site")
 
     def __init__(
-        self, primitive: Primitive, operands: Sequence[Value], attrs: dict[str, Any], site: Site
+        self, primitive: AnyPrimitive, operands: Sequence[Value], attrs: dict[str, Any], site: Site
     ) -> None:
         self.primitive = primitive
         self.operands = list(operands)
@@ -93,7 +93,7 @@ class Region:
 
     def add(
         self,
-        primitive: Primitive,
+        primitive: AnyPrimitive,
         operands: Sequence[Value],
         attrs: dict[str, Any],
         site: Site = NOWHERE,

@@ -15,7 +15,7 @@ from headrace.ir import types
 from headrace.ir.fingerprint import attribute_key
 from headrace.ir.interpreter import evaluate
 from headrace.ir.nodes import Effect, Function, Op, Region, Value
-from headrace.ir.primitive import Opaque, Primitive
+from headrace.ir.primitive import AnyPrimitive, Opaque, Primitive
 from headrace.prims.cells import Read, Write
 from headrace.prims.control import If, While
 from headrace.prims.layout import Broadcast, Constant, Reshape
@@ -60,7 +60,7 @@ class Rewriter:
         return self.emit(Constant, [], {"value": array})[0]
 
     def emit(
-        self, primitive: Primitive, operands: Sequence[Value], attrs: dict[str, Any]
+        self, primitive: AnyPrimitive, operands: Sequence[Value], attrs: dict[str, Any]
     ) -> list[Value]:
         result_types = primitive.result_types([value.type for value in operands], attrs)
         return self._add(self._op(primitive, operands, attrs, result_types))

@@ -12,7 +12,7 @@ from headrace.core.dtypes import DType
 from headrace.ir.clone import clone_attrs
 from headrace.ir.interpreter import QUIET, as_array, evaluate, out_of_memory
 from headrace.ir.nodes import Effect, Region, Value
-from headrace.ir.primitive import Primitive
+from headrace.ir.primitive import AnyPrimitive, Primitive
 from headrace.native.single_ops import run_kernel
 from headrace.prims.layout import Constant
 from headrace.tensor.box import Tensor, staged
@@ -24,7 +24,7 @@ _REMEMBERED = 20_000
 
 
 # `primitive` is Any because mypy takes a class under `@primitive` for the class, not its instance.
-def bind(primitive: Any, *operands: Tensor, **attrs: Any) -> Any:
+def bind(primitive: AnyPrimitive, *operands: Tensor, **attrs: Any) -> Any:
     """Applies a primitive to tensors. Gives a tensor, or a list if it has `multiple_results`."""
     trace = current.trace
     if trace is None:
