@@ -48,8 +48,8 @@ def decode_image(
 ) -> Tensor:
     """Decodes JPEG, PNG, GIF, BMP or WebP, and converts it as `convert_image_dtype` does.
 
-    A GIF has an axis of frames first, so while tracing the rank is unknown. Without
-    `expand_animations` it gives its first frame, and the rank is always 3.
+    GIF and WebP have an axis of frames first, so while tracing the rank is unknown. Without
+    `expand_animations` they give their first frame, and the rank is always 3.
     """
     wanted = dtypes.as_dtype(dtype)
     stored = wanted if wanted is dtypes.uint8 else dtypes.uint16

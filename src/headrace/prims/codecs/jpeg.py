@@ -31,7 +31,7 @@ class Header(NamedTuple):
 class Options(NamedTuple):
     ratio: int = 1
     fancy_upscaling: bool = True
-    # The share of its rows that a truncated image must have, or None if it is an error.
+    # The share of its rows that a damaged image must have, or None if damage is an error.
     acceptable_fraction: float | None = None
 
 
@@ -81,6 +81,8 @@ def decode(data: bytes, channels: int, options: Options) -> np.ndarray:
     if channels not in (1, 3) or (header.channels, channels) == (4, 1):
         raise InvalidArgumentError(f"This JPEG image cannot be decoded to {channels} channels.")
     size = -(-header.width // options.ratio), -(-header.height // options.ratio)
+    if options.acceptable_fraction is not None:
+        data += bytes([0xFF, _END])  # At an early end, libjpeg fills in the rest.
     if header.channels < 4:
         return _decoded(data, "L" if channels == 1 else "RGB", size, options)
     inks = _decoded(data, "CMYK", size, options).astype(np.uint16)

@@ -35,8 +35,7 @@ def _frames(data: bytes, channels: int) -> tuple[np.ndarray, bool]:
     if data.startswith(b"BM"):
         return pillow.decode_frames(data, "BMP", channels), False
     if data.startswith(b"RIFF") and data.startswith(b"WEBP", 8):
-        frames = pillow.decode_frames(data, "WEBP", channels)
-        return frames, len(frames) > 1
+        return pillow.decode_frames(data, "WEBP", channels), True
     raise InvalidArgumentError(
         f"Unknown image format: these {len(data)} bytes are not JPEG, PNG, GIF, BMP or WebP."
     )
