@@ -267,3 +267,19 @@ def test_rows_of_a_ragged_tensor(lengths):
     for place, row in enumerate(tf.RaggedTensor.from_row_lengths([5, 6, 7], lengths)):
         total += place * tf.reduce_sum(row) + len(row)
     return total
+
+
+class Model:
+    pass
+
+
+MODEL = Model()
+
+
+@agrees(1, 4)
+def test_outer_attributes_that_each_call_resets(n):
+    MODEL.count, MODEL.outputs = 0, []
+    for i in tf.range(n):
+        MODEL.count += 1
+        MODEL.outputs.append(i)
+    return MODEL.count, tf.stack(MODEL.outputs)

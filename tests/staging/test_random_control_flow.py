@@ -1,5 +1,6 @@
 """Random programs of nested control flow give the same result compiled as eagerly."""
 
+import contextlib
 import linecache
 import random
 
@@ -86,10 +87,8 @@ def program_of(seed):
 def test_random_program(seed):
     program, source = program_of(seed)
     compiled = tf.function(program)
-    try:
+    with contextlib.suppress(KeyError):  # It may raise on every path, and so while it is traced.
         verify(trace_function(program, [tf.TensorSpec([], tf.int32)] * 2).function)
-    except KeyError:  # It raises on every path, and so while it is traced.
-        compiled = tf.function(program)
     for arguments in [(0, 0), (1, 3), (3, 2), (2, 5), (4, 1), (6, 4)]:
         found, expected = outcome(compiled, arguments), outcome(program, arguments)
         assert found == expected, f"{arguments} gave {found}, not {expected}:\n{source}"

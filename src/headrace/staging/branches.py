@@ -96,6 +96,7 @@ class _Path:
         try:
             with notes, regions.active_trace().inside(self.region):
                 self.error = attempt(block) if block else None
+                notes.seal()
         finally:
             self.changes = notes.rewind()
 

@@ -37,17 +37,19 @@ def _converted(function: Any) -> Any:
 
 def _involves_tensors(value: Any) -> bool:
     if isinstance(value, list | tuple | type({}.values())):
-        return any(isinstance(leaf, Tensor) for leaf in trees.flatten(list(value))[0])
+        return any(isinstance(leaf, Operand) for leaf in trees.flatten(list(value), False)[0])
     return is_lazy(value)
 
 
 def _stream(value: Any) -> Any:
     """A generator expression may skip items, so it cannot be stepped beside another stream."""
+    value = iteration.iterable_of(value)
     return to_list(value) if isinstance(value, Generator) and must_be_listed(value) else value
 
 
 def _folding(builtin: Any, fold: Callable[..., Any]) -> None:
     def overload(items: Any, /, *args: Any, **kwargs: Any) -> Any:
+        items = iteration.iterable_of(items)
         if not _involves_tensors(items):
             return builtin(items, *args, **kwargs)
         return _converted(fold)(items, *args, **kwargs)
@@ -111,6 +113,7 @@ def _range(*bounds: Any) -> Any:
 
 @_overloads(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    iterable = iteration.iterable_of(iterable)
     if isinstance(iterable, Generator):
         places = streams.counter(start)
         return Generator(Clause(iterable, lambda item: [lambda: (places.take(), item)]))

@@ -25,7 +25,7 @@ class Clause:
     the element or the next clause."""
 
     def __init__(self, source: Any, bind: Callable[[Any], Steps]) -> None:
-        source = forwarded(source)
+        source = iteration.iterable_of(source)
         # Whether Python could not iterate it, or could surely get to its end.
         self.is_listable = isinstance(source, Sized) or must_be_listed(source)
         if streams.is_staged(source):

@@ -12,11 +12,11 @@ import numpy as np
 
 from headrace.core.sites import user_site
 from headrace.ir.nodes import Value
-from headrace.staging import aliases, branches, journal, layouts, weak
+from headrace.staging import aliases, branches, journal, layouts, reach, weak
 from headrace.staging.absence import UNBOUND, Perhaps, Unusable
 from headrace.staging.choices import Choice, dispatch
 from headrace.staging.libraries import is_users_class
-from headrace.staging.places import Attribute, Box, Item, Untracked
+from headrace.staging.places import Attribute, Box, Item, Place, Untracked
 from headrace.staging.python_lists import Contents, StagedList, forwarded
 from headrace.tensor import shaping
 from headrace.tensor.box import Operand, Tensor
@@ -138,6 +138,8 @@ class _Items:
     def __setitem__(self, key: Any, value: Any) -> None:
         container = self.container
         self._will_change(key)
+        if isinstance(container, dict):
+            _note_reset(Item(container, key), value)
         if isinstance(container, list) and is_dynamic(key):
             position = _position(key, len(container))
             container[:] = [
@@ -200,11 +202,19 @@ class _Attributes:
             return
         if inspect.ismemberdescriptor(stored) or not inspect.isdatadescriptor(stored):
             journal.will_change(Attribute(owner, name))
+            _note_reset(Attribute(owner, name), value)
         setattr(owner, name, value)
 
     def __delattr__(self, name: str) -> None:
         journal.will_change(Attribute(_owner(self), name))
         delattr(_owner(self), name)
+
+
+def _note_reset(place: Place, value: Any) -> None:
+    """Only zero or emptiness counts, as `self.calls = self.calls + 1` is no reset."""
+    is_blank = type(value) in (bool, int, float, list, dict) and not value
+    if is_blank and journal.innermost() is None:
+        reach.note_reset(place, value)
 
 
 def _owner(proxy: Any) -> Any:

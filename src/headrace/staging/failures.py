@@ -144,7 +144,7 @@ def with_loaded_values(thunk: Any, load: Callable[[Any], Any]) -> Callable[[], A
 def with_run_time_values(thunk: Any, wrap: Callable[[Any], Any] = lambda made: made) -> Any:
     """The exception that `wrap(thunk())` makes. If the thunk reads staged tensors, it will be
     called again with their values when the exception is raised, so that its message is right."""
-    leaves, tree = trees.flatten(_values_of(thunk))
+    leaves, tree = trees.flatten(_values_of(thunk), composites=False)
     places = [
         place
         for place, leaf in enumerate(leaves)

@@ -136,6 +136,7 @@ def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outc
     if not samples:
         notes.commit()
         return None
+    notes.seal()
     moved = regions.split_off(region, start)
     for key in [key for key, entry in notes.entries.items() if isinstance(entry.place, Untracked)]:
         journal.will_change(notes.entries.pop(key).place)

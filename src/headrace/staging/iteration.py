@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
-from types import GeneratorType
+from collections.abc import Iterator, Sequence, Sized
+from types import FunctionType, GeneratorType
 from typing import Any
 
 from headrace.core.errors import StagingError
 from headrace.prims.control import Call, Check, HostCall, PyFunction
 from headrace.staging import branches, journal, regions, streams
 from headrace.staging.journal import Journal, Scope
+from headrace.staging.libraries import is_users_class
 from headrace.staging.loops import Loop
 from headrace.staging.places import Cell, Place, Untracked
 from headrace.staging.python_lists import forwarded
@@ -20,7 +21,7 @@ from headrace.tensor.trace import current
 
 # A Python loop that is steered by tensors is staged after this many iterations.
 _PATIENCE = 16
-_MOST_UNROLLED = 1000  # Iterations that only a run could end.
+_MOST_UNROLLED = 256  # Iterations that only a run could end.
 
 
 class Exits:
@@ -82,19 +83,39 @@ def repeat_while(
                 again()
                 Loop(scope, unread).stage(exits.going, exits.clearing(body))
                 return
-    steered = 0
+    progress = _Progress(scope, is_endless=test is None)
     while True:
-        decisions = journal.state.decisions
         going = condition()
         if going is False or (isinstance(going, Tensor) and branches.decide(going) is False):
             return
-        if going is not True or steered > _PATIENCE:
+        if going is not True or progress.is_hopeless():
             # The test has run once, so the staged loop runs it again at the end of its body.
             more.set(going)
             Loop(scope.carrying(more), [*unread, more]).stage(more.get, iteration)
             return
         body()
-        steered += journal.state.decisions > decisions
+
+
+class _Progress:
+    """Watches a `while` that Python is deciding, for signs that it should be staged after all."""
+
+    def __init__(self, scope: Scope, is_endless: bool) -> None:
+        self._scope, self._is_endless = scope, is_endless
+        self._steered = self._failing = 0
+        self._decisions = journal.state.decisions
+        self._start = len(current.trace.region.ops) if current.trace else 0
+
+    def is_hopeless(self) -> bool:
+        """To be asked once an iteration."""
+        if current.trace is None:
+            return False
+        ops, decisions = current.trace.region.ops, journal.state.decisions
+        values = [place.get() for place in self._scope.live]
+        if any(isinstance(x, Tensor) and regions.known(x) is not None for x in values):
+            self._steered += decisions > self._decisions
+        self._failing += self._is_endless and _may_fail(ops[self._start :])
+        self._decisions, self._start = decisions, len(ops)
+        return self._steered > _PATIENCE or self._failing > _MOST_UNROLLED
 
 
 def _needs_staging(body: Block, scope: Scope, exits: Exits) -> bool:
@@ -130,6 +151,16 @@ def _may_fail(ops: Sequence[Any]) -> bool:
     )
 
 
+def iterable_of(items: Any) -> Any:
+    """What a loop over `items` really iterates: a user's `__iter__` is converted and called."""
+    method = getattr(type(items), "__iter__", None)
+    if current.trace is not None and type(method) is FunctionType and is_users_class(type(items)):
+        from headrace.staging.callees import iterated
+
+        return forwarded(iterated(method)(items))
+    return forwarded(items)
+
+
 def for_each(
     items: Any,
     consume: Consumer,
@@ -138,7 +169,7 @@ def for_each(
     unread: Sequence[Place] = (),
 ) -> None:
     """`for item in items: consume(item)`."""
-    items = forwarded(items)
+    items = iterable_of(items)
     if hasattr(type(items), "_push"):
         items._push(consume, scope, exits)
     elif streams.is_staged(items):
@@ -188,8 +219,6 @@ def note_python_iterator(items: Any) -> None:
 def _unroll(items: Any, consume: Consumer, scope: Scope, exits: Exits) -> None:
     note_python_iterator(items)
     iterator = iter(items)
-    if streams.is_staged(iterator):  # A user's class may hand out a dataset's iterator.
-        return _stage(streams.stream_of(iterator), consume, scope, exits)
     if current.trace is not None and isinstance(iterator, GeneratorType):
         iterator = _until_hopeless(iterator)
     if not exits.flags:
@@ -208,7 +237,7 @@ def _unroll(items: Any, consume: Consumer, scope: Scope, exits: Exits) -> None:
                 items[done:] if isinstance(items, range) else items, consume, scope, exits
             ):
                 return
-        elif going is not True and done > _MOST_UNROLLED:
+        elif going is not True and done > _MOST_UNROLLED and not isinstance(items, Sized):
             raise streams.unstaged_iteration()
 
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import operator
 import threading
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -85,6 +86,16 @@ class Journal:
     def __exit__(self, *failure: Any) -> None:
         state.journals.pop()
 
+    def seal(self) -> None:
+        """To be called last in the block's region, where new datasets must get their handles."""
+        for entry in list(self.entries.values()):
+            value = entry.place.get()
+            if not layouts.same(value, entry.old):
+                leaves, tree = trees.flatten(value, composites=False)
+                sealed = list(map(_sealed, leaves))
+                if any(map(operator.is_not, leaves, sealed)):
+                    entry.place.set(tree.build(sealed))
+
     def commit(self) -> None:
         """Lets every change stand, as the block turned out not to be staged."""
         if outer := innermost():
@@ -121,6 +132,16 @@ class Journal:
                 frozen.append(change)
         _let_stand(frozen, "loop" if self.in_loop else "branch")
         return carried
+
+
+def _sealed(leaf: Any) -> Any:
+    """A composite that records ops each time that it is taken apart, as one that does not."""
+    if not isinstance(leaf, trees.Composite) or current.trace is None:
+        return leaf
+    ops = current.trace.region.ops
+    count = len(ops)
+    parts, tree = trees.flatten(leaf)
+    return tree.build(parts) if len(ops) > count else leaf
 
 
 def _is_unchanged(change: Change) -> bool:

@@ -126,6 +126,7 @@ class Loop:
                 try:
                     with notes:
                         error = attempt(body)
+                        notes.seal()
                     for item in items:
                         item.final = NOTHING if error else item.place.get()
                 finally:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import gc
 import inspect
 import sys
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Hashable, Iterable, Iterator
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
@@ -15,7 +16,7 @@ from headrace.ir.nodes import Op, Region, Value
 from headrace.staging.libraries import is_library_file, is_users_class, is_users_module
 from headrace.staging.places import Cell, Place
 from headrace.tensor.box import Tensor
-from headrace.tensor.trace import Trace
+from headrace.tensor.trace import Trace, current
 
 _DEAD_ENDS = (Tensor, Value, Op, Region, Trace, FrameType, CodeType, BaseException)
 
@@ -63,8 +64,20 @@ def is_global(place: Place) -> bool:
     )  # fmt: skip
 
 
+_RESET: weakref.WeakKeyDictionary[Trace, set[Hashable]] = weakref.WeakKeyDictionary()
+
+
+def note_reset(place: Place, value: Any) -> None:
+    """Notes a plain assignment such as `self.total = 0`, which makes each call start afresh."""
+    if current.trace is not None:
+        fresh = [id(value)] if type(value) in (list, dict) else []
+        _RESET.setdefault(current.trace, set()).update([place.key, *fresh])
+
+
 def outlives_trace(place: Place) -> bool:
-    """Whether the caller of the outermost converted function could see a place."""
+    """Whether a place holds state from outside the outermost converted function."""
+    if current.trace and not {place.key, id(place.owner)}.isdisjoint(_RESET.get(current.trace, ())):
+        return False
     outermost = None
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
@@ -77,6 +90,7 @@ def outlives_trace(place: Place) -> bool:
         return True
     arguments, varargs, keywords, values = inspect.getargvalues(outermost)
     # The containers among the arguments are the trace's own copies.
-    roots = trees.flatten([values.get(name or "") for name in (*arguments, varargs, keywords)])[0]
+    given = [values.get(name or "") for name in (*arguments, varargs, keywords)]
+    roots = trees.flatten(given, composites=False)[0]
     roots += [values.get(name) for name in code.co_freevars]
     return bool(reachable([*roots, *_globals_of(code, outermost.f_globals)], [place.owner]))

@@ -37,7 +37,7 @@ def call_helper(original: Any, converted: Any, /, *args: Any, **kwargs: Any) -> 
     while trace.parent is not None:
         trace = trace.parent
     compiled = _calls.compiled.setdefault(trace, {})
-    depth, leaves = len(journal.state.journals), trees.flatten([args, kwargs])[0]
+    depth, leaves = len(journal.state.journals), trees.flatten([args, kwargs], composites=False)[0]
     outer = _calls.active.get(key, [])
     if original not in compiled:
         if any(before < depth and _alike(seen, leaves) for before, seen in outer):
