@@ -1,0 +1,72 @@
+"""Getting elements out of a dataset, and counting them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from headrace.core.sites import explained, public
+from headrace.data.iterator import Iterator, NumpyIterator
+from headrace.data.methods.recipe import Recipe
+from headrace.data.stage import INFINITE, UNKNOWN
+from headrace.data.structure import normalized
+from headrace.prims.pipelines import Start
+from headrace.staging.conversion import converted
+from headrace.tensor import shaping
+from headrace.tensor.binding import bind
+from headrace.tensor.box import Tensor
+from headrace.tensor.checks import check
+from headrace.tensor.trace import current
+
+if TYPE_CHECKING:
+    from headrace.data.dataset import Dataset
+
+
+class Consuming(Recipe):
+    @public
+    def __iter__(self) -> Iterator:
+        handle = self._handle
+        return Iterator(self._structure, bind(Start, handle))
+
+    @public
+    def as_numpy_iterator(self) -> NumpyIterator:
+        """An iterator whose elements are NumPy arrays."""
+        if current.trace is not None:
+            raise RuntimeError(
+                explained("`as_numpy_iterator` cannot be staged.", "Loop over the dataset itself.")
+            )
+        return NumpyIterator(iter(self))
+
+    @public
+    def reduce(self, initial_state: Any, reduce_func: Callable[..., Any], name: Any = None) -> Any:
+        """Folds `reduce_func(state, element)` over the elements."""
+        from headrace.staging.function import function
+
+        def fold() -> Any:
+            return converted(_fold)(self, normalized(initial_state), converted(reduce_func))
+
+        return fold() if current.trace is not None else function(fold, autograph=False)()
+
+    @public
+    def cardinality(self) -> Tensor:
+        """The number of elements, INFINITE_CARDINALITY or UNKNOWN_CARDINALITY."""
+        return shaping.dim_tensor(self._stage.cardinality()).__copy__()
+
+    def _staged_len(self) -> Tensor:
+        count = self.cardinality()
+        check(count != INFINITE, lambda: TypeError("The dataset is infinite."))
+        check(count != UNKNOWN, lambda: TypeError("The dataset length is unknown."))
+        return count
+
+    @public
+    def __len__(self) -> int:
+        return int(self._staged_len())
+
+    def __bool__(self) -> bool:
+        return True
+
+
+def _fold(dataset: Dataset, state: Any, step: Callable[..., Any]) -> Any:
+    for element in dataset:
+        state = normalized(step(state, element))
+    return state
