@@ -506,3 +506,20 @@ def test_tape_that_outlives_its_loop_is_refused():
 
     with pytest.raises(ValueError, match="has ended|cannot"):
         slope()
+
+
+def test_large_variable_that_a_loop_assigns(function):
+    weights = tf.Variable(tf.fill([100], 2.0))
+
+    @function
+    def slopes():
+        with tf.GradientTape() as outer:
+            with tf.GradientTape() as inner:
+                y = tf.ones([100])
+                for _ in tf.range(3):
+                    y *= weights
+                    weights.assign_add(tf.ones([100]))
+            first = inner.gradient(y, weights)
+        return first, outer.gradient(first, weights)
+
+    np.testing.assert_array_equal(slopes(), [[12 + 8 + 6] * 100, [2 * (2 + 3 + 4)] * 100])

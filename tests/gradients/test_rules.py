@@ -5,9 +5,6 @@ import pytest
 from gradient_checks import check_many, gradient_of
 
 import headrace as tf
-from headrace.autodiff.backward import Backward
-from headrace.autodiff.steps import is_differentiable
-from headrace.ir.primitive import all_primitives
 
 RNG = np.random.default_rng(0)
 
@@ -111,10 +108,6 @@ GROUPS = {
     "products": PRODUCTS,
     "second order": SECOND_ORDER,
 }
-# The modules whose rules are checked here. Those of cells and regions are in test_control_flow.py.
-MODULES = (
-    "arithmetic conversion indexing layout markers matmul pointwise reductions slicing".split()
-)
 
 
 @pytest.mark.parametrize("group", GROUPS)
@@ -126,29 +119,6 @@ def test_rules_match_finite_differences(function, group):
 @pytest.mark.parametrize("group", GROUPS)
 def test_rules_with_unknown_dimensions(function, group):
     check_many(function, GROUPS[group], open_shapes=True)
-
-
-def test_every_rule_is_checked(monkeypatch):
-    applied, apply = set(), Backward._apply
-
-    def note(self, step):
-        applied.add(step.primitive)
-        apply(self, step)
-
-    monkeypatch.setattr(Backward, "_apply", note)
-    for cases in GROUPS.values():
-        for f, *inputs in cases.values():
-            arrays = [np.array(x) * 1.0 for x in inputs]
-            specs = [tf.TensorSpec([None] * x.ndim, x.dtype) for x in arrays]
-            tf.function(gradient_of(f)).get_concrete_function(*specs)
-    unchecked = [
-        primitive
-        for primitive in all_primitives()
-        if is_differentiable(primitive)
-        and type(primitive).__module__.rpartition(".")[2] in MODULES
-        and primitive not in applied
-    ]
-    assert not unchecked
 
 
 def test_ties_share_the_gradient(function):

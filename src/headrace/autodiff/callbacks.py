@@ -44,7 +44,7 @@ class _Callback:
             tape = GradientTape(persistent=True, watch_accessed_variables=False)
             if isinstance(self.function, _Reversal):
                 # It goes on with the tape and the inputs of the call that it reverses.
-                earlier = arrays[0][()]
+                earlier = arrays[0].item()
                 tape, inputs[1 : 1 + len(earlier.inputs)] = earlier.tape, earlier.inputs
             with tape:
                 tape.watch(inputs)
@@ -96,4 +96,4 @@ def call_python(
     callback = _Callback(function, [x.dtype for x in operands])
     if not has_gradient:
         return host_call(callback, operands, types)
-    return bind(PyFunction, *operands, function=Opaque(callback), types=tuple(types))  # type: ignore[no-any-return]
+    return bind(PyFunction, *operands, function=Opaque(callback), types=tuple(types))

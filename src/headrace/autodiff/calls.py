@@ -185,8 +185,8 @@ class _BackwardFunction:
             return {}
         tensors = [*seeds, *(available[place] for place in self._places)]
         if current.trace is not None:
-            return self._tree.build(_inlined(self._compiled.function, tensors))  # type: ignore[no-any-return]
-        return self._tree.build(self._compiled(tensors))  # type: ignore[no-any-return]
+            return self._tree.build(_inlined(self._compiled.function, tensors))
+        return self._tree.build(self._compiled(tensors))
 
 
 def _inlined(function: Function, tensors: Sequence[Tensor]) -> list[Tensor]:

@@ -46,7 +46,7 @@ class Rows(NamedTuple):
     axis: int
 
     def added_to(self, total: Tensor, is_zero: bool) -> Tensor:
-        return bind(Scatter, total, self.values, *self.indices, axis=self.axis, combine="sum")  # type: ignore[no-any-return]
+        return bind(Scatter, total, self.values, *self.indices, axis=self.axis, combine="sum")
 
 
 def dims_like(primal: Tensor) -> list[Dim]:
@@ -58,7 +58,7 @@ def dims_like(primal: Tensor) -> list[Dim]:
 
 
 def _value_of(primal: Tensor) -> Tensor:
-    return bind(Read, primal, field=0) if is_variable(primal._type) else primal  # type: ignore[no-any-return]
+    return bind(Read, primal, field=0) if is_variable(primal._type) else primal
 
 
 def filled_like(primal: Tensor, number: int) -> Tensor:

@@ -140,9 +140,11 @@ def _call_with_gradient(f: Callable[..., Any], args: Any, kwargs: dict[str, Any]
     if current.trace is None and not current.recorders:
         return result
     results = [convert(leaf) for leaf in leaves_of(result) if _is_tensor_like(leaf)]
-    places = [p for p, x in enumerate([*arguments, *variables]) if isinstance(x, Tensor | Variable)]
-    inputs = [getattr(x, "_handle", x) for x in map([*arguments, *variables].__getitem__, places)]
+    primals = [x._handle if isinstance(x, Variable) else x for x in (*arguments, *variables)]
+    places = [place for place, x in enumerate(primals) if isinstance(x, Tensor)]
+    inputs = [primals[place] for place in places]
     gradients = _flat_gradient(grad_fn, len(arguments), variables)
+    captures: list[Tensor]
     if current.trace is None:
         apply, captures = lambda upstream, captures: gradients(*upstream), []
     else:
@@ -205,7 +207,7 @@ def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
 
         return (f if current.trace is None else converted(f))(*args, **kwargs), gradient
 
-    return custom_gradient(passing)  # type: ignore[no-any-return]
+    return custom_gradient(passing)
 
 
 @public

@@ -77,7 +77,7 @@ class Emitter:
                 x = shaping.reshape(x, kept[extra:])
         if any(dim is None and _may_stretch(axis, against) for axis, dim in _from_end(want)):
             shape, sizes = shaping.split_dims(shaping.dims_of(like))
-            return bind(SumTo, x, *sizes, shape=shape)  # type: ignore[no-any-return]
+            return bind(SumTo, x, *sizes, shape=shape)
         return shaping.as_shape(x, shapes.merge(x._value.shape, want))
 
 

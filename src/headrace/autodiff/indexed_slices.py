@@ -60,9 +60,9 @@ class IndexedSlices(Operand, Composite):
         rows = shaping.element_of(self.dense_shape, 0) if self._rows is None else self._rows
         row = shaping.dims_of(self.values)[shaping.rank_of(self.indices) :]
         zeros = shaping.zeros([rows, *row], self.values.dtype)
-        return bind(Scatter, zeros, self.values, self.indices, axis=0, combine="sum")  # type: ignore[no-any-return]
+        return bind(Scatter, zeros, self.values, self.indices, axis=0, combine="sum")
 
-    def __neg__(self) -> IndexedSlices:  # type: ignore[override]
+    def __neg__(self) -> Any:
         return self.with_values(-self.values)
 
     def __repr__(self) -> str:

@@ -35,7 +35,7 @@ def stacked_gradients(
         return _in_a_staged_loop(gradients, count, primals)
     # With no elements, one gradient still shows which sources are connected.
     columns = zip(*map(gradients, range(max(count, 1))), strict=True)
-    return [None if column[0] is None else shaping.stack(column)[:count] for column in columns]  # type: ignore[arg-type]
+    return [None if column[0] is None else shaping.stack(column)[:count] for column in columns]
 
 
 def _in_a_staged_loop(

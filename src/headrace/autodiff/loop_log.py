@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-
-import numpy as np
+from typing import NamedTuple
 
 from headrace.autodiff import residuals
-from headrace.core import dtypes
+from headrace.core import dtypes, shapes
 from headrace.ir.nodes import Op, Region, Value
-from headrace.ir.types import INDEX, PYTHON, TensorType, object_scalar
+from headrace.ir.types import BOX, INDEX, PYTHON, TensorType, handle, object_scalar
 from headrace.prims.arithmetic import Add, Less, Maximum
+from headrace.prims.cells import NewCells, Read
 from headrace.staging import lists
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind, value_of
@@ -18,6 +19,8 @@ from headrace.tensor.box import Tensor, staged
 from headrace.tensor.checks import host_call
 from headrace.tensor.conversion import cast
 from headrace.tensor.shaping import dim_tensor
+
+_LARGEST_COPY = 32  # Elements of a Variable. A larger one is saved by reference.
 
 
 class LoopLog:
@@ -49,26 +52,49 @@ class LoopLog:
 
     def save(self, value: Value) -> Callable[[Tensor], Tensor]:
         """Returns what reads the value as it was in some iteration, after the loop."""
+        packing = _packing_of(value)
         if value not in self._lists:
-            self._lists[value] = self._new_list(value)
-        read = self._lists[value].read
-        if value.shape is not None:
-            return read
-        return lambda index: host_call(lambda box: [box[()]], [read(index)], [value.type])[0]
+            self._lists[value] = self._new_list(value, packing)
+        return lambda index: packing.unpack(self._lists[value].read(index))
 
-    def _new_list(self, value: Value) -> lists.Rows:
-        # A tensor of unknown rank lives in Python, and is saved as a Python object.
-        element = TensorType(PYTHON) if value.shape is None else value.type
+    def _new_list(self, value: Value, packing: _Packing) -> lists.Rows:
+        element = packing.element
         with residuals.before(self._op):
             start = lists.Rows(0 if self._expected is None else self._expected, element)
             storage = self._carry(start.storage, lists.storage_types(element))
         with residuals.after(value):
-            item = staged(value)
-            if value.shape is None:
-                (item,) = host_call(lambda array: [object_scalar(array)], [item], [element])
+            item = packing.pack(staged(value))
             rows = lists.Rows(self._iteration, element, storage)
             rows = rows.append(item) if self._expected is None else rows.write(rows.size, item)
             return lists.Rows(self.count, element, self._yield(rows.storage))
+
+
+class _Packing(NamedTuple):
+    """How a value becomes an element of a list, and comes back."""
+
+    element: TensorType
+    pack: Callable[[Tensor], Tensor] = lambda x: x
+    unpack: Callable[[Tensor], Tensor] = lambda x: x
+
+
+def _packing_of(value: Value) -> _Packing:
+    if value.shape is None:  # It lives in Python, and is saved as a Python object.
+        element = TensorType(PYTHON)
+        return _Packing(
+            element,
+            lambda x: host_call(lambda array: [object_scalar(array)], [x], [element])[0],
+            lambda item: host_call(lambda box: [box[()]], [item], [value.type])[0],
+        )
+    is_small = (shapes.static_size(value.shape) or math.inf) <= _LARGEST_COPY
+    if is_small or value.op is None or not residuals.reads_outer_variable(value.op):
+        return _Packing(value.type)
+    # Iterations between which a Variable is not assigned share its buffer.
+    dtype, variable = handle(BOX, [value.type]), staged(value.op.operands[0])
+    return _Packing(
+        TensorType(dtype),
+        lambda x: bind(NewCells, x, dtype=dtype),
+        lambda box: residuals.standing_for(bind(Read, box, field=0), variable),
+    )
 
 
 def _expected_iterations(op: Op) -> Tensor | None:
@@ -83,10 +109,11 @@ def _expected_iterations(op: Op) -> Tensor | None:
         return None
     if step.primitive is not Add or step.operands[0] is not body.parameters[place]:
         return None
-    if not step.operands[1].op or not np.array_equal(step.operands[1].concrete, 1):  # type: ignore[arg-type]
+    stride = step.operands[1]
+    if stride.op is None or stride.concrete is None or stride.concrete.tolist() != 1:
         return None
     first, last = (cast(_known(value), dtypes.int64) for value in (op.operands[place], limit))
-    return bind(Maximum, last - first, dim_tensor(0))  # type: ignore[no-any-return]
+    return bind(Maximum, last - first, dim_tensor(0))
 
 
 def _known(value: Value) -> Tensor:

@@ -19,11 +19,9 @@ from headrace.core.errors import StagingError
 from headrace.core.sites import explained
 from headrace.ir.clone import clone_into
 from headrace.ir.nodes import Effect, Function, Op, Value
-from headrace.ir.primitive import Opaque
 from headrace.ir.types import TensorType
 from headrace.prims.cells import NewCells, Read
 from headrace.prims.control import Call
-from headrace.prims.markers import WithGradient
 from headrace.staging.regions import active_trace
 from headrace.tensor.binding import bind, value_of
 from headrace.tensor.box import Tensor, staged
@@ -65,8 +63,7 @@ def _as_it_was(backward: Backward, op: Op, value: Value) -> Tensor:
         with residuals.before(op):
             held = bind(Read, staged(value), field=0)
             copies[op, value] = bind(NewCells, held, dtype=value.type.dtype)
-    rule = Opaque(lambda upstream, results, others: upstream)
-    return bind(WithGradient, copies[op, value], staged(value), count=1, rule=rule)[0]  # type: ignore[no-any-return]
+    return residuals.standing_for(copies[op, value], staged(value))
 
 
 def _require_repeatable(call: Op, callee: Function, seen: set[Function]) -> None:

@@ -13,14 +13,16 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from headrace.autodiff.steps import is_variable
 from headrace.ir.clone import Renaming, append_like
 from headrace.ir.nodes import Effect, Function, Op, Region, Value
+from headrace.ir.primitive import Opaque
 from headrace.ir.types import TensorType
 from headrace.prims.cells import Read, Write
 from headrace.prims.indexing import Gather
 from headrace.prims.layout import Constant, Dimension
+from headrace.prims.markers import WithGradient
 from headrace.prims.slicing import Slice
 from headrace.staging.regions import active_trace
 from headrace.tensor import shaping
-from headrace.tensor.binding import value_of
+from headrace.tensor.binding import bind, value_of
 from headrace.tensor.box import Tensor, staged
 
 # Reads that were put in front of a forward op, which a tape therefore did not see.
@@ -62,6 +64,20 @@ def after(value: Value) -> contextlib.AbstractContextManager[None]:
 def add_result(op: Op, type_: TensorType) -> Value:
     op.results.append(Value(type_, op.results[0].region, op))
     return op.results[-1]
+
+
+def standing_for(x: Tensor, original: Tensor) -> Tensor:
+    """`x`, a copy that gradients cannot follow, with its cotangent going to `original`."""
+    rule = Opaque(lambda upstream, results, others: upstream)
+    return bind(WithGradient, x, original, count=1, rule=rule)[0]
+
+
+def reads_outer_variable(op: Op | None) -> bool:
+    """Whether it reads a Variable that the function was given. Other handles may be null."""
+    if op is None or op.primitive is not Read:
+        return False
+    handle = op.operands[0]
+    return is_variable(handle.type) and not handle.op and isinstance(handle.region, Function)
 
 
 def rename(region: Region, renaming: Renaming) -> None:
@@ -144,7 +160,7 @@ class Residuals:
         self._planned.add(value)
         if value.op is None:
             self.saved.append(value)
-        elif self._is_steady_read(value.op):
+        elif reads_outer_variable(value.op) and not self._changes_variables:
             self._outside[value] = self._read_early(value.op.operands[0])
         elif self._is_better_recomputed(value.op):
             for operand in value.op.operands:
@@ -152,13 +168,6 @@ class Residuals:
             self._recomputed.append(value.op)
         else:
             self.saved.append(value)
-
-    def _is_steady_read(self, op: Op) -> bool:
-        """Whether it gives what a read before the whole op would. Other handles may be null."""
-        if op.primitive is not Read or self._changes_variables:
-            return False
-        handle = op.operands[0]
-        return is_variable(handle.type) and not handle.op and isinstance(handle.region, Function)
 
     def _read_early(self, handle: Value) -> Value:
         region = self._op.results[0].region

@@ -17,7 +17,7 @@ from headrace.tensor.box import Tensor, staged
 Key = Hashable
 
 
-class _Identity(weakref.ref):  # type: ignore[type-arg]
+class _Identity(weakref.ref):
     """Stands for an array or a Variable's cell without keeping it alive."""
 
     __slots__ = ("address",)

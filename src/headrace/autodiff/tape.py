@@ -64,7 +64,7 @@ class GradientTape:
             raise ValueError("This tape is already recording, and cannot be entered again.")
         if self._is_spent:
             self._start_afresh()
-        self._region = current.trace and current.trace.region
+        self._region = None if current.trace is None else current.trace.region
         self._resume()
         return self
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from headrace.autodiff import residuals
 from headrace.autodiff.steps import has_cotangent
@@ -143,8 +143,8 @@ class _Copier:
             made = [value for op in head for value in op.results if value in used]
             first = self._piece(head, made, contents)
         else:
-            copy = {If: self._branch, While: self._loop, Try: self.guarded}[ops[0].primitive]
-            made, first = ops[0].results, copy(ops[0], contents)
+            copiers: dict[Any, Any] = {If: self._branch, While: self._loop, Try: self.guarded}
+            made, first = ops[0].results, copiers[ops[0].primitive](ops[0], contents)
 
         def go_on() -> _Outcome:
             self._define(made, first.results)
