@@ -3,21 +3,7 @@
 import sys as _sys
 import typing as _typing
 
-from headrace import (
-    autograph,
-    bitwise,
-    debugging,
-    errors,
-    image,
-    linalg,
-    lookup,
-    math,
-    nn,
-    ragged,
-    random,
-    sparse,
-    strings,
-)
+from headrace import errors, math, ragged, sparse
 from headrace.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
 from headrace.autodiff.indexed_slices import IndexedSlices
 from headrace.autodiff.overrides import stop_gradient
@@ -205,7 +191,25 @@ from headrace.tensor.box import Tensor
 from headrace.tensor.variable import Variable, VariableAggregation, VariableSynchronization
 
 if _typing.TYPE_CHECKING:  # These load on first use.
-    from headrace import compat, config, data, dtypes, experimental, keras, nest, train
+    from headrace import (
+        autograph,
+        bitwise,
+        compat,
+        config,
+        data,
+        debugging,
+        dtypes,
+        experimental,
+        image,
+        keras,
+        linalg,
+        lookup,
+        nest,
+        nn,
+        random,
+        strings,
+        train,
+    )
 
 __version__ = "0.1.0"
 

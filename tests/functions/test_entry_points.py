@@ -16,7 +16,7 @@ from tensorflow import nest
 import headrace, helper
 
 assert tf is headrace and tensorflow.keras.optimizers is headrace.optimizers
-assert "llvmlite" not in sys.modules
+assert not {"llvmlite", "ml_dtypes", "google.protobuf", "PIL"} & sys.modules.keys()
 for line in ("from tensorflow.keras import layers", "import tensorflow.compat.v1"):
     try:
         exec(line)

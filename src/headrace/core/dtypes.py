@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import builtins
+import functools
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 
@@ -18,10 +18,11 @@ class DType:
 
     def __init__(self, name: str, numpy: Any, kind: str, enum: int = 0) -> None:
         self.name = name
-        self.numpy: np.dtype = np.dtype(numpy)
+        if numpy is not None:
+            self.numpy = np.dtype(numpy)
         self.kind = kind
         self.as_datatype_enum = enum
-        self.size = self.numpy.itemsize
+        self.size = 2 if numpy is None else self.numpy.itemsize
         self.is_bool = kind == "b"
         self.is_integer = kind in "iu"
         self.is_unsigned = kind == "u"
@@ -31,6 +32,13 @@ class DType:
         self.is_numeric = kind in "iufc"
         self.is_half = kind == "f" and self.size == 2
         self.is_quantized = False
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype:
+        """Set at once for all but bfloat16, whose library takes longer to import than NumPy."""
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
 
     @property
     def as_numpy_dtype(self) -> Any:
@@ -55,8 +63,12 @@ class DType:
     def _limits(self) -> Any:
         if self.is_integer:
             return np.iinfo(self.numpy)
-        if self.is_floating:
+        if self is bfloat16:
+            import ml_dtypes
+
             return ml_dtypes.finfo(self.numpy)
+        if self.is_floating:
+            return np.finfo(self.numpy)
         raise TypeError(f"{self!r} has no smallest or largest value.")
 
     def is_compatible_with(self, other: Any) -> builtins.bool:
@@ -92,7 +104,7 @@ uint16 = DType("uint16", np.uint16, "u", 17)
 uint32 = DType("uint32", np.uint32, "u", 22)
 uint64 = DType("uint64", np.uint64, "u", 23)
 float16 = DType("float16", np.float16, "f", 19)
-bfloat16 = DType("bfloat16", ml_dtypes.bfloat16, "f", 14)
+bfloat16 = DType("bfloat16", None, "f", 14)
 float32 = DType("float32", np.float32, "f", 1)
 float64 = DType("float64", np.float64, "f", 2)
 complex64 = DType("complex64", np.complex64, "c", 8)
@@ -103,7 +115,16 @@ ALL = (
     *(bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64),
     *(float16, bfloat16, float32, float64, complex64, complex128, string),
 )
-BY_NUMPY = {dtype.numpy: dtype for dtype in ALL}
+
+
+class _ByNumpy(dict[np.dtype, DType]):
+    def __missing__(self, key: np.dtype) -> DType:
+        if key.name != "bfloat16":
+            raise KeyError(key)
+        return self.setdefault(key, bfloat16)
+
+
+BY_NUMPY = _ByNumpy({dtype.numpy: dtype for dtype in ALL if dtype is not bfloat16})
 _BY_ALIAS: dict[Any, DType] = {
     **{dtype.name: dtype for dtype in ALL},
     **{dtype.as_datatype_enum: dtype for dtype in ALL},

@@ -134,7 +134,7 @@ def _nearest(module: ModuleType, name: str) -> list[str]:
         return f"{owner.__name__}.{attribute}".removeprefix(f"{_ROOT}.")
 
     root = sys.modules[_ROOT]
-    owners = [root, *(child for child in vars(root).values() if isinstance(child, Namespace))]
+    owners = [root, *(getattr(root, child) for child in _submodules(root))]
     moved = [path_of(owner, name) for owner in owners if name in vars(owner)]
     known = [x for x in dir(module) if not x.startswith("_") and x not in _INTERNAL]
     similar = difflib.get_close_matches(name, known, n=2)

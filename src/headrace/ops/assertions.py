@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-import ml_dtypes
 import numpy as np
 
 from headrace.core import dtypes
@@ -206,7 +205,7 @@ def assert_near(
     """Raises unless `abs(x - y) < atol + rtol * abs(y)`. Both default to 10 epsilons."""
     x, y = convert_alike(x, y)
     dtype = x._type.require("fc", "assert_near").dtype.real_dtype
-    default = 10 * float(ml_dtypes.finfo(dtype.numpy).eps)
+    default = 10 * float(dtype._limits().eps)
     rtol, atol = (convert(default if each is None else each, dtype) for each in (rtol, atol))
     holds = abs(x - y) < atol + rtol * abs(y)
     condition = "abs(x - y) < atol + rtol * abs(y)"
