@@ -27,11 +27,11 @@ def through_png(tf, op, image, **options):
 
 
 ROWS = [
-    *(row("image.resize", IMAGE, [4, 23], method) for method in METHODS),
+    *(row("image.resize", IMAGE, [4, 23], method).static() for method in METHODS),
     *(row("image.resize", IMAGE, [9, 3], method, antialias=True) for method in METHODS),
     *(row("image.resize", BYTES, [11, 6], method).within(0) for method in ("bilinear", "nearest")),
     *(
-        row("image.resize", BATCH, [3, 7], m).with_gradient()
+        row("image.resize", BATCH, [3, 7], m).with_gradient().static()
         for m in ("bilinear", "nearest", "bicubic", "lanczos3")
     ),
     row("image.resize", IMAGE, fixed(number([5, 13]))).within(0),

@@ -8,8 +8,13 @@ def floats(*shape):
     return sample("float32", *shape, low=-1, high=1)
 
 
-def conv(name, *args, **kwargs):
+def with_open_shapes(name, *args, **kwargs):
     return row(f"nn.{name}", *args, **kwargs).with_gradient().within(5e-5)
+
+
+def conv(name, *args, **kwargs):
+    """Most rows skip unknown dimensions, with which windows take long to compile."""
+    return with_open_shapes(name, *args, **kwargs).static()
 
 
 IMAGES, FILTERS = floats(2, 7, 6, 3), floats(3, 2, 3, 4)
@@ -25,7 +30,7 @@ ROWS = [
     conv("conv2d", IMAGES, FILTERS, [1, 1, 1, 1], "SAME", dilations=[2, 3]),
     conv("conv2d", floats(1, 4, 4, 16), floats(3, 3, 16, 5), 2, "SAME"),
     conv("conv2d", IMAGES, floats(1, 1, 3, 2), 1, "SAME"),
-    conv("conv2d", floats(2, 3, 7, 6), FILTERS, [1, 1, 2, 1], "SAME", "NCHW"),
+    with_open_shapes("conv2d", floats(2, 3, 7, 6), FILTERS, [1, 1, 2, 1], "SAME", "NCHW"),
     conv("conv2d", floats(2, 2, 4, 4, 3), FILTERS, 1, "VALID"),
     row("nn.conv2d", floats(1, 5, 5, 6), FILTERS, 1, "SAME"),
     row("nn.conv2d", IMAGES[:0], FILTERS, 1, "SAME").differs("It keeps the input's channels"),
@@ -52,10 +57,10 @@ ROWS = [
     row("nn.conv2d_transpose", floats(2, 4, 3, 4), FILTERS, [2, 9, 6, 3], 2)
     .differs("It raises AbortedError")
     .raises("InvalidArgumentError"),
-    conv("conv1d_transpose", SIGNALS, floats(3, 2, 4), [2, 18, 2], 2),
+    with_open_shapes("conv1d_transpose", SIGNALS, floats(3, 2, 4), [2, 18, 2], 2),
     conv("conv3d_transpose", VOLUMES, floats(2, 2, 2, 1, 2), [1, 4, 5, 4, 1], 1),
     conv("conv_transpose", SIGNALS, floats(3, 2, 4), [2, 11, 2], 1, "VALID"),
-    conv("depthwise_conv2d", IMAGES, FILTERS, [1, 2, 2, 1], "SAME"),
+    with_open_shapes("depthwise_conv2d", IMAGES, FILTERS, [1, 2, 2, 1], "SAME"),
     conv(
         "depthwise_conv2d",
         floats(1, 6, 6, 16),
@@ -78,7 +83,7 @@ ROWS = [
     row("nn.max_pool2d", IMAGES[:0], 2, 2, "VALID"),
     row("nn.max_pool2d", IMAGES, 12, 1, "VALID").raises("InvalidArgumentError"),
     row("nn.avg_pool2d", IMAGES.astype("float16"), 2, 2, "SAME"),
-    *(conv(name, SIGNALS, 3, 2, "SAME") for name in ("max_pool1d", "avg_pool1d")),
+    *(with_open_shapes(name, SIGNALS, 3, 2, "SAME") for name in ("max_pool1d", "avg_pool1d")),
     *(conv(name, VOLUMES, 2, 2, "SAME") for name in ("max_pool3d", "avg_pool3d")),
     *(conv(name, SIGNALS, 2, 1, "VALID") for name in ("max_pool", "avg_pool")),
     conv("pool", IMAGES, [2, 2], "MAX", dilations=[2, 1]),
