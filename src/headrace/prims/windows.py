@@ -65,7 +65,7 @@ class Slide(NamedTuple):
             yield cell, (slice(None), *map(slice, *ends, self.strides))
 
 
-def _emit_with_dims(emit: Any, op: Primitive, x: Any, name: str, sizes: Any, slide: Slide) -> Any:
+def _emit_with_dims(emit: Any, op: Any, x: Any, name: str, sizes: Any, slide: Slide) -> Any:
     static = tuple(size if isinstance(size, int) else None for size in sizes)
     dynamic = [size for size in sizes if not isinstance(size, int)]
     return emit(op, x, *dynamic, slide=slide, **{name: static})
