@@ -283,3 +283,13 @@ def test_outer_attributes_that_each_call_resets(n):
         MODEL.count += 1
         MODEL.outputs.append(i)
     return MODEL.count, tf.stack(MODEL.outputs)
+
+
+@agrees([4, 5])
+def test_generators_resume_where_python_left_them(x):
+    def multiples(base):
+        for factor in itertools.count(1):
+            yield base * factor
+
+    flat, rows, scaled = (v for row in ([1, 2], [3]) for v in row), (v for v in x), multiples(x)
+    return [next(flat), next(flat), *flat], [next(rows), next(rows)], [next(scaled), next(scaled)]

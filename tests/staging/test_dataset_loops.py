@@ -87,3 +87,29 @@ def test_dataset_from_a_branch_and_uneven_batches(n):
     for _ in tf.range(n):
         rows = rows.skip(1)
     return tf.concat(batches, 0), len(batches), sum(rows)
+
+
+def doubled(rows):
+    for row in rows:
+        if row != 1:
+            yield 2 * row
+
+
+@agrees(0, 5)
+def test_zip_leaves_an_endless_generator(n):
+    forever, total = numbers(3).repeat(), 0
+    for place, x in zip(range(n), doubled(forever), strict=False):
+        total += place * x
+    for x, y in zip((x + 1 for x in forever), numbers(n), strict=False):
+        if y == 3:
+            break
+        total += x * y
+    return total, list(itertools.islice(doubled(forever), 3))
+
+
+@agrees(0, 3)
+def test_generator_expression_resumes_over_a_dataset(n):
+    odd, total = (x for x in numbers(20) if x % 2 == 1), 0
+    for _ in tf.range(n):
+        total = total * 10 + next(odd)
+    return total, next(odd)

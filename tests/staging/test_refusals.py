@@ -1,6 +1,7 @@
 """Where staging would change a program's meaning, it warns or refuses, with the line and a fix."""
 
 import contextlib
+import itertools
 import types
 import warnings
 
@@ -103,6 +104,35 @@ def test_statement_that_cannot_leave_its_frame():
 
     text = refusal(run, 1)
     assert "if x > 0:" in text and "into a helper" in text
+
+
+def test_staged_number_as_a_new_key():
+    def run(n):
+        seen = {}
+        for i in range(n):
+            seen[i] = True
+
+    text = refusal(run, 2)
+    assert "seen[i] = True" in text and "tf.lookup" in text
+
+
+def test_endless_python_iterator_beside_a_dataset():
+    text = refusal(lambda: list(zip(itertools.cycle([1]), tf.data.Dataset.range(2), strict=False)))
+    assert "may never end" in text and ".repeat()" in text
+
+
+def test_generator_that_never_sees_its_iterator_end():
+    source = iter(tf.data.Dataset.range(2))
+
+    def pulled():
+        while True:
+            yield next(source)
+
+    def run():
+        for _ in zip(pulled(), itertools.count(), strict=False):
+            pass
+
+    assert "only known at run time" in refusal(run)
 
 
 def test_item_assignment_through_an_uncertain_alias():

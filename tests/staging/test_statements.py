@@ -336,6 +336,21 @@ def test_nested_try_and_reraise(x):
     return x
 
 
+@agrees(0, 1, 2)
+def test_class_of_a_caught_exception(x):
+    with contextlib.suppress(AssertionError):
+        assert x != 2
+        try:
+            x += [1][x]
+        except LookupError:
+            x += 10
+    try:
+        assert x > 10
+    except Exception as error:
+        x = -x if isinstance(error, AssertionError) else 0
+    return x
+
+
 @agrees(4)
 def test_python_exceptions_stay_python(x):
     try:

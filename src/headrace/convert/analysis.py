@@ -62,7 +62,7 @@ class Facts:
         match node:
             case ast.Call(func=ast.Name(id=callee)) if callee in _FRAME_READERS:
                 self.pinned |= callee in ("eval", "exec") or not node.args
-            case ast.Yield() | ast.YieldFrom() | ast.Await():
+            case ast.Yield() | ast.YieldFrom() | ast.Await() | ast.TryStar():
                 self.pinned = True
             case ast.Return() | ast.Break() | ast.Continue():
                 self.exits.add(type(node))

@@ -65,7 +65,8 @@ def _is_blank(line: str) -> bool:
 def _find_def(tree: ast.AST, code: CodeType) -> Definition | None:
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if (node.decorator_list or [node])[0].lineno == code.co_firstlineno:
+            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+            if first == code.co_firstlineno:
                 return node
     return None
 

@@ -12,9 +12,17 @@ from typing import Any
 from headrace.core import trees
 from headrace.prims import arithmetic, transcendental
 from headrace.staging import branches, folds, iteration, journal, streams, weak
-from headrace.staging.comprehensions import Clause, Generator, is_lazy, must_be_listed, to_list
+from headrace.staging.comprehensions import (
+    Beside,
+    Clause,
+    Generator,
+    is_lazy,
+    must_be_listed,
+    to_list,
+)
 from headrace.staging.containers import attributes, is_dynamic, load
 from headrace.staging.failures import Caught
+from headrace.staging.generators import InvertedGenerator
 from headrace.staging.python_lists import StagedList
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
@@ -126,7 +134,12 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
 
 @_overloads(zip)
 def _zip(*iterables: Any, strict: bool = False) -> Any:
-    parts = [_stream(iterable) for iterable in iterables]
+    parts = [iteration.iterable_of(iterable) for iterable in iterables]
+    for place, part in enumerate(parts):
+        if isinstance(part, Generator) and part._is_staged and len(parts) > 1 and not strict:
+            others = [streams.stream_of(_stream(x)) for x in parts if x is not part]
+            return Generator(Beside(part, streams.Zipped(others), place))
+    parts = [_stream(part) for part in parts]
     parts = [streams.stream_of(part) if streams.is_staged(part) else part for part in parts]
     staged = [part for part in parts if isinstance(part, streams.Stream)]
     # Python's own items may be anything, so beside them a tensor's rows are unrolled.
@@ -174,7 +187,7 @@ def _next(iterator: Any, /, *default: Any) -> Any:
             return next(iterator)
         has_value, element = iterator._pull()
         return branches.choose(has_value, lambda: element, lambda: default[0])
-    if is_lazy(iterator):
+    if is_lazy(iterator) and not isinstance(iterator, InvertedGenerator):
         return _converted(folds.first)(iterator, *default)
     iteration.note_python_iterator(iterator)
     return journal.once(id(iterator), lambda: (iterator, next(iterator, *default)))[1]
@@ -223,7 +236,7 @@ def _islice(iterable: Any, /, *bounds: Any) -> Any:
     span = slice(*bounds)
     start, step = span.start or 0, span.step or 1
     places = streams.counter(0) if span.stop is None else streams.python_range(span.stop)
-    pairs = streams.Zipped([places, streams.stream_of(_stream(iterable))])
+    pairs = _zip(places, iterable)
 
     def steps(pair: Any) -> list[Any]:
         wanted = [lambda: pair[0] >= start, lambda: (pair[0] - start) % step == 0]
@@ -293,7 +306,9 @@ def _str(*args: Any, **kwargs: Any) -> Any:
 
 
 @_overloads(isinstance)
-def _isinstance(value: Any, classes: Any, /) -> bool:
+def _isinstance(value: Any, classes: Any, /) -> Any:
+    if type(value) is Caught:
+        return weak.weaken(value.is_instance(classes))
     if type(value) is weak.WeakNumber:
         example = {"b": False, "i": 0, "f": 0.0}[value._dtype.kind]
         return isinstance(example, classes) or isinstance(value, classes)

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any
 
+from headrace.core.errors import StagingError
+from headrace.core.sites import explained
 from headrace.staging import branches, iteration, journal, streams
 from headrace.staging.containers import load
 from headrace.staging.iteration import NO_EXITS, Exits
 from headrace.staging.journal import Scope
+from headrace.staging.places import Cell
 from headrace.staging.python_lists import Contents, StagedList, forwarded
 from headrace.staging.streams import Consumer
 from headrace.tensor import shaping
@@ -34,6 +37,11 @@ class Clause:
             iteration.note_python_iterator(source)
             source = iter(source)
         self.source, self.bind = source, bind
+        self._unfinished: Clause | None = None  # The inner clause that a consumer broke out of.
+        self._has_inner = False
+        self._is_lost = False  # Whether only a run could tell where that was.
+        is_open = isinstance(source, streams.Stream) and source.length is None
+        self.is_staged = is_open or getattr(source, "_is_staged", False)
 
     def push(self, consume: Consumer, scope: Scope, exits: Exits) -> None:
         """Hands each element to `consume`, inside whatever loops and branches that takes."""
@@ -44,22 +52,51 @@ class Clause:
                 branches.branch(steps[0](), lambda: proceed(steps[1:]), None, scope)
             elif isinstance(inner := steps[0](), Clause):
                 inner.push(consume, scope, exits)
+                self._has_inner = True
+                self._unfinished = inner if exits.going() is False else None
             else:
                 consume(inner)
 
-        source = self.source
-        length = source.length if isinstance(source, streams.Stream) else None
+        if (unfinished := self._take_unfinished()) is not None:
+            proceed([lambda: unfinished])
+        length = self.source.length if isinstance(self.source, streams.Stream) else None
         if length is not None and length <= streams.LONGEST_UNROLLED:
-            source = list(source)
-        iteration.for_each(source, lambda item: proceed(self.bind(item)), scope, exits)
+            self.source = iter(list(self.source))
+
+        def run() -> None:
+            iteration.for_each(self.source, lambda item: proceed(self.bind(item)), scope, exits)
+
+        if unfinished is None:
+            run()
+        else:
+            exits.guard(run, scope)
+        is_kept = isinstance(self.source, streams.Stream) and not self._has_inner
+        self._is_lost = not (is_kept or isinstance(exits.going(), bool))
+
+    def _take_unfinished(self) -> Clause | None:
+        if self._is_lost:
+            raise not_resumable()
+        unfinished, self._unfinished = self._unfinished, None
+        return unfinished
 
     def pull(self) -> Iterator[Any]:
         """The elements, for a consumer that is plain Python."""
+        if (unfinished := self._take_unfinished()) is not None:
+            yield from unfinished.pull()
         for item in self.source:
             *tests, rest = self.bind(item)
             if all(test() for test in tests):
                 inner = rest()
                 yield from inner.pull() if isinstance(inner, Clause) else [inner]
+
+
+def not_resumable() -> StagingError:
+    return StagingError(
+        explained(
+            "A generator that a staged loop has used cannot be resumed.",
+            "Make it again, or use an iterator: `iter(dataset)`.",
+        )
+    )
 
 
 class Generator:
@@ -68,6 +105,11 @@ class Generator:
     def __init__(self, clause: Any) -> None:
         self._clause = clause
         self._started: Iterator[Any] | None = None
+
+    @property
+    def _is_staged(self) -> bool:
+        """Whether Python could not get to its end."""
+        return self._started is None and self._clause.is_staged
 
     def _push(self, consume: Consumer, scope: Scope, exits: Exits) -> None:
         if self._started is None:
@@ -81,6 +123,36 @@ class Generator:
     def __next__(self) -> Any:
         self._started = self._started or self._clause.pull()
         return next(self._started)
+
+
+class Beside:
+    """Takes a clause's place in the `zip` of a generator, at `place`, with some streams."""
+
+    is_listable = is_staged = True
+
+    def __init__(self, generator: Generator, others: streams.Stream, place: int) -> None:
+        self._generator, self._others, self._place = generator, others, place
+
+    def _joined(self, item: Any, rest: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (*rest[: self._place], item, *rest[self._place :])
+
+    def push(self, consume: Consumer, scope: Scope, exits: Exits) -> None:
+        ended, others = Cell.holding(False, "The end of `zip`"), self._others
+        scope = scope.carrying(ended, *others.places())
+
+        def step(item: Any) -> None:
+            def both(rest: tuple[Any, ...]) -> None:
+                consume(self._joined(item, rest))
+                more = branches.truth(others.has_more())
+                ended.set(not more if isinstance(more, bool) else ~more)
+
+            others.step(both, lambda: ended.set(True), scope)
+
+        self._generator._push(step, scope.reaching(step), Exits([*exits.flags, ended]))
+
+    def pull(self) -> Iterator[Any]:
+        pairs = zip(self._others, self._generator, strict=False)
+        return (self._joined(item, rest) for rest, item in pairs)
 
 
 def is_lazy(value: Any) -> bool:

@@ -15,7 +15,7 @@ from headrace.core import dtypes, trees
 from headrace.core.errors import StagingError
 from headrace.core.sites import Site, explained, is_internal
 from headrace.ir.nodes import Value
-from headrace.ir.types import TensorType, blank_array, object_scalar
+from headrace.ir.types import BOOL, TensorType, blank_array, object_scalar
 from headrace.prims.control import Check
 from headrace.staging.absence import UNBOUND
 from headrace.staging.places import Cell
@@ -47,13 +47,30 @@ class Caught(Exception):
 
         return host_call(text, [self.handle], [TensorType(dtypes.string)])[0]
 
+    def is_instance(self, classes: Any) -> Tensor:
+        def test(error: np.ndarray) -> list[np.ndarray]:
+            return [np.array(isinstance(error[()], classes))]
+
+        return host_call(test, [self.handle], [BOOL])[0]
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name) if name.startswith("_") else _not_raised_yet()
+
     def __format__(self, spec: str) -> str:
-        raise StagingError(
-            explained(
-                "This exception will only exist when the compiled function runs.",
-                "`str(error)` gives its text as a string tensor, which `tf.print` can show.",
-            )
+        raise _not_raised_yet()
+
+    @property
+    def args(self) -> Any:  # type: ignore[override]
+        raise _not_raised_yet()
+
+
+def _not_raised_yet() -> StagingError:
+    return StagingError(
+        explained(
+            "This exception will only exist when the compiled function runs.",
+            "`str(error)` gives its text as a string tensor, which `tf.print` can show.",
         )
+    )
 
 
 def rethrow_unless(ok: Any, handle: Tensor) -> None:
@@ -118,7 +135,8 @@ def _copier(error: Exception) -> Callable[[], Exception]:
         except Exception:  # Its constructor does not take its own `args`.
             twin = type(original).__new__(type(original))
             twin.__dict__.update(original.__dict__)
-        twin.args, twin.__cause__ = original.args, original.__cause__
+        twin.args = original.args
+        twin.__cause__ = None if isinstance(original.__cause__, Caught) else original.__cause__
         if hasattr(original, "__notes__"):
             twin.__notes__ = list(original.__notes__)
         return twin

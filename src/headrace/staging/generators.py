@@ -6,10 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from headrace.convert.names import EMIT
-from headrace.core.errors import StagingError
-from headrace.core.sites import explained
 from headrace.staging import journal
-from headrace.staging.comprehensions import Generator
+from headrace.staging.comprehensions import Generator, not_resumable
 from headrace.staging.iteration import Exits
 from headrace.staging.journal import Scope
 from headrace.staging.streams import Consumer
@@ -18,18 +16,14 @@ from headrace.staging.streams import Consumer
 class _Call:
     """Takes the place of a comprehension's clause."""
 
-    def __init__(self, native: Iterator[Any], run: Callable[..., Any], is_listable: bool) -> None:
-        self._native, self._run, self.is_listable = native, run, is_listable
+    def __init__(self, native: Iterator[Any], run: Callable[..., Any], is_staged: bool) -> None:
+        self._native, self._run = native, run
+        self.is_staged = self.is_listable = is_staged
         self._was_pushed = False
 
     def _start(self) -> None:
         if self._was_pushed:
-            raise StagingError(
-                explained(
-                    "A generator that a staged loop has used cannot be resumed.",
-                    "Call its function again, or use an iterator: `iter(dataset)`.",
-                )
-            )
+            raise not_resumable()
 
     def push(self, consume: Consumer, scope: Scope, exits: Exits) -> None:
         self._start()
@@ -56,3 +50,10 @@ class InvertedGenerator(Generator):
 
     def __init__(self, native: Iterator[Any], run: Callable[..., Any], is_staged: bool) -> None:
         super().__init__(_Call(native, run, is_staged))
+
+    def __getattr__(self, name: str) -> Any:
+        """`send`, `close` and the like are the real generator's."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        self._started = self._clause.pull()
+        return getattr(self._started, name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence, Sized
-from types import FunctionType, GeneratorType
+from types import FunctionType
 from typing import Any
 
 from headrace.core.errors import StagingError
@@ -219,7 +219,7 @@ def note_python_iterator(items: Any) -> None:
 def _unroll(items: Any, consume: Consumer, scope: Scope, exits: Exits) -> None:
     note_python_iterator(items)
     iterator = iter(items)
-    if current.trace is not None and isinstance(iterator, GeneratorType):
+    if current.trace is not None and not isinstance(items, Sized):
         iterator = _until_hopeless(iterator)
     if not exits.flags:
         for item in iterator:

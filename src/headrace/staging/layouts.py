@@ -337,6 +337,9 @@ def join(a: Layout, b: Layout, subject: Subject) -> Layout:
         if inner != [None, None]:
             value = join(inner[0] or a, inner[1] or b, subject)
             return value if isinstance(value, Conflict) else Optional(value, absent, subject.name)
+    if isinstance(first, Same) and isinstance(second, Same):
+        if type(first.value) is type(second.value) and (first.value == second.value) is True:
+            return first
     joined = first.joined(second, subject) or second.joined(first, subject)
     if joined is None and isinstance(first, Same) and is_opaque(first.value):
         from headrace.staging.choices import ChoiceLayout

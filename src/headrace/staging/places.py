@@ -21,7 +21,7 @@ class Place:
 
     def __init__(self, owner: Any, part: Hashable = None, name: str = "A value") -> None:
         self.owner, self.part, self.name = owner, part, name
-        self.key: Hashable = (id(owner), type(self), part)
+        self.key: Hashable = (id(owner), type(self).__name__, part)
 
     @property
     def is_result(self) -> bool:

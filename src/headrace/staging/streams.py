@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any
 
 from headrace.core import dtypes
@@ -24,6 +24,7 @@ Consumer = Callable[[Any], Any]
 Block = Callable[[], Any]
 # Beyond this many rows, a comprehension over a tensor is a loop, not a copy of its code per row.
 LONGEST_UNROLLED = 32
+_LONGEST_LISTED = 10_000
 
 
 class Stream:
@@ -64,8 +65,8 @@ def unstaged_iteration() -> StagingError:
     return StagingError(
         explained(
             "Python cannot loop here over something whose length is only known at run time.",
-            "A library's loop cannot be staged, nor can a generator that `next` or `zip` steps",
-            "through, or that yields inside `try` or `with`.",
+            "A library's loop cannot be staged, nor can a generator that yields inside `try` or",
+            "`with`, or that `next` steps through.",
             "Use the dataset's own `map`, `filter` and `flat_map`, a generator expression such as",
             "`(f(x) for x in dataset)`, or a plain `for` loop.",
         )
@@ -190,7 +191,15 @@ def stream_of(value: Any) -> Stream:
         return _progression(None, first, next(value) - first)
     from headrace.staging.containers import select
 
-    items = list(value)
+    limit = None if isinstance(value, Sized) else _LONGEST_LISTED
+    items = list(itertools.islice(value, limit))
+    if len(items) == limit:
+        raise StagingError(
+            explained(
+                "A Python iterator that may never end is stepped beside a tensor or a dataset.",
+                "Make it a dataset too, as with `Dataset.from_tensor_slices(items).repeat()`.",
+            )
+        )
     return Counted(len(items), lambda position: select(items, position))
 
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from headrace.core import dtypes
 from headrace.core.dtypes import DType
+from headrace.core.errors import StagingError
+from headrace.core.sites import explained
 from headrace.tensor.box import Tensor
 from headrace.tensor.checks import check
 from headrace.tensor.conversion import cast, convert, static_value
@@ -31,6 +33,14 @@ class WeakNumber(Tensor):
     def dtype(self) -> DType:
         """What it becomes if nothing else decides."""
         return _DEFAULTS[self._dtype.kind]
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        raise StagingError(
+            explained(
+                "A number that is only known at run time cannot become a key of a dict or a set.",
+                "Index a list or a tensor with it, or use a `tf.lookup` table.",
+            )
+        )
 
 
 def kind_of(value: Any) -> str | None:
