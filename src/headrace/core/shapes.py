@@ -24,6 +24,11 @@ def static_size(shape: Sequence[Any] | None) -> int | None:
     return math.prod(shape)
 
 
+def typical_size(shape: Sequence[Any] | None) -> int:
+    """A guess at the number of elements, for weighing costs."""
+    return math.prod(dim if isinstance(dim, int) else 1000 for dim in shape or ())
+
+
 def describe(shape: Sequence[Any] | None) -> str:
     return "<unknown>" if shape is None else f"[{', '.join(map(str, shape))}]"
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from headrace.kernel.target import Target
 from headrace.kernel.types import BOOL, BYTE, FLOAT, INT, POINTER, Kind, kind_of, pointer_to
 from headrace.kernel.values import Literal, Val, constant, llvm_type
 
@@ -71,7 +72,8 @@ class Variable:
 
 
 class Code:
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self.target = target
         self.module = ir.Module(context=ir.Context())
         self.function: Any = None
 

@@ -70,7 +70,9 @@ def call(code: Code, callee: Any, *arguments: Any) -> Any:
 
 def define(code: Code, kernel: Kernel) -> None:
     with code.define(kernel.symbol, kernel.returns, list(kernel.parameters.values())) as arguments:
-        code.give(_Body(code, kernel, arguments).expand())
+        result = _Body(code, kernel, arguments).expand()
+        if result is not None:
+            code.give(result)
 
 
 class _Body:

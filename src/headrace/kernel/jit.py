@@ -87,7 +87,7 @@ def load(
     with _lock:
         library = cached(key, exports, optimised)
         if library is None:
-            code = Code()
+            code = Code(target.host())
             notes = {"own": generate(code), "imports": code.external_symbols()}
             image = target.assemble(str(code.module), target.host(), optimised)
             cache.save(f"{target.host().key} {optimised} {key}", image, notes)

@@ -51,6 +51,7 @@ class Array:
     sources: frozenset[Storage] = frozenset()
     skewed: frozenset[Storage] = frozenset()
     flat = True  # It can be read by offset.
+    row_caches: tuple[Any, ...] = ()  # What must be computed for a row before it is read.
     data: Val
     value: Val
 
@@ -140,6 +141,7 @@ class Lazy(Array):
         self.sources = frozenset().union(*(operand.sources for operand in operands))
         self.skewed = frozenset().union(*(x.skewed if aligned else x.sources for x in operands))
         self.flat = aligned and all(operand.flat for operand in operands)
+        self.row_caches = tuple(dict.fromkeys(c for x in operands for c in x.row_caches))
         self.has_vectors &= all(operand.has_vectors for operand in operands)
 
     def at(self, index: Index) -> Val:

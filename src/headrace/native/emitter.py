@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from headrace.native.cells import Cells
     from headrace.native.frame import Frame
     from headrace.native.lowering import Module
+    from headrace.passes.fusion import Fusion
 
 # Work on more elements than this takes long enough to be worth releasing the GIL.
 _LONG_WORK = 1 << 18
@@ -30,13 +31,14 @@ class Emitter:
     cells: Cells
     calls: Calls
     fuel: Variable
+    fusion: Fusion
 
     def __init__(self, module: Module, context: Val, linkage: Val) -> None:
         self.module = module
         self.code: Code = module.code
         self.context = context
         self.linkage = linkage
-        self.masks_are_cheap = module.target.has("avx512f")
+        self.masks_are_cheap = module.code.target.has("avx512f")
         self.static_cost = 0  # Elements that one pass of the current `while` is known to visit.
 
     @property

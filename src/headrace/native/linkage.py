@@ -37,7 +37,7 @@ class Linkage:
         self.is_optimised = False
 
     def _lowered(self, code: Code) -> Module:
-        return Module(code, target.host(), self.functions, self.result_types)
+        return Module(code, self.functions, self.result_types)
 
     def load(self, optimised: bool = True) -> int:
         """The address of the code. It is optimised in any case if that needs no compiling."""
@@ -73,7 +73,7 @@ class Linkage:
             raise
 
     def explain(self) -> str:
-        notes = self._lowered(Code()).notes
+        notes = self._lowered(Code(target.host())).notes
         text = [
             print_function(function, lambda op: ", ".join(dict.fromkeys(notes.get(op, ()))), True)
             for function in self.functions

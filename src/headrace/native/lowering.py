@@ -8,16 +8,15 @@ from typing import Any
 from headrace.ir.nodes import Function, Op, Region, Value
 from headrace.ir.types import TensorType
 from headrace.kernel.code import Code
-from headrace.kernel.target import Target
 from headrace.kernel.types import BOOL, POINTER, pointer_to
-from headrace.native import places, products
+from headrace.native import places, products, rows
 from headrace.native.arrays import Array, Buffer, Lazy
 from headrace.native.calls import Calls, fields_at
 from headrace.native.cells import Cells
 from headrace.native.frame import Frame
 from headrace.native.regions import Regions
 from headrace.native.tensors import TensorEmitter
-from headrace.passes.fusion import find_fused
+from headrace.passes.fusion import Fusion
 from headrace.prims.control import Call
 from headrace.prims.layout import Constant
 from headrace.runtime.records import record_of
@@ -37,11 +36,10 @@ class Module:
     def __init__(
         self,
         code: Code,
-        target: Target,
         functions: list[Function],
         result_types: tuple[TensorType, ...],
     ) -> None:
-        self.code, self.target, self.functions = code, target, functions
+        self.code, self.functions = code, functions
         self.numbers = {op: number for number, op in enumerate(all_ops(functions))}
         self.sites: list[list[Any]] = []
         self.notes: dict[Op, list[str]] = {}
@@ -66,7 +64,7 @@ class Lowering(TensorEmitter):
         code = self.code
         self.frame, self.calls = Frame(self), Calls(self)
         self.cells, self.regions = Cells(self, function), Regions(self)
-        self.fused = find_fused(function)
+        self.fusion = Fusion(function)
         self.fuel = code.variable(self.context.field("fuel")[0])
         given = fields_at(arguments, record_of(tuple(p.type for p in function.parameters)))
         self.frame.values.update(zip(function.parameters, (f.read() for f in given), strict=True))
@@ -128,6 +126,8 @@ class Lowering(TensorEmitter):
             return self.calls.host(operands)
         if not primitive.reads_lazily and not primitive.is_stateful and not primitive.regions:
             operands = [self.dense(x) if isinstance(x, Lazy) else x for x in operands]
+        if len({rows.leading_of(x) for x in operands} - {None}) > 1:
+            operands = [self.dense(x) if x.row_caches else x for x in operands]
         results = primitive.lower(self, *operands, **op.attrs)
         self.op = op
         return [
@@ -139,7 +139,14 @@ class Lowering(TensorEmitter):
             return self.first_of(x)
         if not isinstance(x, Lazy) or op.primitive is Constant:
             return x
-        if op not in self.fused:
+        if op in self.fusion.by_rows:
+            self.note("fused by rows")
+            return x if isinstance(x, rows.RowCache) else rows.cached(self, x)
+        if op not in self.fusion.fused:
             return self.dense(x)
         self.note("fused")
         return x
+
+    def transpose_by_tiles(self, x: Array) -> Array | None:
+        """`x` with its last two axes swapped, if that is quicker than reading it across."""
+        return products.transposed(self, x) if products.can_tile(x) else None

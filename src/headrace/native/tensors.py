@@ -12,7 +12,7 @@ from headrace.core.dtypes import DType
 from headrace.core.errors import ResourceExhaustedError, ShapeError
 from headrace.kernel.types import FLOAT, INT, Kind, pointer_to
 from headrace.kernel.values import Val
-from headrace.native import elements, loops
+from headrace.native import elements, loops, rows
 from headrace.native.arrays import Array, Buffer, Lazy, Scalar, Storage, is_small
 from headrace.native.emitter import Emitter
 from headrace.native.frame import reachable
@@ -99,7 +99,9 @@ class TensorEmitter(Emitter):
     def broadcast(self, x: Array, dims: Sequence[Any]) -> Array:
         if all_same(x.dims, dims):
             return x
-        if is_int(x.size, 1):
+        if x.row_caches and not (len(dims) == len(x.dims) and rows.keeps_rows(x, dims)):
+            x = self.dense(x)
+        if is_int(x.size, 1) and not x.row_caches:
             one = x if isinstance(x, Scalar) else self.first_of(x)
             return self.lazy(dims, one.at, [one], aligned=not x.dtype.is_handle, dtype=x.dtype)
         if all_same([*[1] * (len(dims) - len(x.dims)), *x.dims], dims):
@@ -110,6 +112,8 @@ class TensorEmitter(Emitter):
         """With `same_rank`, the dimensions are known to be the same at run time."""
         if all_same(x.dims, dims):
             return x
+        if not rows.keeps_rows(x, dims):
+            x = self.dense(x)
         if not dims:
             return self.first_of(x)
         if isinstance(x, Buffer):
@@ -204,10 +208,17 @@ class TensorEmitter(Emitter):
 
     def copy(self, x: Array, target: Array, starts: Any = None, steps: Any = None) -> None:
         """Writes `x` into `target`: all of it, or a block of it."""
+        if x.row_caches:
+            rows.store(self, x, target)  # type: ignore[arg-type]
+            return
         steps = steps or [1] * len(x.dims)
         if starts is not None and not _is_contiguous(target.dims, x.dims, steps):
             loops.each_of(
-                self, x, lambda i: self.store(target, _shifted(i, starts, steps), x.at(i)), False
+                self,
+                x,
+                lambda i: self.store(target, _shifted(i, starts, steps), x.at(i)),
+                False,
+                True,
             )
             return
         data = target.data if starts is None else target.data + offset_of(starts, target.dims)
@@ -216,7 +227,7 @@ class TensorEmitter(Emitter):
             self.code.copy_bytes(data, x.data, x.size * x.dtype.size, may_overlap=True)
         else:
             whole = Buffer(x.dtype, x.dims, data)
-            loops.each_of(self, x, lambda index: self.store(whole, index, x.at(index)), True)
+            loops.each_of(self, x, lambda index: self.store(whole, index, x.at(index)), True, True)
 
     def writable(self, x: Array, others: Sequence[Array]) -> tuple[Buffer, list[Array]]:
         """`x` as a buffer that may be changed, which is its own at its last use.
@@ -278,7 +289,12 @@ class TensorEmitter(Emitter):
         """Calls `body(index)` for loops over `dims` in which it uses `arrays`."""
         loops.each(self, dims, body, vectors and all(array.has_vectors for array in arrays))
 
-    def reduce(self, x: Array, axes: Sequence[int], combine: Any, start: Val) -> Buffer:
+    def reduce(self, x: Array, axes: Sequence[int], combine: Any, start: Val) -> Array:
+        last = len(x.dims) - 1
+        by_rows = x.row_caches or self.op in self.fusion.by_rows
+        if by_rows and list(axes) == [last] and rows.leading_of(x) in (None, last):
+            return rows.reduced(self, x, combine, start)
+        x = self.dense(x) if x.row_caches else x
         target = self.allocate(
             [dim for axis, dim in enumerate(x.dims) if axis not in axes], x.dtype
         )

@@ -256,6 +256,10 @@ class Transpose(_Rearrangement):
         return op.operands if list(axes) == sorted(axes) else None
 
     def lower(self, k: Lowering, x: Array, *, axes: tuple[int, ...]) -> Array:
+        rank = len(axes)
+        if axes == (*range(rank - 2), rank - 1, rank - 2) and (tiled := k.transpose_by_tiles(x)):
+            return tiled
+
         def element(index: Any) -> Any:
             return x.at(index.at([index[axes.index(axis)] for axis in range(len(axes))]))
 

@@ -18,7 +18,7 @@ from headrace.core.errors import InternalError, ResourceExhaustedError
 from headrace.ir.types import contents_of
 from headrace.kernel import jit
 from headrace.kernel.types import Struct, fields_of, size_of
-from headrace.runtime import access, gate
+from headrace.runtime import access, cpus, gate
 from headrace.runtime.cpython import NumpyArray
 from headrace.runtime.handles import Handle
 from headrace.runtime.records import Record, record_of
@@ -66,6 +66,7 @@ def _create_world() -> int:
         main_thread=threading.main_thread().ident or 0,
         # More would be granted by a system that overcommits, and then kill the process.
         memory_limit=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        threads=cpus.available(),
         numpy_api=_pointer_in(_multiarray_umath._ARRAY_API, None),
         **{
             name: id(jit.immortal(sys.intern(item) if isinstance(item, str) else item))
@@ -80,6 +81,7 @@ world = jit.symbols[WORLD_SYMBOL] = _create_world()
 
 def _after_fork() -> None:
     word(world, World, "main_thread").value = threading.get_ident()
+    word(world, World, "pool").value = 0
 
 
 os.register_at_fork(after_in_child=_after_fork)

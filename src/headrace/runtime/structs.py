@@ -52,6 +52,8 @@ class World(Struct):
     graveyard: int  # A list of foreign blocks that wait for the GIL.
     main_thread: int
     memory_limit: int
+    threads: int
+    pool: int
     numpy_api: Ptr[Bytes]
     ndarray: Object
     none: Object
