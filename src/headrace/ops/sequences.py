@@ -142,7 +142,10 @@ def _map_rows(fn: Callable[[Any], Any], elements: _Elements, signature: Any) -> 
     def parts_at(index: Dim) -> list[Tensor]:
         result = _as_rows(body(elements.at(index)), signature)
         rows = nests.flatten(result)
-        specs = [None] * len(rows) if signature is None else nests.flatten(signature)
+        # Without a signature, a ragged column says that the result in its place is ragged too.
+        columns = elements.columns if len(elements.columns) == len(rows) else [None] * len(rows)
+        like = [x if row.shape.rank else None for x, row in zip(columns, rows, strict=True)]
+        specs = like if signature is None else nests.flatten(signature)
         groups = [_taken_apart(*pair, elements.count) for pair in zip(rows, specs, strict=True)]
         found["nest"] = nests.map_structure(lambda _: None, result)
         found["joins"] = [(len(parts), join) for parts, join in groups]

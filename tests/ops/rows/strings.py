@@ -48,6 +48,7 @@ ROWS = [
     *(of_ragged(f"strings.{op}") for op in ("length", "lower", "split", "bytes_split")),
     *(row("strings.length", x, "UTF8_CHAR") for x in (LINES, BROKEN)),
     *(row(f"strings.{op}", LINES, encoding="utf-8") for op in ("lower", "upper")),
+    row("strings.lower", SCALAR, encoding="utf-8"),
     *(row("strings.split", LINES, sep, most) for sep in (None, ",", "aa") for most in (-1, 0, 2)),
     row("strings.split", SCALAR, array(", ", "string")),
     row("strings.split", sample("int32", 2)).raises("TypeError").differs("It raises ValueError."),

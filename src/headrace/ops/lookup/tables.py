@@ -151,7 +151,7 @@ class MutableHashTable(_HashTable):
             self._cells = storage.new_mutable(shaping.zeros([0], self.key_dtype), no_values)
 
     @public
-    def lookup(
+    def lookup(  # type: ignore[override]
         self, keys: Any, dynamic_default_values: TensorLike = None, name: str | None = None
     ) -> Any:
         """The value of each key. A missing one gets its own default, if those are given."""

@@ -154,10 +154,10 @@ def _gather(params: Rows, indices: Rows, axis: int, batch_dims: int) -> Rows:
         indices = rows.expand_dims(indices, 0)
     column = (slice(None), *[None] * (rank_of(indices) - 1))
     starts, lengths = splits.starts(params._splits)[column], splits.lengths(params._splits)[column]
-    return _gather(params._values, elementwise(_place_in_row, [indices, starts, lengths]), 0, 0)
+    return _gather(params._values, elementwise(place_in_row, [indices, starts, lengths]), 0, 0)
 
 
-def _place_in_row(index: Tensor, start: Tensor, length: Tensor) -> Tensor:
+def place_in_row(index: Tensor, start: Tensor, length: Tensor) -> Tensor:
     check((index >= 0) & (index < length), "An index is outside its row of a ragged tensor.")
     return index + start
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace.core import dtypes, trees
-from headrace.ops.ragged import arrays, reductions
+from headrace.ops.ragged import arrays, derived, reductions
 from headrace.ops.ragged.elementwise import elementwise
 from headrace.ops.ragged.tensor import RaggedTensor
 from headrace.ops.sparse import layout
@@ -21,6 +21,7 @@ from headrace.tensor import shaping
 from headrace.tensor.conversion import cast, convert
 
 Op = Callable[..., Any]
+_OWN_OPS = ("headrace.ops.ragged", "headrace.ops.sparse", "headrace.ops.text")
 
 _KEEPING_ZEROS = "abs cast erf identity negative sign sqrt square tanh"
 _UNARY = f"""{_KEEPING_ZEROS} acos acosh angle asin asinh atan atanh ceil check_numerics conj cos
@@ -40,12 +41,6 @@ _ELEMENTWISE = {
 }
 
 
-def _embedding_lookup(op: Op, params: Any, ids: Any, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(params, RaggedTensor):
-        return arrays.gather(params, ids)
-    return ids._over_flat(op(params, ids.flat_values, *args, **kwargs))
-
-
 def _add_n(inputs: Any, name: str | None = None) -> Any:
     return elementwise(lambda first, *rest: sum(rest, first), list(inputs))
 
@@ -59,6 +54,15 @@ _RAGGED: dict[str, Op] = {
     "shape": arrays.RaggedShape,
     "softmax": reductions.softmax,
     "where": arrays.where,
+}
+_SEGMENT_KINDS = ("sum", "prod", "min", "max", "mean", "sqrt_n")
+_DERIVED: dict[str, Op] = {
+    **{f"unsorted_segment_{kind}": derived.unsorted_segments for kind in _SEGMENT_KINDS},
+    "bincount": derived.bincount,
+    "cumsum": derived.cumsum,
+    "embedding_lookup": derived.embedding_lookup,
+    "gather_nd": derived.gather_nd,
+    "split": derived.split,
 }
 
 
@@ -80,7 +84,7 @@ _SPARSE: dict[str, Op] = {
 
 def _dense_name(op: Op, arguments: Any, kind: type) -> str:
     """The name of `op`, if it is a dense op and was itself given a value of this kind."""
-    is_dense = not op.__module__.startswith(("headrace.ops.ragged", "headrace.ops.sparse"))
+    is_dense = not op.__module__.startswith(_OWN_OPS)
     leaves, _ = trees.flatten(arguments, composites=False)
     return op.__qualname__ if is_dense and any(isinstance(x, kind) for x in leaves) else ""
 
@@ -95,8 +99,8 @@ def ragged_version(op: Op, arguments: Any) -> Op | None:
     name = _dense_name(op, arguments, RaggedTensor)
     if name in _ELEMENTWISE:
         return functools.partial(_broadcasting, op, _ELEMENTWISE[name])
-    if name == "embedding_lookup":
-        return functools.partial(_embedding_lookup, op)
+    if name in _DERIVED:
+        return functools.partial(_DERIVED[name], op)
     return _RAGGED.get(name)
 
 

@@ -111,8 +111,8 @@ def _values_in(leader: RaggedTensor, x: RaggedTensor) -> Rows:
     if _is_one(x._uniform):
         return take_rows(x._values, splits.row_ids(leader._splits))
     is_single = convert(x._uniform == 1, dtypes.bool_)
-    lengths = splits.lengths(leader._splits)
-    check(is_single | (lengths == x._uniform), _MISMATCH, lengths, x._uniform)
+    fits = is_single | (splits.lengths(leader._splits) == x._uniform)
+    check(fits, "Cannot broadcast a dimension of {} with rows of other lengths.", x._uniform)
     if isinstance(x._uniform, int):
         return x._values
     rows = splits.row_ids(leader._splits)

@@ -19,12 +19,14 @@ from headrace.tensor.box import Tensor
 from headrace.tensor.conversion import convert
 from headrace.tensor.shaping import Dim
 
+Combine = Callable[[Tensor, Tensor, Dim], Tensor]
+
 
 class Reducer(NamedTuple):
     """How dense values combine: along some axes, and into the segments that ids name."""
 
     along: Callable[[Tensor, tuple[int, ...]], Tensor]
-    segments: Callable[[Tensor, Tensor, Dim], Tensor]
+    segments: Combine
 
 
 def _arithmetic(kind: str) -> Reducer:
@@ -38,16 +40,16 @@ def _arithmetic(kind: str) -> Reducer:
     return Reducer(lambda x, axes: bind(Reduce, x, axes=axes, kind=kind), segments)
 
 
-def _into_segments(reducer: Reducer, x: Rows, ids: Tensor, count: Dim) -> Rows:
+def into_segments(combine: Combine, x: Rows, ids: Tensor, count: Dim) -> Rows:
     """Combines the rows of `x` that have one id. A result is as long as its longest row."""
     if not isinstance(x, RaggedTensor):
-        return reducer.segments(x, ids, count)
+        return combine(x, ids, count)
     nothing = shaping.zeros([count], dtypes.int64)
     longest = bind(Scatter, nothing, splits.lengths(x._splits), ids, axis=0, combine="max")
     bounds = splits.from_lengths(longest)
     rows, places = splits.coordinates(x._splits)
     targets = splits.take(bounds, splits.take(ids, rows)) + places
-    return RaggedTensor(_into_segments(reducer, x._values, targets, splits.total(bounds)), bounds)
+    return RaggedTensor(into_segments(combine, x._values, targets, splits.total(bounds)), bounds)
 
 
 def _reduce_axis(reducer: Reducer, x: Rows, axis: int) -> Rows:
@@ -56,8 +58,10 @@ def _reduce_axis(reducer: Reducer, x: Rows, axis: int) -> Rows:
     if axis > 1:
         return x._over(_reduce_axis(reducer, x._values, axis - 1))
     if axis == 1:
-        return _into_segments(reducer, x._values, splits.row_ids(x._splits), row_count(x))
-    return unflatten(_into_segments(reducer, x, shaping.zeros([row_count(x)], dtypes.int64), 1), [])
+        return into_segments(reducer.segments, x._values, splits.row_ids(x._splits), row_count(x))
+    return unflatten(
+        into_segments(reducer.segments, x, shaping.zeros([row_count(x)], dtypes.int64), 1), []
+    )
 
 
 def reduce(reducer: Reducer, x: RaggedTensor, axis: Any, keepdims: bool) -> Rows:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from headrace.core import dtypes
 from headrace.core.errors import InvalidArgumentError, ShapeError
 from headrace.ops.ragged import splits
@@ -58,10 +60,13 @@ def expand_dims(x: Rows, axis: int) -> Rows:
 
 def require_same_rows(x: RaggedTensor, y: RaggedTensor) -> None:
     if x._splits._value is not y._splits._value:
-        text = "Ragged tensors must have the same row lengths here, and have {} and {}."
-        mine, theirs = splits.lengths(x._splits), splits.lengths(y._splits)
-        check(row_count(x) == row_count(y), text, mine, theirs)
-        check(mine == theirs, text, mine, theirs)
+        check(row_count(x) == row_count(y), _different_rows, x._splits, y._splits)
+        check(x._splits == y._splits, _different_rows, x._splits, y._splits)
+
+
+def _different_rows(*row_splits: np.ndarray) -> Exception:
+    mine, theirs = (np.array2string(np.diff(part), threshold=12) for part in row_splits)
+    return InvalidArgumentError(f"Row lengths must be the same here, and are {mine} and {theirs}.")
 
 
 def mask_rows(x: Rows, mask: Rows) -> Rows:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from headrace.core import dtypes
-from headrace.ops.joining import repeated_places
 from headrace.prims.arithmetic import Maximum, Minimum, Select
 from headrace.prims.indexing import Gather, Scatter
-from headrace.prims.reductions import Cumulate, Reduce
+from headrace.prims.reductions import Reduce
+from headrace.prims.rows import AccumulateLengths, LocateValues
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
@@ -58,8 +58,9 @@ def lengths(splits: Tensor) -> Tensor:
 
 
 def from_lengths(row_lengths: Tensor) -> Tensor:
-    running = bind(Cumulate, row_lengths, axis=0, kind="sum")
-    return shaping.concat([shaping.zeros([1], dtypes.int64), running])
+    count = length(row_lengths) + 1
+    splits = bind(AccumulateLengths, shaping.dim_tensor(count), row_lengths)
+    return shaping.reshape(splits, [count])
 
 
 def evenly(rows: Dim, row_length: Dim) -> Tensor:
@@ -78,13 +79,13 @@ def from_row_ids(ids: Tensor, rows: Dim) -> Tensor:
 
 def row_ids(splits: Tensor) -> Tensor:
     """The row of each value."""
-    return repeated_places(lengths(splits))
+    return coordinates(splits)[0]
 
 
 def coordinates(splits: Tensor) -> tuple[Tensor, Tensor]:
     """The row of each value, and its place in that row."""
-    rows = row_ids(splits)
-    return rows, shaping.iota(length(rows)) - take(splits, rows)
+    rows, places = bind(LocateValues, shaping.dim_tensor(total(splits)), splits)
+    return rows, places
 
 
 def ranges(firsts: Tensor, counts: Tensor, step: Dim = 1) -> tuple[Tensor, Tensor]:

@@ -38,6 +38,7 @@ class RaggedTensor(Composite):
     if TYPE_CHECKING:
 
         def __getitem__(self, key: Any) -> Any: ...
+        def __mul__(self, other: Any) -> RaggedTensor: ...
 
     def __init__(
         self,
@@ -118,8 +119,10 @@ class RaggedTensor(Composite):
     ) -> RaggedTensor:
         """Each row takes the next `row_lengths[i]` values."""
         counts, dtype = _as_indices(row_lengths, "row_lengths")
-        rows = cls.from_row_splits(values, splits.from_lengths(counts), name, validate)
-        return cls(rows._values, rows._splits, None, dtype)
+        values, bounds = _as_values(values), splits.from_lengths(counts)
+        if validate:
+            _require_count(values, splits.total(bounds))
+        return cls(values, bounds, None, dtype)
 
     @classmethod
     @public
@@ -491,7 +494,6 @@ def merge_next(x: Rows, axis: int) -> Rows:
     if axis != 1:
         return x._over(merge_next(x._values, axis - 1)) if axis else x._values
     inner = as_ragged(x._values)
-    is_uniform = x._uniform is not None and inner._uniform is not None
-    uniform = x._uniform * inner._uniform if is_uniform else None
+    uniform = None if x._uniform is None or inner._uniform is None else x._uniform * inner._uniform
     bounds = splits.take(inner._splits, x._splits)
     return RaggedTensor(inner._values, bounds, uniform, x._index_dtype)

@@ -104,6 +104,8 @@ def eye(
 def reorder(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
     """The same cells in row-major order."""
     x = require_sparse(sp_input)
+    if (shapes.static_size(x._dims) or 2**63) < 2**63:
+        return _picked(x, sorting.argsort(flat_places(x._columns, x._dims), stable=True))
     # One stable sort for each axis, as the number of cells may not fit in 64 bits.
     order = shaping.iota(splits.length(x._values))
     for column in reversed(x._columns):

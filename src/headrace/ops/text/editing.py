@@ -14,8 +14,10 @@ from headrace.core.sites import public
 from headrace.ir.primitive import Primitive
 from headrace.ir.types import TensorType
 from headrace.ops.ragged.elementwise import elementwise, map_flat
+from headrace.ops.reductions import reduce_all
 from headrace.ops.text.arguments import as_int64, as_strings, one_of
 from headrace.prims import strings
+from headrace.staging import regions
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.checks import host_call
@@ -51,7 +53,15 @@ def _change_case(x: Any, encoding: str, first: str, change: Callable[[str], str]
     def changed(text: bytes) -> bytes:
         return change(text.decode(errors="replace")).encode()
 
-    return map_flat(lambda flat: map_on_host(changed, flat), as_strings(x))
+    def change_flat(flat: Tensor) -> Tensor:
+        is_ascii = bind(strings.CountCharacters, flat) == bind(strings.CountBytes, flat)
+        return regions.either(
+            reduce_all(is_ascii),
+            lambda: [_each(strings.FlipCase, flat, ord(first))],
+            lambda: [map_on_host(changed, flat)],
+        )[0]
+
+    return map_flat(change_flat, as_strings(x))
 
 
 @public

@@ -172,7 +172,7 @@ def ngrams(
     name: str | None = None,
 ) -> Rows:
     """Joins each window of neighbours along the last axis, for each width in turn."""
-    widths = list(ngram_width) if isinstance(ngram_width, list | tuple) else [ngram_width]
+    widths = list(ngram_width) if isinstance(ngram_width, Sequence) else [ngram_width]
     if not widths or not all(0 < operator.index(width) <= _WIDEST_NGRAM for width in widths):
         raise ValueError(f"Every `ngram_width` must be positive, and they are {widths}.")
     if padding_width is not None and (padding_width < 1 or pad_values is None):

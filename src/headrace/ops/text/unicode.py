@@ -26,7 +26,7 @@ _FIRST_PRINTABLE = 0x20
 _OUTPUT_ENCODINGS = ("UTF-8", "UTF-16-BE", "UTF-32-BE")
 # Stands for bad input on its way through UTF-8, where it is bad input too.
 _INVALID = "\udcff"
-codecs.register_error("headrace.invalid", lambda error: (_INVALID, error.end))  # type: ignore[attr-defined]
+codecs.register_error("headrace.invalid", lambda error: (_INVALID, error.end))
 
 
 def _replacement(errors: str, replacement_char: int) -> Tensor:
