@@ -131,7 +131,7 @@ ROWS = [
     on("gather", I2, lambda tf, op, x: [op(x, x), op(x, x * 0, batch_dims=1)]),
     call("gather", WIDE, ints(1, 1, 0), axis=2),
     on("nn.embedding_lookup", I2, lambda tf, op, x, t: op(t, x), WIDE[0]).with_gradient(),
-    call("gather_nd", R3, ints([2, 2], [0, 0])),
+    call("gather_nd", R3, fixed(ints([2, 2], [0, 0]))),
     call("split", R2, [1, 3]),
     call("split", WIDE, 2, -1),
     call("cumsum", R2, 1, reverse=True),

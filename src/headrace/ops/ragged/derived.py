@@ -7,6 +7,7 @@ from typing import Any
 
 from headrace.core import dtypes
 from headrace.core.errors import ShapeError
+from headrace.ops.indexing import index_columns
 from headrace.ops.ragged import arrays, reductions, rows, splits
 from headrace.ops.ragged.elementwise import map_flat
 from headrace.ops.ragged.tensor import (
@@ -22,7 +23,7 @@ from headrace.prims.indexing import Gather
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor
-from headrace.tensor.conversion import cast, convert
+from headrace.tensor.conversion import cast
 
 Op = Callable[..., Any]
 
@@ -71,13 +72,12 @@ def gather_nd(op: Op, params: Any, indices: Any, batch_dims: int = 0, name: Any 
         if rank_of(indices.flat_values) < 2:
             raise ShapeError("The last axis of `indices` may not be ragged.")
         return map_flat(lambda flat: gather_nd(op, params, flat), indices)
-    params, indices = convert_rows(params), cast(convert(indices), dtypes.int64)
-    places = indices[..., 0]
-    for axis in range(1, indices.shape[-1]):
+    places, *columns = (cast(column, dtypes.int64) for column in index_columns(indices)[1])
+    for column in columns:
         level = as_ragged(params)
         start = splits.take(splits.starts(level._splits), places)
         length = splits.take(level._splits, places + 1) - start
-        params, places = level._values, arrays.place_in_row(indices[..., axis], start, length)
+        params, places = level._values, arrays.place_in_row(column, start, length)
     return arrays.gather(params, places)
 
 
