@@ -142,7 +142,8 @@ def _added_in_one_copy(total: Tensor, parts: Sequence[Block | Rows]) -> Tensor:
             values = part.values._concrete("a cotangent")
             if type(part) is Block:
                 starts, steps = tuple(map(int, part.starts)), tuple(map(int, part.steps))
-                array[UpdateSlice.block_of(array, values, starts=starts, steps=steps)] += values
+                update: Any = UpdateSlice
+                array[update.block_of(array, values, starts=starts, steps=steps)] += values
             elif type(part) is Rows:
                 indices = [index._concrete("an index") for index in part.indices]
                 np.add.at(array, checked_key(array, indices, part.axis), values)

@@ -21,7 +21,7 @@ class DType:
         if numpy is not None:
             self.numpy = np.dtype(numpy)
         self.kind = kind
-        self.as_datatype_enum = enum
+        self.as_datatype_enum: int = enum
         self.size = 2 if numpy is None else self.numpy.itemsize
         self.is_bool = kind == "b"
         self.is_integer = kind in "iu"

@@ -58,7 +58,7 @@ class Iterator(trees.Composite):
                 check(found, lambda: EndOfSequence(_END))
                 return element
             if self._puller is None:
-                self._puller = table_of(self._handle._concrete("an iterator")[()]).puller(Tensor)
+                self._puller = table_of(self._handle._concrete("an iterator").item()).puller(Tensor)
             tensors = self._puller(self._handle._value)
             if tensors is None:
                 raise StopIteration

@@ -95,6 +95,11 @@ def primitive(cls: type[_P]) -> _P:
     return register(cls(), re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower())
 
 
+def type_of(primitive: AnyPrimitive, *types: TensorType, **attrs: Any) -> Any:
+    """Applies a type rule, which raises if the operands do not fit."""
+    return primitive.result_type(*types, **attrs)
+
+
 def all_primitives() -> list[Primitive]:
     """Those whose modules have been imported."""
     return list(_BY_NAME.values())

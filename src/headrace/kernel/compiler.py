@@ -26,11 +26,13 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor},
     **{ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge},
     **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: operator.is_},
-    **{ast.IsNot: operator.is_not, ast.USub: operator.neg, ast.Invert: operator.invert},
+    ast.IsNot: operator.is_not,
+    ast.USub: operator.neg,
+    ast.Invert: operator.invert,
     ast.In: lambda item, items: functools.reduce(operator.or_, [item == x for x in items]),
     ast.NotIn: lambda item, items: functools.reduce(operator.and_, [item != x for x in items]),
 }
-_BUILTINS: dict[Any, Callable[..., Any]] = {
+_BUILTINS: dict[Any, Any] = {
     min: lambda *items: functools.reduce(lambda a, b: _select(b < a, b, a), items),
     max: lambda *items: functools.reduce(lambda a, b: _select(b > a, b, a), items),
     abs: lambda x: x.intrinsic("fabs") if x.type.kind == "f" else (x < 0).select(-x, x),

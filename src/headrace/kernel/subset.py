@@ -19,7 +19,7 @@ _T = TypeVar("_T")
 
 
 class Kernel:
-    """A function that exists only as machine code: "compiled", "inline", "extern" or "intrinsic"."""
+    """A function that is only machine code: "compiled", "inline", "extern" or "intrinsic"."""
 
     def __init__(self, function: Any, mode: str) -> None:
         self.function = function

@@ -67,10 +67,11 @@ class Ptr(Generic[_T]):
 
 
 Bytes = Ptr[U8]
+Text = Annotated[bytes, POINTER]  # A parameter that is given a literal.
 
 
 class Struct:
-    """Subclass it with annotated fields. A variable of the subclass is a pointer to such a struct."""
+    """Subclass it with annotated fields. A variable of the subclass points to such a struct."""
 
 
 def kind_of(annotation: Any) -> Kind:
@@ -92,7 +93,7 @@ def resolve(annotation: Any, namespace: dict[str, Any]) -> Any:
 
 
 @functools.cache
-def fields_of(struct: type[Struct]) -> dict[str, tuple[int, Kind]]:
+def fields_of(struct: type) -> dict[str, tuple[int, Kind]]:
     """Each field's offset and type, laid out as C would."""
     fields, offset = {}, 0
     for name, annotation in struct.__annotations__.items():
@@ -103,6 +104,6 @@ def fields_of(struct: type[Struct]) -> dict[str, tuple[int, Kind]]:
     return fields
 
 
-def size_of(struct: type[Struct]) -> int:
+def size_of(struct: type) -> int:
     end = max(offset + kind.size for offset, kind in fields_of(struct).values())
     return end + -end % 8

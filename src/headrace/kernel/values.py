@@ -165,8 +165,8 @@ class Val:
     __le__ = _comparison("<=", operator.le)
     __gt__ = _comparison(">", operator.gt)
     __ge__ = _comparison(">=", operator.ge)
-    __eq__ = _comparison("==", operator.eq)  # type: ignore[assignment]
-    __ne__ = _comparison("!=", operator.ne)  # type: ignore[assignment]
+    __eq__ = _comparison("==", operator.eq)
+    __ne__ = _comparison("!=", operator.ne)
 
     def __add__(self, other: Any) -> Any:
         if self.type.kind != "p":
@@ -254,7 +254,7 @@ class Val:
         if have == kind:
             return self
         if kind.kind == "b":
-            return self != 0  # type: ignore[no-any-return]
+            return self != 0
         if self.known is not None and have.kind != "f":
             return constant(self.code, self.known, kind)
         if llvm_type(have) == llvm_type(kind):
@@ -350,7 +350,7 @@ class Val:
 
     def moved(self, offset: Any, kind: Any) -> Val:
         """The address `offset` bytes on, as a pointer of another type."""
-        return (self.to(pointer_to(Kind("u", 8))) + offset).to(kind)  # type: ignore[no-any-return]
+        return (self.to(pointer_to(Kind("u", 8))) + offset).to(kind)
 
     def field(self, name: str) -> Val:
         """The address of a field of the struct that this points to."""

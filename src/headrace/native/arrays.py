@@ -148,4 +148,4 @@ class Lazy(Array):
         computed, key = index.lanes.computed, (self, index.key)
         if key not in computed:
             computed[key] = index, self._element(index)  # The index keeps its key's ids in use.
-        return computed[key][1]  # type: ignore[no-any-return]
+        return computed[key][1]

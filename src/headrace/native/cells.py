@@ -211,7 +211,7 @@ class Cells:
             k.call(blocks.release, k.context, old.storage.block)
 
     def writes_back(self, x: Array) -> Any:
-        """The cell and place that `x` is borrowed from, if the next op stores this one's result there."""
+        """The cell and place that `x` is borrowed from, if the next op stores the result there."""
         held, following = getattr(x, "content_of", None), self.k.following
         if not held or not x.storage or x.storage.cell != held[0] or following is None:
             return None

@@ -34,7 +34,7 @@ def from_memory(held: Val, dtype: DType) -> Val:
     if not dtype.is_half:
         return held
     widen = elementary.from_float16 if dtype is dtypes.float16 else elementary.from_bfloat16
-    return widen(held)  # type: ignore[no-any-return]
+    return widen(held)
 
 
 def to_memory(value: Val, dtype: DType) -> Val:
@@ -42,7 +42,7 @@ def to_memory(value: Val, dtype: DType) -> Val:
     if not dtype.is_half:
         return value
     narrow = elementary.to_float16 if dtype is dtypes.float16 else elementary.to_bfloat16
-    return narrow(value)  # type: ignore[no-any-return]
+    return narrow(value)
 
 
 def _access(data: Val, offset: Coordinate, in_a_row: Any, scattered: Any) -> Any:

@@ -56,7 +56,7 @@ class Emitter:
         self.calls.check(ok, text, details, error)
 
     def require(self, ok: Val) -> None:
-        """Fails unless `ok`, with the context's exception, or if it has none, for lack of memory."""
+        """Fails unless `ok`, with the context's exception, or else for lack of memory."""
         self.calls.require(ok)
 
     def spend(self, work: Any) -> None:

@@ -93,4 +93,4 @@ class Index:
         coordinate = self[axis]
         if isinstance(coordinate, Ramp):
             return coordinate.vector()
-        return self.lanes.code.value(coordinate, INT)  # type: ignore[no-any-return]
+        return self.lanes.code.value(coordinate, INT)

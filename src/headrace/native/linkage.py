@@ -53,7 +53,7 @@ class Linkage:
             )
         _loaded[key] = library
         self._libraries.append(library)
-        return library.addresses[ENTRY]  # type: ignore[no-any-return]
+        return library.addresses[ENTRY]
 
     def __call__(self, site: int, capsule: Any, *numbers: int) -> Any:
         """Runs an op for compiled code, or raises for it."""

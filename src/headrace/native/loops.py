@@ -207,7 +207,7 @@ def reduce_row(
             total.value = combine(total.value, _padded(value, lanes, neutral))
 
         across(k, length, add, x.has_vectors)
-    return total.value.folded(combine)  # type: ignore[no-any-return]
+    return total.value.folded(combine)
 
 
 def reduce(
@@ -250,7 +250,7 @@ def reduce(
 def _padded(value: Val, lanes: Lanes, neutral: Val) -> Val:
     """A partial vector as a whole one, whose other lanes change nothing."""
     if lanes.mask is not None:
-        return lanes.mask.select(value, neutral)  # type: ignore[no-any-return]
+        return lanes.mask.select(value, neutral)
     width = neutral.type.lanes
     if lanes.width == width:
         return value

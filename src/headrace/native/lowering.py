@@ -47,8 +47,9 @@ class Module:
         for number, function in enumerate(functions):
             signature = [pointer_to(Context), POINTER, POINTER, POINTER]
             with code.define(f"function{number}", BOOL, signature, private=number > 0) as given:
-                lowering = Lowering(self, *given[:2])
-                lowering.emit(function, *given[2:], called.get(function, result_types))
+                *environment, arguments, results = given
+                lowering = Lowering(self, *environment)
+                lowering.emit(function, arguments, results, called.get(function, result_types))
 
 
 class Lowering(TensorEmitter):
@@ -81,7 +82,7 @@ class Lowering(TensorEmitter):
         self.frame.finish()
 
     def run(self, region: Region, inherited: Sequence[Value] = ()) -> list[Array]:
-        """Lowers a region's ops, and gives its results. Its own values and `inherited` die in it."""
+        """Lowers a region's ops, and gives its results. Its values and `inherited` die in it."""
         frame = self.frame
         last_use: dict[Value, Op | None] = {}
         for op in region.ops:

@@ -1,4 +1,4 @@
-"""Places that hold a tensor across control flow: a record's field, or a value that a region yields."""
+"""Places that hold a tensor across control flow: a record's field, or what a region yields."""
 
 from __future__ import annotations
 
@@ -60,13 +60,13 @@ class Place:
         return Place(type_, k.frame.slots + slot, content, slot)
 
     def _typed(self) -> Val:
-        return self.content.to(pointer_to(memory_type(self.type.dtype)))  # type: ignore[no-any-return]
+        return self.content.to(pointer_to(memory_type(self.type.dtype)))
 
     def _data(self) -> Val:
-        return self.content.to(pointer_to(pointer_to(memory_type(self.type.dtype))))  # type: ignore[no-any-return]
+        return self.content.to(pointer_to(pointer_to(memory_type(self.type.dtype))))
 
     def block(self) -> Val:
-        return self.owner[0]  # type: ignore[no-any-return]
+        return self.owner[0]
 
     def read(self, storage_for: Any = Storage) -> Array:
         """`storage_for(block)` says how the reader holds the block."""

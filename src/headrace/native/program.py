@@ -64,7 +64,8 @@ class Program:
 
         arguments = record_of(tuple(parameter.type for parameter in self.function.parameters))
         results = record_of(self.function.result_types)
-        return make_gate(*_remembered(self._linkages, tables, link), arguments, results, **options)
+        code, linkage = _remembered(self._linkages, tables, link)
+        return make_gate(code, linkage, arguments, results, **options)
 
     def _dispatcher(
         self, array_of: Callable[[Any], Any], captures: Sequence[np.ndarray], **options: Any
@@ -72,7 +73,7 @@ class Program:
         """The gate itself, unless the tables of some arguments must choose among gates."""
         given = len(self.function.parameters) - len(captures)
         places = [place for place in self._specialised if place < given]
-        fixed = tuple(table_of(captures[p - given][()]) for p in self._specialised if p >= given)
+        fixed = tuple(table_of(captures[p - given].item()) for p in self._specialised if p >= given)
         if not places:
             return self._make_gate(fixed, captures=captures, **options)
         gates: dict[tuple[Any, ...], Any] = {}
@@ -101,7 +102,7 @@ class Program:
         if results is NotImplemented:
             found = [getattr(array, "shape", array) for array in arrays]
             raise TypeError(f"`{self.function.name}` was not traced for the shapes {found}.")
-        return results  # type: ignore[no-any-return]
+        return results
 
     def gate(self, tensor_class: Any, captures: Sequence[np.ndarray], single: bool = False) -> Any:
         """A builtin `gate(*tensors)` that runs the function on these arguments and `captures`.
@@ -129,8 +130,8 @@ class Program:
 
     def explain(self, arrays: Sequence[np.ndarray]) -> str:
         """The optimised IR for these arguments, against the user's lines."""
-        tables = tuple(table_of(arrays[place][()]) for place in self._specialised)
-        return self._linkage(tables).explain()  # type: ignore[no-any-return]
+        tables = tuple(table_of(arrays[place].item()) for place in self._specialised)
+        return self._linkage(tables).explain()
 
 
 def _remembered(memory: dict[Any, Any], key: Any, make: Callable[[], Any]) -> Any:

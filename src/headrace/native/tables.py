@@ -44,7 +44,7 @@ class Table:
         self.name = start.name
         self._is_interpreted = is_interpreting()
         self._linkages: dict[str, Any] = {}
-        self._loaded: list[np.ndarray] = []  # Older entries may still be in use.
+        self._loaded: list[Any] = []  # Older entries may still be in use.
         self._entries = np.array([0, 0, id(self)], np.int64)  # A `runtime.pipelines.Entries`.
 
     @functools.cached_property
@@ -79,21 +79,21 @@ class Table:
         return bridge.pack_record(record_of(()), [])
 
     def _interpret(self, function: Function, handle: np.ndarray) -> list[np.ndarray]:
-        record = handle[()].seen_as(function.parameters[0].type.dtype)
+        record = handle.item().seen_as(function.parameters[0].type.dtype)
         run = Interpreter(run_kernel).run
-        return record.atomically(run, function, [object_scalar(record)])  # type: ignore[no-any-return]
+        return record.atomically(run, function, [object_scalar(record)])
 
     def run_start(self, dataset: np.ndarray) -> np.ndarray:
         if self._is_interpreted:
             return self._interpret(self.start, dataset)[0]
         iterator: np.ndarray = self._start_gate(dataset)
-        iterator[()].table = self
+        iterator.item().table = self
         return iterator
 
     def run_next(self, iterator: np.ndarray) -> Sequence[np.ndarray]:
         if self._is_interpreted:
             return self._interpret(self.next, iterator)
-        return self._next_gate(iterator)  # type: ignore[no-any-return]
+        return self._next_gate(iterator)
 
     @functools.cached_property
     def _start_gate(self) -> Any:

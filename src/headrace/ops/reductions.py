@@ -260,7 +260,8 @@ def zero_fraction(value: TensorLike, name: str | None = None) -> Tensor:
 
 def _quick_place(x: np.ndarray, kind: str, axis: int) -> Any:
     if x.dtype.kind == "f" and math.isnan(np.vdot(x, x)):
-        return ArgReduce.evaluate(np, x, axis=axis, kind=kind)  # NumPy would let NaN win.
+        general: Any = ArgReduce  # NumPy would let NaN win.
+        return general.evaluate(np, x, axis=axis, kind=kind)
     return x.argmax(axis) if kind == "max" else x.argmin(axis)
 
 

@@ -118,10 +118,10 @@ FloorMod = pointwise(
 Negative = pointwise(
     "negative", NUMBERS, "negative", lambda k, x: -x, lambda emit, g, r, x: (-g,), native=NUMBERS
 )
+Sign = pointwise("sign", REALS, "sign", _sign, lambda emit, g, r, x: (emit.zeros_like(g),))
 Absolute = pointwise(
     "absolute", REALS, "abs", _absolute, lambda emit, g, r, x: (g * emit(Sign, x),)
 )
-Sign = pointwise("sign", REALS, "sign", _sign, lambda emit, g, r, x: (emit.zeros_like(g),))
 Maximum = pointwise(
     "maximum", REALS, "maximum", lambda k, x, y: larger(x, y),
     lambda emit, g, r, x, y: _route(emit, x >= y, g),

@@ -215,7 +215,7 @@ class Broadcast(_Rearrangement):
             self.result_type(TensorType(dtypes.bool_, x.shape), shape=shape)
         if xp is not np:
             return xp.broadcast_to(x, shape)
-        result = np.empty(shape, x.dtype)
+        result = xp.empty(shape, x.dtype)
         result[...] = x
         return result
 

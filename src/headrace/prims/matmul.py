@@ -60,7 +60,7 @@ class Matmul(Primitive):
         a, b = (conjugated(emit, operand) for operand in step.operands)
         flip_a, flip_b = step.attrs["transpose_a"], step.attrs["transpose_b"]
 
-        def product(x: Any, y: Any, flip_x: bool, flip_y: bool, like: Any, other: Any) -> Any:
+        def product(like: Any, other: Any, x: Any, y: Any, flip_x: bool, flip_y: bool) -> Any:
             if like.ndim == 2 < x.ndim == y.ndim and flip_x and not flip_y:
                 # The sum over the batch is part of one longer product.
                 x, y = (_as_matrix(emit, operand) for operand in (x, y))
@@ -69,7 +69,7 @@ class Matmul(Primitive):
 
         by_a = (b, upstream, flip_b, True) if flip_a else (upstream, b, False, not flip_b)
         by_b = (upstream, a, True, flip_a) if flip_b else (a, upstream, not flip_a, False)
-        return [lambda: product(*by_a, a, b), lambda: product(*by_b, b, a)]
+        return [lambda: product(a, b, *by_a), lambda: product(b, a, *by_b)]
 
     def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
         for position, flag in enumerate(("transpose_a", "transpose_b")):

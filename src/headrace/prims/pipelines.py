@@ -134,7 +134,7 @@ class Holding(_Plumbing):
         return body.result_types
 
     def interpret(self, interpreter: Interpreter, record: Any, *, body: Region) -> Arrays:
-        return record[()].atomically(interpreter.run, body)  # type: ignore[no-any-return]
+        return record[()].atomically(interpreter.run, body)
 
     def lower(self, k: Lowering, record: Array, *, body: Region) -> Any:
         return k.regions.holding(record, body)

@@ -11,13 +11,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy._core import _multiarray_umath
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from headrace.core.dtypes import DType
 from headrace.core.errors import InternalError, ResourceExhaustedError
 from headrace.ir.types import contents_of
 from headrace.kernel import jit
-from headrace.kernel.types import Struct, fields_of, size_of
+from headrace.kernel.types import fields_of, size_of
 from headrace.runtime import access, cpus, gate
 from headrace.runtime.cpython import NumpyArray
 from headrace.runtime.handles import Handle
@@ -33,12 +33,12 @@ _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 )
 
 
-def word(address: int, struct: type[Struct], name: str) -> ctypes.c_int64:
+def word(address: int, struct: type, name: str) -> ctypes.c_int64:
     """A field of the struct at an address, to read or write through its `value`."""
     return ctypes.c_int64.from_address(address + fields_of(struct)[name][0])
 
 
-def new_struct(struct: type[Struct], **values: int) -> np.ndarray:
+def new_struct(struct: type, **values: int) -> np.ndarray:
     words = np.zeros(size_of(struct) // 8, np.int64)
     for name, value in values.items():
         words[fields_of(struct)[name][0] // 8] = value
@@ -149,7 +149,7 @@ def pack(dtype: DType, arrays: Sequence[np.ndarray]) -> Any:
 
 
 def load(capsule: Any, dtype: DType, field: int) -> np.ndarray:
-    return _shared_builtin(access.load)(_cells(dtype).layout, capsule, field)  # type: ignore[no-any-return]
+    return _shared_builtin(access.load)(_cells(dtype).layout, capsule, field)
 
 
 def store(capsule: Any, dtype: DType, field: int, value: np.ndarray) -> None:

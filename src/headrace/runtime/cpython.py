@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from headrace.kernel.subset import extern
-from headrace.kernel.types import I32, Bytes, Ptr, Struct
+from headrace.kernel.types import I32, Bytes, Ptr, Struct, Text
 
 
 class Object(Struct):
@@ -55,7 +55,7 @@ def PyErr_NormalizeException(
     kind: Ptr[Object], value: Ptr[Object], traceback: Ptr[Object]
 ) -> None: ...
 @extern
-def PyErr_SetString(kind: Object, message: Bytes) -> None: ...
+def PyErr_SetString(kind: Object, message: Text) -> None: ...
 @extern
 def PyException_SetTraceback(error: Object, traceback: Object) -> I32: ...
 @extern

@@ -59,7 +59,7 @@ class Handle:
         _bridge().store(self._capsule, self.dtype, field, value)
 
     def overwrite(self, field: int, change: Any) -> bool:
-        """Lets `change(array)` update a field in place, if it lives in Python. Gives its verdict."""
+        """Lets `change(array)` update a field in place if it lives in Python. Gives its verdict."""
         with self._lock:
             values = self._values
             if values is None:

@@ -80,7 +80,8 @@ class Record:
         ranks = sum(len(type_.shape or ()) for type_ in self.types)
         self._words = words = np.empty(start + ranks, np.int64)
         base = words.ctypes.data
-        head, dims = [len(self.types), self.handles, self.size, base + 32], []
+        head = [len(self.types), self.handles, self.size, base + 32]
+        dims: list[int] = []
         for (dtype, shape), position in zip(self.types, self.positions, strict=True):
             element = {dtypes.string: STRING, types.PYTHON: PYTHON}.get(dtype, HANDLE)
             head += [id(dtype), id(dtype.numpy), element if dtype.is_handle else NUMBER, dtype.size]

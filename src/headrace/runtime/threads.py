@@ -204,7 +204,7 @@ def hold(context: Context, block: Block) -> bool:
 
 @kernel
 def pin(context: Context, block: Block) -> int:
-    """Locks a block until `unpin`, through any wait. Gives what to pass there, or -1 if it fails."""
+    """Locks a block until `unpin`, through any wait. Gives what to pass there, or else -1."""
     was_held = atomic_load(field(block, "lock")) == context.thread
     if _try_lock(context, block):
         block.pins += 1

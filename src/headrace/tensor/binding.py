@@ -27,6 +27,7 @@ _REMEMBERED = 20_000
 def bind(primitive: AnyPrimitive, *operands: Tensor, **attrs: Any) -> Any:
     """Applies a primitive to tensors. Gives a tensor, or a list if it has `multiple_results`."""
     trace = current.trace
+    results: Any
     if trace is None:
         if primitive.multiple_results:
             results = _run_several(primitive, operands, attrs)

@@ -52,4 +52,4 @@ def host_call(
 ) -> list[Tensor]:
     """Calls `function` on the operands' arrays, which it must not change. It returns a sequence
     of arrays of exactly `types`, which it gives away."""
-    return bind(HostCall, *operands, function=Opaque(function), types=tuple(types))  # type: ignore[no-any-return]
+    return bind(HostCall, *operands, function=Opaque(function), types=tuple(types))

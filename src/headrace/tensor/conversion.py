@@ -58,7 +58,7 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
             f"Expected a tensor of dtype {dtype.name}, and got one of {value._dtype.name}. "
             "Convert it with `tf.cast`."
         )
-    return value  # type: ignore[no-any-return]
+    return value
 
 
 def optional_dtype(dtype: Any) -> DType | None:

@@ -221,4 +221,4 @@ _METHODS: dict[str, Any] = {
 }
 for _name, _method in _METHODS.items():
     setattr(Operand, _name, _method)
-Tensor.__setitem__ = public(subscripts.set_item)  # type: ignore[method-assign, assignment]
+Tensor.__setitem__ = public(subscripts.set_item)  # type: ignore[method-assign]

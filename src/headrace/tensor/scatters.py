@@ -13,6 +13,7 @@ from headrace.core.errors import DTypeError, ShapeError
 from headrace.core.sites import public
 from headrace.ir.interpreter import QUIET
 from headrace.ir.nodes import Function
+from headrace.ir.primitive import type_of
 from headrace.ir.types import TensorType
 from headrace.native.program import Program
 from headrace.prims.cells import Read, Write
@@ -113,7 +114,7 @@ class Scatters(Operand):
     def _scatter(self, indices: Sequence[Tensor], updates: Tensor, combine: str) -> Self:
         def in_place(array: np.ndarray) -> bool:
             types = [self._type.with_shape(array.shape), updates._type, *(x._type for x in indices)]
-            Scatter.result_type(*types, axis=0, combine=combine)
+            type_of(Scatter, *types, axis=0, combine=combine)
             key = checked_key(array, [x._concrete("an index") for x in indices], 0)
             values = updates._concrete("an eager value")
             if combine == "set":
@@ -130,9 +131,7 @@ class Scatters(Operand):
         ):
             # The value lives in native memory, which only machine code may update in place.
             operands = [self._handle, updates, *indices]
-            Scatter.result_type(
-                self._type, *(x._type for x in operands[1:]), axis=0, combine=combine
-            )
+            type_of(Scatter, self._type, *(x._type for x in operands[1:]), axis=0, combine=combine)
             types = tuple(x._type.with_shape([None] * x._type.rank) for x in operands)
             _compiled_scatter(types, combine).run([x._concrete("an eager value") for x in operands])
             return self

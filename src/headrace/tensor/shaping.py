@@ -17,6 +17,7 @@ from headrace.core.errors import DTypeError, ShapeError, UnknownRankError
 from headrace.core.shapes import Shape, TensorShape
 from headrace.core.sites import explained
 from headrace.ir.nodes import Op, Value
+from headrace.ir.primitive import type_of
 from headrace.ir.types import TensorType
 from headrace.prims import layout
 from headrace.prims.arithmetic import Maximum, Minimum, Select
@@ -217,7 +218,7 @@ def split_dims(dims: Iterable[Dim]) -> tuple[Shape, list[Tensor]]:
     if _ONLY_INTS.issuperset(map(type, dims)):
         return dims, []
     static: list[int | None] = []
-    dynamic = []
+    dynamic: list[Any] = []
     for dim in dims:
         dim = dim if type(dim) is int else to_dim(dim)
         static.append(dim if type(dim) is int else None)
@@ -231,7 +232,7 @@ def as_shape(x: Tensor, shape: Shape | None) -> Tensor:
     if x._value.shape == shape:
         return x
     if type(x._value) is np.ndarray and current.trace is None:
-        layout.AsShape.result_type(x._type, shape=shape)
+        type_of(layout.AsShape, x._type, shape=shape)
         return x
     return bind(layout.AsShape, x, shape=shape)
 

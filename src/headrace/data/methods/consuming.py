@@ -19,7 +19,7 @@ from headrace.tensor.checks import check
 from headrace.tensor.trace import current
 
 if TYPE_CHECKING:
-    from headrace.data.dataset import Dataset
+    pass
 
 
 class Consuming(Recipe):
@@ -66,7 +66,7 @@ class Consuming(Recipe):
         return True
 
 
-def _fold(dataset: Dataset, state: Any, step: Callable[..., Any]) -> Any:
+def _fold(dataset: Any, state: Any, step: Callable[..., Any]) -> Any:
     for element in dataset:
         state = normalized(step(state, element))
     return state
