@@ -16,13 +16,13 @@ from headrace.ir.types import INDEX, TensorType
 from headrace.native.tables import Table
 from headrace.prims.cells import NewCells
 from headrace.prims.pipelines import HEADER, Erase, Peek
-from headrace.tensor import shaping
+from headrace.tensor import random_keys, shaping
 from headrace.tensor.binding import bind, value_of
 from headrace.tensor.box import Tensor, staged
-from headrace.tensor.trace import Trace, suspended
+from headrace.tensor.trace import Trace, current, suspended
 
 _FIRST_CAPTURE = len(HEADER) + 1  # After the cardinality.
-_FIRST_CELL = len(HEADER) + 1  # After the dataset.
+FIRST_CELL = len(HEADER) + 1  # After the dataset.
 _UNSET = TensorType(types.handle(types.CELLS))
 
 
@@ -46,12 +46,24 @@ class Closure:
             stage.structure.types,
             [name for name, _ in state.cells()],
         )
+        payloads = [x._value for x in self._captures.values()]
+        self._draws = any(map(random_keys.is_stream, payloads))
+        self.table.constants = {
+            field: payload
+            for field, payload in enumerate(payloads, _FIRST_CAPTURE)
+            if type(payload) is np.ndarray and not random_keys.is_stream(payload)
+        }
+
+    @property
+    def must_be_staged(self) -> bool:
+        """Whether a trace must see its random streams: a stage around it replaces them by its own."""
+        return self._draws and current.trace is not None
 
     def _trace_next(self, state: State, cell_types: Sequence[TensorType]) -> Trace:
         # The dataset's type is not known until `next` has shown what it captures.
         record = TensorType(types.handle(types.CELLS, [*HEADER, _UNSET, *cell_types]))
         trace = Trace(type(self._stage).__name__, [record])
-        for field, (_, cell) in enumerate(state.cells(), _FIRST_CELL):
+        for field, (_, cell) in enumerate(state.cells(), FIRST_CELL):
             cell.record, cell.field = staged(trace.function.parameters[0]), field
         with trace.active():
             found, tensors = state.next()
@@ -72,7 +84,8 @@ class Closure:
         """The dataset as a scalar. It is an eager one unless the stages use staged values."""
         cardinality = self._stage.cardinality()
         captures = list(self._captures.values())
-        if isinstance(cardinality, int) and all(type(x._value) is np.ndarray for x in captures):
+        is_eager = all(type(x._value) is np.ndarray for x in captures) and not self.must_be_staged
+        if isinstance(cardinality, int) and is_eager:
             with suspended():
                 return self._boxed(cardinality, captures)
         return self._boxed(cardinality, captures)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from headrace.core import trees
-from headrace.core.errors import EndOfSequence, OutOfRangeError
-from headrace.core.sites import hide_internal_frames, public
+from headrace.core.errors import EndOfSequence, OutOfRangeError, StagingError
+from headrace.core.sites import explained, hide_internal_frames, public
 from headrace.core.specs import MakeTensor, TypeSpec
 from headrace.data.structure import Structure
 from headrace.ir import types
@@ -21,7 +21,49 @@ from headrace.tensor.trace import current
 _END = "End of sequence"
 
 
-class Iterator(trees.Composite):
+class _Saveable:
+    """An iterator whose place can be saved, by itself or in a checkpoint."""
+
+    def _cells(self) -> Any:
+        raise NotImplementedError
+
+    @public
+    def get_state(self) -> bytes:
+        """All that decides the remaining elements, as bytes that another process can take too."""
+        _require_eager("get_state")
+        return self._save_state()
+
+    @public
+    def set_state(self, state: bytes) -> None:
+        """Goes to where `get_state` was called, on an iterator of a dataset that was built alike.
+
+        A state that is damaged, or is another pipeline's, is refused and changes nothing.
+        """
+        _require_eager("set_state")
+        self._prepare_restore(state.numpy() if isinstance(state, Tensor) else state)()
+
+    def _save_state(self) -> bytes:
+        from headrace.data.saving import states
+
+        return states.save_iterator(self._cells())
+
+    def _prepare_restore(self, state: Any) -> Callable[[], None]:
+        from headrace.data.saving import states
+
+        return states.prepare_iterator(self._cells(), state)
+
+
+def _require_eager(method: str) -> None:
+    if current.trace is not None:
+        raise StagingError(
+            explained(
+                f"`{method}` cannot be staged: it would run once, while the function is traced.",
+                "Call it between calls of the function, or inside `tf.py_function`.",
+            )
+        )
+
+
+class Iterator(_Saveable, trees.Composite):
     """A position in a dataset. Python and compiled functions can take turns advancing it."""
 
     def __init__(self, structure: Structure, handle: Tensor) -> None:
@@ -43,6 +85,9 @@ class Iterator(trees.Composite):
     @classmethod
     def _compose(cls, static: Any, parts: tuple[Any, ...]) -> Iterator:
         return Iterator(static, parts[0])
+
+    def _cells(self) -> Any:
+        return self._handle._concrete("a saved state")[()]
 
     def _pull(self) -> tuple[Tensor, Any]:
         found, *tensors = bind(Next, self._handle)
@@ -85,13 +130,26 @@ class Iterator(trees.Composite):
         return f"<Iterator element_spec={self.element_spec!r}>"
 
 
-class NumpyIterator:
+class NumpyIterator(_Saveable):
     """Gives elements as NumPy arrays, which are the caller's to keep and to change."""
 
     def __init__(self, iterator: Iterator) -> None:
         self._iterator = iterator
         self._handle = iterator._handle._value
         self._puller = table_of(self._handle[()]).puller()
+
+    def _cells(self) -> Any:
+        return self._handle[()]
+
+    @public
+    def save(self) -> bytes:
+        """TensorFlow's name for `get_state`."""
+        return self.get_state()
+
+    @public
+    def restore(self, state: bytes) -> None:
+        """TensorFlow's name for `set_state`."""
+        self.set_state(state)
 
     def __iter__(self) -> NumpyIterator:
         return self

@@ -6,7 +6,7 @@ from headrace.core import dtypes
 from headrace.data.slots import Slots
 from headrace.data.stage import Cell, KeyCell, Stage, State, Step, argument
 from headrace.ir import types
-from headrace.ir.types import INDEX
+from headrace.ir.types import INDEX, TensorType
 from headrace.prims.cells import NewCells, Read, Write
 from headrace.tensor import random_keys
 from headrace.tensor.binding import bind
@@ -14,26 +14,28 @@ from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.conversion import cast, convert
 from headrace.tensor.shaping import Dim
 
+# A key and a count of passes. Saved states find them by this dtype.
+EPOCHS = types.handle(types.VARIABLE, [TensorType(dtypes.uint64), INDEX])
+
 
 class Epochs:
     """A dataset's seed, and how often it has been iterated, which decides its next order."""
 
     def __init__(self, seed: TensorLike | None, changes: bool) -> None:
         self.changes = changes
-        self.key = random_keys.next_key() if seed is None else random_keys.seeded_key(seed)
-        self.count = bind(
-            NewCells, convert(0, dtypes.int64), dtype=types.handle(types.VARIABLE, [INDEX])
-        )
+        key = random_keys.next_key() if seed is None else random_keys.seeded_key(seed)
+        self.cells = bind(NewCells, key, convert(0, dtypes.int64), dtype=EPOCHS)
 
     def key_cell(self) -> KeyCell:
         return KeyCell(self._draw, self.changes)
 
     def _draw(self) -> Tensor:
+        key = bind(Read, self.cells, field=0)
         if not self.changes:
-            return argument(self.key)
-        epoch = bind(Read, self.count, field=0)
-        bind(Write, self.count, epoch + 1, field=0)
-        return random_keys.mix(argument(self.key), epoch)
+            return key
+        epoch = bind(Read, self.cells, field=1)
+        bind(Write, self.cells, epoch + 1, field=1)
+        return random_keys.mix(key, epoch)
 
 
 def below(key: Tensor, counter: Tensor, limit: Tensor) -> Tensor:

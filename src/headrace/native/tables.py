@@ -42,6 +42,8 @@ class Table:
         self.box_dtype = start.parameters[0].type.dtype
         self.state_dtype = next.parameters[0].type.dtype
         self.name = start.name
+        # The fields of the box that are the same in all of its datasets, which states leave out.
+        self.constants: dict[int, np.ndarray] = {}
         self._is_interpreted = is_interpreting()
         self._linkages: dict[str, Any] = {}
         self._loaded: list[Any] = []  # Older entries may still be in use.

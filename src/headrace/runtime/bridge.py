@@ -18,7 +18,7 @@ from headrace.core.errors import InternalError, ResourceExhaustedError
 from headrace.ir.types import contents_of
 from headrace.kernel import jit
 from headrace.kernel.types import fields_of, size_of
-from headrace.runtime import access, cpus, gate
+from headrace.runtime import access, checked_memory, cpus, gate
 from headrace.runtime.cpython import NumpyArray
 from headrace.runtime.handles import Handle
 from headrace.runtime.records import Record, record_of
@@ -52,6 +52,11 @@ def string_at(address: int) -> bytes:
     )
 
 
+def block_in(capsule: Any) -> int:
+    """The address of the block that a capsule owns."""
+    return int(_pointer_in(capsule, None))
+
+
 def _create_world() -> int:
     probe = np.zeros((2, 3))
     if word(id(probe), NumpyArray, "descr").value != id(probe.dtype):
@@ -77,6 +82,7 @@ def _create_world() -> int:
 
 
 world = jit.symbols[WORLD_SYMBOL] = _create_world()
+jit.symbols[checked_memory.LEDGER_SYMBOL] = jit.immortal(checked_memory.ledger_words).ctypes.data
 
 
 def _after_fork() -> None:

@@ -44,6 +44,11 @@ class Handle:
                     self._values = None
         return self._capsule
 
+    @property
+    def address(self) -> int:
+        """That of the native block, and so the same for all handles of these cells."""
+        return _bridge().block_in(self.native)  # type: ignore[no-any-return]
+
     def load(self, field: int) -> np.ndarray:
         values = self._values
         if values is not None:

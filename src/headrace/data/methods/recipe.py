@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -49,7 +49,7 @@ class Recipe(trees.Composite):
 
     @property
     def _handle(self) -> Tensor:
-        if self._eager_handle is not None:
+        if self._eager_handle is not None and not (self._closure and self._closure.must_be_staged):
             return self._eager_handle
         if isinstance(self._stage, sources.Indirect):
             return self._stage.handle
@@ -65,6 +65,17 @@ class Recipe(trees.Composite):
     @classmethod
     def _compose(cls, static: Any, parts: tuple[Any, ...]) -> Dataset:
         return dataset_of(sources.Indirect(static, parts[0]))
+
+    def _save_state(self) -> bytes:
+        """What decides the order of its next passes, for a checkpoint."""
+        from headrace.data.saving import states
+
+        return states.save_dataset(self._handle._concrete("a checkpoint")[()])
+
+    def _prepare_restore(self, state: bytes) -> Callable[[], None]:
+        from headrace.data.saving import states
+
+        return states.prepare_dataset(self._handle._concrete("a checkpoint")[()], state)
 
     def __repr__(self) -> str:
         return f"<{type(self._stage).__name__}Dataset element_spec={self.element_spec!r}>"

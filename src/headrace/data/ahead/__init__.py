@@ -1,0 +1,1 @@
+"""Elements that are made ahead of their use, on worker threads."""

@@ -1,0 +1,1 @@
+"""The saved states of iterators and datasets."""
