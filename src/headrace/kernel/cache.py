@@ -15,13 +15,15 @@ from typing import Any
 
 FORMAT = b"headrace-object-1\n"
 MAX_BYTES = 512 << 20
+# It changes the code of the allocator, and so is part of every key.
+CHECKS_MEMORY = os.environ.get("HEADRACE_CHECK_MEMORY", "0") not in ("", "0")
 _DIGEST = hashlib.sha256().digest_size
 
 
 @functools.cache
 def _generator_digest() -> bytes:
     """Covers the source that decides what machine code an IR function becomes."""
-    digest = hashlib.sha256(sys.version.encode())
+    digest = hashlib.sha256(f"{sys.version} {CHECKS_MEMORY}".encode())
     package = Path(__file__).parent.parent
     for folder in ("core", "ir", "kernel", "runtime", "prims", "passes", "native"):
         for path in sorted((package / folder).rglob("*.py")):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from headrace.kernel.cache import CHECKS_MEMORY
 from headrace.kernel.subset import (
     address,
     atomic_add,
@@ -20,7 +21,7 @@ from headrace.kernel.subset import (
     view,
 )
 from headrace.kernel.types import Bytes, Ptr
-from headrace.runtime import system
+from headrace.runtime import checked_memory, system
 from headrace.runtime.cpython import Object, Py_DecRef, Py_IncRef
 from headrace.runtime.structs import (
     FOREIGN,
@@ -51,11 +52,9 @@ def _size_of(size_class: int) -> int:
     return (size_class - 4 * shift + 1) << (shift + 6)
 
 
-@kernel
-def allocate(context: Context, size: int, handles: int) -> Block:
-    """A block of `size` bytes that starts with `handles` null handles. Null if it cannot be had."""
-    if unsigned(size) > world().memory_limit:
-        return null(Block)
+@inline
+def _from_pool(context: Context, size: int) -> Block:
+    """A block with a cleared header. Null if memory ran out."""
     size_class = _class_of(size)
     block = context.pools[size_class]
     if block:
@@ -66,9 +65,20 @@ def allocate(context: Context, size: int, handles: int) -> Block:
         if not block:
             return block
     fill_bytes(block, 0, HEADER)
+    block.size_class = size_class
+    return block
+
+
+@kernel
+def allocate(context: Context, size: int, handles: int) -> Block:
+    """A block of `size` bytes that starts with `handles` null handles. Null if it cannot be had."""
+    if unsigned(size) > world().memory_limit:
+        return null(Block)
+    block = checked_memory.allocate(size) if CHECKS_MEMORY else _from_pool(context, size)
+    if not block:
+        return block
     block.references = 1
     block.length = size
-    block.size_class = size_class
     if handles:
         block.handles = handles
         fill_bytes(payload(block), 0, 8 * handles)
@@ -78,7 +88,9 @@ def allocate(context: Context, size: int, handles: int) -> Block:
 @kernel
 def recycle(context: Context, block: Block) -> None:
     size = _size_of(block.size_class)
-    if context.pooled_bytes + size > POOL_BYTES:
+    if CHECKS_MEMORY:
+        checked_memory.free(block)
+    elif context.pooled_bytes + size > POOL_BYTES:
         system.free(view(Bytes, block))
     else:
         context.pooled_bytes += size
@@ -100,7 +112,7 @@ def is_unique(block: Block) -> bool:
 
 @kernel
 def release(context: Context, block: Block) -> None:
-    if not block:
+    if not block or (CHECKS_MEMORY and not checked_memory.may_release(block)):
         return
     count = atomic_load(field(block, "references"))
     if count & (FOREIGN - 1) != 1:
