@@ -10,11 +10,20 @@ class OpError(Exception):
 
     error_code = 2
 
-    def __init__(self, *args: Any, message: str | None = None, **origin: Any) -> None:
+    def __init__(
+        self,
+        node_def: Any = None,
+        op: Any = None,
+        message: Any = None,
+        error_code: Any = None,
+        *args: Any,
+    ) -> None:
         if message is None:
-            message = str(args[2] if len(args) > 2 else args[0]) if args else ""
-        super().__init__(message)
-        self.node_def, self.op = origin.get("node_def"), origin.get("op")
+            node_def, message = None, "" if node_def is None else node_def
+        super().__init__(str(message))
+        self.node_def, self.op = node_def, op
+        if type(self) is OpError and error_code is not None:
+            self.error_code = error_code
 
     @property
     def message(self) -> str:

@@ -24,6 +24,7 @@ from headrace.train.initializers import (
 deserialize = get
 zeros, ones, constant, identity = Zeros, Ones, Constant, Identity
 random_normal, random_uniform, truncated_normal = RandomNormal, RandomUniform, TruncatedNormal
+OrthogonalInitializer = Orthogonal
 orthogonal, variance_scaling = Orthogonal, VarianceScaling
 glorot_normal, glorot_uniform = GlorotNormal, GlorotUniform
 he_normal, he_uniform = HeNormal, HeUniform

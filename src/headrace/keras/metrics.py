@@ -5,6 +5,7 @@ from headrace.keras.losses import (
     MSE,
     binary_crossentropy,
     categorical_crossentropy,
+    huber,
     mae,
     mean_absolute_error,
     mean_squared_error,

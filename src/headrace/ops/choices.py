@@ -32,7 +32,7 @@ def case(
     default: Branch | None = None,
     exclusive: bool = False,
     strict: bool = False,
-    name: str | None = None,
+    name: str | None = "case",
 ) -> Any:
     """Calls the function of the first `(predicate, function)` pair that holds, or `default`.
 
@@ -67,7 +67,7 @@ def switch_case(
     branch_index: TensorLike,
     branch_fns: Any,
     default: Branch | None = None,
-    name: str | None = None,
+    name: str | None = "switch_case",
 ) -> Any:
     """Calls `branch_fns[branch_index]`. Any other index calls `default`, or else the last one."""
     if isinstance(branch_fns, Sequence) and all(map(callable, branch_fns)):

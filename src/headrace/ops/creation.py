@@ -80,35 +80,53 @@ def _one(dtype: DType) -> Tensor:
     return from_array(np.array(1, dtype.numpy), dtype)
 
 
+def _refuse_layout(layout: Any) -> None:
+    if layout is not None:
+        raise ValueError("Headrace has no DTensor, so `layout` must be None.")
+
+
 @public
-def zeros(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
+def zeros(
+    shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: None = None
+) -> Tensor:
     """Returns a tensor of zeros, or of empty strings."""
+    _refuse_layout(layout)
     return shaping.zeros(to_dims(shape), dtypes.as_dtype(dtype))
 
 
 @public
-def ones(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
+def ones(
+    shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: None = None
+) -> Tensor:
     """Returns a tensor of ones."""
+    _refuse_layout(layout)
     return shaping.broadcast(_one(dtypes.as_dtype(dtype)), to_dims(shape))
 
 
 @public
-def zeros_like(input: TensorLike, dtype: Any = None, name: str | None = None) -> Tensor:
+def zeros_like(
+    input: TensorLike, dtype: Any = None, name: str | None = None, layout: None = None
+) -> Tensor:
     """Returns zeros in the shape of `input`, and by default of its dtype."""
+    _refuse_layout(layout)
     x = convert(input)
     return shaping.zeros(dims_of(x), optional_dtype(dtype) or x.dtype)
 
 
 @public
-def ones_like(input: TensorLike, dtype: Any = None, name: str | None = None) -> Tensor:
+def ones_like(
+    input: TensorLike, dtype: Any = None, name: str | None = None, layout: None = None
+) -> Tensor:
     """Returns ones in the shape of `input`, and by default of its dtype."""
+    _refuse_layout(layout)
     x = convert(input)
     return shaping.broadcast(_one(optional_dtype(dtype) or x.dtype), dims_of(x))
 
 
 @public
-def fill(dims: Any, value: TensorLike, name: str | None = None) -> Tensor:
+def fill(dims: Any, value: TensorLike, name: str | None = None, layout: None = None) -> Tensor:
     """Returns a tensor of shape `dims` that holds the scalar `value` everywhere."""
+    _refuse_layout(layout)
     return shaping.broadcast(shaping.to_scalar(convert(value)), to_dims(dims))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace.core import dtypes
-from headrace.core.errors import DTypeError, ShapeError
+from headrace.core.errors import DTypeError, InvalidArgumentError, ShapeError
 from headrace.core.sites import public
 from headrace.prims.arithmetic import Select
 from headrace.prims.indexing import Gather
@@ -19,6 +19,7 @@ from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.checks import check, check_shape
 from headrace.tensor.conversion import cast, convert, convert_alike
 from headrace.tensor.shaping import Dim, dims_of, rank_of, to_axis, to_dims
+from headrace.tensor.variable import VariableSlice
 
 
 @public
@@ -129,11 +130,35 @@ def index_columns(indices: TensorLike) -> tuple[list[Dim], list[Tensor]]:
     return outer, [tuples[..., column] for column in range(depth)]
 
 
+def ignores_bad_indices(policy: str) -> bool:
+    if policy not in ("", "DEFAULT", "ERROR", "IGNORE"):
+        raise InvalidArgumentError(
+            f'`bad_indices_policy` must be "DEFAULT", "ERROR" or "IGNORE", not {policy!r}.'
+        )
+    return policy == "IGNORE"
+
+
+def are_inside(columns: Sequence[Tensor], dims: Sequence[Dim]) -> Tensor:
+    """Which index tuples name a place within `dims`."""
+    inside = convert(True)
+    for column, dim in zip(columns, dims, strict=False):
+        wide = cast(column, dtypes.int64)
+        inside = inside & (wide >= 0) & (wide < dim)
+    return inside
+
+
 @public
 def gather_nd(
-    params: TensorLike, indices: TensorLike, batch_dims: int = 0, name: str | None = None
+    params: TensorLike,
+    indices: TensorLike,
+    batch_dims: int = 0,
+    name: str | None = None,
+    bad_indices_policy: str = "",
 ) -> Tensor:
-    """Returns the slices of `params` that the tuples along the last axis of `indices` name."""
+    """Returns the slices of `params` that the tuples along the last axis of `indices` name.
+
+    One that is out of range is an error, or with `bad_indices_policy="IGNORE"` gives zeros.
+    """
     x = convert(params)
     outer, columns = index_columns(indices)
     if not 0 <= batch_dims <= min(len(outer), rank_of(x) - 1):
@@ -141,7 +166,12 @@ def gather_nd(
     leading = _batch_indices(dims_of(x)[:batch_dims], outer, len(outer))
     if not columns:  # Empty tuples each name the whole.
         x, columns = shaping.expand(x, batch_dims), [shaping.zeros(outer, dtypes.int64)]
-    return bind(Gather, x, *leading, *columns, axis=0)
+    if not ignores_bad_indices(bad_indices_policy):
+        return bind(Gather, x, *leading, *columns, axis=0)
+    inside = are_inside(columns, dims_of(x)[batch_dims:])
+    found = bind(Gather, x, *leading, *(where(inside, column, 0) for column in columns), axis=0)
+    inside = shaping.reshape(inside, outer + [1] * (rank_of(found) - len(outer)))
+    return bind(Select, inside, found, shaping.zeros([], x.dtype))
 
 
 @public
@@ -182,9 +212,13 @@ def strided_slice(
     ellipsis_mask: int = 0,
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
+    var: Any = None,
     name: str | None = None,
 ) -> Tensor:
-    """Returns `input_[begin[0]:end[0]:strides[0], ...]`. Bit `i` of a mask changes entry `i`."""
+    """Returns `input_[begin[0]:end[0]:strides[0], ...]`. Bit `i` of a mask changes entry `i`.
+
+    With a Variable as `var`, the result's `assign` writes to that part of it.
+    """
     starts, stops = to_dims(begin), to_dims(end)
     steps = [1] * len(starts) if strides is None else to_dims(strides)
     if not len(starts) == len(stops) == len(steps):
@@ -201,7 +235,8 @@ def strided_slice(
         else:
             start, stop = None if begin_mask & bit else start, None if end_mask & bit else stop
             key.append(builtins.slice(start, stop, step))
-    return subscripts.get_item(convert(input_), tuple(key))
+    part = subscripts.get_item(convert(input_), tuple(key))
+    return part if var is None else VariableSlice(part._value, part._dtype, var, tuple(key))
 
 
 @public

@@ -129,7 +129,7 @@ def logical_or(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
 
 
 @public
-def logical_xor(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+def logical_xor(x: TensorLike, y: TensorLike, name: str | None = "LogicalXor") -> Tensor:
     """Returns `x ^ y` for bools."""
     return _logical_xor(x, y)
 

@@ -8,7 +8,7 @@ from typing import Any
 from headrace.core import dtypes
 from headrace.core.errors import ShapeError
 from headrace.core.sites import public
-from headrace.ops.indexing import index_columns, to_indices
+from headrace.ops.indexing import are_inside, ignores_bad_indices, index_columns, to_indices
 from headrace.prims.indexing import Scatter
 from headrace.prims.reductions import Reduce
 from headrace.tensor import shaping, subscripts
@@ -19,7 +19,9 @@ from headrace.tensor.conversion import cast, convert, convert_alike
 from headrace.tensor.shaping import dims_of, rank_of
 
 
-def scattered(tensor: TensorLike, indices: TensorLike, updates: TensorLike, combine: str) -> Tensor:
+def scattered(
+    tensor: TensorLike, indices: TensorLike, updates: TensorLike, combine: str, policy: str = ""
+) -> Tensor:
     """`tensor` with `updates` combined in, in order, at the tuples along the end of `indices`."""
     x, values = convert_alike(tensor, updates)
     outer, columns = index_columns(indices)
@@ -28,6 +30,9 @@ def scattered(tensor: TensorLike, indices: TensorLike, updates: TensorLike, comb
         return bind(Scatter, shaping.expand(x, 0), values, whole, axis=0, combine=combine)[0]
     if x.dtype.is_bool and combine == "sum":
         combine = "max"
+    if ignores_bad_indices(policy):
+        inside = are_inside(columns, dims_of(x))
+        values, *columns = (subscripts.masked(part, inside) for part in (values, *columns))
     return bind(Scatter, x, values, *columns, axis=0, combine=combine)
 
 
@@ -41,45 +46,67 @@ def tensor_scatter_nd_update(
 
 @public
 def tensor_scatter_nd_add(
-    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    bad_indices_policy: str = "",
+    name: str | None = None,
 ) -> Tensor:
     """Returns `tensor` with `updates` added at `indices`."""
-    return scattered(tensor, indices, updates, "sum")
+    return scattered(tensor, indices, updates, "sum", bad_indices_policy)
 
 
 @public
 def tensor_scatter_nd_sub(
-    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    bad_indices_policy: str = "",
+    name: str | None = None,
 ) -> Tensor:
     """Returns `tensor` with `updates` subtracted at `indices`."""
     x, values = convert_alike(tensor, updates)
-    return scattered(x, indices, -values, "sum")
+    return scattered(x, indices, -values, "sum", bad_indices_policy)
 
 
 @public
 def tensor_scatter_nd_max(
-    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    bad_indices_policy: str = "",
+    name: str | None = None,
 ) -> Tensor:
     """Returns `tensor` raised to at least `updates` at `indices`."""
-    return scattered(tensor, indices, updates, "max")
+    return scattered(tensor, indices, updates, "max", bad_indices_policy)
 
 
 @public
 def tensor_scatter_nd_min(
-    tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
+    tensor: TensorLike,
+    indices: TensorLike,
+    updates: TensorLike,
+    bad_indices_policy: str = "",
+    name: str | None = None,
 ) -> Tensor:
     """Returns `tensor` lowered to at most `updates` at `indices`."""
-    return scattered(tensor, indices, updates, "min")
+    return scattered(tensor, indices, updates, "min", bad_indices_policy)
 
 
 @public
 def scatter_nd(
-    indices: TensorLike, updates: TensorLike, shape: Any, name: str | None = None
+    indices: TensorLike,
+    updates: TensorLike,
+    shape: Any,
+    bad_indices_policy: str = "",
+    name: str | None = None,
 ) -> Tensor:
     """Returns zeros of `shape` with `updates` added at `indices`."""
     values = convert(updates)
     blank = shaping.zeros(shaping.to_dims(shape), values.dtype)
-    return scattered(blank, indices, values, "set" if values.dtype.is_handle else "sum")
+    return scattered(
+        blank, indices, values, "set" if values.dtype.is_handle else "sum", bad_indices_policy
+    )
 
 
 @public

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from headrace.core.devices import open_blocks
 from headrace.core.sites import hide_internal_frames, public
 from headrace.staging.arguments import Arguments, are_all_tensors
 from headrace.staging.cache import TraceCache, Variant, no_gate
@@ -55,7 +56,7 @@ class Function:
         try:
             if settings.run_eagerly:
                 return self._call_eagerly(args, kwargs)
-            if not kwargs and current.trace is None and not current.recorders:
+            if not kwargs and current.trace is None and not current.recorders and not open_blocks:
                 result = self._gate(*args)
                 if result is not NotImplemented:
                     return result
@@ -238,13 +239,12 @@ def function(
     autograph: bool = True,
     jit_compile: bool | None = None,
     reduce_retracing: bool = False,
-    *,
+    experimental_implements: Any = None,
     experimental_autograph_options: Any = None,
+    experimental_attributes: Any = None,
     experimental_relax_shapes: bool | None = None,
     experimental_compile: bool | None = None,
     experimental_follow_type_hints: bool | None = None,
-    experimental_implements: Any = None,
-    experimental_attributes: Any = None,
 ) -> Any:
     """Compiles `func` to machine code. Use it bare, or with arguments, as a decorator.
 

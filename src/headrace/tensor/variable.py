@@ -236,7 +236,7 @@ class Variable(Scatters, Composite):
     def assign(
         self,
         value: TensorLike,
-        use_locking: bool | None = None,
+        use_locking: bool = False,
         name: str | None = None,
         read_value: bool = True,
     ) -> Any:
@@ -248,7 +248,7 @@ class Variable(Scatters, Composite):
     def assign_add(
         self,
         delta: TensorLike,
-        use_locking: bool | None = None,
+        use_locking: bool = False,
         name: str | None = None,
         read_value: bool = True,
     ) -> Any:
@@ -261,7 +261,7 @@ class Variable(Scatters, Composite):
     def assign_sub(
         self,
         delta: TensorLike,
-        use_locking: bool | None = None,
+        use_locking: bool = False,
         name: str | None = None,
         read_value: bool = True,
     ) -> Any:

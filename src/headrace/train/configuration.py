@@ -33,7 +33,7 @@ class Configurable:
                 names += [parameter.name for parameter in parameters if parameter.kind in _NAMED]
                 if not parameters or parameters[-1].kind is not inspect.Parameter.VAR_KEYWORD:
                     break
-        return names
+        return list(dict.fromkeys(names))
 
 
 def dtype_or_float32(dtype: Any) -> DType:

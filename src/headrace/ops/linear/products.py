@@ -96,7 +96,9 @@ def matvec(
 
 
 @public
-def matrix_transpose(a: TensorLike, name: str | None = None, conjugate: bool = False) -> Tensor:
+def matrix_transpose(
+    a: TensorLike, name: str | None = "matrix_transpose", conjugate: bool = False
+) -> Tensor:
     """Swaps the last two axes."""
     swapped = swap_last_axes(require_matrices(convert(a), "matrix_transpose"))
     return conjugated(swapped) if conjugate else swapped

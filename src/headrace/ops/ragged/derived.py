@@ -7,7 +7,7 @@ from typing import Any
 
 from headrace.core import dtypes
 from headrace.core.errors import ShapeError
-from headrace.ops.indexing import index_columns
+from headrace.ops.indexing import ignores_bad_indices, index_columns
 from headrace.ops.ragged import arrays, reductions, rows, splits
 from headrace.ops.ragged.elementwise import map_flat
 from headrace.ops.ragged.tensor import (
@@ -65,7 +65,16 @@ def bincount(op: Op, arr: RaggedTensor, weights: Any = None, *args: Any, **kwarg
     return op(arr.flat_values, flat_weights, *args, **kwargs)
 
 
-def gather_nd(op: Op, params: Any, indices: Any, batch_dims: int = 0, name: Any = None) -> Rows:
+def gather_nd(
+    op: Op,
+    params: Any,
+    indices: Any,
+    batch_dims: int = 0,
+    name: Any = None,
+    bad_indices_policy: str = "",
+) -> Rows:
+    if ignores_bad_indices(bad_indices_policy):
+        raise ValueError("With a ragged tensor, `gather_nd` cannot ignore bad indices.")
     if batch_dims:
         raise ValueError("With a ragged tensor, `gather_nd` takes no `batch_dims`.")
     if isinstance(indices, RaggedTensor):

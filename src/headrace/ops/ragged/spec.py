@@ -6,7 +6,7 @@ from typing import Any
 
 from headrace.core import dtypes
 from headrace.core.shapes import TensorShape
-from headrace.core.specs import MakeTensor, TypeSpec
+from headrace.core.specs import MakeTensor, TensorSpec, TypeSpec
 from headrace.ops.ragged import splits
 from headrace.ops.ragged.tensor import RaggedTensor, Rows
 from headrace.tensor import shaping
@@ -23,6 +23,7 @@ class RaggedTensorSpec(TypeSpec):
         dtype: Any = dtypes.float32,
         ragged_rank: int | None = None,
         row_splits_dtype: Any = dtypes.int64,
+        flat_values_spec: TensorSpec | None = None,
     ) -> None:
         self.shape = TensorShape(shape)
         self.dtype = dtypes.as_dtype(dtype)
@@ -33,6 +34,14 @@ class RaggedTensorSpec(TypeSpec):
         self.ragged_rank: int = len(self.shape) - 1 if ragged_rank is None else ragged_rank
         if rank is not None and not 0 <= self.ragged_rank < rank:
             raise ValueError(f"`ragged_rank` must be less than the rank, {rank}.")
+        if flat_values_spec is not None:
+            self._describe_values(flat_values_spec)
+
+    def _describe_values(self, values: TensorSpec) -> None:
+        if not isinstance(values, TensorSpec) or values.dtype is not self.dtype:
+            raise ValueError(f"`flat_values_spec` must be a TensorSpec of {self.dtype.name}.")
+        outer = TensorShape([None] * (self.ragged_rank + 1))
+        self.shape = self.shape.merge_with(outer.concatenate(values.shape[1:]))
 
     @classmethod
     def from_value(cls, value: Rows) -> RaggedTensorSpec:

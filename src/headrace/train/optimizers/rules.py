@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from headrace.autodiff.indexed_slices import IndexedSlices
 from headrace.ops.creation import cast
@@ -14,15 +16,27 @@ from headrace.train import initializers
 from headrace.train.configuration import by_name, look_up
 from headrace.train.optimizers.base import Gradient, Optimizer
 
+_Init = TypeVar("_Init", bound=Callable[..., None])
+
 
 def _store(slot: Variable, value: Tensor) -> Tensor:
     """Assigns a value and reads it back. Using `value` itself would give it a buffer of its own."""
     return convert(slot.assign(value))
 
 
+def _spelled_out(init: _Init) -> _Init:
+    """Makes a constructor's signature show the arguments that it passes on to `Optimizer`."""
+    own, shared = (inspect.signature(each) for each in (init, Optimizer.__init__))
+    named = {name: p for name, p in own.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD}
+    rest = [p for name, p in shared.parameters.items() if name not in named]
+    vars(init)["__signature__"] = own.replace(parameters=[*named.values(), *rest])
+    return init
+
+
 class SGD(Optimizer):
     """Gradient descent. Without momentum, a sparse gradient touches only its own rows."""
 
+    @_spelled_out
     def __init__(
         self,
         learning_rate: Any = 0.01,
@@ -55,6 +69,7 @@ class SGD(Optimizer):
 class Adam(Optimizer):
     """Steps by the running mean of the gradient over the root of that of its square."""
 
+    @_spelled_out
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -94,6 +109,7 @@ class Adam(Optimizer):
 class AdamW(Adam):
     """Adam with weight decay, which shrinks the Variables and leaves the gradients alone."""
 
+    @_spelled_out
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -114,6 +130,7 @@ class AdamW(Adam):
 class RMSprop(Optimizer):
     """Divides the gradient by the root of its running mean square or, if `centered`, variance."""
 
+    @_spelled_out
     def __init__(
         self,
         learning_rate: Any = 0.001,
@@ -153,6 +170,7 @@ class RMSprop(Optimizer):
 class Adagrad(Optimizer):
     """Divides the gradient by the root of the sum of all its squares so far."""
 
+    @_spelled_out
     def __init__(
         self,
         learning_rate: Any = 0.001,
