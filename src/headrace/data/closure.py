@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from headrace.core import dtypes
+from headrace.data.ahead import work
+from headrace.data.deferring import deferred
 from headrace.data.stage import Stage, State
 from headrace.ir import types
 from headrace.ir.clone import clone_into
@@ -15,14 +17,17 @@ from headrace.ir.nodes import Function, Value
 from headrace.ir.types import INDEX, TensorType
 from headrace.native.tables import Table
 from headrace.prims.cells import NewCells
+from headrace.prims.layout import Blank
 from headrace.prims.pipelines import HEADER, Erase, Peek
+from headrace.runtime import unread
 from headrace.tensor import random_keys, shaping
 from headrace.tensor.binding import bind, value_of
 from headrace.tensor.box import Tensor, staged
 from headrace.tensor.trace import Trace, current, suspended
 
 _FIRST_CAPTURE = len(HEADER) + 1  # After the cardinality.
-FIRST_CELL = len(HEADER) + 1  # After the dataset.
+FIRST_CELL = unread.FIELD + 1  # After the dataset and the push-back buffer.
+_UNREAD = TensorType(types.PYTHON)
 _UNSET = TensorType(types.handle(types.CELLS))
 
 
@@ -32,20 +37,21 @@ class Closure:
         self._captures: dict[tuple[int, TensorType], Tensor] = {}
         starting = Trace(type(stage).__name__)
         with starting.active():
-            state = stage.started()
+            state = deferred(stage).started()
             starting.function.results = [value_of(cell.first_value()) for _, cell in state.cells()]
         cell_types = [cell.type for _, cell in state.cells()]
         advancing = self._trace_next(state, cell_types)
         fields = [self._fields_for(trace) for trace in (starting, advancing)]
         captured = [type_ for _, type_ in self._captures]
         box = TensorType(types.handle(types.BOX, [*HEADER, INDEX, *captured]))
-        record = TensorType(types.handle(types.CELLS, [*HEADER, box, *cell_types]))
+        record = TensorType(types.handle(types.CELLS, [*HEADER, box, _UNREAD, *cell_types]))
         self.table = Table(
             _start_function(starting.function, fields[0], box, record),
             _next_function(advancing.function, fields[1], record),
             stage.structure.types,
             [name for name, _ in state.cells()],
         )
+        self.table.work = work.of_stage(stage)
         payloads = [x._value for x in self._captures.values()]
         self._draws = any(map(random_keys.is_stream, payloads))
         self.table.constants = {
@@ -61,7 +67,7 @@ class Closure:
 
     def _trace_next(self, state: State, cell_types: Sequence[TensorType]) -> Trace:
         # The dataset's type is not known until `next` has shown what it captures.
-        record = TensorType(types.handle(types.CELLS, [*HEADER, _UNSET, *cell_types]))
+        record = TensorType(types.handle(types.CELLS, [*HEADER, _UNSET, _UNREAD, *cell_types]))
         trace = Trace(type(self._stage).__name__, [record])
         for field, (_, cell) in enumerate(state.cells(), FIRST_CELL):
             cell.record, cell.field = staged(trace.function.parameters[0]), field
@@ -109,7 +115,8 @@ def _start_function(
     (dataset,) = function.parameters
     initial = clone_into(function, traced, _peek(function, dataset, fields), {})
     header = _peek(function, dataset, range(len(HEADER)))
-    function.results = function.add(NewCells, [*header, dataset, *initial], {"dtype": record.dtype})
+    fixed = [*header, dataset, *function.add(Blank, [], {"dtype": _UNREAD.dtype})]
+    function.results = function.add(NewCells, [*fixed, *initial], {"dtype": record.dtype})
     return function
 
 

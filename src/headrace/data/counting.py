@@ -30,6 +30,8 @@ def ceiling_divide(a: Dim, b: Dim) -> Dim:
 
 
 class _Counted(Stage):
+    only_moves = True
+
     def __init__(self, source: Stage, count: Dim) -> None:
         super().__init__(source.structure, source)
         self.count = count

@@ -45,6 +45,8 @@ def below(key: Tensor, counter: Tensor, limit: Tensor) -> Tensor:
 
 
 class Shuffle(Stage):
+    only_moves = True
+
     def __init__(self, source: Stage, size: Dim, epochs: Epochs) -> None:
         super().__init__(source.structure, source)
         self.size, self.epochs = size, epochs

@@ -23,7 +23,7 @@ from headrace.tensor import random_keys, shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike, staged
 from headrace.tensor.conversion import convert
-from headrace.tensor.placeholders import blank
+from headrace.tensor.placeholders import unread
 from headrace.tensor.shaping import Dim
 from headrace.tensor.trace import current
 
@@ -31,7 +31,7 @@ INFINITE, UNKNOWN = -1, -2
 
 
 class Step(NamedTuple):
-    """What `next` gives: whether there was an element, and its tensors, which are blank if not."""
+    """What `next` gives: whether there was an element, and its tensors, which mean nothing if not."""
 
     found: Tensor
     tensors: tuple[Tensor, ...]
@@ -40,6 +40,9 @@ class Step(NamedTuple):
 class Stage:
     """Once `next` has given the end, it keeps giving it. It calls its upstream's `next` in one
     place, since each call is a copy of the pipeline."""
+
+    runs_user_code = False  # In Python, by itself and not in a traced function.
+    only_moves = False  # It gives elements of its one source, and never looks into them.
 
     def __init__(self, structure: Structure, *sources: Stage) -> None:
         self.structure = structure
@@ -70,7 +73,7 @@ class Stage:
         return self.step(convert(True), tensors)
 
     def end(self) -> Step:
-        return self.step(convert(False), [blank(type_) for type_ in self.structure.types])
+        return self.step(convert(False), [unread(type_) for type_ in self.structure.types])
 
     def step(self, found: Tensor, tensors: Sequence[Tensor]) -> Step:
         pairs = zip(tensors, self.structure.types, strict=True)
@@ -137,6 +140,14 @@ class KeyCell(Cell):
 
     def first_value(self) -> Tensor:
         return self._draw()
+
+    def twin(self) -> KeyCell:
+        """Another cell that is drawn and restarted alike."""
+        return KeyCell(self._draw, self._changes)
+
+    def skip_draw(self) -> None:
+        """Leaves the first value to be copied from a twin."""
+        self._draw = lambda: self.initial
 
     def restart(self, fresh: Cell) -> None:
         if self._changes:

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import ast
 import builtins
+import collections
 import functools
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -52,9 +54,37 @@ def _widened(value: Any) -> Any:
 
 
 @functools.cache
-def _definitions(module: Any) -> dict[str, ast.FunctionDef]:
-    nodes = ast.parse(inspect.getsource(module)).body
+def _definitions(module_name: str) -> dict[str, ast.FunctionDef]:
+    nodes = ast.parse(inspect.getsource(sys.modules[module_name])).body
     return {node.name: node for node in nodes if isinstance(node, ast.FunctionDef)}
+
+
+@functools.cache
+def _mutable_names(function: ast.FunctionDef) -> frozenset[str]:
+    """Those that need a variable: all but the ones set once, and used only in the same block."""
+    stores: dict[str, list[tuple[int, int]]] = collections.defaultdict(list)
+    loads: dict[str, list[int]] = collections.defaultdict(list)
+    for argument in function.args.args:
+        stores[argument.arg].append((function.lineno, function.end_lineno or 0))
+    pending: list[tuple[Any, int]] = [(function, 0)]
+    while pending:
+        node, block_end = pending.pop()
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            stores[node.id].append((node.lineno, block_end))
+        elif isinstance(node, ast.Name):
+            loads[node.id].append(node.lineno)
+        else:
+            for name, part in vars(node).items():
+                items = part if isinstance(part, list) else [part]
+                is_block = name in ("body", "orelse") and isinstance(part, list) and part
+                end = part[-1].end_lineno if is_block else block_end
+                end = node.end_lineno if isinstance(node, ast.For) and name == "target" else end
+                pending += [(item, end) for item in items if isinstance(item, ast.AST)]
+    return frozenset(
+        name
+        for name, ((first, last), *others) in stores.items()
+        if others or not all(first <= line <= last for line in loads[name])
+    )
 
 
 def call(code: Code, callee: Any, *arguments: Any) -> Any:
@@ -81,20 +111,19 @@ class _Body:
     def __init__(self, code: Code, kernel: Kernel, arguments: Sequence[Any]) -> None:
         self.code = code
         self.kernel = kernel
-        self.node = _definitions(inspect.getmodule(kernel.function))[kernel.function.__name__]
+        self.node = _definitions(kernel.function.__module__)[kernel.function.__name__]
         self.names = dict(zip(kernel.parameters, map(_widened, arguments), strict=True))
         self.loops: list[tuple[Any, Any]] = []
         self.result: Variable | None = None
         self.exit: Any = None
 
     def expand(self) -> Any:
-        body = self.node.body[1:] if ast.get_docstring(self.node) else self.node.body
+        body = self.node.body[1:] if ast.get_docstring(self.node, clean=False) else self.node.body
         if len(body) == 1 and isinstance(body[0], ast.Return) and body[0].value:
             return self.returned(body[0].value)
-        for node in ast.walk(self.node):
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                if isinstance(self.names.get(node.id), Val):
-                    self.names[node.id] = self.code.variable(self.names[node.id])
+        for name, argument in self.names.items():
+            if isinstance(argument, Val) and name in _mutable_names(self.node):
+                self.names[name] = self.code.variable(argument)
         self.exit = self.code.label()
         self.run(body)
         self.code.continue_at(self.exit)
@@ -147,8 +176,10 @@ class _Body:
             if self.code.value(value).type.kind == "f" and variable.kind.kind != "f":
                 raise TypeError(f"`{target.id}` was an integer, and cannot take a float.")
             variable.value = value
-        else:
+        elif target.id in _mutable_names(self.node):
             self.names[target.id] = self.code.variable(_widened(value))
+        else:
+            self.names[target.id] = self.code.value(_widened(value))
 
     def place(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Attribute):

@@ -13,7 +13,8 @@ from typing import Any
 
 from llvmlite import binding
 
-from headrace.kernel import cache, compiler, target
+from headrace.kernel import compiler, target
+from headrace.kernel.assembly import Assembly, wait_for_all
 from headrace.kernel.code import Code
 from headrace.kernel.subset import Kernel
 
@@ -22,6 +23,13 @@ _numbers = itertools.count()  # LLVM never lets a library's name be used again.
 # The addresses of data that kernels name with `Code.external_data`.
 symbols: dict[str, int] = {}
 _module_addresses: dict[str, dict[str, int]] = {}
+_expected_modules: dict[str, Assembly] = {}
+
+
+def _before_fork() -> None:
+    """Makes sure that no other thread is inside LLVM."""
+    _lock.acquire()
+    wait_for_all()
 
 
 def _after_fork() -> None:
@@ -30,11 +38,9 @@ def _after_fork() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    # Holding the lock across a fork means that no other thread was inside LLVM.
     os.register_at_fork(
-        before=lambda: _lock.acquire(), after_in_parent=lambda: _lock.release(),
-        after_in_child=_after_fork,
-    )  # fmt: skip
+        before=_before_fork, after_in_parent=lambda: _lock.release(), after_in_child=_after_fork
+    )
 
 
 def immortal(item: Any) -> Any:
@@ -53,17 +59,18 @@ def _engine() -> Any:
 class Library:
     """Loaded code, which stays loaded while this object lives."""
 
-    def __init__(self, image: bytes, notes: Any, exports: Sequence[str]) -> None:
-        self.notes = notes["own"]
-        self.kernels = [name for name in notes["imports"] if name.startswith("headrace.")]
-        builder = binding.JITLibraryBuilder().add_object_img(image).add_current_process()
-        for name in notes["imports"]:
-            if address := _resolve(name):
-                builder.import_symbol(name, address)
-        for name in exports:
-            builder.export_symbol(name)
-        self._tracker = builder.link(_engine(), f"library{next(_numbers)}")
-        self.addresses = {name: self._tracker[name] for name in exports}
+    def __init__(self, assembly: Assembly, exports: Sequence[str]) -> None:
+        self.notes = assembly.notes["own"]
+        with _lock:
+            builder = binding.JITLibraryBuilder().add_current_process()
+            for name in assembly.notes["imports"]:
+                if address := _resolve(name):
+                    builder.import_symbol(name, address)
+            builder.add_object_img(assembly.image())
+            for name in exports:
+                builder.export_symbol(name)
+            self._tracker = builder.link(_engine(), f"library{next(_numbers)}")
+            self.addresses = {name: self._tracker[name] for name in exports}
 
 
 def _resolve(name: str) -> int | None:
@@ -74,25 +81,29 @@ def _resolve(name: str) -> int | None:
     return symbols.get(name)
 
 
-def cached(key: str, exports: Sequence[str], optimised: bool = True) -> Library | None:
-    found = cache.load(f"{target.host().key} {optimised} {key}")
+def begin(key: str, generate: Callable[[Code], Any], optimised: bool = True) -> Assembly:
+    """Starts on the code that `generate` emits, and on the kernels that it calls.
+
+    What `generate` returns, plain data, becomes the `notes` of its library.
+    """
     with _lock:
-        return found and Library(*found, exports)
+        assembly = Assembly.cached(key, optimised) or Assembly.generated(key, generate, optimised)
+        for name in assembly.notes["imports"]:
+            if name.startswith("headrace."):
+                expect(name.rpartition(".")[0])
+        return assembly
 
 
-def load(
-    key: str, generate: Callable[[Code], Any], exports: Sequence[str], optimised: bool = True
-) -> Library:
-    """The code that `generate` emits. What it returns, plain data, becomes the `notes`."""
+def expect(module_name: str) -> None:
+    """Starts on a module of kernels that will soon be needed."""
+
+    def generate(code: Code) -> None:
+        for kernel in kernels_of(module_name):
+            compiler.define(code, kernel)
+
     with _lock:
-        library = cached(key, exports, optimised)
-        if library is None:
-            code = Code(target.host())
-            notes = {"own": generate(code), "imports": code.external_symbols()}
-            image = target.assemble(str(code.module), target.host(), optimised)
-            cache.save(f"{target.host().key} {optimised} {key}", image, notes)
-            library = Library(image, notes, exports)
-        return library
+        if module_name not in _module_addresses and module_name not in _expected_modules:
+            _expected_modules[module_name] = begin(module_name, generate)
 
 
 def kernels_of(module_name: str) -> list[Kernel]:
@@ -108,14 +119,10 @@ def kernels_of(module_name: str) -> list[Kernel]:
 def _module(name: str) -> dict[str, int]:
     with _lock:
         if name not in _module_addresses:
-            kernels = kernels_of(name)
-
-            def generate(code: Code) -> None:
-                for kernel in kernels:
-                    compiler.define(code, kernel)
-
-            library = immortal(load(name, generate, [kernel.symbol for kernel in kernels]))
-            _module_addresses[name] = library.addresses
+            expect(name)
+            exports = [kernel.symbol for kernel in kernels_of(name)]
+            _module_addresses[name] = immortal(Library(_expected_modules[name], exports)).addresses
+            del _expected_modules[name]
         return _module_addresses[name]
 
 

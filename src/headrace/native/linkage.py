@@ -15,6 +15,7 @@ from headrace.ir.interpreter import Interpreter
 from headrace.ir.nodes import Function
 from headrace.ir.printer import print_function
 from headrace.kernel import jit, target
+from headrace.kernel.assembly import Assembly
 from headrace.kernel.code import Code
 from headrace.native.lowering import ENTRY, Module, all_ops
 from headrace.native.single_ops import run_kernel
@@ -34,26 +35,36 @@ class Linkage:
         self._ops = all_ops(self.functions)
         self._key = f"{fingerprint(self.functions[0])} {[*map(str, self.result_types)]}"
         self._libraries: list[jit.Library] = []  # Older code may still be running.
+        self._assembly: Assembly | None = None
+        self._upgrade: Assembly | None = None
         self.is_optimised = False
 
     def _lowered(self, code: Code) -> Module:
         return Module(code, self.functions, self.result_types)
 
+    def _begin(self, optimised: bool) -> Assembly:
+        assembly = jit.begin(self._key, lambda code: self._lowered(code).sites, optimised)
+        bridge.expect_calls(any(p.type.dtype.is_handle for p in self.functions[0].parameters))
+        return assembly
+
     def load(self, optimised: bool = True) -> int:
         """The address of the code. It is optimised in any case if that needs no compiling."""
         library = _loaded.get((self._key, True))
-        if library is None and not optimised:
-            library = jit.cached(self._key, [ENTRY])
-        self.is_optimised = optimised or library is not None
-        key = self._key, self.is_optimised
-        library = library or _loaded.get(key)
+        assembly = self._upgrade or (None if library else Assembly.cached(self._key, True))
+        is_optimised = optimised or library is not None or assembly is not None
+        library = library or _loaded.get((self._key, is_optimised))
         if library is None:
-            library = jit.load(
-                self._key, lambda code: self._lowered(code).sites, [ENTRY], optimised
-            )
-        _loaded[key] = library
+            self._assembly = assembly or self._begin(is_optimised)
+            library = _loaded[self._key, is_optimised] = jit.Library(self._assembly, [ENTRY])
         self._libraries.append(library)
+        self.is_optimised = is_optimised
         return library.addresses[ENTRY]
+
+    def has_upgrade(self) -> bool:
+        """Has the code optimised in the background, and tells whether `load` would find it done."""
+        if self._upgrade is None and (self._key, True) not in _loaded:
+            self._upgrade = (self._assembly and self._assembly.optimised()) or self._begin(True)
+        return self._upgrade is None or self._upgrade.is_done
 
     def __call__(self, site: int, capsule: Any, *numbers: int) -> Any:
         """Runs an op for compiled code, or raises for it."""

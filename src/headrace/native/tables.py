@@ -44,6 +44,8 @@ class Table:
         self.name = start.name
         # The fields of the box that are the same in all of its datasets, which states leave out.
         self.constants: dict[int, np.ndarray] = {}
+        self.work: Any = None  # What an element takes, and if it feeds workers, their plan:
+        self.plan: Any = None  # see `data.ahead`.
         self._is_interpreted = is_interpreting()
         self._linkages: dict[str, Any] = {}
         self._loaded: list[Any] = []  # Older entries may still be in use.
@@ -64,20 +66,23 @@ class Table:
         """Compiled code asks for an entry, or for a better one."""
         from headrace.native.linkage import Linkage
         from headrace.runtime import bridge
-        from headrace.runtime.pipelines import Entry
+        from headrace.runtime.pipelines import ASK_AGAIN_SOON, Entry
 
         name = _QUESTIONS[question]
         if name == "reentered":
             raise FailedPreconditionError("An iterator cannot be advanced from inside itself.")
         is_upgrade = name in self._linkages
         linkage = self._linkages.get(name) or Linkage(getattr(self, name), {})
-        code = linkage.load(optimised=is_upgrade)
-        entry = bridge.new_struct(
-            Entry, code=code, linkage=id(linkage), is_final=linkage.is_optimised
-        )
-        self._linkages[name] = linkage
-        self._loaded += [entry, linkage]
-        self._entries[question] = entry.ctypes.data
+        if is_upgrade and not linkage.has_upgrade():
+            bridge.word(int(self._entries[question]), Entry, "spent").value = ASK_AGAIN_SOON
+        else:
+            code = linkage.load(optimised=is_upgrade)
+            entry = bridge.new_struct(
+                Entry, code=code, linkage=id(linkage), is_final=linkage.is_optimised
+            )
+            self._loaded += [entry, linkage]
+            self._entries[question] = entry.ctypes.data
+            self._linkages[name] = linkage
         return bridge.pack_record(record_of(()), [])
 
     def _interpret(self, function: Function, handle: np.ndarray) -> list[np.ndarray]:
@@ -133,5 +138,7 @@ def _gate(function: str, results: tuple[TensorType, ...], **options: Any) -> Any
     from headrace.runtime import bridge, pipelines
 
     arguments = record_of((TensorType(types.handle(types.CELLS)),))
+    jit.expect(pipelines.__name__)
+    bridge.expect_calls(with_cells=True)
     code = jit.address_of(getattr(pipelines, function))
     return bridge.make_gate(code, None, arguments, record_of(results), **options)

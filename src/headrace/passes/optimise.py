@@ -8,6 +8,7 @@ from typing import Any
 
 from headrace.ir.nodes import Function
 from headrace.ir.verifier import verify
+from headrace.passes.branches import join_branches
 from headrace.passes.dead_code import remove_dead_code
 from headrace.passes.pipelines import inline_pipelines, specialise
 from headrace.passes.ranks import forget_ranks
@@ -40,6 +41,9 @@ def _optimised(function: Function, result_types: Any = None) -> Function:
             break
         function = simplify(function)
     remove_dead_code(function)
+    if join_branches(function):
+        function = simplify(function)
+        remove_dead_code(function)
     forget_ranks(function, result_types)
     if os.environ.get("HEADRACE_VERIFY"):
         verify(function)

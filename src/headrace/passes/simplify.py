@@ -16,6 +16,7 @@ from headrace.ir.fingerprint import attribute_key
 from headrace.ir.interpreter import evaluate
 from headrace.ir.nodes import Effect, Function, Op, Region, Value
 from headrace.ir.primitive import AnyPrimitive, Opaque, Primitive
+from headrace.prims.arithmetic import Not
 from headrace.prims.cells import Read, Write
 from headrace.prims.control import If, While
 from headrace.prims.layout import Broadcast, Constant, Reshape
@@ -85,13 +86,17 @@ class Rewriter:
     def _rebuild(self, old: Op, operands: list[Value]) -> list[Value]:
         if old.primitive is If and (truth := self.known(operands[0])) is not None:
             return self.inline(old.attrs["then" if truth else "otherwise"])
-        attrs = dict(old.attrs)
+        attrs, test = dict(old.attrs), operands[0].op if old.primitive is If else None
+        if test and test.primitive is Not:
+            operands = test.operands
+            attrs.update(then=attrs["otherwise"], otherwise=attrs["then"])
         for name in old.primitive.regions:
-            region = attrs[name] = Region([p.type for p in old.attrs[name].parameters])
+            original = attrs[name]
+            region = attrs[name] = Region([p.type for p in original.parameters])
             self.scope = _Scope(region, self.scope, old.primitive)
             if old.primitive is If:
                 self.scope.truths[operands[0]] = name == "then"
-            region.results = self.inline(old.attrs[name], region.parameters)
+            region.results = self.inline(original, region.parameters)
             self.scope = self.scope.parent or self.scope
         self._site = old.site
         op = self._op(old.primitive, operands, attrs, [value.type for value in old.results])

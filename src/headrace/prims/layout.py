@@ -84,11 +84,14 @@ class Blank(Primitive):
 class Room(Primitive):
     """A tensor to write into. Numbers that are never written must never be read."""
 
-    effects = Effect.RAISES | Effect.FRESH
+    effects = Effect.FRESH
 
     def result_type(self, *sizes: TensorType, shape: Shape, dtype: DType) -> TensorType:
         require_valid(shape)
         return TensorType(dtype, shape)
+
+    def effects_of(self, op: Op) -> Effect:
+        return Effect.FRESH | dims.raises_unless_static(op)
 
     def evaluate(self, xp: Any, *sizes: Any, shape: Shape, dtype: DType) -> Any:
         filled = dims.fill(shape, dims.evaluated(sizes))

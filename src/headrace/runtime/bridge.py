@@ -87,7 +87,7 @@ jit.symbols[checked_memory.LEDGER_SYMBOL] = jit.immortal(checked_memory.ledger_w
 
 def _after_fork() -> None:
     word(world, World, "main_thread").value = threading.get_ident()
-    word(world, World, "pool").value = 0
+    word(world, World, "pool").value = word(world, World, "computing").value = 0
 
 
 os.register_at_fork(after_in_child=_after_fork)
@@ -106,6 +106,13 @@ def builtin(kernel: Any, bound: Any = None) -> Any:
 
 
 _shared_builtin = functools.cache(builtin)
+
+
+def expect_calls(with_cells: bool) -> None:
+    """Starts compiling what a call from Python goes through."""
+    jit.expect(gate.__name__)
+    if with_cells:
+        jit.expect(access.__name__)
 
 
 def make_gate(

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from headrace.kernel.subset import call_pointer, inline, kernel, null, view
+from headrace.kernel.subset import call_pointer, copy_bytes, fill_bytes, inline, kernel, null, view
 from headrace.kernel.types import Bytes, Ptr, Struct
 from headrace.runtime import blocks, marshal, system, threads
 from headrace.runtime.cpython import Object
-from headrace.runtime.structs import Block, Context, handles_in, payload
+from headrace.runtime.structs import Block, Context, as_object, handles_in, payload
 
 START, NEXT, REENTERED = range(3)
 # Unoptimised code that has run for this long has earned the time that optimising takes.
-_EARNING_NANOSECONDS = 15_000_000
+_EARNING_NANOSECONDS = 10_000_000
+ASK_AGAIN_SOON = _EARNING_NANOSECONDS - 1_000_000  # For `spent`, while LLVM is at work.
 _CALL_FUEL = 32
+_UNREAD = 2  # Which handle of an iterator is its push-back buffer: see `unread`.
 
 
 class Entry(Struct):
@@ -63,6 +65,20 @@ def _run(context: Context, which: int, arguments: Ptr[Block], results: Bytes) ->
 
 
 @kernel
+def _reread(context: Context, iterator: Block, results: Bytes) -> bool:
+    buffer = handles_in(iterator)[_UNREAD]
+    blocks.retain(buffer)
+    blocks.retain(iterator)
+    reply = marshal.call_python(context, as_object(buffer.extra), 0, iterator, null(Ptr[int]))
+    blocks.release(context, buffer)
+    if reply:
+        copy_bytes(results, payload(reply), reply.length)
+        fill_bytes(payload(reply), 0, 8 * reply.handles)
+        blocks.release(context, reply)
+    return bool(reply)
+
+
+@kernel
 def start(context: Context, linkage: Object, arguments: Ptr[Block], results: Bytes) -> bool:
     return _run(context, START, arguments, results)
 
@@ -75,6 +91,8 @@ def advance(context: Context, linkage: Object, arguments: Ptr[Block], results: B
         return False
     if iterator.pins > 1:
         done = _ask_table(context, _entries_of(iterator), REENTERED)
+    elif handles_in(iterator)[_UNREAD]:
+        done = _reread(context, iterator, results)
     else:
         done = _run(context, NEXT, arguments, results)
     threads.unpin(iterator, was_held)

@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+from headrace.core import shapes
 from headrace.ir.types import TensorType
+from headrace.prims.layout import Room
+from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor
 from headrace.tensor.shaping import zeros
+
+_MOST_CLEARED = 64
 
 
 def blank(type_: TensorType) -> Tensor:
     """A cheap value that `type_` accepts: zeros, with each unknown dimension 0."""
     return zeros([dim or 0 for dim in type_.shape or ()], type_.dtype)
+
+
+def unread(type_: TensorType) -> Tensor:
+    """Like `blank`, for a value that nothing looks into: a large one is not even cleared."""
+    if (shapes.static_size(type_.shape) or 0) <= _MOST_CLEARED or type_.dtype.is_handle:
+        return blank(type_)
+    return bind(Room, shape=type_.shape, dtype=type_.dtype)

@@ -1,0 +1,63 @@
+"""Lets the stages that only move large rows of an array move their positions instead."""
+
+from __future__ import annotations
+
+import copy
+
+from headrace.core import dtypes
+from headrace.core.specs import TensorSpec
+from headrace.data import slots
+from headrace.data.sources import Range, Rows
+from headrace.data.stage import Stage, State, Step
+from headrace.data.structure import Structure
+from headrace.tensor.shaping import Dim
+
+
+class Fetch(Stage):
+    """The rows at the positions that its source gives."""
+
+    def __init__(self, positions: Stage, rows: Rows) -> None:
+        super().__init__(rows.structure, positions)
+        self.rows, self.site = rows, rows.site
+
+    def cardinality(self) -> Dim:
+        return self.source.cardinality()
+
+    def start(self) -> State:
+        return State(upstream=self.source.started())
+
+    def next(self, state: State) -> Step:
+        given = state.upstream.next()
+        if given.found:
+            step = self.element(self.rows.at(given.tensors[0]))
+        else:
+            step = self.end()
+        return step
+
+
+def _has_large_rows(stage: Stage) -> bool:
+    types = stage.structure.types
+    return isinstance(stage, Rows) and any(slots.stored_type(t) is not t for t in types)
+
+
+def _fetching(stage: Stage) -> Fetch | None:
+    if not _has_large_rows(stage):
+        return stage if isinstance(stage, Fetch) else None
+    assert isinstance(stage, Rows)
+    positions = Range(Structure(TensorSpec([], dtypes.int64)), 0, 1, stage.count)
+    positions.site = stage.site
+    return Fetch(positions, stage)
+
+
+def deferred(stage: Stage) -> Stage:
+    """A pipeline with the same elements."""
+    sources = tuple(map(deferred, stage.sources))
+    fetch = _fetching(sources[0]) if stage.only_moves else None
+    if fetch is None and sources == stage.sources:
+        return stage
+    changed = copy.copy(stage)
+    if fetch is None:
+        changed.sources = sources
+        return changed
+    changed.sources, changed.structure = fetch.sources, fetch.source.structure
+    return Fetch(changed, fetch.rows)

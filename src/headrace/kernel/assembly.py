@@ -1,0 +1,98 @@
+"""A module on its way to object code. LLVM works on a thread while Python generates the next."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from headrace.kernel import cache, target
+from headrace.kernel.code import Code
+
+_THREAD_NAME = "headrace-llvm"
+# The thread needs the GIL between its few dozen calls of LLVM, and would wait 5 ms for each.
+_SWITCH_SECONDS = 1e-4
+
+
+def _cache_key(key: str, optimised: bool) -> str:
+    return f"{target.host().key} {optimised} {key}"
+
+
+@contextlib.contextmanager
+def _generating() -> Iterator[None]:
+    """Also pauses the collector, which would walk the growing module again and again."""
+    interval, collects = sys.getswitchinterval(), gc.isenabled()
+    try:
+        sys.setswitchinterval(min(interval, _SWITCH_SECONDS))
+        gc.disable()
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+        if collects:
+            gc.enable()
+
+
+class Assembly:
+    """`notes` has what the generator returned, as "own", and the symbols that the code imports."""
+
+    def __init__(self, key: str, notes: Any, image: bytes = b"", text: str = "") -> None:
+        self.key, self.notes, self._image, self._text = key, notes, image, text
+        self._thread: threading.Thread | None = None
+        self._failure: Exception | None = None
+
+    @staticmethod
+    def cached(key: str, optimised: bool) -> Assembly | None:
+        found = cache.load(_cache_key(key, optimised))
+        return found and Assembly(key, found[1], image=found[0])
+
+    @staticmethod
+    def generated(key: str, generate: Callable[[Code], Any], optimised: bool) -> Assembly:
+        with _generating():
+            code = Code(target.host())
+            notes = {"own": generate(code), "imports": code.external_symbols()}
+            return Assembly(key, notes, text=str(code.module))._started(optimised)
+
+    def optimised(self) -> Assembly | None:
+        """The same module, optimised, if that takes no generating."""
+        return (
+            Assembly(self.key, self.notes, text=self._text)._started(True) if self._text else None
+        )
+
+    def _started(self, optimised: bool) -> Assembly:
+        thread = threading.Thread(None, self._assemble, _THREAD_NAME, [optimised], daemon=False)
+        try:
+            thread.start()
+            self._thread = thread
+        except RuntimeError:  # Python is shutting down, or the system has no thread to spare.
+            self._assemble(optimised)
+        return self
+
+    def _assemble(self, optimised: bool) -> None:
+        try:
+            self._image = target.assemble(self._text, target.host(), optimised)
+            cache.save(_cache_key(self.key, optimised), self._image, self.notes)
+        except Exception as error:
+            self._failure = error
+        if optimised:
+            self._text = ""
+
+    @property
+    def is_done(self) -> bool:
+        return self._thread is None or not self._thread.is_alive()
+
+    def image(self) -> bytes:
+        """Waits for the object code."""
+        if self._thread is not None:
+            self._thread.join()
+        if self._failure is not None:
+            raise self._failure
+        return self._image
+
+
+def wait_for_all() -> None:
+    for thread in threading.enumerate():
+        if thread.name == _THREAD_NAME and thread is not threading.current_thread():
+            thread.join()
