@@ -1,7 +1,7 @@
 """An iterator that is given a saved state goes on exactly as the saved one does."""
 
-import numpy as np
 import pytest
+from iterators.support import rest
 
 import headrace as tf
 
@@ -39,10 +39,6 @@ PIPELINES = {
         tf.constant(5, tf.int64)
     ).repeat(3),
 }
-
-
-def rest(iterator):
-    return [tf.nest.map_structure(lambda x: np.asarray(x).tolist(), item) for item in iterator]
 
 
 @pytest.mark.parametrize("name", PIPELINES)

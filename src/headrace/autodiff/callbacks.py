@@ -11,6 +11,7 @@ from headrace.autodiff import residuals
 from headrace.autodiff.steps import Step
 from headrace.autodiff.tape import GradientTape
 from headrace.core.dtypes import DType
+from headrace.ir.nodes import Op
 from headrace.ir.primitive import Opaque
 from headrace.ir.types import PYTHON, TensorType, object_scalar
 from headrace.prims.control import PyFunction
@@ -84,6 +85,11 @@ class _Reversal:
 
 def _arrays(tensors: Tensors) -> list[np.ndarray]:
     return [x._concrete("a result").view() for x in tensors]
+
+
+def calls_user(host_call: Op) -> bool:
+    """Whether a host call is a `py_function` or a `numpy_function`."""
+    return isinstance(host_call.attrs["function"].item, _Callback)
 
 
 def call_python(

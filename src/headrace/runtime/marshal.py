@@ -244,6 +244,8 @@ def call_python(
     cpython.Py_DecRef(reply)
     for place in range(5):
         cpython.Py_DecRef(arguments[place])
+    if context.interrupt:  # A worker holds the GIL no longer than it must.
+        threads.detach(context)
     if threads.take_back(context):
         return result
     blocks.release(context, result)

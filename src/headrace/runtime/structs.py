@@ -22,7 +22,7 @@ class Block(Struct):
     length: int  # Bytes of payload in use: a string's length.
     handles: int  # How many blocks at the start of the payload it owns.
     size_class: int
-    lock: int  # The thread that holds it, or 0.
+    lock: int  # The thread that holds it, or 0. Negative while a device has it: see `loans`.
     pins: int  # While positive, the holder keeps the lock even as it waits.
     wanted: int  # Another thread waits for the lock.
     extra: Bytes  # A foreign block's Python object; else null, or a finaliser `(context, block)`.
@@ -43,6 +43,8 @@ class Context(Struct):
     pools: Ptr[Block]  # Free blocks, by size class.
     pooled_bytes: int
     next: Context
+    interrupt: Ptr[Block]  # Null but on a worker: where the exception that stops it will appear.
+    queued: int  # Nanoseconds for which a worker has waited for the GIL or a CPU.
 
 
 class World(Struct):
@@ -54,6 +56,7 @@ class World(Struct):
     memory_limit: int
     threads: int
     pool: int
+    computing: int  # How many workers of pipelines are using a CPU.
     numpy_api: Ptr[Bytes]
     ndarray: Object
     none: Object

@@ -49,13 +49,18 @@ def enter() -> Context:
     return context
 
 
-@kernel
-def leave(context: Context) -> None:
-    """Lets go of everything, and takes the GIL back."""
+@inline
+def drop_held(context: Context) -> None:
     if context.held_count:
         let_go(context)
         blocks.release_all(context, context.held, context.held_count)
         context.held_count = 0
+
+
+@kernel
+def leave(context: Context) -> None:
+    """Lets go of everything, and takes the GIL back."""
+    drop_held(context)
     attach(context)
     blocks.bury(context)
     context.next = world().contexts
@@ -72,7 +77,10 @@ def detach(context: Context) -> None:
 @kernel
 def attach(context: Context) -> None:
     if context.saved_state:
+        began = system.now() if context.interrupt else 0
         cpython.PyEval_RestoreThread(context.saved_state)
+        if began:
+            context.queued += system.now() - began
         context.saved_state = null(Bytes)
 
 
@@ -138,6 +146,9 @@ def let_go(context: Context) -> None:
 @kernel
 def poll(context: Context, interval: int) -> bool:
     """Now and then, lets Python handle signals. Call it with the locks let go, as in any wait."""
+    if context.interrupt and context.interrupt[0]:
+        blocks.replace(context, field(context, "error"), context.interrupt[0])
+        return False
     moment = system.now()
     if not context.last_poll:
         context.last_poll = moment
@@ -154,11 +165,33 @@ def poll(context: Context, interval: int) -> bool:
 
 
 @kernel
+def _ask_borrower(context: Context, block: Block) -> bool:
+    """Calls the device that has a Variable's cell, to give it back. See `loans`."""
+    attach(context)
+    mark, done = atomic_load(field(block, "lock")), True
+    if mark < 0:
+        borrower = as_object(view(Block, -mark).extra)
+        cpython.Py_IncRef(borrower)
+        reply = cpython.PyObject_Vectorcall(borrower, null(Ptr[Object]), 0, null(Object))
+        done = bool(reply)
+        if not done:
+            catch(context)
+        cpython.Py_DecRef(reply)
+        cpython.Py_DecRef(borrower)
+    detach(context)
+    return done
+
+
+@kernel
 def _wait_for(context: Context, block: Block) -> bool:
     let_go(context)
     detach(context)
     nap = 1000
     while not _try_lock(context, block):
+        if atomic_load(field(block, "lock")) < 0:
+            if not _ask_borrower(context, block):
+                return False
+            continue
         atomic_store(field(block, "wanted"), 1)
         system.sleep(nap)
         nap = min(2 * nap, _LONGEST_NAP)

@@ -4,141 +4,141 @@ from __future__ import annotations
 
 import atexit
 import ctypes
-import functools
 import os
 import threading
 import time
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from headrace.core import dtypes
-from headrace.core.dtypes import DType
 from headrace.core.errors import FailedPreconditionError
+from headrace.data.ahead.plan import Plan
 from headrace.ir import types
 from headrace.ir.types import INDEX, TensorType, contents_of, object_scalar
+from headrace.kernel.types import fields_of, size_of
+from headrace.prims.pipelines import table_of
+from headrace.runtime import bridge, feeds
 from headrace.runtime.handles import Handle
 from headrace.runtime.records import record_of
+from headrace.runtime.structs import HEADER
 
-FEED = "feed"
-_SOURCE, _INTERRUPT, _ITEMS, _ERRORS = range(4)
-_NUMBERS = 16  # The fields of a `Ring` from `item_size` on.
-_PYTHON = TensorType(types.PYTHON)
+_INTERRUPT, _ITEMS, _ERRORS = 1, 2, 3
+_NUMBERS = (size_of(feeds.Ring) - fields_of(feeds.Ring)["item_size"][0]) // 8
+_PYTHON, _RECORD = TensorType(types.PYTHON), TensorType(types.handle(types.CELLS))
+_COLUMNS = [TensorType(dtype, (None,)) for dtype in (_RECORD.dtype, types.PYTHON, dtypes.int64)]
+_RING = types.handle(types.CELLS, [_RECORD, _PYTHON, *_COLUMNS, *[INDEX] * _NUMBERS])
+_EMPLOYER_AND_RING = types.handle(types.BOX, [_PYTHON, _RECORD])
 
 # In seconds. A thread that takes longer to stop is inside a user's callback.
-_PATIENCE_AT_DROP, _PATIENCE_AT_FORK, _PATIENCE_AT_EXIT = 0.02, 1.0, 1.0
+_PATIENCE_AT_DROP, _PATIENCE_AT_FORK, _PATIENCE_AT_EXIT = 0.02, 1.0, 0.5
+# Some systems give threads far less than the main thread has.
+_STACK_BYTES = 16 << 20
 
-
-class Plan(NamedTuple):
-    """`source_dtype` is an iterator of items, or, if `has_jobs`, of iterators of one item."""
-
-    source_dtype: DType
-    item_dtype: DType
-    has_jobs: bool
-    capacity: int
-    workers: int
-    chunk: int
-    worthwhile: int
-    starts_threaded: bool
-
-    @property
-    def ring_dtype(self) -> DType:
-        columns = [TensorType(dtype, (None,)) for dtype in (self.item_dtype, types.PYTHON, dtypes.int64)]
-        contents = [TensorType(self.source_dtype), _PYTHON, *columns, *[INDEX] * _NUMBERS]
-        return types.handle(types.CELLS, contents)
-
-    @property
-    def dtype(self) -> DType:
-        return types.handle(FEED, [_PYTHON, TensorType(self.ring_dtype)])
-
-
-# By the table of the source, so that a restored feed follows the restoring pipeline's plan.
-plans: weakref.WeakKeyDictionary[Any, Plan] = weakref.WeakKeyDictionary()
 _feeds: weakref.WeakSet[Feed] = weakref.WeakSet()
 _hiring = threading.RLock()
 _is_exiting = False
-
-
-@functools.cache
-def _libc() -> ctypes.PyDLL:
-    return ctypes.PyDLL(None)
+_libc = ctypes.PyDLL(None)
 
 
 class _Worker(threading.Thread):
     """It keeps its feed alive, and so the code that it runs, but not the consumer's iterator."""
 
+    def start(self) -> None:
+        before = threading.stack_size(_STACK_BYTES)
+        try:
+            super().start()
+        finally:
+            threading.stack_size(before)
+
 
 class Feed:
-    def __init__(self, plan: Plan, source: Handle, ahead: Sequence[Any] = ()) -> None:
-        from headrace.runtime import bridge, feeds
+    """`source` is an iterator whose table has a plan. `ahead` are items and exceptions."""
 
-        self.plan, self.source = plan, source
+    def __init__(self, source: Handle, ahead: Sequence[Any] = ()) -> None:
+        self.source = source
+        self.plan: Plan = table_of(source).plan
+        self.item_dtype = contents_of(self.plan.dtype)[1].dtype
         self._threads: set[threading.Thread] = set()
-        self._is_torn = False
-        items, failures = np.full((2, max(plan.capacity, len(ahead))), None, object)
+        self._is_torn = self._is_stopped = False
+        staffing = self.plan.staffing()
+        places = max(staffing.most_workers * staffing.ahead_per_worker, len(ahead), 1)
+        items, failures = np.full((2, places), None, object)
         for place, made in enumerate(ahead):
             (failures if isinstance(made, BaseException) else items)[place] = made
         signals = np.zeros(feeds.SIGNALS * feeds.SIGNAL_BYTES // 8, np.int64)
         columns = [object_scalar(source), object_scalar(None), items, failures, signals]
-        self._ring = Handle(plan.ring_dtype, [*columns, *[np.zeros((), np.int64)] * _NUMBERS])
-        self._word = functools.partial(bridge.word, bridge.payload_of(self._ring.native), feeds.Ring)
-        item = record_of(contents_of(plan.item_dtype))
-        self._set(item_size=item.size, item_handles=item.handles, has_jobs=plan.has_jobs)
-        self._set(capacity=plan.capacity, workers=plan.workers, chunk=plan.chunk, tail=len(ahead))
-        self._set(worthwhile=plan.worthwhile, score=feeds.TOP_SCORE if plan.starts_threaded else 0)
-        first, stride = self._word("signals").value, feeds.SIGNAL_BYTES
+        self._ring = Handle(_RING, [*columns, *[np.zeros((), np.int64)] * _NUMBERS])
+        self._payload = self._ring.address + HEADER
+        item = record_of(contents_of(self.item_dtype))
+        self._set(item_size=item.size, item_handles=item.handles, has_jobs=self.plan.has_jobs)
+        self._set(**staffing._asdict(), tail=len(ahead))
+        self._set(score=feeds.TOP_SCORE if self.plan.starts_threaded else 0)
+        first, stride = self._get("signals"), feeds.SIGNAL_BYTES
         self._signals = [ctypes.c_void_p(first + stride * n) for n in range(feeds.SIGNALS)]
         self._reset_signals()
 
+    @staticmethod
+    def started(dataset: np.ndarray, keys: Sequence[np.ndarray]) -> Feed:
+        table = table_of(dataset[()])
+        source = table.run_start(dataset)[()].seen_as(table.state_dtype)
+        for field, key in zip(table.plan.key_fields, keys, strict=True):
+            source.store(field, key)
+        return Feed(source)
+
+    def _get(self, name: str) -> int:
+        return bridge.word(self._payload, feeds.Ring, name).value
+
     def _set(self, **numbers: int) -> None:
         for name, number in numbers.items():
-            self._word(name).value = number
+            bridge.word(self._payload, feeds.Ring, name).value = number
 
     def _reset_signals(self) -> None:
         mutex, *conditions = self._signals
-        _libc().pthread_mutex_init(mutex, None)
+        _libc.pthread_mutex_init(mutex, None)
         for condition in conditions:
-            _libc().pthread_cond_init(condition, None)
+            _libc.pthread_cond_init(condition, None)
 
     def _wake_workers(self) -> None:
-        _libc().pthread_cond_broadcast(self._signals[1])
+        mutex, room, _ = self._signals
+        _libc.pthread_mutex_lock(mutex)  # Its holders never wait for the GIL.
+        _libc.pthread_cond_broadcast(room)
+        _libc.pthread_mutex_unlock(mutex)
 
     def handle(self) -> Handle:
         """What a stage keeps in a cell. The threads stop when that goes."""
-        return Handle(self.plan.dtype, [object_scalar(_Employer(self)), object_scalar(self._ring)])
+        fields = [object_scalar(_Employer(self)), object_scalar(self._ring)]
+        return Handle(self.plan.dtype, None, Handle(_EMPLOYER_AND_RING, fields).native)
 
     @staticmethod
     def behind(handle: Handle) -> Feed:
-        employer: _Employer = handle.load(0)[()]
+        employer: _Employer = handle.seen_as(_EMPLOYER_AND_RING).load(0)[()]
         return employer.feed
-
-    @staticmethod
-    def source_dtype(feed_dtype: DType) -> DType:
-        return contents_of(contents_of(feed_dtype)[1].dtype)[_SOURCE].dtype
 
     def made_ahead(self) -> list[Any]:
         """The items and exceptions that wait in a settled feed."""
         items, failures = self._ring.load(_ITEMS), self._ring.load(_ERRORS)
-        places = (n % len(items) for n in range(self._word("head").value, self._word("tail").value))
-        return [failures[place] if items[place] is None else items[place] for place in places]
+        places = (n % len(items) for n in range(self._get("head"), self._get("tail")))
+        return [
+            failures[place] if items[place] is None else items[place].seen_as(self.item_dtype)
+            for place in places
+        ]
 
     def hire(self) -> None:
         """Starts the missing workers. If the system has none to give, the consumer does the work."""
-        from headrace.runtime import bridge, feeds
-
         self._require_whole()
         work = bridge.builtin(feeds.work)
         with _hiring:
             _feeds.add(self)
-            for _ in range(0 if _is_exiting else self._word("workers").value - len(self._threads)):
+            for _ in range(0 if _is_exiting else self._get("workers") - len(self._threads)):
                 thread = _Worker(target=self._work, args=[work], name="headrace-data", daemon=True)
                 try:
                     self._count(self._threads.add, thread)
                     thread.start()
                 except RuntimeError:
-                    self._set(workers=len(self._threads) - 1)
+                    self._set(workers=len(self._threads) - 1, most_workers=0)
                     return
                 finally:
                     if thread.ident is None:
@@ -176,19 +176,18 @@ class Feed:
 
     def stop(self) -> None:
         """Ends the workers for good, even in the middle of an element."""
-        if self._threads:
+        if not self._is_stopped:
+            self._is_stopped = True
             self._ring.store(_INTERRUPT, object_scalar(SystemExit()))
             self._wake_workers()
 
     def _after_fork(self) -> None:
         self._reset_signals()
         if self._threads:
-            from headrace.runtime.feeds import TOP_SCORE
-
             # Every pull now asks for workers, and is told why it cannot have them.
             self._is_torn = True
             self._threads.clear()
-            self._set(running=0, workers=1, score=TOP_SCORE, has_ended=0)
+            self._set(running=0, workers=1, score=feeds.TOP_SCORE, has_ended=0)
 
 
 class _Employer:
@@ -198,8 +197,6 @@ class _Employer:
         self.feed = feed
 
     def __call__(self, *unused: Any) -> Any:
-        from headrace.runtime import bridge
-
         self.feed.hire()
         return bridge.pack_record(record_of(()), [])
 
@@ -209,9 +206,9 @@ class _Employer:
             _join([self.feed], _PATIENCE_AT_DROP)
 
 
-def _join(feeds: Iterable[Feed], seconds: float) -> None:
+def _join(busy: Iterable[Feed], seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    for thread in [thread for feed in feeds for thread in list(feed._threads)]:
+    for thread in [thread for feed in busy for thread in list(feed._threads)]:
         if thread is not threading.current_thread() and thread.is_alive():
             thread.join(max(0.0, deadline - time.monotonic()))
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from headrace.core.sites import explained, public
 from headrace.data import mapping
+from headrace.data.ahead import stages as ahead
 from headrace.data.callback import Callback
 from headrace.data.methods.recipe import DatasetSpec, Recipe, check_autotuned, dataset_of
 from headrace.data.structure import Structure
@@ -30,7 +31,7 @@ class Transforming(Recipe):
         """Applies `map_func` to each element. The order is always kept."""
         check_autotuned(num_parallel_calls, "num_parallel_calls", 1)
         function = Callback(map_func, self._structure)
-        return dataset_of(mapping.Map(function.structure, self._stage, function))
+        return dataset_of(ahead.mapped(self._stage, function, num_parallel_calls))
 
     @public
     def flat_map(self, map_func: Callable[..., Any], name: str | None = None) -> Dataset:
@@ -45,4 +46,4 @@ class Transforming(Recipe):
     def prefetch(self, buffer_size: TensorLike, name: str | None = None) -> Dataset:
         """Lets later elements be made while earlier ones are used. It never changes them."""
         check_autotuned(buffer_size, "buffer_size", 0)
-        return dataset_of(self._stage)
+        return dataset_of(ahead.prefetched(self._stage, buffer_size))

@@ -14,7 +14,7 @@ import numpy as np
 from headrace.core import errors, shapes
 from headrace.core.dtypes import DType
 from headrace.core.sites import explained
-from headrace.data.ahead.feed import FEED, Feed, plans
+from headrace.data.ahead.feed import Feed
 from headrace.data.closure import FIRST_CELL
 from headrace.data.saving.catalog import Catalog
 from headrace.data.saving.container import Unpacker, damaged
@@ -22,7 +22,9 @@ from headrace.data.saving.writing import PLAIN_RECORDS
 from headrace.ir import types
 from headrace.ir.types import TensorType, contents_of, object_scalar, role_of
 from headrace.native.tables import Table
+from headrace.prims.feeds import FEED
 from headrace.prims.pipelines import HEADER, table_of
+from headrace.runtime import unread
 from headrace.runtime.handles import Handle
 
 _DEEPEST = 100
@@ -48,6 +50,15 @@ class Reader:
             raise damaged("it does not have the cells that it lists")
         pairs = zip(table.field_names, contents_of(table.state_dtype)[FIRST_CELL:], strict=True)
         return [self._tensor(saved[name], type_) for name, type_ in pairs]
+
+    def unread(self, saved: Any, table: Table) -> list[unread.Entry]:
+        def chunk(columns: Any) -> unread.Chunk:
+            length = columns[0][1][0]
+            pairs = zip(columns, table.element_types, strict=True)
+            arrays = [self._tensor(x, type_.with_shape((length, *type_.dims))) for x, type_ in pairs]
+            return unread.Chunk(arrays, len(arrays[0]))
+
+        return [_failure(entry) if isinstance(entry, dict) else chunk(entry) for entry in saved]
 
     def _tensor(self, saved: Any, type_: TensorType) -> np.ndarray:
         dtype_name, dims, content = saved
@@ -111,20 +122,22 @@ class Reader:
             raise damaged("an iterator has no dataset")
         table = table_of(dataset)
         cells = self.cells(saved["cells"], table)
-        return Handle(table.state_dtype, [*table.header(), object_scalar(dataset), *cells])
+        fixed = [*table.header(), object_scalar(dataset), object_scalar(None)]
+        return Handle(table.state_dtype, [*fixed, *cells])
 
     def _feed(self, saved: Any, dtype: DType) -> Handle:
-        source = self._iterator(saved["source"], Feed.source_dtype(dtype))
-        plan = plans.get(table_of(source))
+        source_type, item = contents_of(dtype)
+        source = self._iterator(saved["source"], source_type.dtype)
+        plan = table_of(source).plan
         if plan is None or plan.dtype is not dtype:
             raise damaged("a queue has the wrong source")
         ahead = [
-            _failure(made) if isinstance(made, dict) else self._handle(made, plan.item_dtype)
+            _failure(made) if isinstance(made, dict) else self._handle(made, item.dtype)
             for made in saved["ahead"]
         ]
         if None in ahead:
             raise damaged("a queue has a gap")
-        return Feed(plan, source, ahead).handle()
+        return Feed(source, ahead).handle()
 
 
 def _failure(saved: Any) -> errors.OpError:

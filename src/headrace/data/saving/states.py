@@ -19,7 +19,7 @@ from headrace.data.saving.container import Packer, Unpacker, damaged
 from headrace.data.saving.reading import Reader, mismatch
 from headrace.data.saving.writing import Writer, dataset_of
 from headrace.prims.pipelines import HEADER, table_of
-from headrace.runtime import bridge
+from headrace.runtime import bridge, unread
 from headrace.runtime.handles import Handle
 from headrace.runtime.structs import Block
 
@@ -56,8 +56,11 @@ def save_iterator(iterator: Handle) -> bytes:
     dataset = dataset_of(iterator)
     catalog = Catalog(dataset)
     writer = Writer(catalog)
-    cells, epochs = _alone(iterator, lambda: (writer.cells(iterator), _epochs(catalog)))
+    cells, waiting, epochs = _alone(
+        iterator, lambda: (writer.cells(iterator), writer.unread(iterator), _epochs(catalog))
+    )
     outline = {"kind": "iterator", **_pipeline(dataset, catalog), "epochs": epochs}
+    outline["unread"] = waiting
     return writer.packer.finish({**outline, "cells": cells, "records": writer.records})
 
 
@@ -112,12 +115,15 @@ def prepare_iterator(iterator: Handle, state: Any) -> Callable[[], None]:
     with _reading(state, "iterator") as unpacker:
         _require_same(unpacker.outline, _pipeline(dataset, catalog))
         apply_epochs = _prepare_epochs(unpacker.outline["epochs"], catalog)
-        values = Reader(catalog, unpacker).cells(unpacker.outline["cells"], table)
+        reader = Reader(catalog, unpacker)
+        values = reader.cells(unpacker.outline["cells"], table)
+        waiting = reader.unread(unpacker.outline["unread"], table)
 
     def apply() -> None:
         record = iterator.seen_as(table.state_dtype)
         for field, value in enumerate(values, FIRST_CELL):
             record.store(field, value)
+        unread.replace(iterator, table.element_types, waiting)
         apply_epochs()
 
     return lambda: _alone(iterator, apply)

@@ -10,14 +10,16 @@ import numpy as np
 from headrace.core import errors
 from headrace.core.dtypes import DType
 from headrace.core.sites import explained
-from headrace.data.ahead.feed import FEED, Feed
+from headrace.data.ahead.feed import Feed
 from headrace.data.closure import FIRST_CELL
 from headrace.data.saving.catalog import Catalog
 from headrace.data.saving.container import Packer
 from headrace.ir import types
 from headrace.ir.types import contents_of, role_of
 from headrace.native.tables import Table
+from headrace.prims.feeds import FEED
 from headrace.prims.pipelines import HEADER, table_of
+from headrace.runtime import unread
 from headrace.runtime.handles import Handle
 
 PLAIN_RECORDS = (types.BOX, types.CELLS, types.VARIABLE)
@@ -50,6 +52,18 @@ class Writer:
             name: self._tensor(record.load(field), contents[field].dtype)
             for field, name in enumerate(table.field_names, FIRST_CELL)
         }
+
+    def unread(self, iterator: Handle) -> list[Any]:
+        """The elements that were made for a device and not used."""
+
+        def columns(chunk: unread.Chunk) -> list[Any]:
+            pairs = zip(chunk.columns, table_of(iterator).element_types, strict=True)
+            return [self._tensor(x[chunk.start : chunk.stop], type_.dtype) for x, type_ in pairs]
+
+        return [
+            _failure(entry) if isinstance(entry, BaseException) else columns(entry)
+            for entry in unread.entries_of(iterator)
+        ]
 
     def _tensor(self, array: np.ndarray, dtype: DType) -> list[Any]:
         if role_of(dtype):
@@ -113,7 +127,7 @@ class Writer:
         ahead = [
             _failure(made)
             if isinstance(made, BaseException)
-            else self._handle(made, feed.plan.item_dtype)
+            else self._handle(made, feed.item_dtype)
             for made in feed.made_ahead()
         ]
         return {"source": self._iterator(feed.source), "ahead": ahead}

@@ -1,0 +1,222 @@
+"""What making an element involves, as far as the code shows before it runs.
+
+It decides only whether threads are worth measuring, so rough figures do. It never looks at the
+machine, so that a pipeline has the same cells everywhere.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from headrace.autodiff.callbacks import calls_user
+from headrace.data.batching import Batch
+from headrace.data.callback import Callback
+from headrace.data.shuffling import Shuffle
+from headrace.data.stage import Stage
+from headrace.ir import types
+from headrace.ir.nodes import Op, Region, Value
+from headrace.ir.types import role_of
+from headrace.prims.arithmetic import Less, LessEqual
+from headrace.prims.control import Call, HostCall, If, PyFunction, While
+from headrace.prims.layout import Constant, Room
+from headrace.prims.matmul import Matmul
+from headrace.prims.pipelines import Erase, Next, table_of
+from headrace.prims.pointwise import Pointwise
+from headrace.prims.reductions import ArgReduce, Reduce, SumTo
+from headrace.prims.sorting import Order
+from headrace.tensor import random_keys
+from headrace.tensor.box import Tensor
+
+# Below these nanoseconds, a queue and a second piece of machine code cost more than they save.
+_HEAVY_CALL, _HEAVY_ELEMENT = 100_000, 300_000
+_GUESSED_DIM, _GUESSED_STRINGS, _GUESSED_TRIPS = 256, 16, 20_000
+
+
+class Trait(enum.Flag):
+    NONE = 0
+    HEAVY = enum.auto()  # Some function may compute for long.
+    WAITS = enum.auto()  # It calls out for something that may block.
+    RUNS_USER_CODE = enum.auto()
+    ORDERED = enum.auto()  # It shares state with its consumer, or prints.
+    UNSEEN = enum.auto()  # It reads a dataset that is only known once it runs.
+    NESTS = enum.auto()  # A function pulls from a dataset.
+    COUNTS_PASSES = enum.auto()  # Starting it changes how it starts the next time.
+
+
+class Work(NamedTuple):
+    """Nanoseconds: at `least`, and `guessed` with typical values for unknown sizes."""
+
+    least: float = 0.0
+    guessed: float = 0.0
+    traits: Trait = Trait.NONE
+
+    def times(self, least: float, guessed: float) -> Work:
+        return Work(self.least * least, self.guessed * guessed, self.traits)
+
+    def has(self, traits: Trait) -> bool:
+        return bool(self.traits & traits)
+
+    @property
+    def may_run_ahead(self) -> bool:
+        return not self.has(Trait.ORDERED | Trait.UNSEEN)
+
+    @property
+    def may_be_slow(self) -> bool:
+        return self.has(Trait.HEAVY | Trait.WAITS) or self.least >= _HEAVY_ELEMENT
+
+    @property
+    def is_surely_slow(self) -> bool:
+        return self.least >= _HEAVY_CALL
+
+
+_PYTHON = Work(traits=Trait.WAITS | Trait.RUNS_USER_CODE)
+_of_callbacks: weakref.WeakKeyDictionary[Callback, Work] = weakref.WeakKeyDictionary()
+
+
+def total(parts: Iterable[Work]) -> Work:
+    least, guessed, traits = Work()
+    for part in parts:
+        least, guessed = least + part.least, guessed + part.guessed
+        traits = traits | part.traits if part.traits else traits
+    return Work(least, guessed, traits)
+
+
+def of_stage(stage: Stage) -> Work:
+    """For each element that it gives, with all that is upstream."""
+    upstream = total(map(of_stage, stage.sources))
+    if isinstance(stage, Batch) and isinstance(stage.size, int):
+        upstream = upstream.times(stage.size, stage.size)
+    own = [_PYTHON] if stage.runs_user_code else []
+    if isinstance(stage, Shuffle):
+        own.append(Work(traits=Trait.COUNTS_PASSES))
+    for item in _attributes(stage):
+        if isinstance(item, Callback):
+            own.append(of_callback(item))
+        elif isinstance(item, Tensor) and role_of(item.dtype) == types.DATASET:
+            own.append(_of_datasets(item))
+    return total([upstream, *own])
+
+
+def _attributes(stage: Stage) -> Iterator[Any]:
+    for value in vars(stage).values():
+        yield from value if isinstance(value, list | tuple) else [value]
+
+
+def _of_datasets(handles: Tensor) -> Work:
+    """Those that were built elsewhere, and so may be started by others too."""
+    if not isinstance(handles._value, np.ndarray):
+        return Work(traits=Trait.UNSEEN)
+    work = total(table_of(x).work for x in handles._value.flat if x is not None)
+    return total([work, Work(traits=Trait.ORDERED)]) if work.has(Trait.COUNTS_PASSES) else work
+
+
+def of_callback(callback: Callback) -> Work:
+    """For each call."""
+    if callback not in _of_callbacks:
+        work = _of_region(callback.traced.function, is_conditional=False)
+        heavy = Work(traits=Trait.HEAVY if work.guessed >= _HEAVY_CALL else Trait.NONE)
+        _of_callbacks[callback] = total([work, heavy, *map(_of_capture, callback.traced.captures)])
+    return _of_callbacks[callback]
+
+
+def _of_capture(capture: Tensor) -> Work:
+    role = role_of(capture.dtype)
+    if random_keys.is_stream(capture._value):
+        return Work(traits=Trait.COUNTS_PASSES)
+    if role in (types.VARIABLE, types.ITERATOR):
+        return Work(traits=Trait.ORDERED)
+    return _of_datasets(capture) if role == types.DATASET else Work()
+
+
+def _of_region(region: Region, is_conditional: bool) -> Work:
+    return total(_of_op(op, is_conditional) for op in region.ops)
+
+
+def _of_op(op: Op, is_conditional: bool) -> Work:
+    primitive = op.primitive
+    if primitive.regions:
+        inside = total(_of_region(r, is_conditional or primitive is If) for r in op.regions)
+        if primitive is While:
+            trips = _trips(op)
+            return inside.times(1, _GUESSED_TRIPS) if trips is None else inside.times(trips, trips)
+        return inside.times(0, 1) if primitive is If else inside
+    if primitive in (HostCall, PyFunction):
+        if calls_user(op):
+            return _PYTHON
+        if not op.results:  # Then it is there for its effect.
+            return Work(traits=Trait.ORDERED)
+        # One in a branch is an op's way out for rare inputs.
+        return Work(traits=Trait.NONE if is_conditional else Trait.WAITS)
+    if primitive is Erase:
+        # What a dataset that is built here reads was made upstream, or is a capture.
+        inner: Work = op.attrs["table"].work
+        return inner._replace(traits=inner.traits & ~Trait.UNSEEN)
+    if primitive is Next:
+        return Work(traits=Trait.NESTS)
+    if primitive is Call:
+        return Work(traits=Trait.ORDERED) if _has_effects(op) else Work(traits=Trait.HEAVY)
+    if not primitive.can_lower(op):
+        return Work(traits=Trait.HEAVY)
+    return _of_arithmetic(op)
+
+
+def _has_effects(call: Op) -> bool:
+    """Whether a recursive function, or one that it calls, prints."""
+    callees = [call.attrs["callee"]]
+    for callee in callees:
+        for op in callee.walk():
+            if op.primitive is Call and op.attrs["callee"] not in callees:
+                callees.append(op.attrs["callee"])
+            elif op.primitive is HostCall and _of_op(op, True).has(Trait.ORDERED):
+                return True
+    return False
+
+
+def _known(value: Value) -> np.ndarray | None:
+    return (
+        value.op.attrs["value"] if value.op and value.op.primitive is Constant else value.concrete
+    )
+
+
+def _trips(loop: Op) -> float | None:
+    """How often a loop runs, if it counts up to a constant."""
+    condition = loop.attrs["condition"]
+    for test in condition.ops:
+        if test.primitive in (Less, LessEqual) and test.operands[0] in condition.parameters:
+            first = _known(loop.operands[condition.parameters.index(test.operands[0])])
+            limit = _known(test.operands[1])
+            if first is not None and limit is not None and limit.dtype.kind in "iu":
+                return max(0.0, float(limit.flat[0]) - float(first.flat[0])) if limit.size else None
+    return None
+
+
+def _of_arithmetic(op: Op) -> Work:
+    primitive = op.primitive
+    if primitive.is_stateful or primitive.cost == 0 or primitive is Room or not op.results:
+        return Work()
+    if primitive is Matmul:
+        rows, inner = op.operands[0].shape[-2:]
+        dims = (*op.results[0].shape, rows if op.attrs["transpose_a"] else inner)
+        return _sized(dims, 0.04)
+    if primitive.updates_in_place:
+        return _sized(op.operands[-1].shape, 0.2)
+    if primitive in (Reduce, ArgReduce, SumTo):
+        return _sized(op.operands[0].shape, 0.2)
+    if primitive is Order:
+        return _sized(op.operands[0].shape, 40)
+    result = op.results[0].type
+    if result.dtype.is_handle or any(x.type.dtype.is_handle for x in op.operands):
+        return _sized(result.shape, 10, _GUESSED_STRINGS)
+    is_exact = isinstance(primitive, Pointwise) and primitive.is_exact
+    return _sized(result.shape, 0.1 if is_exact else 0.5)
+
+
+def _sized(dims: Any, nanoseconds: float, guess: int = _GUESSED_DIM) -> Work:
+    least = nanoseconds * math.prod(float(dim) for dim in dims or () if dim is not None)
+    return Work(1 + least, 1 + least * guess ** min((dims or ()).count(None), 2))
