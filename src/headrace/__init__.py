@@ -1,15 +1,9 @@
 """Headrace compiles `tf.function`, `tf.Variable` and `tf.data` programs to machine code."""
 
-import sys as _sys
 import typing as _typing
 
-from headrace import errors, math, ragged, sparse
-from headrace.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
-from headrace.autodiff.indexed_slices import IndexedSlices
-from headrace.autodiff.overrides import stop_gradient
-from headrace.autodiff.tape import GradientTape, UnconnectedGradients
 from headrace.core import namespaces as _namespaces
-from headrace.core.devices import device
+from headrace.core import sites as _sites
 from headrace.core.dtypes import (
     DType,
     as_dtype,
@@ -30,165 +24,6 @@ from headrace.core.dtypes import (
     uint64,
 )
 from headrace.core.dtypes import bool_ as bool
-from headrace.core.names import get_current_name_scope, name_scope
-from headrace.core.shapes import TensorShape
-from headrace.core.specs import TensorSpec, TypeSpec, type_spec_from_value
-from headrace.linalg import einsum, matmul, norm, tensordot
-from headrace.ops.assertions import Assert, assert_equal, assert_greater, assert_less
-from headrace.ops.callbacks import numpy_function, py_function
-from headrace.ops.casting import bitcast, saturate_cast
-from headrace.ops.choices import case, switch_case
-from headrace.ops.clipping import clip_by_global_norm, clip_by_norm
-from headrace.ops.complex_parts import complex
-from headrace.ops.context import (
-    control_dependencies,
-    get_logger,
-    get_static_value,
-    group,
-    is_tensor,
-    no_op,
-    timestamp,
-)
-from headrace.ops.counting import histogram_fixed_width, histogram_fixed_width_bins
-from headrace.ops.creation import (
-    cast,
-    constant,
-    convert_to_tensor,
-    eye,
-    fill,
-    identity,
-    identity_n,
-    linspace,
-    one_hot,
-    ones,
-    ones_like,
-    range,
-    zeros,
-    zeros_like,
-)
-from headrace.ops.cumulative import cumsum
-from headrace.ops.elementwise import (
-    abs,
-    add,
-    add_n,
-    clip_by_value,
-    divide,
-    floor,
-    maximum,
-    minimum,
-    multiply,
-    negative,
-    pow,
-    realdiv,
-    round,
-    scalar_mul,
-    sign,
-    sqrt,
-    square,
-    subtract,
-    truediv,
-    truncatediv,
-    truncatemod,
-)
-from headrace.ops.indexing import (
-    boolean_mask,
-    gather,
-    gather_nd,
-    sequence_mask,
-    slice,
-    strided_slice,
-    unravel_index,
-    where,
-)
-from headrace.ops.joining import concat, meshgrid, pad, repeat, split, stack, tile, unstack
-from headrace.ops.logic import (
-    equal,
-    greater,
-    greater_equal,
-    less,
-    less_equal,
-    logical_and,
-    logical_not,
-    logical_or,
-    not_equal,
-)
-from headrace.ops.printing import print
-from headrace.ops.ragged import RaggedTensor, RaggedTensorSpec
-from headrace.ops.reductions import (
-    argmax,
-    argmin,
-    reduce_all,
-    reduce_any,
-    reduce_logsumexp,
-    reduce_max,
-    reduce_mean,
-    reduce_min,
-    reduce_prod,
-    reduce_sum,
-)
-from headrace.ops.reordering import (
-    batch_to_space,
-    reverse,
-    reverse_sequence,
-    roll,
-    space_to_batch,
-)
-from headrace.ops.reordering import space_to_batch as space_to_batch_nd
-from headrace.ops.scattering import (
-    dynamic_partition,
-    dynamic_stitch,
-    scatter_nd,
-    tensor_scatter_nd_add,
-    tensor_scatter_nd_max,
-    tensor_scatter_nd_min,
-    tensor_scatter_nd_sub,
-    tensor_scatter_nd_update,
-)
-from headrace.ops.sequences import foldl, foldr, map_fn, scan, vectorized_map
-from headrace.ops.shapes import (
-    broadcast_dynamic_shape,
-    broadcast_static_shape,
-    broadcast_to,
-    ensure_shape,
-    expand_dims,
-    rank,
-    reshape,
-    shape,
-    shape_n,
-    size,
-    squeeze,
-    transpose,
-)
-from headrace.ops.sorting import argsort, searchsorted, sort, unique, unique_with_counts
-from headrace.ops.sparse import SparseTensor, SparseTensorSpec
-from headrace.ops.text.numerals import as_string
-from headrace.ops.transcendental import (
-    acos,
-    acosh,
-    asin,
-    asinh,
-    atan,
-    atan2,
-    atanh,
-    cos,
-    cosh,
-    exp,
-    sigmoid,
-    sin,
-    sinh,
-    tan,
-    tanh,
-)
-from headrace.ops.type_assertions import assert_rank
-from headrace.staging.branches import cond
-from headrace.staging.function import function
-from headrace.staging.loops import while_loop
-from headrace.staging.modes import executing_eagerly, init_scope, inside_function
-from headrace.staging.module import Module
-from headrace.staging.optional import OptionalSpec
-from headrace.staging.tensor_array import TensorArray, TensorArraySpec
-from headrace.tensor.box import Tensor
-from headrace.tensor.variable import Variable, VariableAggregation, VariableSynchronization
 
 if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace import (
@@ -199,16 +34,191 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         data,
         debugging,
         dtypes,
+        errors,
         experimental,
         image,
         keras,
         linalg,
         lookup,
+        math,
         nest,
         nn,
+        ragged,
         random,
+        sparse,
         strings,
         train,
+    )
+    from headrace.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
+    from headrace.autodiff.indexed_slices import IndexedSlices
+    from headrace.autodiff.overrides import stop_gradient
+    from headrace.autodiff.tape import GradientTape, UnconnectedGradients
+    from headrace.core.devices import device
+    from headrace.core.names import get_current_name_scope, name_scope
+    from headrace.core.shapes import TensorShape
+    from headrace.core.specs import TensorSpec, TypeSpec, type_spec_from_value
+    from headrace.linalg import einsum, matmul, norm, tensordot
+    from headrace.ops.assertions import Assert, assert_equal, assert_greater, assert_less
+    from headrace.ops.callbacks import numpy_function, py_function
+    from headrace.ops.casting import bitcast, saturate_cast
+    from headrace.ops.choices import case, switch_case
+    from headrace.ops.clipping import clip_by_global_norm, clip_by_norm
+    from headrace.ops.complex_parts import complex
+    from headrace.ops.context import (
+        control_dependencies,
+        get_logger,
+        get_static_value,
+        group,
+        is_tensor,
+        no_op,
+        timestamp,
+    )
+    from headrace.ops.counting import histogram_fixed_width, histogram_fixed_width_bins
+    from headrace.ops.creation import (
+        cast,
+        constant,
+        convert_to_tensor,
+        eye,
+        fill,
+        identity,
+        identity_n,
+        linspace,
+        one_hot,
+        ones,
+        ones_like,
+        range,
+        zeros,
+        zeros_like,
+    )
+    from headrace.ops.cumulative import cumsum
+    from headrace.ops.elementwise import (
+        abs,
+        add,
+        add_n,
+        clip_by_value,
+        divide,
+        floor,
+        maximum,
+        minimum,
+        multiply,
+        negative,
+        pow,
+        realdiv,
+        round,
+        scalar_mul,
+        sign,
+        sqrt,
+        square,
+        subtract,
+        truediv,
+        truncatediv,
+        truncatemod,
+    )
+    from headrace.ops.indexing import (
+        boolean_mask,
+        gather,
+        gather_nd,
+        sequence_mask,
+        slice,
+        strided_slice,
+        unravel_index,
+        where,
+    )
+    from headrace.ops.joining import concat, meshgrid, pad, repeat, split, stack, tile, unstack
+    from headrace.ops.logic import (
+        equal,
+        greater,
+        greater_equal,
+        less,
+        less_equal,
+        logical_and,
+        logical_not,
+        logical_or,
+        not_equal,
+    )
+    from headrace.ops.printing import print
+    from headrace.ops.ragged import RaggedTensor, RaggedTensorSpec
+    from headrace.ops.reductions import (
+        argmax,
+        argmin,
+        reduce_all,
+        reduce_any,
+        reduce_logsumexp,
+        reduce_max,
+        reduce_mean,
+        reduce_min,
+        reduce_prod,
+        reduce_sum,
+    )
+    from headrace.ops.reordering import (
+        batch_to_space,
+        reverse,
+        reverse_sequence,
+        roll,
+        space_to_batch,
+    )
+    from headrace.ops.reordering import space_to_batch as space_to_batch_nd
+    from headrace.ops.scattering import (
+        dynamic_partition,
+        dynamic_stitch,
+        scatter_nd,
+        tensor_scatter_nd_add,
+        tensor_scatter_nd_max,
+        tensor_scatter_nd_min,
+        tensor_scatter_nd_sub,
+        tensor_scatter_nd_update,
+    )
+    from headrace.ops.sequences import foldl, foldr, map_fn, scan, vectorized_map
+    from headrace.ops.shapes import (
+        broadcast_dynamic_shape,
+        broadcast_static_shape,
+        broadcast_to,
+        ensure_shape,
+        expand_dims,
+        rank,
+        reshape,
+        shape,
+        shape_n,
+        size,
+        squeeze,
+        transpose,
+    )
+    from headrace.ops.sorting import argsort, searchsorted, sort, unique, unique_with_counts
+    from headrace.ops.sparse import SparseTensor, SparseTensorSpec
+    from headrace.ops.text.numerals import as_string
+    from headrace.ops.transcendental import (
+        acos,
+        acosh,
+        asin,
+        asinh,
+        atan,
+        atan2,
+        atanh,
+        cos,
+        cosh,
+        exp,
+        sigmoid,
+        sin,
+        sinh,
+        tan,
+        tanh,
+    )
+    from headrace.ops.type_assertions import assert_rank
+    from headrace.staging.branches import cond
+    from headrace.staging.function import function
+    from headrace.staging.loops import while_loop
+    from headrace.staging.modes import executing_eagerly, init_scope, inside_function
+    from headrace.staging.module import Module
+    from headrace.staging.optional import OptionalSpec
+    from headrace.staging.tensor_array import TensorArray, TensorArraySpec
+    from headrace.tensor.box import Tensor
+    from headrace.tensor.variable import Variable, VariableAggregation, VariableSynchronization
+    from headrace.train.plain_initializers import (
+        constant_initializer,
+        ones_initializer,
+        random_normal_initializer,
+        random_uniform_initializer,
+        zeros_initializer,
     )
 
 __version__ = "0.1.0"
@@ -216,11 +226,12 @@ __version__ = "0.1.0"
 half, double = float16, float64
 newaxis = None
 
-_lazy_names = {
-    "headrace.train.plain_initializers": [
-        *("constant_initializer", "ones_initializer", "zeros_initializer"),
-        *("random_normal_initializer", "random_uniform_initializer"),
-    ],
-}
 
-_namespaces.equip(_sys.modules[__name__])
+def _on_host(*call: _typing.Any) -> _typing.Any:
+    from headrace.ops.unknown_rank import on_host
+
+    return on_host(*call)
+
+
+_sites.serve_unknown_ranks(_on_host)
+_namespaces.equip_module(__name__)

@@ -1,29 +1,36 @@
 """`tf.debugging`: assertions, which keep program order when compiled."""
 
-from headrace.ops.assertions import (
-    Assert,
-    assert_all_finite,
-    assert_equal,
-    assert_greater,
-    assert_greater_equal,
-    assert_less,
-    assert_less_equal,
-    assert_near,
-    assert_negative,
-    assert_non_negative,
-    assert_non_positive,
-    assert_none_equal,
-    assert_positive,
-    check_numerics,
-)
-from headrace.ops.type_assertions import (
-    assert_integer,
-    assert_rank,
-    assert_rank_at_least,
-    assert_rank_in,
-    assert_same_float_dtype,
-    assert_scalar,
-    assert_shapes,
-    assert_type,
-    is_numeric_tensor,
-)
+import typing as _typing
+
+from headrace.core import namespaces as _namespaces
+
+if _typing.TYPE_CHECKING:  # These load on first use.
+    from headrace.ops.assertions import (
+        Assert,
+        assert_all_finite,
+        assert_equal,
+        assert_greater,
+        assert_greater_equal,
+        assert_less,
+        assert_less_equal,
+        assert_near,
+        assert_negative,
+        assert_non_negative,
+        assert_non_positive,
+        assert_none_equal,
+        assert_positive,
+        check_numerics,
+    )
+    from headrace.ops.type_assertions import (
+        assert_integer,
+        assert_rank,
+        assert_rank_at_least,
+        assert_rank_in,
+        assert_same_float_dtype,
+        assert_scalar,
+        assert_shapes,
+        assert_type,
+        is_numeric_tensor,
+    )
+
+_namespaces.equip_module(__name__)

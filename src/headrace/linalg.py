@@ -1,28 +1,42 @@
 """`tf.linalg`: products, diagonals, norms, solvers and decompositions."""
 
-from headrace.ops.clipping import global_norm
-from headrace.ops.creation import eye
-from headrace.ops.linear.decompositions import eigh, eigvalsh, matrix_rank, pinv, qr, svd
-from headrace.ops.linear.diagonals import (
-    band_part,
-    diag,
-    diag_part,
-    set_diag,
-    tensor_diag,
-    tensor_diag_part,
-    trace,
-)
-from headrace.ops.linear.einsum import einsum
-from headrace.ops.linear.norms import l2_normalize, norm, normalize
-from headrace.ops.linear.products import adjoint, cross, matmul, matrix_transpose, matvec, tensordot
-from headrace.ops.linear.solvers import (
-    cholesky,
-    cholesky_solve,
-    det,
-    inv,
-    logdet,
-    lstsq,
-    slogdet,
-    solve,
-    triangular_solve,
-)
+import typing as _typing
+
+from headrace.core import namespaces as _namespaces
+
+if _typing.TYPE_CHECKING:  # These load on first use.
+    from headrace.ops.clipping import global_norm
+    from headrace.ops.creation import eye
+    from headrace.ops.linear.decompositions import eigh, eigvalsh, matrix_rank, pinv, qr, svd
+    from headrace.ops.linear.diagonals import (
+        band_part,
+        diag,
+        diag_part,
+        set_diag,
+        tensor_diag,
+        tensor_diag_part,
+        trace,
+    )
+    from headrace.ops.linear.einsum import einsum
+    from headrace.ops.linear.norms import l2_normalize, norm, normalize
+    from headrace.ops.linear.products import (
+        adjoint,
+        cross,
+        matmul,
+        matrix_transpose,
+        matvec,
+        tensordot,
+    )
+    from headrace.ops.linear.solvers import (
+        cholesky,
+        cholesky_solve,
+        det,
+        inv,
+        logdet,
+        lstsq,
+        slogdet,
+        solve,
+        triangular_solve,
+    )
+
+_namespaces.equip_module(__name__)

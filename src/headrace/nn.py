@@ -1,64 +1,70 @@
 """`tf.nn`: activations, losses, convolution and pooling."""
 
-from headrace.ops.linear.norms import l2_normalize
-from headrace.ops.neural.activations import (
-    crelu,
-    elu,
-    gelu,
-    leaky_relu,
-    log_softmax,
-    relu,
-    relu6,
-    selu,
-    silu,
-    softmax,
-    softplus,
-    softsign,
-)
-from headrace.ops.neural.blocks import depth_to_space, space_to_depth
-from headrace.ops.neural.convolution import (
-    atrous_conv2d,
-    conv1d,
-    conv1d_transpose,
-    conv2d,
-    conv2d_transpose,
-    conv3d,
-    conv3d_transpose,
-    conv_transpose,
-    convolution,
-    depthwise_conv2d,
-    separable_conv2d,
-)
-from headrace.ops.neural.dropout import dropout
-from headrace.ops.neural.embedding import embedding_lookup
-from headrace.ops.neural.losses import (
-    in_top_k,
-    l2_loss,
-    log_poisson_loss,
-    sigmoid_cross_entropy_with_logits,
-    softmax_cross_entropy_with_logits,
-    sparse_softmax_cross_entropy_with_logits,
-    weighted_cross_entropy_with_logits,
-)
-from headrace.ops.neural.normalization import (
-    batch_normalization,
-    bias_add,
-    moments,
-    weighted_moments,
-)
-from headrace.ops.neural.pooling import (
-    avg_pool,
-    avg_pool1d,
-    avg_pool2d,
-    avg_pool3d,
-    max_pool,
-    max_pool1d,
-    max_pool2d,
-    max_pool3d,
-    pool,
-)
-from headrace.ops.reductions import zero_fraction
-from headrace.ops.sorting import top_k
-from headrace.ops.transcendental import sigmoid, tanh
+import typing as _typing
 
-swish = silu
+from headrace.core import namespaces as _namespaces
+
+if _typing.TYPE_CHECKING:  # These load on first use.
+    from headrace.ops.linear.norms import l2_normalize
+    from headrace.ops.neural.activations import (
+        crelu,
+        elu,
+        gelu,
+        leaky_relu,
+        log_softmax,
+        relu,
+        relu6,
+        selu,
+        silu,
+        softmax,
+        softplus,
+        softsign,
+    )
+    from headrace.ops.neural.activations import silu as swish
+    from headrace.ops.neural.blocks import depth_to_space, space_to_depth
+    from headrace.ops.neural.convolution import (
+        atrous_conv2d,
+        conv1d,
+        conv1d_transpose,
+        conv2d,
+        conv2d_transpose,
+        conv3d,
+        conv3d_transpose,
+        conv_transpose,
+        convolution,
+        depthwise_conv2d,
+        separable_conv2d,
+    )
+    from headrace.ops.neural.dropout import dropout
+    from headrace.ops.neural.embedding import embedding_lookup
+    from headrace.ops.neural.losses import (
+        in_top_k,
+        l2_loss,
+        log_poisson_loss,
+        sigmoid_cross_entropy_with_logits,
+        softmax_cross_entropy_with_logits,
+        sparse_softmax_cross_entropy_with_logits,
+        weighted_cross_entropy_with_logits,
+    )
+    from headrace.ops.neural.normalization import (
+        batch_normalization,
+        bias_add,
+        moments,
+        weighted_moments,
+    )
+    from headrace.ops.neural.pooling import (
+        avg_pool,
+        avg_pool1d,
+        avg_pool2d,
+        avg_pool3d,
+        max_pool,
+        max_pool1d,
+        max_pool2d,
+        max_pool3d,
+        pool,
+    )
+    from headrace.ops.reductions import zero_fraction
+    from headrace.ops.sorting import top_k
+    from headrace.ops.transcendental import sigmoid, tanh
+
+_namespaces.equip_module(__name__)

@@ -1,30 +1,37 @@
 """`tf.strings`."""
 
-from headrace.ops.text.editing import (
-    length,
-    lower,
-    strip,
-    substr,
-    to_hash_bucket,
-    to_hash_bucket_fast,
-    to_hash_bucket_strong,
-    upper,
-)
-from headrace.ops.text.numerals import as_string, format, to_number
-from headrace.ops.text.regex import regex_full_match, regex_replace
-from headrace.ops.text.tokens import (
-    bytes_split,
-    join,
-    ngrams,
-    reduce_join,
-    split,
-    unsorted_segment_join,
-)
-from headrace.ops.text.unicode import (
-    unicode_decode,
-    unicode_decode_with_offsets,
-    unicode_encode,
-    unicode_split,
-    unicode_split_with_offsets,
-    unicode_transcode,
-)
+import typing as _typing
+
+from headrace.core import namespaces as _namespaces
+
+if _typing.TYPE_CHECKING:  # These load on first use.
+    from headrace.ops.text.editing import (
+        length,
+        lower,
+        strip,
+        substr,
+        to_hash_bucket,
+        to_hash_bucket_fast,
+        to_hash_bucket_strong,
+        upper,
+    )
+    from headrace.ops.text.numerals import as_string, format, to_number
+    from headrace.ops.text.regex import regex_full_match, regex_replace
+    from headrace.ops.text.tokens import (
+        bytes_split,
+        join,
+        ngrams,
+        reduce_join,
+        split,
+        unsorted_segment_join,
+    )
+    from headrace.ops.text.unicode import (
+        unicode_decode,
+        unicode_decode_with_offsets,
+        unicode_encode,
+        unicode_split,
+        unicode_split_with_offsets,
+        unicode_transcode,
+    )
+
+_namespaces.equip_module(__name__)

@@ -1,3 +1,1 @@
 """Reverse-mode gradients: one tape over `bind`, eager and staged alike."""
-
-from headrace.autodiff.tape import GradientTape

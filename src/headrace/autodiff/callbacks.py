@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from headrace.autodiff import residuals
 from headrace.autodiff.steps import Step
-from headrace.autodiff.tape import GradientTape
 from headrace.core.dtypes import DType
 from headrace.ir.nodes import Op
 from headrace.ir.primitive import Opaque
@@ -20,6 +19,9 @@ from headrace.tensor.box import Tensor, staged
 from headrace.tensor.checks import host_call
 from headrace.tensor.conversion import convert
 from headrace.tensor.trace import suspended
+
+if TYPE_CHECKING:
+    from headrace.autodiff.tape import GradientTape
 
 Tensors = list[Tensor]
 
@@ -42,6 +44,8 @@ class _Callback:
         with suspended():
             if not self.is_recorded:
                 return _arrays(self.function(*inputs))
+            from headrace.autodiff.tape import GradientTape  # Most callbacks never need it.
+
             tape = GradientTape(persistent=True, watch_accessed_variables=False)
             if isinstance(self.function, _Reversal):
                 # It goes on with the tape and the inputs of the call that it reverses.

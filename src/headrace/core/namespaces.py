@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import ast
+import functools
 import importlib
 import importlib.util
+import os
 import sys
+import threading
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
@@ -14,6 +18,7 @@ _INTERNAL = {
     *("core", "ir", "convert", "kernel", "runtime", "prims", "passes", "native"),
     *("tensor", "staging", "autodiff", "ops", "formats", "cli"),
 }
+_EXTRAS = {"ray", "xla"}  # They need libraries that may be absent.
 # Namespaces that TensorFlow also offers at its top level.
 _ALIASES = {name: f"keras.{name}" for name in ("initializers", "losses", "metrics", "optimizers")}
 
@@ -34,22 +39,64 @@ OUT_OF_SCOPE = {
 }
 
 
+# One thread loads at a time. Otherwise another could be handed a module whose package is half
+# made, such as a Tensor that has no operators yet.
+_loading = threading.RLock()
+
+
+def _unlock() -> None:
+    global _loading
+    _loading = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock)
+
+
+@functools.cache
+def _deferred(module: ModuleType) -> dict[str, tuple[str, str]]:
+    """For each name imported under `if TYPE_CHECKING:`, its module and its name there."""
+    found = {
+        name: (home, name)
+        for home, names in vars(module).get("_lazy_names", {}).items()
+        for name in names
+    }
+    source = vars(module)["__loader__"].get_source(module.__name__)
+    for block in ast.parse(source or "").body:
+        if isinstance(block, ast.If) and ast.unparse(block.test).endswith("TYPE_CHECKING"):
+            for line in block.body:
+                if isinstance(line, ast.ImportFrom) and line.module != module.__name__:
+                    found |= {x.asname or x.name: (str(line.module), x.name) for x in line.names}
+    return found
+
+
+def _load(module_name: str) -> ModuleType:
+    with _loading:
+        importlib.import_module(f"{_ROOT}.tensor")  # It completes Tensor, and the specs.
+        return importlib.import_module(module_name)
+
+
 class Namespace(ModuleType):
     """The class of `headrace` and of the public modules under it.
 
-    A module's `_lazy_names` lists names to import on first use, by the module that has them.
+    What such a module imports under `if TYPE_CHECKING:` is imported on first use, so type checkers
+    and the running program read one list.
     """
 
     def __getattr__(self, name: str) -> Any:
+        if name == "__all__":
+            return [x for x in dir(self) if _is_offered(x) and x not in _EXTRAS]
         if name.startswith("_"):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        for home, names in vars(self).get("_lazy_names", {}).items():
-            if name in names:
-                return vars(self).setdefault(name, getattr(importlib.import_module(home), name))
+        if name in _deferred(self):
+            home, original = _deferred(self)[name]
+            return vars(self).setdefault(name, getattr(_load(home), original))
         path = _ALIASES.get(name, name) if self.__name__ == _ROOT else name
         full = f"{self.__name__}.{path}"
         if "__path__" in vars(self) and _exists(full):
-            module = importlib.import_module(full)
+            # Our own imports of submodules come here too, and must not wait for the lock.
+            is_public = self.__name__ == _ROOT and name not in _INTERNAL
+            module = _load(full) if is_public else importlib.import_module(full)
             if path != name:
                 setattr(self, name, module)
             return module
@@ -62,8 +109,7 @@ class Namespace(ModuleType):
             equip(value)
 
     def __dir__(self) -> list[str]:
-        names = {*super().__dir__(), *_submodules(self)}
-        names.update(*vars(self).get("_lazy_names", {}).values())
+        names = {*super().__dir__(), *_submodules(self), *_deferred(self)}
         return sorted(names | _ALIASES.keys() if self.__name__ == _ROOT else names)
 
 
@@ -74,6 +120,15 @@ def equip(module: ModuleType) -> None:
         for child in list(vars(module).values()):
             if _is_public_child(module, child):
                 equip(child)
+
+
+def equip_module(name: str) -> None:
+    """For the last line of a module that defers imports, so that no thread sees it without them."""
+    equip(sys.modules[name])
+
+
+def _is_offered(name: str) -> bool:
+    return not name.startswith("_") and name not in _INTERNAL
 
 
 def _is_public_child(parent: ModuleType, value: Any) -> bool:
@@ -94,7 +149,7 @@ def _submodules(module: ModuleType) -> Iterator[str]:
     import pkgutil
 
     for found in pkgutil.iter_modules(vars(module).get("__path__", ())):
-        if not found.name.startswith("_") and found.name not in _INTERNAL:
+        if _is_offered(found.name):
             yield found.name
 
 
@@ -134,8 +189,8 @@ def _nearest(module: ModuleType, name: str) -> list[str]:
         return f"{owner.__name__}.{attribute}".removeprefix(f"{_ROOT}.")
 
     root = sys.modules[_ROOT]
-    owners = [root, *(getattr(root, child) for child in _submodules(root))]
-    moved = [path_of(owner, name) for owner in owners if name in vars(owner)]
-    known = [x for x in dir(module) if not x.startswith("_") and x not in _INTERNAL]
+    owners = [root, *(getattr(root, child) for child in _submodules(root) if child not in _EXTRAS)]
+    moved = [path_of(owner, name) for owner in owners if name in dir(owner)]
+    known = list(filter(_is_offered, dir(module)))
     similar = difflib.get_close_matches(name, known, n=2)
     return (moved or [path_of(module, found) for found in similar])[:2]

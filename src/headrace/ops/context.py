@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import time
 from typing import Any
 
@@ -67,6 +66,8 @@ def group(*inputs: Any, name: str | None = None) -> None:
     """Waits for `inputs`, which have already happened, as effects keep program order."""
 
 
-def get_logger() -> logging.Logger:
-    """The logger named `headrace`."""
+def get_logger() -> Any:
+    """The `logging.Logger` named `headrace`."""
+    import logging
+
     return logging.getLogger("headrace")

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace.autodiff.callbacks import call_python
-from headrace.core import shapes, sites, trees
+from headrace.core import shapes, trees
 from headrace.core.errors import OpError, UnknownRankError
 from headrace.ir.nodes import Effect, Value
 from headrace.ir.types import TensorType
@@ -174,6 +174,3 @@ def on_host(function: Callable[..., Any], args: Any, kwargs: Any, error: Unknown
     run_eagerly.__name__ = function.__name__
     results = iter(call_python(run_eagerly, tensors, types))
     return outcome.tree.build(None if type_ is None else next(results) for type_ in outcome.types)
-
-
-sites.serve_unknown_ranks(on_host)

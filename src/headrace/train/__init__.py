@@ -1,14 +1,29 @@
 """`tf.train`: checkpoints and the `Example` messages. Also the home of what `tf.keras` offers."""
 
-_lazy_names = {
-    "headrace.formats.protos": [
-        *("BytesList", "FloatList", "Int64List", "Feature", "Features", "Example"),
-        *("FeatureList", "FeatureLists", "SequenceExample"),
-    ],
-    "headrace.train.checkpoints.checkpoint": ["Checkpoint", "CheckpointOptions"],
-    "headrace.train.checkpoints.manager": ["CheckpointManager"],
-    "headrace.train.checkpoints.reading": [
-        *("get_checkpoint_state", "latest_checkpoint", "list_variables"),
-        *("load_checkpoint", "load_variable"),
-    ],
-}
+import typing as _typing
+
+from headrace.core import namespaces as _namespaces
+
+if _typing.TYPE_CHECKING:  # These load on first use.
+    from headrace.formats.protos import (
+        BytesList,
+        Example,
+        Feature,
+        FeatureList,
+        FeatureLists,
+        Features,
+        FloatList,
+        Int64List,
+        SequenceExample,
+    )
+    from headrace.train.checkpoints.checkpoint import Checkpoint, CheckpointOptions
+    from headrace.train.checkpoints.manager import CheckpointManager
+    from headrace.train.checkpoints.reading import (
+        get_checkpoint_state,
+        latest_checkpoint,
+        list_variables,
+        load_checkpoint,
+        load_variable,
+    )
+
+_namespaces.equip_module(__name__)
