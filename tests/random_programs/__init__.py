@@ -1,0 +1,1 @@
+"""Random programs, run eagerly, interpreted and as machine code. See `docs/testing.md`."""
