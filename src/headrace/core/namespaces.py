@@ -56,11 +56,7 @@ if hasattr(os, "register_at_fork"):
 @functools.cache
 def _deferred(module: ModuleType) -> dict[str, tuple[str, str]]:
     """For each name imported under `if TYPE_CHECKING:`, its module and its name there."""
-    found = {
-        name: (home, name)
-        for home, names in vars(module).get("_lazy_names", {}).items()
-        for name in names
-    }
+    found: dict[str, tuple[str, str]] = {}
     source = vars(module)["__loader__"].get_source(module.__name__)
     for block in ast.parse(source or "").body:
         if isinstance(block, ast.If) and ast.unparse(block.test).endswith("TYPE_CHECKING"):

@@ -1,6 +1,6 @@
 """Functions whose last bits may differ between NumPy and machine code.
 
-In float32, `exp`, `log`, `tanh` and `erf` are inline vector code; the rest call the C library.
+The common ones are inline vector code, from `kernel/elementary/`; the rest call the C library.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ def _inline(name: str) -> Callable[..., Lanes]:
     def lanes(k: Any, x: Lanes) -> Lanes:
         from headrace.kernel import elementary
 
-        return getattr(elementary, name)(x) if x.type.bits == 32 else x.libm(name)
+        return getattr(elementary, name)(x)
 
     return lanes
 
@@ -79,10 +79,10 @@ Log = _unary("log", "log", lambda emit, r, x: 1 / x, lanes=_inline("log"))
 Tanh = _unary("tanh", "tanh", lambda emit, r, x: 1 - r * r, lanes=_inline("tanh"))
 Erf = _unary("erf", _each(math.erf), _erf_slope, "f", _inline("erf"))
 Erfc = _unary("erfc", _each(math.erfc), lambda emit, r, x: -_erf_slope(emit, r, x), "f")
-Expm1 = _unary("expm1", "expm1", lambda emit, r, x: emit(Exp, x))
-Log1p = _unary("log1p", "log1p", lambda emit, r, x: 1 / (1 + x))
-Sin = _unary("sin", "sin", lambda emit, r, x: emit(Cos, x))
-Cos: Pointwise = _unary("cos", "cos", lambda emit, r, x: -emit(Sin, x))
+Expm1 = _unary("expm1", "expm1", lambda emit, r, x: emit(Exp, x), lanes=_inline("expm1"))
+Log1p = _unary("log1p", "log1p", lambda emit, r, x: 1 / (1 + x), lanes=_inline("log1p"))
+Sin = _unary("sin", "sin", lambda emit, r, x: emit(Cos, x), lanes=_inline("sin"))
+Cos: Pointwise = _unary("cos", "cos", lambda emit, r, x: -emit(Sin, x), lanes=_inline("cos"))
 Tan = _unary("tan", "tan", lambda emit, r, x: 1 + r * r)
 Sinh = _unary("sinh", "sinh", lambda emit, r, x: emit(Cosh, x))
 Cosh: Pointwise = _unary("cosh", "cosh", lambda emit, r, x: emit(Sinh, x))
@@ -110,11 +110,9 @@ def _nonzero(emit: Any, x: Any) -> Any:
 
 
 def _power(k: Any, x: Lanes, y: Lanes) -> Lanes:
-    if x.type.kind == "f":
-        return x.libm("pow", y)
     from headrace.kernel import elementary
 
-    return elementary.integer_power(x, y)
+    return (elementary.float_power if x.type.kind == "f" else elementary.integer_power)(x, y)
 
 
 def _power_derivatives(emit: Any, g: Any, r: Any, x: Any, y: Any) -> tuple[Any, Any]:
