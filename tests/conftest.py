@@ -1,4 +1,5 @@
 import functools
+import os
 
 import pytest
 
@@ -17,3 +18,10 @@ def function(request):
         return fn if request.param == "eager" else tf.function(fn, jit_compile=True, **options)
 
     return decorate
+
+
+@pytest.fixture(autouse=bool(os.environ.get("HEADRACE_TEST_DEVICE")))
+def on_test_device():
+    """With HEADRACE_TEST_DEVICE=XLA_CPU:0, or GPU:0, every test runs inside that `tf.device`."""
+    with tf.device(os.environ.get("HEADRACE_TEST_DEVICE") or "XLA_CPU:0"):
+        yield

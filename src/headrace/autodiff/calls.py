@@ -20,6 +20,7 @@ from headrace.ir.nodes import Function, Region, Value
 from headrace.ir.primitive import Primitive
 from headrace.native.program import Program
 from headrace.prims.layout import Constant
+from headrace.staging.placement import PlacedProgram
 from headrace.staging.tracing import Traced
 from headrace.tensor import shaping
 from headrace.tensor.binding import replay, value_of
@@ -34,7 +35,7 @@ class Differentiable:
 
     def __init__(self, function: Function, program: Program | None = None) -> None:
         self.function = function
-        self._program = program or Program(function)
+        self._program = program or PlacedProgram(function)
         self._splits: dict[Mask, _Split | _Refusal] = {}
 
     def _split(self, tracked: Mask) -> _Split | _Refusal:

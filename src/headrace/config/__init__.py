@@ -5,12 +5,12 @@ from headrace.core.devices import (
     LogicalDevice,
     PhysicalDevice,
     get_soft_device_placement,
+    get_visible_devices,
     list_logical_devices,
     list_physical_devices,
     set_soft_device_placement,
     set_visible_devices,
 )
-from headrace.core.devices import list_physical_devices as get_visible_devices
 from headrace.staging.modes import functions_run_eagerly, run_functions_eagerly
 
 experimental_run_functions_eagerly = run_functions_eagerly

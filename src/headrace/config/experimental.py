@@ -1,11 +1,21 @@
 """`tf.config.experimental`."""
 
-from headrace.core.devices import list_logical_devices, list_physical_devices, set_visible_devices
+from headrace.core.devices import (
+    get_memory_growth,
+    get_visible_devices,
+    list_logical_devices,
+    list_physical_devices,
+    set_memory_growth,
+    set_visible_devices,
+)
 
 __all__ = [
     "enable_op_determinism",
+    "get_memory_growth",
+    "get_visible_devices",
     "list_logical_devices",
     "list_physical_devices",
+    "set_memory_growth",
     "set_visible_devices",
 ]
 

@@ -18,11 +18,12 @@ _CONTEXTLIB = os.sep + "contextlib.py"
 
 
 class Site(NamedTuple):
-    """A line of the user's, and the public op that it called."""
+    """A line of the user's, the public op that it called, and the `tf.device` around it."""
 
     file: str
     line: int
     op: str = ""
+    device: str = ""
 
     def quote(self) -> str:
         """The line as errors show it."""

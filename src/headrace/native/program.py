@@ -12,9 +12,10 @@ import numpy as np
 
 from headrace.ir.interpreter import Interpreter
 from headrace.ir.nodes import Function
-from headrace.ir.types import TensorType
+from headrace.ir.types import ITERATOR, TensorType, role_of
 from headrace.native.single_ops import run_kernel
 from headrace.prims.pipelines import table_of
+from headrace.runtime import unread
 
 _MOST_VARIANTS = 8
 _interpreting = os.environ.get("HEADRACE_INTERPRET", "0") != "0"
@@ -52,7 +53,7 @@ class Program:
     def _linkage(self, tables: tuple[Any, ...]) -> Any:
         from headrace.native.linkage import Linkage
 
-        return Linkage(self.function, dict(zip(self._specialised, tables, strict=True)))
+        return Linkage(self.function, dict(zip(self._specialised, tables, strict=False)))
 
     def _make_gate(self, tables: tuple[Any, ...], **options: Any) -> Any:
         from headrace.runtime.bridge import make_gate
@@ -68,6 +69,28 @@ class Program:
         return make_gate(code, linkage, arguments, results, **options)
 
     def _dispatcher(
+        self, array_of: Callable[[Any], Any], captures: Sequence[np.ndarray], **options: Any
+    ) -> Any:
+        """An inlined pipeline would skip what a device has left in an iterator's buffer."""
+        inlining = self._by_tables(array_of, captures, **options)
+        dtypes = {place: self.function.parameters[place].type.dtype for place in self._specialised}
+        iterators = [place for place, dtype in dtypes.items() if role_of(dtype) == ITERATOR]
+        if not iterators:
+            return inlining
+        plain = functools.cache(lambda: self._make_gate((), captures=captures, **options))
+
+        def has_unread(arguments: Sequence[Any]) -> bool:
+            try:
+                arrays = [*map(array_of, arguments), *captures]
+                return any(unread.entries_of(arrays[place].item()) for place in iterators)
+            except (AttributeError, IndexError, TypeError, ValueError):
+                return False
+
+        return lambda *arguments: (
+            plain() if unread.in_existence and has_unread(arguments) else inlining
+        )(*arguments)
+
+    def _by_tables(
         self, array_of: Callable[[Any], Any], captures: Sequence[np.ndarray], **options: Any
     ) -> Any:
         """The gate itself, unless the tables of some arguments must choose among gates."""

@@ -46,7 +46,7 @@ class Table:
         self.constants: dict[int, np.ndarray] = {}
         self.work: Any = None  # What an element takes, and if it feeds workers, their plan:
         self.plan: Any = None  # see `data.ahead`.
-        self._is_interpreted = is_interpreting()
+        self.is_interpreted = is_interpreting()
         self._linkages: dict[str, Any] = {}
         self._loaded: list[Any] = []  # Older entries may still be in use.
         self._entries = np.array([0, 0, id(self)], np.int64)  # A `runtime.pipelines.Entries`.
@@ -57,7 +57,7 @@ class Table:
 
     def header(self) -> list[np.ndarray]:
         """The first fields of its datasets and iterators."""
-        return [object_scalar(self), np.array(self._entries.ctypes.data, np.int64)]
+        return [object_scalar(self), np.ndarray((), np.int64, _Address(self))]
 
     def record_behind(self, erased: DType) -> DType:
         return self.box_dtype if types.role_of(erased) == types.DATASET else self.state_dtype
@@ -91,14 +91,14 @@ class Table:
         return record.atomically(run, function, [object_scalar(record)])
 
     def run_start(self, dataset: np.ndarray) -> np.ndarray:
-        if self._is_interpreted:
+        if self.is_interpreted:
             return self._interpret(self.start, dataset)[0]
         iterator: np.ndarray = self._start_gate(dataset)
         iterator.item().table = self
         return iterator
 
     def run_next(self, iterator: np.ndarray) -> Sequence[np.ndarray]:
-        if self._is_interpreted:
+        if self.is_interpreted:
             return self._interpret(self.next, iterator)
         return self._next_gate(iterator)
 
@@ -117,7 +117,7 @@ class Table:
 
         Else it gives a tuple: of tensors, or without a `tensor_class`, of the user's own arrays.
         """
-        if not self._is_interpreted:
+        if not self.is_interpreted:
             results = (BOOL, *self.element_types)
             return _gate(
                 "advance", results, flagged=True, gives=tensor_class, for_user=not tensor_class
@@ -130,6 +130,22 @@ class Table:
             return tuple(leaves) if has_value else None
 
         return pull
+
+
+class _Address(bytearray):
+    """The memory of an array that holds the address of a table's entries."""
+
+    def __init__(self, table: Table) -> None:
+        super().__init__(np.int64(table._entries.ctypes.data).tobytes())
+        self.table = table
+
+
+def table_addressed_by(array: np.ndarray) -> Table | None:
+    """The table whose header this is the address in. It would mean nothing in another process."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return owner.table if isinstance(owner, _Address) else None
 
 
 @functools.lru_cache(maxsize=256)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _OUT_OF_BOUNDS = "slice index {} of dimension {} out of bounds: its size is {}."
 
 
-def _within(start: Any, size: Any, step: Any, dim: Any) -> Any:
+def is_within(start: Any, size: Any, step: Any, dim: Any) -> Any:
     if dims.same(size, 1):
         return (start >= 0) & (start < dim)
     last = start + (size - 1) * step
@@ -33,17 +33,17 @@ def _within(start: Any, size: Any, step: Any, dim: Any) -> Any:
 def _require_within(*axes: Sequence[Any]) -> None:
     """Takes the starts, sizes, steps and dimensions, and checks the axes known in full."""
     for axis, facts in enumerate(zip(*axes, strict=True)):
-        if None not in facts and not _within(*facts):
+        if None not in facts and not is_within(*facts):
             raise ShapeError(_OUT_OF_BOUNDS.format(facts[0], axis, facts[3]))
 
 
 def _check_within(k: Lowering, *axes: Sequence[Any]) -> None:
     for axis, (start, size, step, dim) in enumerate(zip(*axes, strict=True)):
         if not dims.all_same([start, size, step], [0, dim, 1]):
-            k.check(_within(start, size, step, dim), _OUT_OF_BOUNDS, start, axis, dim)
+            k.check(is_within(start, size, step, dim), _OUT_OF_BOUNDS, start, axis, dim)
 
 
-def _python_slices(*axes: Sequence[Any]) -> tuple[Any, ...]:
+def python_slices(*axes: Sequence[Any]) -> tuple[Any, ...]:
     found = []
     for start, size, step in zip(*axes, strict=True):
         stop = start + size * step
@@ -76,7 +76,7 @@ class Slice(Primitive):
         values = dims.evaluated(dynamic)
         axes = [dims.fill(block[name], values) for name in ("starts", "sizes", "steps")]
         _require_within(*axes, x.shape)
-        return x[_python_slices(*axes)]
+        return x[python_slices(*axes)]
 
     def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
         return True
@@ -131,7 +131,7 @@ class UpdateSlice(Primitive):
         values = dims.evaluated(dynamic)
         starts, steps = dims.fill(block["starts"], values), dims.fill(block["steps"], values)
         _require_within(starts, update.shape, steps, x.shape)
-        return _python_slices(starts, update.shape, steps)
+        return python_slices(starts, update.shape, steps)
 
     def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
         return True

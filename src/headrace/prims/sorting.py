@@ -23,7 +23,7 @@ _SHORTEST_SELECTION = 256
 _LAST_KEY = 2**63 - 1
 
 
-def _ascending_keys(x: Any, descending: bool) -> Any:
+def ascending_keys(x: Any, descending: bool) -> Any:
     keys = x.astype(np.float32) if dtypes.BY_NUMPY[x.dtype].is_half else x
     if not descending:
         return keys
@@ -80,7 +80,7 @@ class Order(Primitive):
         (wanted,), length = dims.fill([count], dims.evaluated(sizes)), x.shape[-1]
         if not 0 <= wanted <= length:
             raise ShapeError(self._BAD_COUNT.format(wanted, length))
-        keys = _ascending_keys(x, descending)
+        keys = ascending_keys(x, descending)
         places = None
         if length >= _SHORTEST_SELECTION and 0 < wanted <= length // 4:
             places = _select_smallest(keys, wanted)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from headrace.core import shapes
+from headrace.core.devices import open_blocks
 from headrace.core.sites import explained, user_site
 from headrace.ir.types import TensorType
 from headrace.staging.arguments import Arguments
@@ -60,7 +61,7 @@ class Variant:
                 if self.first is not None:
                     return self._call_first(self.first, arguments)
         traced = self.traced
-        if current.trace is None and not current.recorders:
+        if current.trace is None and not current.recorders and not open_blocks:
             outputs = (self._outputs_gate or self._open_gates())(*arguments.tensors)
             if outputs is not NotImplemented:
                 if traced.results.form in ("tensor", "tuple"):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace.core import trees
+from headrace.core.devices import open_blocks
 from headrace.core.sites import public
 from headrace.core.specs import TensorSpec, TypeSpec, specs_of, type_spec_from_value
 from headrace.ir.printer import print_function
@@ -41,7 +42,7 @@ class ConcreteFunction:
 
     @public
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not kwargs and current.trace is None and not current.recorders:
+        if not kwargs and current.trace is None and not current.recorders and not open_blocks:
             result = self._gate(*args)
             if result is not NotImplemented:
                 return result

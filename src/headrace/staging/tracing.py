@@ -18,6 +18,7 @@ from headrace.native.program import Program
 from headrace.staging.arguments import Arguments, StandIns, abstract_tensor
 from headrace.staging.conversion import converted
 from headrace.staging.failures import to_the_end
+from headrace.staging.placement import PlacedProgram
 from headrace.staging.results import Collector, Results
 from headrace.tensor import shaping
 from headrace.tensor.binding import replay, value_of
@@ -80,7 +81,7 @@ class Traced:
 
     @functools.cached_property
     def program(self) -> Program:
-        return Program(self.function)
+        return PlacedProgram(self.function)
 
     @functools.cached_property
     def captured_arrays(self) -> list[np.ndarray]:

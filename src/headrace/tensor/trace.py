@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.core import devices
 from headrace.core.dtypes import DType
 from headrace.core.errors import StagingError
 from headrace.core.sites import NOWHERE, Site, explained, user_site
@@ -55,13 +56,13 @@ class Trace:
 
     @contextlib.contextmanager
     def active(self) -> Iterator[Trace]:
-        """Makes this the thread's trace. Tapes outside it do not see its ops."""
-        before = current.trace, current.recorders
-        current.trace, current.recorders = self, ()
+        """Makes this the thread's trace. Tapes and `tf.device` blocks outside it miss its ops."""
+        before = current.trace, current.recorders, devices.scope.device
+        current.trace, current.recorders, devices.scope.device = self, (), ""
         try:
             yield self
         finally:
-            current.trace, current.recorders = before
+            current.trace, current.recorders, devices.scope.device = before
 
     @contextlib.contextmanager
     def inside(self, region: Region) -> Iterator[Region]:
@@ -79,7 +80,8 @@ class Trace:
         return self.regions[-1]
 
     def where(self) -> Site:
-        return self.site or user_site()
+        site, device = self.site or user_site(), devices.scope.device
+        return site._replace(device=device) if device and not site.device else site
 
     def mark_literal(self, array: np.ndarray) -> None:
         """Notes that an array was made in this trace, so that ops on it may be folded."""

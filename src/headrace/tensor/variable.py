@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from headrace.core import dtypes, shapes, waiting
+from headrace.core import devices, dtypes, shapes, waiting
 from headrace.core.errors import ShapeError
 from headrace.core.names import scoped
 from headrace.core.sites import public
@@ -93,6 +93,8 @@ class Variable(Scatters, Composite):
         initial = convert(initial_value() if callable(initial_value) else initial_value, dtype)
         type_ = initial._type if shape is None else initial._type.with_shape(shapes.as_shape(shape))
         self._handle = cell_for(self, shaping.fit(initial, type_), type_)
+        if devices.open_blocks and devices.is_xla(devices.scope.device) and current.trace is None:
+            devices.xla().place(self._handle._concrete("a Variable").item(), devices.scope.device)
         is_per_replica = synchronization is VariableSynchronization.ON_READ
         self._trainable = not is_per_replica if trainable is None else bool(trainable)
         label = f"{scoped(name or 'Variable')}:0"
@@ -107,6 +109,14 @@ class Variable(Scatters, Composite):
     @property
     def name(self) -> str:
         return self._original()._labels.name
+
+    @property
+    def device(self) -> str:
+        """Where its value is now."""
+        held = self._handle._value
+        is_used = devices.is_xla_loaded() and type(held) is np.ndarray
+        found = devices.xla().location_of(held.item()) if is_used else None
+        return devices.full_name(found or devices.HOST)
 
     @property
     def constraint(self) -> Callable[[Tensor], Tensor] | None:
@@ -301,9 +311,10 @@ class Variable(Scatters, Composite):
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _refuse_augmented_assignment
 
     def __reduce__(self) -> Any:
-        value = self._concrete("a pickle")
+        # By its cell, so that it stays the one that a dataset in the same pickle has captured.
+        cell = self._handle._concrete("a pickle")
         state = {k: v for k, v in vars(self).items() if k not in ("_handle", "_origin")}
-        return _revive, (type(self), value, self._type), state
+        return _revive, (type(self), cell, self._handle._dtype), state
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -312,7 +323,10 @@ class Variable(Scatters, Composite):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = object.__new__(type(self))
-        twin._handle = cell_for(twin, self._as_tensor(), self._type)
+        if current.trace is None:
+            twin._handle = copy.deepcopy(self._handle, memo)
+        else:
+            twin._handle = cell_for(twin, self._as_tensor(), self._type)
         for name, attribute in vars(self._original()).items():
             if name != "_handle":
                 setattr(twin, name, copy.deepcopy(attribute, memo))
@@ -325,8 +339,8 @@ class Variable(Scatters, Composite):
         return f"<tf.Variable {facts}, numpy={shown(self._concrete('text'), repr)}>"
 
 
-def _revive(cls: type[Variable], array: np.ndarray, type_: TensorType) -> Variable:
-    return cls._compose(True, (new_cell(array, type_),))
+def _revive(cls: type[Variable], cell: np.ndarray, dtype: dtypes.DType) -> Variable:
+    return cls._compose(True, (Tensor(cell, dtype),))
 
 
 def _shaped_like(value: Tensor, delta: Tensor) -> Tensor:

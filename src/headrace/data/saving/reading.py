@@ -55,7 +55,7 @@ class Reader:
         def chunk(columns: Any) -> unread.Chunk:
             length = columns[0][1][0]
             pairs = zip(columns, table.element_types, strict=True)
-            arrays = [self._tensor(x, type_.with_shape((length, *type_.dims))) for x, type_ in pairs]
+            arrays = [self._tensor(x, row.with_shape((length, *row.dims))) for x, row in pairs]
             return unread.Chunk(arrays, len(arrays[0]))
 
         return [_failure(entry) if isinstance(entry, dict) else chunk(entry) for entry in saved]
