@@ -2,29 +2,41 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
+from collections.abc import Callable
 
-_POLYNOMIAL = 0x82F63B78
+import numpy as np
+
+from headrace.runtime.files import crc
+
 _ALL_ONES = 0xFFFFFFFF
-_MASK_DELTA = 0xA282EAD8
+# Python needs less time for this many bytes than loading LLVM does.
+_FEW_BYTES = 1 << 16
+
+_remainders = functools.cache(crc.remainders)
 
 
 @functools.cache
-def _table() -> list[int]:
-    table = list(range(256))
-    for _ in range(8):
-        table = [(crc >> 1) ^ (_POLYNOMIAL if crc & 1 else 0) for crc in table]
-    return table
+def native_crc32c() -> Callable[[bytes | int, int, int], int]:
+    """The kernel, which takes bytes or their address, their number, and `start`."""
+    from headrace.kernel import jit
+
+    number = ctypes.c_int64
+    return ctypes.PYFUNCTYPE(number, ctypes.c_void_p, number, number)(jit.address_of(crc.crc32c))
 
 
 def crc32c(data: bytes | bytearray | memoryview, start: int = 0) -> int:
     """The checksum of `data`. To go on from earlier bytes, pass their checksum as `start`."""
-    table, crc = _table(), start ^ _ALL_ONES
+    if len(data) > _FEW_BYTES:
+        array = np.frombuffer(data, np.uint8)
+        return native_crc32c()(array.ctypes.data, array.size, start)
+    table, value = _remainders(), start ^ _ALL_ONES
     for byte in data:
-        crc = table[(crc ^ byte) & 0xFF] ^ (crc >> 8)
-    return crc ^ _ALL_ONES
+        value = table[(value ^ byte) & 0xFF] ^ (value >> 8)
+    return value ^ _ALL_ONES
 
 
-def masked(crc: int) -> int:
+def masked(value: int) -> int:
     """A checksum as files hold it, scrambled so that data which contains checksums hashes well."""
-    return ((crc >> 15 | crc << 17) + _MASK_DELTA) & _ALL_ONES
+    return ((value >> 15 | value << 17) + crc.MASK_DELTA) & _ALL_ONES

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from headrace.core import errors
 
@@ -23,6 +24,19 @@ _ERROR_CLASSES = {
         errors.ResourceExhaustedError,
     ),
 }
+
+
+def local_path(path: Any) -> str:
+    """Text, bytes, a Path or an eager tensor as the name of a file on this machine."""
+    name = os.fsdecode(path.numpy() if hasattr(path, "numpy") else path).removeprefix("file://")
+    if "\0" in name:
+        raise errors.InvalidArgumentError(f"A file's name cannot hold a null byte: {name[:99]!r}.")
+    if scheme := re.match(r"(\w\w+)://", name):
+        raise errors.UnimplementedError(
+            f"File system scheme '{scheme[1]}' is not implemented ({name}). Headrace reads local "
+            "files: mount that storage, or copy the files."
+        )
+    return name
 
 
 def op_error(error: OSError, what: str) -> errors.OpError:

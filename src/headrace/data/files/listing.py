@@ -1,0 +1,30 @@
+"""The names of the files that match a pattern."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from headrace.core.errors import InvalidArgumentError
+from headrace.formats.file_ops import as_names, matching_files
+from headrace.tensor import shaping
+from headrace.tensor.box import Tensor
+from headrace.tensor.checks import check
+
+
+class _NoFiles(InvalidArgumentError, ValueError):
+    """TensorFlow raises one class from `list_files`, and the other from `make_csv_dataset`."""
+
+
+def no_files(patterns: np.ndarray) -> Exception:
+    shown = ", ".join(pattern.decode(errors="backslashreplace") for pattern in patterns)
+    return _NoFiles(f"No files matched pattern: {shown}")
+
+
+def some_matching_files(file_pattern: Any) -> Tensor:
+    """Sorted. Raises if there are none."""
+    patterns = as_names(file_pattern, "file_pattern")
+    names = matching_files(patterns)
+    check(shaping.dims_of(names)[0] > 0, no_files, patterns)
+    return names

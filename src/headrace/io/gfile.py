@@ -1,0 +1,19 @@
+"""`tf.io.gfile`: files and folders."""
+
+from headrace.formats.gfile import (  # noqa: F401
+    GFile,
+    copy,
+    exists,
+    get_registered_schemes,
+    glob,
+    isdir,
+    join,
+    listdir,
+    makedirs,
+    mkdir,
+    remove,
+    rename,
+    rmtree,
+    stat,
+    walk,
+)

@@ -1,0 +1,1 @@
+"""The ops of `tf.io` that turn strings into tensors."""
