@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from headrace.core import dtypes
 from headrace.data.stage import INFINITE, UNKNOWN, Cell, Stage, State, Step, argument
 from headrace.data.structure import Structure
+from headrace.staging.conversion import converted
 from headrace.tensor.box import Tensor
 from headrace.tensor.conversion import convert
 from headrace.tensor.shaping import Dim
@@ -112,11 +113,32 @@ class Zip(Stage):
         return count
 
     def start(self) -> State:
-        return State(upstreams=[source.started() for source in self.sources])
+        upstreams = [source.started() for source in self.sources]
+        if all(source.never_fails for source in self.sources[:-1]):
+            return State(upstreams=upstreams)
+        return State(upstreams=upstreams, asked=Cell(0))
 
     def next(self, state: State) -> Step:
         # Every source is asked each time, so that they stay in step.
-        steps = [upstream.next() for upstream in state.upstreams]
+        if "asked" not in state.fields:
+            return self._joined([upstream.next() for upstream in state.upstreams])
+        # After an error, the sources that were not yet asked drop their element.
+        step, is_behind = self.end(), convert(True)
+        while is_behind:
+            asked = state.asked.get()
+            ask = converted(self._ask)
+            step = self._joined([ask(state, place, asked) for place in range(len(self.sources))])
+            is_behind = asked > 0
+        return step
+
+    def _ask(self, state: State, place: int, asked: Tensor) -> Step:
+        step = self.sources[place].end()
+        if asked <= place:
+            state.asked.set((place + 1) % len(self.sources))
+            step = state.upstreams[place].next()
+        return step
+
+    def _joined(self, steps: Sequence[Step]) -> Step:
         return self.step(_all_found(steps), [x for step in steps for x in step.tensors])
 
 

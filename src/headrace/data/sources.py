@@ -17,6 +17,8 @@ from headrace.tensor.shaping import Dim
 class Indexed(Stage):
     """A source whose elements are a function of their position, below `count`."""
 
+    never_fails = True
+
     def __init__(self, structure: Structure, count: Dim) -> None:
         super().__init__(structure)
         self.count = count

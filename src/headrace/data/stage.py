@@ -42,6 +42,9 @@ class Stage:
     place, since each call is a copy of the pipeline."""
 
     runs_user_code = False  # In Python, by itself and not in a traced function.
+    has_workers = False
+    options: Any = None  # From `with_options`: its own and those of its sources.
+    never_fails = False
     only_moves = False  # It gives elements of its one source, and never looks into them.
 
     def __init__(self, structure: Structure, *sources: Stage) -> None:
@@ -128,6 +131,13 @@ class Cell:
         old = self.get()
         self.set(old + amount)
         return old
+
+
+class KeptCell(Cell):
+    """It keeps its value from one epoch of a `repeat` to the next."""
+
+    def restart(self, fresh: Cell) -> None:
+        pass
 
 
 class KeyCell(Cell):

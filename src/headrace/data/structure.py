@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from headrace.core import nests, trees
-from headrace.core.specs import specs_of, values_of
+from headrace.core.shapes import TensorShape
+from headrace.core.specs import TensorSpec, TypeSpec, specs_of, values_of
 from headrace.ir.types import TensorType
 from headrace.staging.arguments import abstract_tensor
 from headrace.tensor import shaping
@@ -55,6 +56,27 @@ def map_parts(function: Any, element: Any) -> Any:
     return trees.join(type(element), level[0], [mapped[key] for key in element])
 
 
+def parts_like(spec: Any, value: Any, what: str) -> list[Any]:
+    """What `value` has in the place of each part of `spec`, however that is nested itself."""
+    if spec is None or isinstance(spec, TypeSpec):
+        return [] if spec is None else [value]
+    if isinstance(spec, dict):
+        keys = nests.level_of(spec)[0]  # type: ignore[index]
+        if not isinstance(value, Mapping) or value.keys() != spec.keys():
+            found = list(value) if isinstance(value, Mapping) else f"a {type(value).__name__}"
+            raise ValueError(f"{what} must be a dict with the keys {keys}, and has {found}.")
+        pairs: Any = ((spec[key], value[key]) for key in keys)
+    else:
+        level = None if isinstance(value, Mapping) else trees.split(value, composites=False)
+        if level is None:
+            raise TypeError(f"{what} must be nested like {spec}, and has a {type(value).__name__}.")
+        own, given = list(trees.split(spec)[1]), list(level[1])  # type: ignore[index]
+        if len(own) != len(given):
+            raise ValueError(f"{what} must be nested like {spec}, and has {len(given)} parts.")
+        pairs = zip(own, given, strict=True)
+    return [part for inner, item in pairs for part in parts_like(inner, item, what)]
+
+
 def _tensors_of(element: Any) -> list[Tensor]:
     return [leaf for leaf in trees.flatten(parts_of(element))[0] if leaf is not None]
 
@@ -98,6 +120,11 @@ class Structure:
         """The structure of each tensor or composite, whose tensors follow one another."""
         return [Structure(spec) for spec in parts_of(self.spec)]
 
+    def with_parts(self, specs: Iterable[Any]) -> Structure:
+        """The same nesting around other specs."""
+        each = iter(specs)
+        return Structure(map_parts(lambda _: next(each), self.spec))
+
     def split(self, tensors: Sequence[Tensor]) -> list[list[Tensor]]:
         """The tensors of each of `parts`."""
         remaining = iter(tensors)
@@ -128,3 +155,32 @@ def _outline(spec: Any) -> Any:
     if isinstance(spec, dict):
         return frozenset((key, _outline(value)) for key, value in spec.items())
     return type(spec), tuple(map(_outline, level[1]))
+
+
+def common_structure(structures: Sequence[Structure]) -> Structure:
+    """The narrowest that covers them all. They may differ only in static shapes."""
+    common = structures[0]
+    for other in structures[1:]:
+        if other == common:
+            continue
+        nestings = [_outline(map_parts(lambda _: 0, each.spec)) for each in (common, other)]
+        pairs = zip(parts_of(common.spec), parts_of(other.spec), strict=False)
+        parts = [_common_spec(*pair) for pair in pairs]
+        if nestings[0] != nestings[1] or any(part is None for part in parts):
+            raise TypeError(f"Incompatible dataset elements: {common} and {other}.")
+        common = common.with_parts(parts)
+    return common
+
+
+def _common_spec(a: TypeSpec, b: TypeSpec) -> TypeSpec | None:
+    if isinstance(a, TensorSpec):
+        return a.most_specific_common_supertype([b])
+    if type(a) is not type(b):
+        return None
+    facts = []
+    for own, other in zip(a._serialize(), b._serialize(), strict=True):
+        if not isinstance(own, TensorShape) and own != other:
+            return None
+        is_shape = isinstance(own, TensorShape)
+        facts.append(own.most_specific_compatible_shape(other) if is_shape else own)
+    return type(a)(*facts)

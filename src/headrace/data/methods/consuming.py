@@ -48,6 +48,15 @@ class Consuming(Recipe):
         return fold() if current.trace is not None else function(fold, autograph=False)()
 
     @public
+    def get_single_element(self, name: str | None = None) -> Any:
+        """The element of a dataset that has exactly one."""
+        iterator = iter(self)
+        found, element = iterator._pull()
+        check(found, "Dataset was empty.")
+        check(~iterator._pull()[0], "Dataset had more than one element.")
+        return element
+
+    @public
     def cardinality(self) -> Tensor:
         """The number of elements, INFINITE_CARDINALITY or UNKNOWN_CARDINALITY."""
         return shaping.dim_tensor(self._stage.cardinality()).__copy__()

@@ -8,14 +8,19 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from headrace.core import trees
+from headrace.core.errors import StagingError
+from headrace.core.shapes import TensorShape
+from headrace.core.sites import explained
 from headrace.core.specs import MakeTensor, TypeSpec
 from headrace.data import sources
+from headrace.data.callback import Callback
 from headrace.data.closure import Closure
 from headrace.data.stage import Stage
 from headrace.data.structure import Structure
 from headrace.ir import types
-from headrace.tensor.box import Tensor, TensorLike
+from headrace.tensor.box import Operand, Tensor, TensorLike
 from headrace.tensor.checks import check
+from headrace.tensor.conversion import static_value
 from headrace.tensor.shaping import Dim, to_dim
 
 if TYPE_CHECKING:
@@ -77,6 +82,16 @@ class Recipe(trees.Composite):
 
         return states.prepare_dataset(self._handle._concrete("a checkpoint")[()], state)
 
+    def __reduce__(self) -> Any:
+        from headrace.data.pickling import reduce_dataset
+
+        return reduce_dataset(self)
+
+    def __copy__(self) -> Recipe:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def __repr__(self) -> str:
         return f"<{type(self._stage).__name__}Dataset element_spec={self.element_spec!r}>"
 
@@ -86,24 +101,64 @@ def dataset_of(stage: Stage) -> Dataset:
 
 
 class DatasetSpec(TypeSpec):
-    """Describes a dataset."""
+    """Describes a dataset, or with a `dataset_shape`, a batch of them."""
 
     def __init__(self, element_spec: Any, dataset_shape: Any = ()) -> None:
-        if list(dataset_shape):
-            raise ValueError("A DatasetSpec describes one dataset, so its shape is ().")
-        self.element_spec = element_spec
+        self.element_spec, self.shape = element_spec, TensorShape(dataset_shape)
 
     @staticmethod
     def from_value(value: Dataset) -> DatasetSpec:
         return value._type_spec
 
     def _serialize(self) -> tuple[Any, ...]:
-        return (self.element_spec,)
+        return (self.element_spec, self.shape) if self.shape.rank else (self.element_spec,)
 
-    def _to_value(self, make_tensor: MakeTensor) -> Dataset:
+    def _to_value(self, make_tensor: MakeTensor) -> Dataset | DatasetBatch:
         structure = Structure(self.element_spec)
-        handle = make_tensor(types.handle(types.DATASET, structure.types), ())
+        handle = make_tensor(types.handle(types.DATASET, structure.types), tuple(self.shape))
+        if self.shape.rank:
+            return DatasetBatch(structure, handle)
         return dataset_of(sources.Indirect(structure, handle))
+
+
+class DatasetBatch(trees.Composite):
+    """Datasets that were batched or listed. `unbatch` and `from_tensor_slices` give them back."""
+
+    def __init__(self, structure: Structure, handles: Tensor) -> None:
+        self._structure, self._handles = structure, handles
+
+    @property
+    def _type_spec(self) -> DatasetSpec:
+        return DatasetSpec(self._structure.spec, self._handles.shape)
+
+    def _decompose(self) -> tuple[Hashable, tuple[Any, ...]]:
+        return self._structure, (self._handles,)
+
+    @classmethod
+    def _compose(cls, static: Any, parts: tuple[Any, ...]) -> DatasetBatch:
+        return DatasetBatch(static, parts[0])
+
+
+def require_dataset(value: Any, what: str) -> Dataset:
+    if not isinstance(value, Recipe._dataset_class):
+        raise TypeError(explained(f"{what} must be a Dataset, not a {type(value).__name__}."))
+    return value
+
+
+def inner_structure(function: Callback, name: str) -> Structure:
+    """That of the elements of the datasets that a function returns."""
+    spec = function.structure.spec
+    if not isinstance(spec, DatasetSpec) or spec.shape.rank:
+        raise TypeError(explained(f"`{name}` must return a Dataset, not {spec}."))
+    return Structure(spec.element_spec)
+
+
+def flag(value: Any, name: str) -> bool:
+    """A truth value that decides shapes or stages, and so is needed while tracing."""
+    known = static_value(value) if isinstance(value, Operand) else value
+    if known is None and value is not None:
+        raise StagingError(explained(f"`{name}` must be known while tracing: pass a Python bool."))
+    return bool(known)
 
 
 def positive(value: TensorLike, name: str) -> Dim:

@@ -1,0 +1,75 @@
+"""The cache in memory."""
+
+from __future__ import annotations
+
+from headrace.data.columns import column_type
+from headrace.data.computed import Tensors, staged_python
+from headrace.data.slots import Slots
+from headrace.data.stage import Cell, KeptCell, Stage, State, Step, argument
+from headrace.ir import types
+from headrace.ir.types import INDEX
+from headrace.prims.cells import NewCells, Read, Write
+from headrace.tensor import shaping
+from headrace.tensor.binding import bind
+from headrace.tensor.conversion import convert
+from headrace.tensor.placeholders import blank
+from headrace.tensor.shaping import Dim
+
+_NOT_WHOLE = -1
+
+
+class Cache(Stage):
+    """An iterator fills its own columns. The first to finish gives them to `shared`, from which
+    later ones take them. So a part is never seen as the whole, and a saved state is complete."""
+
+    def __init__(self, source: Stage) -> None:
+        super().__init__(source.structure, source)
+        columns = [*map(column_type, self.structure.types)]
+        dtype = types.handle(types.VARIABLE, [INDEX, *columns])
+        empty = shaping.dim_tensor(_NOT_WHOLE), *map(blank, columns)
+        self.shared = bind(NewCells, *empty, dtype=dtype)
+
+    def cardinality(self) -> Dim:
+        return self.source.cardinality()
+
+    def start(self) -> State:
+        elements = Slots(self.structure.types)
+        elements.fields["columns"] = [KeptCell(c.initial, c.type) for c in elements.columns]
+        whole = KeptCell(_NOT_WHOLE)
+        return State(
+            upstream=self.source.started(), elements=elements, whole=whole, position=Cell(0)
+        )
+
+    def next(self, state: State) -> Step:
+        place = state.position.get()
+        if (place == 0) & (state.whole.get() == _NOT_WHOLE):
+            state.whole.set(bind(Read, self.shared, field=0))
+            for field, column in enumerate(state.elements.columns, 1):
+                column.set(bind(Read, self.shared, field=field))
+        if state.whole.get() == _NOT_WHOLE:
+            step = state.upstream.next()
+            if step.found:
+                self._keep(state, step.tensors)
+            # A `take` or a `zip` may never ask for the end.
+            is_done = ~step.found | (state.position.get() == argument(self.cardinality()))
+        elif place < state.whole.get():
+            step, is_done = self.element(state.elements.get(state.position.add(1))), convert(False)
+        else:
+            step, is_done = self.end(), convert(True)
+        if is_done:
+            self._share(state)
+        return step
+
+    def _keep(self, state: State, tensors: Tensors) -> None:
+        place = state.position.get()
+        state.elements.reserve(place + 1)
+        state.elements.put(place, tensors)
+        state.position.set(place + 1)
+
+    @staged_python
+    def _share(self, state: State) -> None:
+        state.whole.set(state.position.get())
+        if bind(Read, self.shared, field=0) == _NOT_WHOLE:
+            for field, column in enumerate(state.elements.columns, 1):
+                bind(Write, self.shared, column.get(), field=field)
+            bind(Write, self.shared, state.whole.get(), field=0)
