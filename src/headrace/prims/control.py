@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from headrace.core import shapes
 from headrace.core.errors import InternalError
+from headrace.core.sites import hide_internal_frames
 from headrace.ir.interpreter import Arrays, Interpreter
 from headrace.ir.nodes import Effect, Function, Op, Region, Value
 from headrace.ir.primitive import Opaque, Primitive, primitive
@@ -114,6 +115,8 @@ class Try(_Structured):
         try:
             return interpreter.run(body)
         except BaseException as error:
+            # Our frames would hold this array, and the collector cannot see through an array.
+            hide_internal_frames(error)
             caught = object_scalar(error)
         return interpreter.run(handler, [caught])
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,14 @@ from headrace.core.dtypes import DType
 from headrace.ir.clone import clone_attrs
 from headrace.ir.interpreter import QUIET, as_array, evaluate, out_of_memory
 from headrace.ir.nodes import Effect, Region, Value
-from headrace.ir.primitive import AnyPrimitive, Primitive
-from headrace.native.single_ops import run_kernel
+from headrace.ir.primitive import AnyPrimitive, Opaque, Primitive
+from headrace.native.single_ops import program_for, run_kernel
 from headrace.prims.layout import Constant
 from headrace.tensor.box import Tensor, staged
 from headrace.tensor.trace import LARGEST_CONSTANT, Trace, current, escaped
 
 # Type rules cost more than most small ops, so their verdicts are remembered.
-_result_dtypes: dict[Any, DType] = {}
+_known_calls: dict[Any, tuple[Callable[..., Any], DType]] = {}
 _REMEMBERED = 20_000
 
 
@@ -77,21 +78,39 @@ def _run_single(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[st
         facts += (id(operand._dtype), array.shape)
     key = tuple(facts)
     try:
-        dtype = _result_dtypes.get(key)
+        known = _known_calls.get(key)
     except TypeError:  # An attribute has no hash.
         return _run_several(primitive, operands, attrs)[0]
-    if dtype is None:
+    if known is None:
         (result,) = _run_several(primitive, operands, attrs)
-        if primitive.evaluate is not None and Effect.HOST not in primitive.effects:
-            if len(_result_dtypes) > _REMEMBERED:
-                _result_dtypes.clear()
-            _result_dtypes[key] = result._dtype
+        if Effect.HOST not in primitive.effects and not any(map(_is_object, attrs.values())):
+            if len(_known_calls) > _REMEMBERED:
+                _known_calls.clear()
+            _known_calls[key] = _rule_for(primitive, operands, attrs), result._dtype
         return result
+    rule, dtype = known
     try:
-        array = QUIET.copy().run(primitive.evaluate, np, *arrays, **attrs)
+        array = QUIET.copy().run(rule, *arrays)
     except MemoryError as error:
         raise out_of_memory(primitive, error) from None
     return Tensor(array if type(array) is np.ndarray else as_array(array, dtype), dtype)
+
+
+def _is_object(attribute: Any) -> bool:
+    """A pipeline's table or a callback, which would stay alive, with all it holds, if remembered."""
+    return isinstance(attribute, Opaque) or hasattr(attribute, "structural_key")
+
+
+def _rule_for(
+    primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]
+) -> Callable[..., Any]:
+    """The function of arrays alone that gives the one result of such a call."""
+    if primitive.evaluate is None:
+        run = program_for(primitive, [x._type for x in operands], attrs).run
+        return lambda *arrays: run(arrays)[0]
+    if hasattr(primitive, "ufunc"):
+        return getattr(np, primitive.ufunc)
+    return functools.partial(primitive.evaluate, np, **attrs)
 
 
 def _run_several(
