@@ -162,8 +162,10 @@ def _with_memory_report(source):
             verdict = _compare(source)
         except Exception as error:
             verdict = Verdict(INVALID, "".join(traceback.format_exception(error, limit=-4)))
-    if checked_memory.report().live_blocks > before.live_blocks:
-        gc.collect()
+    # Freeing a block that holds a Python object can leave more garbage.
+    for generation in (1, 2, 2, 2):
+        if checked_memory.report().live_blocks > before.live_blocks:
+            gc.collect(generation)
     return verdict, checked_memory.Report(*np.subtract(checked_memory.report(), before).tolist())
 
 

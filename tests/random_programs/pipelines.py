@@ -26,7 +26,7 @@ def _source(w, t):
 
 def dataset(w, t, stages):
     """A dataset of elements of this type."""
-    return marked(f"dataset of {t}", _staged(w, t, stages - 1) if stages else None or _first(w, t))
+    return marked(f"dataset of {t}", _staged(w, t, stages - 1) if stages else _first(w, t))
 
 
 def _first(w, t):
@@ -64,9 +64,13 @@ def _staged(w, t, stages):
     return w.pick(forms)()
 
 
+def _fixed(shape):
+    return tuple(3 if dim in ("n", "m") else dim for dim in shape)
+
+
 def _element(w):
     t = w.type()
-    return t if LOOSE in t.shape else t.shaped(*(3 if d in ("n", "m") else d for d in t.shape))
+    return t.shaped(*_fixed(t.shape))
 
 
 def _local_dataset(w, t):
@@ -85,7 +89,8 @@ def _iterator(w):
     if known and w.chance(0.8):
         return w.pick(known)
     made = w.new_input(_element(w), "iterator")
-    with w.scope(is_closed=True, locals=[]):
+    shapes = [_fixed(shape) for shape in w.shapes]
+    with w.scope(is_closed=True, has_lengths=False, locals=[], shapes=shapes):
         w.pipelines[made.name] = dataset(w, made.type, w.pick((0, 1, 1, 2)))
     return made
 

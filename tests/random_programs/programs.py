@@ -34,7 +34,7 @@ class Program(NamedTuple):
     @property
     def source(self):
         body, results, *sources = map(trees.render, self.tree.children)
-        body = body.replace(RETURN, f"return {results}")
+        body = f"{body}    {RETURN}\n".replace(RETURN, f"return {results}")
         used = set(re.findall(r"\w+", body))
         inputs = [item for item in self.inputs if item.name in used]
         given = [item for item in inputs if item.spec]
@@ -101,11 +101,12 @@ def _inputs(w):
     return tuple(found), tuple(range(len(calls)))
 
 
-def program_of(seed):
-    w = Writer(seed)
+def program_of(seed, size=1):
+    """`size` scales the number of statements, and makes expressions and tensors larger."""
+    w = Writer(seed, size)
     w.may_return = w.chance(0.15)
     w.depth = 2
-    count = w.pick((1, 2) if w.is_large else (1, 2, 2, 3, 3, 4))
+    count = w.pick((1, 2)) if w.is_large else w.random.randint(1, 2 * size)
     body = [STATEMENTS.apply(w, w.pick((0, 1, 1, 2, 3))) for _ in range(count)]
     if w.may_return:
         w.locals = []
@@ -118,4 +119,4 @@ def program_of(seed):
     sources = [
         trees.marked("setup", f"{name} = iter({text})\n") for name, text in w.pipelines.items()
     ]
-    return Program(trees.parse("".join([block(*body, RETURN), results, *sources])), *_inputs(w))
+    return Program(trees.parse("".join([block(*body), results, *sources])), *_inputs(w))

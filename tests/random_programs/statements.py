@@ -5,6 +5,7 @@ from random_programs.trees import block
 from random_programs.writer import BOOL, INT, LOOSE, NUMBERS, REALS, STATEMENTS
 
 rule = STATEMENTS.rule
+_ANY_ERROR = "(tf.errors.InvalidArgumentError, KeyError, AssertionError, StopIteration)"
 RETURN = "return RESULTS"  # The program's results are chosen last.
 
 
@@ -187,5 +188,5 @@ def handler(w, nesting):
     if w.chance(0.25):
         with w.scope(in_loop=False, may_return=False):
             return f"try:{block(*inside)}finally:{statements(w, 0, 1)}"
-    caught = w.pick(["tf.errors.InvalidArgumentError", *["(tf.errors.OpError, KeyError)"] * 2])
+    caught = w.pick(["tf.errors.InvalidArgumentError", *[_ANY_ERROR] * 2])
     return f"try:{block(*inside)}except {caught}:{statements(w, 0, 1)}"

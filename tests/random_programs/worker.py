@@ -22,7 +22,6 @@ class Worker:
             "PYTHONPATH": os.pathsep.join(path),
             "HEADRACE_CHECK_MEMORY": str(int(checks_memory)),
             "HEADRACE_VERIFY": "1",
-            "HEADRACE_FULL_TRACEBACK": "1",
             "OPENBLAS_NUM_THREADS": "1",
         }
         self._child = None
@@ -62,6 +61,7 @@ def _serve():
     from random_programs.comparison import check
 
     faulthandler.enable()
+    gc.set_threshold(50_000)
     replies, sys.stdout = sys.stdout, sys.stderr
     for number, line in enumerate(sys.stdin):
         faulthandler.dump_traceback_later(_PATIENCE, exit=True)

@@ -75,7 +75,7 @@ EXPRESSIONS, STATEMENTS = Grammar(), Grammar()
 class Writer:
     """A few dtypes and shapes recur in a program, so that its statements meet."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, size):
         self.random = random.Random(seed)
         self.inputs = []  # Names that last for the whole program. They are made when needed.
         self.locals = []
@@ -84,8 +84,9 @@ class Writer:
         self.depth = 0  # Left for the expression being written.
         self.in_loop = self.may_return = False
         self.is_closed = False  # In a dataset's function, which makes no inputs.
-        self.numbers = 0
-        self.is_large = self.chance(0.03)
+        self.has_lengths = True  # `n` and `m` are in scope.
+        self.numbers, self.richness = 0, size
+        self.is_large = self.chance(0.01 * size)
         self.dims = [self.pick(_SMALL) for _ in range(3)]
         self.dtypes = [self.pick(_COMMON if self.chance(0.55) else DTYPES) for _ in range(2)]
         self.shapes = [self._new_shape() for _ in range(2)]
@@ -106,7 +107,8 @@ class Writer:
         return f"{prefix}{self.numbers}"
 
     def dim(self):
-        return self.pick(self.dims)
+        dim = self.pick(self.dims)
+        return dim if self.has_lengths or isinstance(dim, int) else 3
 
     def _new_shape(self):
         if self.chance(0.12):
@@ -147,7 +149,7 @@ class Writer:
     def value(self, type_, depth=None):
         """An expression of this type."""
         with self.scope(depth=self.depth - 1 if depth is None else depth):
-            is_leaf = self.depth <= 0 or self.chance(0.25)
+            is_leaf = self.depth <= 0 or self.chance(0.2 + 0.3 / self.richness)
             return marked(type_, self.leaf(type_) if is_leaf else EXPRESSIONS.apply(self, type_))
 
     def leaf(self, type_):
@@ -187,4 +189,4 @@ class Writer:
 
     def count(self):
         """How often a loop runs."""
-        return self.pick(["2", "3", f"{self.value(INT, 0)} % 4", "n % 4"])
+        return self.pick(["2", "3", f"{self.value(INT, 0)} % 4", *["n % 4"] * self.has_lengths])
