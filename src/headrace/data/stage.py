@@ -31,7 +31,7 @@ INFINITE, UNKNOWN = -1, -2
 
 
 class Step(NamedTuple):
-    """What `next` gives: whether there was an element, and its tensors, which mean nothing if not."""
+    """What `next` gives: whether there was an element, and if so, its tensors."""
 
     found: Tensor
     tensors: tuple[Tensor, ...]

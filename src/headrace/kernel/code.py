@@ -317,6 +317,11 @@ class Code:
         arguments = [value, address, *self._masked(value.type.lanes, mask)]
         self.call_intrinsic(name, None, arguments, [value.type, address.type])
 
+    def prefetch(self, address: Val) -> None:
+        """A hint to fetch a cache line. Any address will do."""
+        hints = [constant(self, hint, Kind("i", 32)) for hint in (0, 3, 1)]  # Read, keep, data.
+        self.call_intrinsic("prefetch", None, [address, *hints], [POINTER])
+
     def copy_bytes(self, target: Val, source: Val, count: Any, may_overlap: bool = False) -> None:
         arguments = [target, source, self.value(count, INT), self.value(False)]
         name = "memmove" if may_overlap else "memcpy"

@@ -88,6 +88,7 @@ table = intrinsic(lambda code, content, kind: code.data(content, kind_of(kind)))
 copy_bytes = intrinsic(lambda code, target, source, count: code.copy_bytes(target, source, count))
 move_bytes = intrinsic(lambda code, *arguments: code.copy_bytes(*arguments, may_overlap=True))
 fill_bytes = intrinsic(lambda code, target, byte, count: code.fill_bytes(target, byte, count))
+prefetch = intrinsic(lambda code, pointer: code.prefetch(pointer))
 load_lanes = intrinsic(lambda code, pointer, lanes, mask=None: code.load(pointer, lanes, mask))
 store_lanes = intrinsic(lambda code, pointer, value, mask=None: code.store(pointer, value, mask))
 
@@ -96,6 +97,15 @@ store_lanes = intrinsic(lambda code, pointer, value, mask=None: code.store(point
 def call_pointer(code: Code, pointer: Any, returns: Any, *arguments: Any) -> Any:
     returns = returns and kind_of(returns)
     return code.call_pointer(code.value(pointer, POINTER), returns, [*map(code.value, arguments)])
+
+
+@intrinsic
+def lane_bits(code: Code, flags: Any) -> Any:
+    """An int with a bit for each true lane, the first being the lowest."""
+    from headrace.kernel.values import llvm_type
+
+    kind = Kind("u", flags.type.lanes)
+    return flags.made(code.builder.bitcast(flags.ref, llvm_type(kind)), kind).to(INT)
 
 
 def _count_zeros(name: str) -> Any:

@@ -13,6 +13,7 @@ from headrace.native.indices import Coordinate, Lanes, Ramp, is_int
 from headrace.runtime.structs import Block
 
 BLOCK = pointer_to(Block)
+LONGEST_SHUFFLED_STEP = 4
 
 
 def lane_type(dtype: DType) -> Kind:
@@ -59,12 +60,33 @@ def _access(data: Val, offset: Coordinate, in_a_row: Any, scattered: Any) -> Any
     )
 
 
+def _load_in_a_row(address: Val, lanes: Lanes) -> Val:
+    if lanes.count is None or lanes.count == lanes.width:
+        return address.code.load(address, lanes.width, lanes.mask)
+    # Unlike a masked load, this sees a recent store at once, and lets the stack become registers.
+    held = address.code.load(address, lanes.count)
+    return held.shuffled([min(lane, lanes.count) for lane in range(lanes.width)], held.like(0))
+
+
+def _load_spaced(address: Val, step: int, lanes: Lanes) -> Val:
+    """Loads all between the first and the last element, which is far quicker than a gather."""
+    code, picks = address.code, range(0, lanes.width * step, step)
+    if lanes.count == lanes.width and not code.target.has("avx512f"):
+        return code.load(address, picks[-1] + 1).shuffled(picks)
+    span = 1 << picks[-1].bit_length()
+    mask = lanes.mask if lanes.mask is not None else code.value(True).splat(lanes.width)
+    spread = [place // step if place in picks else lanes.width for place in range(span)]
+    return code.load(address, span, mask.shuffled(spread, mask.like(False))).shuffled(picks)
+
+
 def load(data: Val, offset: Coordinate, lanes: Lanes, dtype: DType) -> Val:
-    code = data.code
+    code, step = data.code, offset.step if isinstance(offset, Ramp) else None
+    if isinstance(step, int) and 1 < step <= LONGEST_SHUFFLED_STEP and lanes.width > 4:
+        return from_memory(_load_spaced(data + offset.start, step, lanes), dtype)
     held = _access(
         data,
         offset,
-        lambda address: code.load(address, lanes.width, lanes.mask),
+        lambda address: _load_in_a_row(address, lanes),
         lambda addresses: code.load(addresses, 1, lanes.mask),
     )
     return from_memory(held, dtype)
@@ -74,6 +96,9 @@ def store(data: Val, offset: Coordinate, lanes: Lanes, dtype: DType, value: Val)
     held = to_memory(value, dtype)
 
     def in_a_row(address: Val) -> None:
-        data.code.store(address, held.splat(lanes.width), lanes.mask)
+        if lanes.count is None or lanes.count == lanes.width:
+            data.code.store(address, held.splat(lanes.width), lanes.mask)
+        else:
+            data.code.store(address, held.splat(lanes.width).shuffled(range(lanes.count)))
 
     _access(data, offset, in_a_row, lambda addresses: data.code.store(addresses, held, lanes.mask))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -58,6 +59,13 @@ class Lanes:
     def __init__(self, code: Any, width: int = 1, mask: Val | None = None) -> None:
         self.code, self.width, self.mask = code, width, mask
         self.computed: dict[Any, tuple[Index, Any]] = {}
+        self.count = width if mask is None else None  # How many are on, if that is known.
+
+    @staticmethod
+    def first(code: Any, count: int, width: int) -> Lanes:
+        lanes = Lanes(code, width, code.lane_numbers(width) < count if count < width else None)
+        lanes.count = count
+        return lanes
 
 
 class Index:
@@ -84,7 +92,9 @@ class Index:
 
     def inside(self, coordinates: Sequence[Coordinate]) -> Index:
         """A place in a loop or branch nested in this pass, whose values do not outlive it."""
-        return Index(Lanes(self.lanes.code, self.width, self.lanes.mask), coordinates)
+        lanes = copy.copy(self.lanes)
+        lanes.computed = {}
+        return Index(lanes, coordinates)
 
     def offset_in(self, dims: Sequence[Any]) -> Coordinate:
         return self.offset if self.coordinates is None else offset_of(self.coordinates, dims)

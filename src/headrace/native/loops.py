@@ -10,8 +10,8 @@ from headrace.core import shapes
 from headrace.core.shapes import typical_size
 from headrace.kernel.types import INT, Kind
 from headrace.kernel.values import Val
-from headrace.native.arrays import Array, Buffer
-from headrace.native.indices import Index, Lanes, Ramp, is_int, offset_of
+from headrace.native.arrays import Array
+from headrace.native.indices import Index, Lanes, Ramp, is_int
 from headrace.prims.dims import product
 from headrace.runtime import pool
 
@@ -48,7 +48,7 @@ def unravel(number: Any, dims: Sequence[Any]) -> list[Any]:
     return [number, *reversed(coordinates)]
 
 
-def _is_worth_sharing(dims: Sequence[Any]) -> bool:
+def is_worth_sharing(dims: Sequence[Any]) -> bool:
     return typical_size(dims) >= 4 * _LEAST_TO_SHARE
 
 
@@ -56,12 +56,23 @@ def shared(
     k: TensorEmitter, count: Any, item_dims: Sequence[Any], body: Callable[[Any, Any], None]
 ) -> None:
     """Has the thread pool call `body(begin, end)` for pieces of `[0, count)`, if it is large."""
-    if not _is_worth_sharing([count, *item_dims]):
+    if is_worth_sharing([count, *item_dims]):
+        _split(k, count, item_dims, body)
+    else:
         body(0, count)
-        return
+
+
+def _split(
+    k: TensorEmitter, count: Any, item_dims: Sequence[Any], body: Callable[[Any, Any], None]
+) -> None:
     least = 1 + _LEAST_TO_SHARE // (product(item_dims) + 1)
     k.note("threaded")
     k.call(pool.split, k.context, *k.code.outline(body, [INT, INT]), count, least)
+
+
+def vector_width(count: int) -> int:
+    """LLVM takes longer vectors of odd lengths apart, so they are padded."""
+    return max(count, 1) if count <= 4 else 8 if count <= 8 else WIDTH
 
 
 def across(
@@ -88,7 +99,8 @@ def across(
             with code.loop(whole, step=WIDTH) as start:
                 run(start, WIDTH)
         if length > whole:
-            run(whole, length - whole)
+            lanes = Lanes.first(code, length - whole, vector_width(length - whole))
+            body(lanes, Ramp(lanes, whole) if lanes.width > 1 else whole)
     elif k.masks_are_cheap:
         with code.loop(length, step=WIDTH) as start:
             run_masked(start)
@@ -107,12 +119,17 @@ def each(
     vectors: bool,
     spends: bool = True,
     shares: bool = False,
+    work: Sequence[Any] = (),
 ) -> None:
-    """Lanes run along the last axis. If it `shares`, other threads may run parts of it."""
+    """Lanes run along the last axis. If it `shares`, other threads may run parts of it.
+
+    `work` has the dimensions of what the body does for each element.
+    """
     if shapes.static_size(dims) == 0:
         return
     if spends:
         k.spend(product(dims))
+    shares = shares and is_worth_sharing([*dims, *work])
 
     def row(outer: Sequence[Any]) -> None:
         across(k, dims[-1], lambda lanes, at: body(Index(lanes, [*outer, at])), vectors)
@@ -123,9 +140,11 @@ def each(
 
     if not dims:
         body(Index(Lanes(k.code), []))
-    elif shares and len(dims) > 1 and _is_worth_sharing(dims):
+    elif len(dims) == 1:
+        line(k, dims[0], lambda lanes, at: body(Index(lanes, [at])), vectors, shares, work)
+    elif shares:
         split = 2 if len(dims) > 2 and typical_size(dims[:1]) < 16 else 1
-        shared(k, product(dims[:split]), dims[split:], some_rows)
+        shared(k, product(dims[:split]), [*dims[split:], *work], some_rows)
     elif len(dims) == 2 and typical_size(dims) <= WIDTH and vectors:
         for number in unrolled(k, dims[0]):  # So that a tiny matrix can stay in registers.
             row([number])
@@ -134,28 +153,30 @@ def each(
             row(outer)
 
 
-def _each_offset(
+def line(
     k: TensorEmitter,
-    dims: Sequence[Any],
-    body: Callable[[Index], None],
+    length: Any,
+    body: Callable[[Lanes, Any], None],
     vectors: bool,
     shares: bool,
+    work: Sequence[Any] = (),
 ) -> None:
-    size = product(dims)
-    k.spend(size)
+    """`across`, in pieces for other threads if it `shares`."""
+    step = WIDTH if vectors else 1
 
-    def span(first: Any, length: Any) -> None:
-        across(k, length, lambda lanes, at: body(Index(lanes, None, at + first)), vectors)
+    def piece(begin: Any, end: Any) -> None:
+        first, stop = begin * step, end * step
+        if isinstance(length, int) and length % step == 0:
+            with k.code.loop(stop, first, step) as start:
+                across(k, step, lambda lanes, at: body(lanes, at + start), vectors)
+        else:
+            count = (stop < length).select(stop, length) - first
+            across(k, count, lambda lanes, at: body(lanes, at + first), vectors)
 
-    def some_vectors(begin: Any, end: Any) -> None:
-        span(begin * WIDTH, (end * WIDTH < size).select(end * WIDTH, size) - begin * WIDTH)
-
-    if shares and _is_worth_sharing(dims):
-        k.note("threaded")
-        task = k.code.outline(some_vectors, [INT, INT])
-        k.call(pool.split, k.context, *task, (size + WIDTH - 1) // WIDTH, _LEAST_TO_SHARE // WIDTH)
+    if shares:
+        _split(k, (length + step - 1) // step, [step, *work], piece)
     else:
-        span(0, size)
+        across(k, length, body, vectors)
 
 
 def each_of(
@@ -167,7 +188,9 @@ def each_of(
     """
     dims, vectors = array.dims, array.has_vectors
     if flat and array.flat:
-        _each_offset(k, dims, body, vectors, shares and vectors)
+        k.spend(array.size)
+        shares = shares and vectors and is_worth_sharing(dims)
+        line(k, array.size, lambda lanes, at: body(Index(lanes, None, at)), vectors, shares)
         return
     used = len(dims)
     while used > 1 and is_int(dims[used - 1], 1):
@@ -178,84 +201,3 @@ def each_of(
         body(index.at([*index[:], *padding]))
 
     each(k, dims[:used], padded, vectors, shares=shares and vectors)
-
-
-def reduce_row(
-    k: TensorEmitter,
-    x: Array,
-    first: Sequence[Any],
-    axis: int,
-    combine: Any,
-    start: Val,
-    outer_axes: Sequence[int] = (),
-) -> Val:
-    """Reduces the axes from `axis` on, and `outer_axes`, at the other coordinates of `first`."""
-    length = product(x.dims[axis:])
-    width = min(length, WIDTH) if isinstance(length, int) else WIDTH
-    neutral = start.splat(max(width, 1) if x.has_vectors else 1)
-    total = k.code.variable(neutral)
-    with nest(k, [x.dims[other] for other in outer_axes]) as steps:
-        moved = dict(zip(outer_axes, steps, strict=True))
-        row = [moved.get(place, at) for place, at in enumerate(first)]
-
-        def add(lanes: Lanes, at: Any) -> None:
-            if axis == len(x.dims) - 1:
-                index = Index(lanes, [*row[:-1], at])
-            else:
-                index = Index(lanes, None, offset_of(row, x.dims) + at)
-            value = x.at(index).to(start.type).splat(lanes.width)
-            total.value = combine(total.value, _padded(value, lanes, neutral))
-
-        across(k, length, add, x.has_vectors)
-    return total.value.folded(combine)
-
-
-def reduce(
-    k: TensorEmitter, x: Array, axes: Sequence[int], combine: Any, start: Val, target: Buffer
-) -> None:
-    """`start` is the neutral element, in the type that the running result has."""
-    kept = [axis for axis in range(len(x.dims)) if axis not in axes]
-    k.spend(x.size)
-    # Trailing axes that are reduced make one long row, if the array can be read by offset.
-    first_of_row = len(x.dims) - 1
-    while x.flat and first_of_row - 1 in axes:
-        first_of_row -= 1
-
-    def coordinates(place: Sequence[Any], steps: Sequence[Any] = ()) -> list[Any]:
-        known = dict(zip(kept, place, strict=True)) | dict(zip(axes, steps, strict=False))
-        return [known.get(axis, 0) for axis in range(len(x.dims))]
-
-    def reduce_columns(place: Index) -> None:
-        total = k.code.variable(start.splat(place.width))
-        with nest(k, [x.dims[axis] for axis in axes]) as steps:
-            value = x.at(place.inside(coordinates(place[:], steps)))
-            total.value = combine(total.value, value.to(start.type))
-        k.store(target, place, total.value)
-
-    def reduce_rows(begin: Any, end: Any) -> None:
-        others = [axis for axis in axes if axis < first_of_row]
-        with k.code.loop(end, begin) as number:
-            first = coordinates(unravel(number, target.dims) if kept else [])
-            total = reduce_row(k, x, first, first_of_row, combine, start, others)
-            k.store(target, Index(Lanes(k.code), None, number), total)
-
-    if len(x.dims) - 1 not in axes:
-        each(k, target.dims, reduce_columns, x.has_vectors, spends=False)
-    elif is_int(target.size, 1) or not x.has_vectors:
-        reduce_rows(0, target.size)
-    elif not is_int(target.size, 0):
-        shared(k, target.size, [x.dims[axis] for axis in axes], reduce_rows)
-
-
-def _padded(value: Val, lanes: Lanes, neutral: Val) -> Val:
-    """A partial vector as a whole one, whose other lanes change nothing."""
-    if lanes.mask is not None:
-        return lanes.mask.select(value, neutral)
-    width = neutral.type.lanes
-    if lanes.width == width:
-        return value
-    if lanes.width == 1:
-        return neutral.with_lane(0, value)
-    return value.shuffled(
-        [min(lane, lanes.width) for lane in range(width)], value.like(neutral.known)
-    )

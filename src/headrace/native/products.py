@@ -34,37 +34,70 @@ def multiply(
     if dtype not in _KERNELS or (work is not None and work <= _LARGEST_INLINE):
         return _inline(k, a, b, dims, inner, flip_a, flip_b)
     if is_int(columns, 1) and not flip_a and len(b.dims) == 2:
-        vector = k.broadcast(k.reshape(b, [inner]), a.dims)
-        terms = Lazy(dtype, a.dims, lambda i: a.at(i) * vector.at(i), [a, vector], True)
-        sums = k.reduce(terms, [len(a.dims) - 1], lambda x, y: x + y, k.literal(0, dtype))
-        return k.reshape(k.dense(sums), dims)
-    if flip_a and shapes.typical_size(a.dims[-2:]) >= _SMALLEST_TILED and _is_wide(a.dims[-1]):
+        return k.reshape(_dot_products(k, a, b, inner), dims)
+    if is_int(rows, 1) and flip_b and len(dims) == 2:
+        return k.reshape(_dot_products(k, b, a, inner), dims)
+    if flip_a and _is_narrow(columns) and shapes.typical_size([rows]) > 2 * columns:
+        # Vectors run along the result's rows, so its transpose fills them better.
+        other = _tiled(k, b, a, [*dims[:-2], columns, rows], inner, not flip_b, False)
+        return k.copied(
+            k.lazy(dims, lambda i: other.at(i.at([*i[:-2], i[-1], i[-2]])), [other], dtype=dtype)
+        )
+    if flip_a and can_tile(a) and _is_wide(rows) and _is_wide(columns):
         a, flip_a = transposed(k, a), False
-    target = k.allocate(dims, dtype)
+    return _tiled(k, a, b, dims, inner, flip_a, flip_b)
+
+
+def _dot_products(k: Lowering, matrix: Array, vector: Array, inner: Any) -> Array:
+    spread = k.broadcast(k.reshape(vector, [inner]), matrix.dims)
+    terms = Lazy(
+        matrix.dtype, matrix.dims, lambda i: matrix.at(i) * spread.at(i), [matrix, spread], True
+    )
+    last = len(matrix.dims) - 1
+    return k.dense(k.reduce(terms, [last], lambda x, y: x + y, k.literal(0, matrix.dtype)))
+
+
+def _tiled(
+    k: Lowering, a: Array, b: Array, dims: Sequence[Any], inner: Any, flip_a: bool, flip_b: bool
+) -> Buffer:
+    target = k.allocate(dims, a.dtype)
     k.spend(product(dims) * inner >> 2)
+    *batch, rows, columns = dims
     if len(b.dims) == 2 and not flip_a:
-        dims, rows = dims[-2:], product(dims[:-1])
-    job = k.code.stack(BYTE, size_of(Product)).to(pointer_to(Product))
-    facts = {
-        **{"rows": rows, "inner": inner, "columns": columns},
-        **{"a_row": 1 if flip_a else inner, "a_inner": rows if flip_a else 1},
-        **{"b_inner": 1 if flip_b else columns, "b_column": inner if flip_b else 1},
-    }
-    with loops.nest(k, dims[:-2]) as batch:
-        for name, matrix in (("a", a), ("b", b), ("c", target)):
-            place = Index(Lanes(k.code), batch)
-            own = matrix.dims[:-2] if batch else []
-            number = offset_of(k.unbroadcast(place, own, dims[:-2])[:], own)
-            facts[name] = matrix.data + number * product(matrix.dims[-2:])
-        for name, fact in facts.items():
-            job.field(name)[0] = fact
-        k.call(_KERNELS[dtype].multiply, k.context, job)
+        batch, rows = [], product(dims[:-1])
+
+    def multiply_matrices(begin: Any, end: Any) -> None:
+        job = k.code.stack(BYTE, size_of(Product)).to(pointer_to(Product))
+        facts = {
+            **{"rows": rows, "inner": inner, "columns": columns},
+            **{"a_row": 1 if flip_a else inner, "a_inner": rows if flip_a else 1},
+            **{"b_inner": 1 if flip_b else columns, "b_column": inner if flip_b else 1},
+        }
+        with k.code.loop(end, begin) as number:
+            place = Index(Lanes(k.code), loops.unravel(number, batch) if batch else [])
+            for name, matrix in (("a", a), ("b", b), ("c", target)):
+                own = matrix.dims[:-2] if batch else []
+                offset = offset_of(k.unbroadcast(place, own, batch)[:], own)
+                facts[name] = matrix.data + offset * product(matrix.dims[-2:])
+            for name, fact in facts.items():
+                job.field(name)[0] = fact
+            # While the pool is busy with the batch, this works alone and leaves the context be.
+            k.call(_KERNELS[a.dtype].multiply, k.context, job)
+
+    if batch:
+        loops.shared(k, product(batch), [rows, columns, (inner + 15) >> 4], multiply_matrices)
+    else:
+        multiply_matrices(0, 1)
     return target
 
 
-def _is_wide(columns: Any) -> bool:
-    """Whether going down a column touches a new cache line, and often the same set, each step."""
-    return not isinstance(columns, int) or columns >= 128
+def _is_narrow(columns: Any) -> bool:
+    return isinstance(columns, int) and columns <= 12
+
+
+def _is_wide(dim: Any) -> bool:
+    """Whether a transposed operand is read across many cache lines, or read many times."""
+    return not isinstance(dim, int) or dim >= 128
 
 
 def can_tile(x: Array) -> bool:

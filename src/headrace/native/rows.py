@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from headrace.core.shapes import typical_size
-from headrace.native import elements, loops
+from headrace.native import elements, loops, reducing
 from headrace.native.arrays import Array, Buffer, Lazy
 from headrace.native.indices import Index, Lanes
 from headrace.prims.dims import all_same, product
@@ -82,7 +82,7 @@ def reduced(k: TensorEmitter, x: Array, combine: Any, start: Any) -> RowCache:
     """The reduction of each row of `x`."""
 
     def fill(row: Sequence[Any], cache: Buffer) -> None:
-        total = loops.reduce_row(k, x, [*row, 0], len(row), combine, start)
+        total = reducing.reduce_row(k, x, [*row, 0], len(row), combine, start)
         k.store(cache, Index(Lanes(k.code), []), total)
 
     return RowCache(x, x.dims[:-1], len(x.dims) - 1, fill)

@@ -12,7 +12,7 @@ from headrace.core.dtypes import DType
 from headrace.core.errors import ResourceExhaustedError, ShapeError
 from headrace.kernel.types import FLOAT, INT, Kind, pointer_to
 from headrace.kernel.values import Val
-from headrace.native import elements, loops, rows
+from headrace.native import elements, loops, reducing, rows
 from headrace.native.arrays import Array, Buffer, Lazy, Scalar, Storage, is_small
 from headrace.native.emitter import Emitter
 from headrace.native.frame import reachable
@@ -24,6 +24,13 @@ from headrace.runtime import blocks, structs
 
 def _without_units(dims: Sequence[Any]) -> list[Any]:
     return [dim for dim in dims if not is_int(dim, 1)]
+
+
+def _may_overflow(dims: Sequence[Any]) -> bool:
+    """Whether a size in bytes could wrap around, though each dimension alone is valid."""
+    known = [dim for dim in dims if isinstance(dim, int)]
+    most = product(known) * MAX_ELEMENTS ** (len(dims) - len(known))
+    return bool(most > 64 * MAX_ELEMENTS)
 
 
 class TensorEmitter(Emitter):
@@ -143,7 +150,8 @@ class TensorEmitter(Emitter):
 
     def require_valid(self, dims: Sequence[Any]) -> None:
         """Checks dimensions that came from data."""
-        if shapes.static_size(dims) is not None:
+        known = shapes.static_size(dims)
+        if known is not None and known <= MAX_ELEMENTS:
             return
         size = self.code.value(1.0)
         for dim in dims:
@@ -171,7 +179,7 @@ class TensorEmitter(Emitter):
         if is_small(dtype, dims) and not on_heap:
             result = Buffer(dtype, dims, self.code.stack(kind, count))
         else:
-            if sum(not isinstance(dim, int) for dim in dims) > 1:
+            if _may_overflow(dims):
                 self.require_valid(dims)
             block = self.new_block(dtype, count)
             data = self.call(structs.payload, block).to(pointer_to(kind))
@@ -295,11 +303,9 @@ class TensorEmitter(Emitter):
         if by_rows and list(axes) == [last] and rows.leading_of(x) in (None, last):
             return rows.reduced(self, x, combine, start)
         x = self.dense(x) if x.row_caches else x
-        target = self.allocate(
-            [dim for axis, dim in enumerate(x.dims) if axis not in axes], x.dtype
-        )
-        loops.reduce(self, x, axes, combine, start, target)
-        return target
+        return reducing.reduce(self, x, axes, combine, start)
+
+    place_of_extreme = reducing.place_of_extreme
 
     def check_indices(self, indices: Array, limit: Any, text: str) -> None:
         """Raises unless all are in `[0, limit)`. `text` takes the index and the limit."""

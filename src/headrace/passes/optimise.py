@@ -12,6 +12,7 @@ from headrace.passes.branches import join_branches
 from headrace.passes.dead_code import remove_dead_code
 from headrace.passes.pipelines import inline_pipelines, specialise
 from headrace.passes.ranks import forget_ranks
+from headrace.passes.rolling import is_long, roll_loops
 from headrace.passes.simplify import simplify
 from headrace.prims.control import Call
 
@@ -36,6 +37,9 @@ def optimise(function: Function, tables: Mapping[int, Any]) -> list[Function]:
 def _optimised(function: Function, result_types: Any = None) -> Function:
     result_types = result_types or function.result_types
     function = simplify(function)
+    if is_long(function):
+        remove_dead_code(function)
+        function = simplify(function) if roll_loops(function) else function
     for _ in range(_DEEPEST_PIPELINES):
         if not inline_pipelines(function):
             break

@@ -15,6 +15,7 @@ from headrace.ir.nodes import Effect, Op, Value
 from headrace.ir.primitive import Primitive, primitive
 from headrace.ir.types import INDEX, TensorType, blank_array, same_dtype
 from headrace.prims import dims
+from headrace.prims.slicing import rejoined
 
 if TYPE_CHECKING:
     from headrace.native.arrays import Array
@@ -230,7 +231,7 @@ class Broadcast(_Rearrangement):
         for dim, wanted in zip(reversed(x.dims), reversed(result), strict=False):
             if not dims.same(dim, wanted):
                 fits = (dim == 1) | (dim == wanted)
-                k.check(fits, "Cannot broadcast dimension {} to {}.", dim, wanted)
+                k.check(fits, "Cannot broadcast dimension {} to {}.", dim, wanted, error=ShapeError)
         return k.broadcast(x, result)
 
 
@@ -329,6 +330,12 @@ class Concat(Primitive):
 
     def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
         return True
+
+    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+        parts = rejoined(rewriter, op.operands, op.attrs["axis"])
+        if len(parts) == 1 and parts[0].type == op.results[0].type:
+            return parts
+        return rewriter.emit(self, parts, op.attrs) if len(parts) < len(op.operands) else None
 
     def lower(self, k: Lowering, *parts: Array, axis: int) -> Array:
         result = list(parts[0].dims)

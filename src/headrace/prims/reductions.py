@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -39,11 +40,21 @@ def _add_logarithms(x: Any, y: Any) -> Any:
     return larger(x, y) + gap.libm("exp").libm("log1p")
 
 
+def _extreme(beats: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """A running maximum or minimum that keeps NaN. Only one instruction waits for the total."""
+
+    def combine(total: Any, x: Any) -> Any:
+        kept = beats(x, total).select(x, total)
+        return (x != x).select(x, kept) if x.type.kind == "f" else kept
+
+    return combine
+
+
 COMBINERS = {
     "sum": Combiner("add", "iufc", lambda x, y: x + y),
     "prod": Combiner("multiply", "iufc", lambda x, y: x * y),
-    "max": Combiner("maximum", "biuf", larger),
-    "min": Combiner("minimum", "biuf", smaller),
+    "max": Combiner("maximum", "biuf", _extreme(operator.gt)),
+    "min": Combiner("minimum", "biuf", _extreme(operator.lt)),
     "logsumexp": Combiner("logaddexp", "f", _add_logarithms),  # Its user gives it a gradient.
 }
 
@@ -147,21 +158,9 @@ class ArgReduce(Primitive):
         return getattr(x, f"arg{kind}")(axis).astype(np.int64)
 
     def lower(self, k: Lowering, x: Array, *, axis: int, kind: str) -> Array:
-        k.check(x.dims[axis] > 0, self._EMPTY)
-        target = k.allocate(x.dims[:axis] + x.dims[axis + 1 :])
-
-        def find(place: Any) -> None:
-            best = k.code.variable(k.literal(identity(kind, x.dtype), x.dtype).splat(place.width))
-            found = k.code.variable(k.literal(0, dtypes.int64).splat(place.width))
-            with k.code.loop(x.dims[axis]) as step:
-                value = x.at(place.inside([*place[:axis], step, *place[axis:]]))
-                wins = value > best.value if kind == "max" else value < best.value
-                best.value = wins.select(value, best.value)
-                found.value = wins.select(step, found.value)
-            k.store(target, place, found.value)
-
-        k.each(target.dims, find, [x], vectors=axis < len(target.dims))
-        return target
+        k.check(x.dims[axis] > 0, self._EMPTY, error=ShapeError)
+        beats = operator.gt if kind == "max" else operator.lt
+        return k.place_of_extreme(x, axis, beats, k.literal(identity(kind, x.dtype), x.dtype))
 
 
 @primitive

@@ -40,7 +40,8 @@ def _require_within(*axes: Sequence[Any]) -> None:
 def _check_within(k: Lowering, *axes: Sequence[Any]) -> None:
     for axis, (start, size, step, dim) in enumerate(zip(*axes, strict=True)):
         if not dims.all_same([start, size, step], [0, dim, 1]):
-            k.check(is_within(start, size, step, dim), _OUT_OF_BOUNDS, start, axis, dim)
+            fits = is_within(start, size, step, dim)
+            k.check(fits, _OUT_OF_BOUNDS, start, axis, dim, error=ShapeError)
 
 
 def python_slices(*axes: Sequence[Any]) -> tuple[Any, ...]:
@@ -95,6 +96,32 @@ class Slice(Primitive):
         starts, sizes, steps = (dims.fill(block[n], values) for n in ("starts", "sizes", "steps"))
         _check_within(k, starts, sizes, steps, x.dims)
         return k.window(x, starts, sizes, steps)
+
+
+def rejoined(rewriter: Any, parts: Sequence[Value], axis: int) -> list[Value]:
+    """`parts`, with one slice for those that lie side by side along `axis` in one tensor."""
+    groups: list[list[Value]] = []
+    expected = None
+    for part in parts:
+        op, here = part.op, None
+        if op and op.primitive is Slice and len(op.operands) == 1 and set(op.attrs["steps"]) == {1}:
+            starts, sizes = list(op.attrs["starts"]), list(op.attrs["sizes"])
+            first, length = starts.pop(axis), sizes.pop(axis)
+            here = op.operands[0], starts, sizes, first
+        if here is None or here != expected:
+            groups.append([])
+        groups[-1].append(part)
+        expected = here and (*here[:3], first + length)
+
+    def joined(group: list[Value]) -> Value:
+        op = group[0].op
+        if len(group) == 1 or op is None:
+            return group[0]
+        sizes = list(op.attrs["sizes"])
+        sizes[axis] = sum(part.shape[axis] for part in group)
+        return rewriter.emit(Slice, op.operands, op.attrs | {"sizes": tuple(sizes)})[0]
+
+    return [joined(group) for group in groups]
 
 
 @primitive

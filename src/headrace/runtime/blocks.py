@@ -61,7 +61,7 @@ def _from_pool(context: Context, size: int) -> Block:
         context.pools[size_class] = view(Block, block.length)
         context.pooled_bytes -= _size_of(size_class)
     else:
-        block = view(Block, system.aligned_alloc(HEADER, _size_of(size_class)))
+        block = view(Block, system.fresh_memory(HEADER, _size_of(size_class)))
         if not block:
             return block
     fill_bytes(block, 0, HEADER)

@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
-from headrace.kernel.subset import copy_bytes, fill_bytes, inline, kernel, unsigned
+from headrace.kernel.subset import (
+    copy_bytes,
+    fill_bytes,
+    inline,
+    kernel,
+    lane_bits,
+    load_lanes,
+    store_lanes,
+    trailing_zeros,
+    unsigned,
+)
 from headrace.kernel.types import Ptr
 from headrace.runtime import blocks
 from headrace.runtime.structs import Block
 
+_LANES = 8
 _RUN = 16  # Runs of this length are sorted by insertion, and then merged.
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64
 
@@ -54,29 +65,66 @@ def _sort(keys: Ptr[int], places: Ptr[int], length: int, spare: Ptr[int]) -> Non
 
 
 @kernel
-def order(keys: Ptr[int], length: int, count: int, result: Ptr[int]) -> None:
-    """Writes the places of the `count` smallest keys in order, earlier ones first among equals.
+def _select(keys: Ptr[int], places: Ptr[int], length: int, count: int, spare: Ptr[int]) -> None:
+    """Sorts the `count` smallest keys to the front, with their places.
 
-    `keys` has room for `4 * length` integers, and is overwritten. Candidates collect at its start.
-    Whenever there are twice as many as wanted, the worse half goes, and the bar for new ones rises.
+    Whenever there are twice as many candidates as wanted, the worse half goes, and the bar rises.
     """
-    if count == 0:
-        return
-    places, spare = keys + length, keys + 2 * length
     room = min(2 * count, length)
-    for first in range(room):
-        places[first] = first
     _sort(keys, places, room, spare)
     held, bar = count, keys[count - 1]
     for place in range(room, length):
         if keys[place] < bar:
-            keys[held], places[held] = keys[place], place
+            keys[held], places[held] = keys[place], places[place]
             held += 1
             if held == room:
                 _sort(keys, places, held, spare)
                 held, bar = count, keys[count - 1]
     if held > count:
         _sort(keys, places, held, spare)
+
+
+@inline
+def _keep_likely(keys: Ptr[int], places: Ptr[int], length: int, count: int, spare: Ptr[int]) -> int:
+    """Moves a few keys, among them the `count` smallest, to the front. Returns how many.
+
+    The smallest keys of `count` separate columns are a bar that the wanted keys cannot exceed.
+    """
+    columns = (count + _LANES - 1) & -_LANES
+    whole = length - length % columns
+    for column in range(0, columns, _LANES):
+        least = load_lanes(keys + column, _LANES)
+        for start in range(column + columns, whole, columns):
+            least = min(least, load_lanes(keys + start, _LANES))
+        store_lanes(spare + column, least)
+    _select(spare, places, columns, count, spare + columns)
+    bar, held = spare[count - 1], 0
+    for first in range(0, length, _LANES):
+        # The last vector reaches into `places`.
+        likely = lane_bits(load_lanes(keys + first, _LANES) <= bar)
+        likely &= (1 << min(length - first, _LANES)) - 1
+        while likely:
+            place = first + trailing_zeros(likely)
+            keys[held], places[held] = keys[place], place
+            held, likely = held + 1, likely & (likely - 1)
+    return held
+
+
+@kernel
+def order(keys: Ptr[int], length: int, count: int, result: Ptr[int]) -> None:
+    """Writes the places of the `count` smallest keys in order, earlier ones first among equals.
+
+    `keys` has room for `4 * length` integers, and is overwritten.
+    """
+    if count == 0:
+        return
+    places, spare, held = keys + length, keys + 2 * length, length
+    if length >= 8 * (count + _LANES):
+        held = _keep_likely(keys, places, length, count, spare)
+    else:
+        for place in range(length):
+            places[place] = place
+    _select(keys, places, held, count, spare)
     copy_bytes(result, places, 8 * count)
 
 

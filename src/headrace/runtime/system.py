@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import mmap
 import time
 
 from headrace.kernel.subset import extern, inline, null, stack
 from headrace.kernel.types import I32, Bytes, Ptr
 
 _MONOTONIC = int(time.CLOCK_MONOTONIC)
+_WANTS_HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", 0)
+_HUGE_PAGE = 2 << 20
 
 
 @extern
@@ -19,6 +22,8 @@ def realloc(memory: Bytes, size: int) -> Bytes: ...
 @extern
 def free(memory: Bytes) -> None: ...
 @extern
+def madvise(memory: Bytes, size: int, advice: I32) -> I32: ...
+@extern
 def memcmp(a: Bytes, b: Bytes, count: int) -> I32: ...
 @extern
 def memchr(memory: Bytes, byte: I32, count: int) -> Bytes: ...
@@ -28,6 +33,18 @@ def clock_gettime(clock: I32, result: Ptr[int]) -> I32: ...
 def nanosleep(wanted: Ptr[int], left: Ptr[int]) -> I32: ...
 @extern
 def sched_yield() -> I32: ...
+
+
+@inline
+def fresh_memory(alignment: int, size: int) -> Bytes:
+    """Null if there is none. Huge pages save large tensors most of their faults and TLB misses."""
+    if not _WANTS_HUGE_PAGES or size < _HUGE_PAGE // 2:
+        return aligned_alloc(alignment, size)
+    whole = (size + _HUGE_PAGE - 1) & -_HUGE_PAGE
+    memory = aligned_alloc(_HUGE_PAGE, whole)
+    if memory:
+        madvise(memory, whole, _WANTS_HUGE_PAGES)
+    return memory
 
 
 @inline

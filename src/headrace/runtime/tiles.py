@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace.kernel.subset import inline, intrinsic, load_lanes, stack, store_lanes, view
+from headrace.kernel.subset import inline, intrinsic, load_lanes, prefetch, stack, store_lanes, view
 from headrace.kernel.types import Bytes, Kind, Ptr, Struct, kind_of
 from headrace.runtime import pool
 from headrace.runtime.structs import Context
 
-DEPTH = 256  # Steps of the inner dimension for which one panel of the right matrix is kept.
+DEPTH = 512  # Steps of the inner dimension for which one panel of the right matrix is kept.
+_ROWS_AHEAD = 16
 _TALLEST_BLOCK = 384
 _LEAST_FLOPS_TO_SHARE = 1 << 20
 # A right matrix with rows further apart than this is copied, lest they evict one another.
@@ -68,33 +69,30 @@ def _tiles(
     height = 8 if vectors * 2 <= widest_tile.function(code) else 6
     masks = [*[None] * (vectors - 1), _below(code, lanes, width - (vectors - 1) * lanes)]
     a_row, a_inner, columns = (job.field(name)[0] for name in ("a_row", "a_inner", "columns"))
-    spilled = code.stack(kind, height * vectors * lanes)
     with code.loop(rows, step=height) as top:
         left = rows - top
-        # Rows past the last repeat it, and are not stored.
-        starts = [a + (top + (left > row).select(row, left - 1)) * a_row for row in range(height)]
+        # Rows past the last repeat it, and store the same numbers again.
+        numbers = [top + (left > row).select(row, left - 1) for row in range(height)]
+        starts = [a + number * a_row for number in numbers]
         sums = [[code.variable(code.value(0, kind.wide(lanes))) for _ in masks] for _ in starts]
+        targets = [c + number * columns for number in numbers]
         with code.loop(depth) as step:
-            row_of_b = b + step * stride
+            row_of_b, across = b + step * stride, step * a_inner
             right = [code.load(row_of_b + v * lanes, lanes, mask) for v, mask in enumerate(masks)]
             for start, row in zip(starts, sums, strict=True):
-                factor = start[step * a_inner].splat(lanes)
+                factor = start[across].splat(lanes)
                 for total, vector in zip(row, right, strict=True):
                     total.value = factor.intrinsic("fmuladd", vector, total.value)
-        for place, total in enumerate(total for row in sums for total in row):
-            code.store(spilled + place * lanes, total.value)
-        with code.loop((left < height).select(left, height)) as row:
-            for v, mask in enumerate(masks):
-                target = c + (top + row) * columns + v * lanes
-                value = code.load(spilled + (row * vectors + v) * lanes, lanes)
-                earlier = code.load(
-                    target, lanes, adds & (_all(code, lanes) if mask is None else mask)
-                )
-                code.store(target, value + earlier, mask)
-
-
-def _all(code: Any, lanes: int) -> Any:
-    return code.value(True).splat(lanes)
+        cells = [
+            (total, target + v * lanes, masks[v])
+            for target, row in zip(targets, sums, strict=True)
+            for v, total in enumerate(row)
+        ]
+        with code.when(adds):
+            for total, address, mask in cells:
+                total.value += code.load(address, lanes, mask)
+        for total, address, mask in cells:
+            code.store(address, total.value, mask)
 
 
 @intrinsic
@@ -105,7 +103,6 @@ def transpose(
     lanes = _register_bits(code) // source.type.target.bits
     half = lanes // 2
     low = [lane // 2 + lane % 2 * lanes for lane in range(lanes)]
-    spilled = code.stack(source.type.target, lanes * lanes)
     with code.loop(rows, step=lanes) as top, code.loop(columns, step=lanes) as left:
         tall, wide = rows - top, columns - left
         mask = _below(code, lanes, wide)
@@ -118,13 +115,10 @@ def transpose(
                 )
                 for row in range(lanes)
             ]
-        for row, vector in enumerate(square):
-            code.store(spilled + row * lanes, vector)
-        with code.loop((wide < lanes).select(wide, lanes)) as row:
-            vector = code.load(spilled + row * lanes, lanes)
-            code.store(
-                target + (left + row) * target_stride + top, vector, _below(code, lanes, tall)
-            )
+        # Rows past the last go to the first, which is stored after them.
+        corner, kept = target + left * target_stride + top, _below(code, lanes, tall)
+        for row in reversed(range(lanes)):
+            code.store(corner + (wide > row).select(row, 0) * target_stride, square[row], kept)
 
 
 @inline
@@ -177,6 +171,7 @@ def _copy_panel(
     for step in range(depth):
         for vector in range_of(widest_tile()):
             start = vector * lanes_of(element)
+            prefetch(b + ((step + _ROWS_AHEAD) * stride + start))
             mask = lanes_below(lanes_of(element), width - start)
             row = load_lanes(b + (step * stride + start), lanes_of(element), mask)
             store_lanes(target + (step * full + start), row)
@@ -186,7 +181,9 @@ def _copy_panel(
 def multiply(context: Context, job: Product, task: Bytes, element: Any) -> None:
     """Has `task`, which is `multiply_blocks` for `element`, run over all blocks."""
     panels = (job.columns + _panel_width(element) - 1) // _panel_width(element)
-    job.block_rows = _TALLEST_BLOCK if panels >= 8 else _TALLEST_BLOCK // 4
+    tallest = _TALLEST_BLOCK if panels >= 8 else _TALLEST_BLOCK // 4
+    strips = max((job.rows + tallest - 1) // tallest, 1)
+    job.block_rows = max((job.rows + 24 * strips - 1) // (24 * strips), 1) * 24  # Whole tiles.
     blocks = panels * ((job.rows + job.block_rows - 1) // job.block_rows)
     width = min(max(job.columns, lanes_of(element)), _panel_width(element))
     flops = 2 * min(job.rows, job.block_rows) * job.inner * width
