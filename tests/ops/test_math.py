@@ -70,10 +70,18 @@ def test_an_axis_may_be_computed(function):
             np.testing.assert_allclose(actual, wanted, strict=True)
 
 
-def test_several_computed_axes_are_refused_with_the_fix():
-    total = tf.function(lambda x, axes: tf.reduce_sum(x, axes))
-    with pytest.raises(ValueError, match=r"(?s)tf.reduce_sum\(x, axes\).*one at a time"):
-        total(tf.constant(CUBE), tf.constant([0, 1]))
+def test_several_axes_may_be_computed(function):
+    @function
+    def along(x, axes):
+        return tf.reduce_sum(x, axes), tf.math.reduce_std(x, [axes[0], 1], True)
+
+    for axes in [(0, 1), (-1, 0), (2, 1)]:
+        total, spread = along(tf.constant(CUBE), tf.constant(axes))
+        np.testing.assert_allclose(total, CUBE.sum(axes), strict=True)
+        np.testing.assert_allclose(spread, CUBE.std((axes[0], 1), keepdims=True), strict=True)
+    for axes, text in [([0, -3], "named twice"), ([0, 3], "out of range")]:
+        with pytest.raises(tf.errors.InvalidArgumentError, match=text):
+            along(tf.constant(CUBE), tf.constant(axes))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.uint8])

@@ -1,6 +1,7 @@
 """Checks each row of the table: eager against compiled, and on request against TensorFlow."""
 
 import builtins
+import dataclasses
 import functools
 import inspect
 import os
@@ -97,6 +98,21 @@ def test_compiled_agrees_with_eager(name):
         except Exception as error:
             error.add_note(f"Compiled with {shapes} shapes.")
             raise
+
+
+@pytest.mark.parametrize("file", table.files())
+def test_eager_short_cuts_change_no_bit(file):
+    """An open tape makes every op take its general path."""
+    for name, row in table.rows_of(file).items():
+        row = dataclasses.replace(row, has_gradient=False)
+        with tf.GradientTape():
+            expected = run_eagerly(row)
+        found = run_eagerly(row)
+        if isinstance(expected, Exception):
+            assert repr(found) == repr(expected), name
+            continue
+        assert [(x.dtype, x.shape) for x in found] == [(x.dtype, x.shape) for x in expected], name
+        assert [repr(x.tolist()) for x in found] == [repr(x.tolist()) for x in expected], name
 
 
 if TENSORFLOW_PYTHON:

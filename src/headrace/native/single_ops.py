@@ -20,8 +20,12 @@ def run_kernel(
     attrs: dict[str, Any],
 ) -> Sequence[np.ndarray]:
     """Runs one op, compiled once for its dtypes, ranks and attributes."""
+    return program_for(primitive, types, attrs).run(arrays)
+
+
+def program_for(primitive: Primitive, types: Sequence[TensorType], attrs: dict[str, Any]) -> Any:
     open_types = tuple(type_.with_shape([None] * type_.rank) for type_ in types)
-    return _program(primitive, open_types, tuple(attrs.items())).run(arrays)
+    return _program(primitive, open_types, tuple(attrs.items()))
 
 
 @functools.lru_cache(maxsize=512)

@@ -10,6 +10,8 @@ from headrace.core import dtypes, shapes
 from headrace.core.dtypes import DType
 from headrace.core.errors import DTypeError
 from headrace.core.sites import public
+from headrace.ops import shortcuts
+from headrace.ops.mapping import quickly
 from headrace.prims.arithmetic import Ceil, Select
 from headrace.prims.layout import AsShape
 from headrace.tensor import conversion, shaping
@@ -39,9 +41,9 @@ def constant(
     value: TensorLike, dtype: Any = None, shape: Any = None, name: str | None = "Const"
 ) -> Tensor:
     """Returns `value` as a tensor. With `shape`, it is reshaped, or repeated if it is one value."""
-    tensor = convert(value, optional_dtype(dtype))
+    tensor = convert(value, None if dtype is None else dtypes.as_dtype(dtype))
     if shape is None:
-        return tensor.__copy__()
+        return tensor.__copy__() if hasattr(value, "_as_tensor") else tensor
     dims = to_dims(shape)
     have, want = shapes.static_size(tensor._value.shape), shapes.static_size(dims)
     if have == 1:
@@ -161,7 +163,14 @@ def _range_length(first: Tensor, last: Tensor, step: Tensor) -> Dim:
         return to_dim(conversion.cast(bind(Ceil, (limit - start) / delta), dtypes.int64))
     if isinstance(delta, int) and delta == 1:
         return limit if isinstance(start, int) and start == 0 else limit - start
-    return -((start - limit) // delta)
+    if first.dtype is dtypes.int32 or all(isinstance(n, int) for n in (start, limit, delta)):
+        return -((start - limit) // delta)
+    # The distance between two int64 numbers may only fit in a uint64.
+    span, stride = (
+        conversion.cast(bind(Select, step > 0, x, -x), dtypes.uint64) for x in (last - first, step)
+    )
+    length = conversion.cast((span - 1) // stride + 1, dtypes.int64)
+    return to_dim(bind(Select, span == 0, conversion.cast(span, dtypes.int64), length))
 
 
 @public
@@ -246,6 +255,11 @@ def one_hot(
     name: str | None = None,
 ) -> Tensor:
     """Returns `on_value` at each index along a new axis of length `depth`, else `off_value`."""
+    if (
+        on_value is off_value is axis is dtype is None
+        and (result := quickly(shortcuts.one_hot, "i", indices, depth)) is not None
+    ):
+        return result
     indices = convert(indices)
     indices._type.require("iu", "one_hot")
     dtype = optional_dtype(dtype)

@@ -317,11 +317,13 @@ def add_n(inputs: Iterable[TensorLike], name: str | None = None) -> Tensor:
         raise ValueError("`inputs` must be a list of at least one tensor.")
     first, *others = convert_alike(*terms)
     for other in others:
+        if other._value.shape == first._value.shape and shapes.is_static(first._value.shape):
+            continue
         shapes.merge(first._value.shape, other._value.shape)
         if first._value.shape is not None and other._value.shape is not None:
             for a, b in zip(dims_of(first), dims_of(other), strict=True):
                 check(a == b, "The inputs of `add_n` differ in a dimension: {} vs. {}.", a, b)
-    return functools.reduce(_add, others, first.__copy__())
+    return functools.reduce(_add, others, first) if others else first.__copy__()
 
 
 @public

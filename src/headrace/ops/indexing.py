@@ -9,6 +9,8 @@ from typing import Any
 from headrace.core import dtypes
 from headrace.core.errors import DTypeError, InvalidArgumentError, ShapeError
 from headrace.core.sites import public
+from headrace.ops import shortcuts
+from headrace.ops.mapping import quickly
 from headrace.prims.arithmetic import Select
 from headrace.prims.indexing import Gather
 from headrace.prims.reductions import Reduce
@@ -28,9 +30,13 @@ def where(
 ) -> Tensor:
     """Returns `x` where `condition` holds, else `y`. With neither, the indices where it holds."""
     if x is not None and y is not None:
+        if (result := quickly(shortcuts.where, "biuf", x, condition, y)) is not None:
+            return result
         return bind(Select, convert(condition, hint=dtypes.bool_), *convert_alike(x, y))
     if x is not None or y is not None:
         raise ValueError("`x` and `y` must both be given, or both be None.")
+    if (result := quickly(shortcuts.true_places, "b", condition)) is not None:
+        return result
     mask = cast(convert(condition), dtypes.bool_)
     places = bind(Nonzero, shaping.flatten(mask))
     if not rank_of(mask):
@@ -159,6 +165,12 @@ def gather_nd(
 
     One that is out of range is an error, or with `bad_indices_policy="IGNORE"` gives zeros.
     """
+    if (
+        not batch_dims
+        and not bad_indices_policy
+        and (result := quickly(shortcuts.gather_nd, "biuf", params, indices)) is not None
+    ):
+        return result
     x = convert(params)
     outer, columns = index_columns(indices)
     if not 0 <= batch_dims <= min(len(outer), rank_of(x) - 1):

@@ -8,11 +8,13 @@ from typing import Any
 from headrace.core import dtypes, shapes
 from headrace.core.errors import ShapeError, StagingError
 from headrace.core.sites import explained, public
+from headrace.ops import shortcuts
+from headrace.ops.mapping import quickly
 from headrace.prims.indexing import Gather, Scatter
 from headrace.prims.reductions import Cumulate, Reduce
 from headrace.staging.python_lists import StagedList
 from headrace.tensor import shaping
-from headrace.tensor.binding import bind
+from headrace.tensor.binding import bind, plain_array
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.checks import check, check_shape
 from headrace.tensor.conversion import cast, convert, convert_alike, is_typed
@@ -69,9 +71,11 @@ def unstack(
                 "Pass `num`, or loop over the tensor itself with `for`.",
             )
         )
-    if axis == 0:
-        return [x[place] for place in range(count)]
-    return [x[(*[slice(None)] * axis, place)] for place in range(count)]
+    before: list[Any] = [slice(None)] * axis
+    array: Any = plain_array(x)
+    if array is not None:
+        return [Tensor(array[(*before, place, ...)], x._dtype) for place in range(count)]
+    return [x[(*before, place) if axis else place] for place in range(count)]
 
 
 @public
@@ -119,6 +123,8 @@ def _listed_sizes(length: Dim, sizes: list[Dim]) -> list[Dim]:
 @public
 def tile(input: TensorLike, multiples: Any, name: str | None = None) -> Tensor:
     """Returns `input` laid end to end, `multiples[i]` times along axis `i`."""
+    if (result := quickly(shortcuts.tile, "biuf", input, multiples)) is not None:
+        return result
     x, counts = convert(input), to_dims(multiples)
     dims = dims_of(x)
     if len(counts) != len(dims):
@@ -185,6 +191,12 @@ def pad(
     They are `constant_values`, or a mirror image without (REFLECT) or with (SYMMETRIC) the edge.
     """
     x, mode = convert(tensor), mode.upper()
+    with_zeros = mode == "CONSTANT" and type(constant_values) is int and constant_values == 0
+    if (
+        with_zeros
+        and (result := quickly(shortcuts.pad_with_zeros, "biuf", x, paddings)) is not None
+    ):
+        return result
     if mode not in ("CONSTANT", "REFLECT", "SYMMETRIC"):
         raise ValueError(f"The mode must be CONSTANT, REFLECT or SYMMETRIC, and is {mode!r}.")
     dims = dims_of(x)
@@ -196,7 +208,7 @@ def pad(
             x = _mirrored(x, axis, before, after, skipped=int(mode == "REFLECT"))
         return x
     padded = [before + dim + after for dim, (before, after) in zip(dims, margins, strict=True)]
-    if type(constant_values) is int and constant_values == 0:
+    if with_zeros:
         canvas = shaping.zeros(padded, x.dtype)
     else:
         canvas = shaping.broadcast(shaping.as_shape(convert(constant_values, x.dtype), ()), padded)

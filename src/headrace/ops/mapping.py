@@ -27,10 +27,11 @@ def _applying(rule: Primitive | Callable[..., Tensor]) -> Callable[..., Tensor]:
     return rule
 
 
-def quickly(compute: Callable[..., Any], kinds: str, x: Any, *arguments: Any) -> Tensor | None:
+def quickly(compute: Callable[..., Any], kinds: str, x: Any, *arguments: Any) -> Any:
     """`compute(array, *arguments)` for a small eager tensor that no tape watches, else None.
 
     It skips `bind`, and must give the same result for all dtypes of `kinds` but the half types.
+    For a tuple of arrays it gives a list of tensors.
     """
     if type(x) is not Tensor or current.trace is not None or current.recorders:
         return None
@@ -40,9 +41,13 @@ def quickly(compute: Callable[..., Any], kinds: str, x: Any, *arguments: Any) ->
     if not 0 < array.size <= LONGEST_FLOAT32_SUM:
         return None
     try:
-        result = np.asarray(QUIET.copy().run(compute, array, *arguments))
-    except (TypeError, ValueError):
+        result = QUIET.copy().run(compute, array, *arguments)
+    except (TypeError, ValueError, IndexError, OverflowError, MemoryError):
         return None  # The general path words the error.
+    if type(result) is not np.ndarray:
+        if type(result) is tuple:
+            return [Tensor(part, dtypes.BY_NUMPY[part.dtype]) for part in result]
+        result = np.asarray(result)
     return Tensor(result, dtypes.BY_NUMPY[result.dtype])
 
 

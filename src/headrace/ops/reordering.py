@@ -7,8 +7,10 @@ from typing import Any
 from headrace.core import dtypes
 from headrace.core.errors import ShapeError
 from headrace.core.sites import public
+from headrace.ops import shortcuts
 from headrace.ops.indexing import gather, to_indices, where
 from headrace.ops.joining import pad, to_margins
+from headrace.ops.mapping import quickly
 from headrace.tensor import shaping
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.checks import check, check_shape
@@ -19,6 +21,8 @@ from headrace.tensor.shaping import Dim, dims_of, rank_of, to_axes, to_axis, to_
 @public
 def reverse(tensor: TensorLike, axis: Any, name: str | None = None) -> Tensor:
     """Returns `tensor` backwards along each of the axes in the list `axis`."""
+    if (result := quickly(shortcuts.reverse, "biuf", tensor, axis)) is not None:
+        return result
     x = convert(tensor)
     axes = to_axes(axis, rank_of(x))
     if len(set(axes)) < len(axes):

@@ -8,7 +8,9 @@ from typing import Any
 from headrace.core import dtypes
 from headrace.core.errors import ShapeError
 from headrace.core.sites import public
+from headrace.ops import shortcuts
 from headrace.ops.indexing import are_inside, ignores_bad_indices, index_columns, to_indices
+from headrace.ops.mapping import quickly
 from headrace.prims.indexing import Scatter
 from headrace.prims.reductions import Reduce
 from headrace.tensor import shaping, subscripts
@@ -23,6 +25,12 @@ def scattered(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, combine: str, policy: str = ""
 ) -> Tensor:
     """`tensor` with `updates` combined in, in order, at the tuples along the end of `indices`."""
+    if (
+        not policy
+        and (result := quickly(shortcuts.scatter_nd, "iuf", tensor, indices, updates, combine))
+        is not None
+    ):
+        return result
     x, values = convert_alike(tensor, updates)
     outer, columns = index_columns(indices)
     if not columns:  # Empty tuples each name the whole.

@@ -5,7 +5,9 @@ from __future__ import annotations
 from headrace.core import dtypes, shapes
 from headrace.core.errors import ShapeError
 from headrace.core.sites import public
+from headrace.ops import shortcuts
 from headrace.ops.elementwise import maximum, select, sqrt, truncatediv
+from headrace.ops.mapping import quickly
 from headrace.ops.reductions import reduce_max, widened
 from headrace.prims.indexing import Scatter
 from headrace.prims.reductions import identity
@@ -88,6 +90,8 @@ def _sorted(kind: str, data: TensorLike, segment_ids: TensorLike) -> Tensor:
 @public
 def segment_sum(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
     """Adds the rows of each segment, whose ids are sorted."""
+    if (result := quickly(shortcuts.segment_sum, "iuf", data, segment_ids, None)) is not None:
+        return result
     return _sorted("sum", data, segment_ids)
 
 
@@ -121,7 +125,9 @@ def unsorted_segment_sum(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
     """Adds the rows of each segment. Rows with a negative id are dropped."""
-    return _unsorted("sum", data, segment_ids, num_segments)
+    count = to_dim(num_segments)
+    result = quickly(shortcuts.segment_sum, "iuf", data, segment_ids, count)
+    return _unsorted("sum", data, segment_ids, count) if result is None else result
 
 
 @public

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 from headrace.core import dtypes
 from headrace.core.errors import ShapeError
 from headrace.core.sites import public
+from headrace.ops import shortcuts
 from headrace.ops.along import Along, along_axis
+from headrace.ops.mapping import quickly
 from headrace.ops.reductions import index_dtype, reduce_all
 from headrace.prims.indexing import Gather, Scatter
 from headrace.prims.sorting import Bisect, Distinct, Order
@@ -108,9 +110,11 @@ def top_k(
     name: str | None = None,
 ) -> TopKV2:
     """Returns the `k` largest of each row and their places, always sorted, earlier ties first."""
-    x = convert(input)
+    x, dtype = convert(input), index_dtype(index_type)
+    if results := quickly(shortcuts.top_k, "iuf", x, k, dtype.numpy):
+        return TopKV2(*results)
     places = _order(x, to_dim(k), descending=True)
-    return TopKV2(_from_each_row(x, places), cast(places, index_dtype(index_type)))
+    return TopKV2(_from_each_row(x, places), cast(places, dtype))
 
 
 def _as_matrix(x: Tensor) -> Tensor:
@@ -139,9 +143,11 @@ def searchsorted(
 @public
 def unique(x: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None) -> Unique:
     """Returns a vector's distinct values as they first appear, and each element's place there."""
-    x = convert(x)
+    x, dtype = convert(x), index_dtype(out_idx)
+    if results := quickly(shortcuts.unique, "iu", x, dtype.numpy):
+        return Unique(*results)
     places, numbers = bind(Distinct, x)
-    return Unique(bind(Gather, x, places, axis=0), cast(numbers, index_dtype(out_idx)))
+    return Unique(bind(Gather, x, places, axis=0), cast(numbers, dtype))
 
 
 @public

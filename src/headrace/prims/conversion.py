@@ -20,12 +20,17 @@ if TYPE_CHECKING:
 Lanes = Any
 
 
+def _bound(x: np.ndarray) -> float:
+    """At least the largest magnitude. For few elements, twice their norm is quicker to find."""
+    return 2 * float(np.vdot(x, x)) ** 0.5 if x.size < 256 else np.abs(x).max()
+
+
 def _truncated(xp: Any, x: Any, dtype: DType) -> Any:
     """A float as an integer. NaN and values out of range give what x86 gives, everywhere."""
     x = x.astype(np.float32) if x.dtype.itemsize == 2 else x
     through = np.dtype(np.int32 if dtype.size < 4 or dtype is dtypes.int32 else np.int64)
     limit = 2.0 ** (8 * through.itemsize - 1)
-    if xp is np and np.abs(x).max(initial=0) < limit:
+    if xp is np and _bound(x) < limit:
         return x.astype(through).astype(dtype.numpy, copy=False)
     if dtype is dtypes.uint64:
         x = xp.where(x >= limit, x - 2 * limit, x)

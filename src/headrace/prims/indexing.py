@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from headrace.native.arrays import Array
     from headrace.native.lowering import Lowering
 
+_FEW = 16  # Python checks so few indices sooner than NumPy does.
 _OUT_OF_RANGE = "Index {} is not in [0, {})."
 
 
@@ -40,6 +41,8 @@ def checked_key(x: Any, indices: Sequence[Any], axis: int) -> tuple[Any, ...]:
     """The NumPy index of the selected elements."""
     for index, dim in zip(indices, x.shape[axis:], strict=False):
         if isinstance(index, np.ndarray) and index.size:
+            if index.size <= _FEW and 0 <= min(few := index.ravel().tolist()) <= max(few) < dim:
+                continue
             outside = index.astype(np.uint64) >= dim
             if np.count_nonzero(outside):
                 raise InvalidArgumentError(_OUT_OF_RANGE.format(index[outside].flat[0], dim))

@@ -203,7 +203,7 @@ class Solve(_OnSquareMatrices):
 
     def evaluate(self, xp: Any, matrix: Any, rhs: Any) -> Any:
         try:
-            if xp is not np or not np.isnan(matrix).any():
+            if xp is not np or not np.count_nonzero(matrix != matrix):
                 return xp.linalg.solve(matrix, rhs)
         except np.linalg.LinAlgError:
             pass

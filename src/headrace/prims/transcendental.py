@@ -29,8 +29,12 @@ def _inline(name: str) -> Callable[..., Lanes]:
 
 def _each(function: Callable[[float], float]) -> Callable[..., Any]:
     """The eager rule of a function that NumPy lacks."""
-    vectorised = np.frompyfunc(function, 1, 1)
-    return lambda xp, x: np.asarray(vectorised(x.astype(np.float64)), np.float64).astype(x.dtype)
+
+    def evaluate(xp: Any, x: Any) -> Any:
+        results = np.fromiter(map(function, np.asarray(x).ravel().tolist()), np.float64, x.size)
+        return results.astype(x.dtype).reshape(x.shape)
+
+    return evaluate
 
 
 def _unary(

@@ -97,7 +97,7 @@ def _run_single(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[st
 
 
 def _is_object(attribute: Any) -> bool:
-    """A pipeline's table or a callback, which would stay alive, with all it holds, if remembered."""
+    """A pipeline's table or a callback, which if remembered would keep alive all it holds."""
     return isinstance(attribute, Opaque) or hasattr(attribute, "structural_key")
 
 

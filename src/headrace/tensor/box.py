@@ -5,6 +5,7 @@ Its operators and indexing are attached by `operators`, which is built on `bind`
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -17,10 +18,11 @@ from headrace.core.errors import StagingError
 from headrace.core.shapes import TensorShape
 from headrace.core.sites import explained
 from headrace.ir.nodes import Value
-from headrace.ir.types import TensorType
+from headrace.ir.types import TensorType, role_of
 from headrace.tensor.trace import current, escaped
 
 TensorLike = Any
+_blank = object.__new__
 CPU_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
@@ -93,6 +95,14 @@ class Operand:
         if copy is False:
             raise ValueError("A tensor cannot become an array without a copy, except by DLPack.")
         return np.array(self._concrete("a NumPy array"), dtype, order="C")
+
+    def __dlpack__(self, **request: Any) -> Any:
+        from headrace.tensor.dlpack import export
+
+        return export(self, **request)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0  # The CPU.
 
     def _item(self, use: str) -> Any:
         array = self._concrete(use)
@@ -193,6 +203,12 @@ class Tensor(Operand):
     def dtype(self) -> DType:
         return self._dtype
 
+    @property
+    def shape(self) -> TensorShape:
+        shape = _blank(TensorShape)
+        shape._dims = self._value.shape
+        return shape
+
     def set_shape(self, shape: Any) -> None:
         """States more of the static shape. Compiled code checks it."""
         from headrace.tensor.shaping import as_shape
@@ -200,13 +216,22 @@ class Tensor(Operand):
         merged = shapes.merge(self._value.shape, shapes.as_shape(shape))
         self._value = as_shape(self, merged)._value
 
+    def numpy(self) -> Any:
+        """A copy of the value: an array, or for rank 0 a NumPy scalar or bytes."""
+        array = self._value
+        if type(array) is not np.ndarray or self._is_weak:
+            return super().numpy()
+        return array.copy() if array.ndim else array[()]
+
     def __reduce__(self) -> Any:
-        return Tensor, (self.__array__(), self._dtype)
+        return Tensor, (self._concrete("a pickle"), self._dtype)
 
     def __copy__(self) -> Tensor:
         return type(self)(self._value, self._dtype)
 
     def __deepcopy__(self, memo: Any) -> Tensor:
+        if role_of(self._dtype) and current.trace is None:  # It refers to cells, which may change.
+            return Tensor(copy.deepcopy(self._concrete("a copy"), memo), self._dtype)
         return self.__copy__()
 
     def __repr__(self) -> str:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ _DEFAULTS = {
 }
 _PACKED = {dtypes.int32: "i", dtypes.int64: "q", dtypes.float32: "f", dtypes.float64: "d"}
 _SEQUENCES = (list, tuple)
+_NESTED, _NUMBERS, _ALL_TEXT = set(_SEQUENCES), {int, float}, ({str}, {bytes})
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _KINDS = {bool: "b", int: "i", float: "f", complex: "c", str: "h", bytes: "h"}
 
@@ -42,6 +44,12 @@ def from_array(array: np.ndarray, dtype: DType) -> Tensor:
 def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = None) -> Tensor:
     """`value` as a tensor, of `dtype` if given, else of `hint` where the value allows."""
     if type(value) is not Tensor:
+        if type(value) is float and (dtype or hint or dtypes.float32) is dtypes.float32:
+            if abs(value) <= _FLOAT32_MAX:
+                return from_array(np.array(value, dtypes.float32.numpy), dtypes.float32)
+        elif type(value) is int and (dtype or hint or dtypes.int32) is dtypes.int32:
+            if value in _INT32:
+                return from_array(np.array(value, dtypes.int32.numpy), dtypes.int32)
         if not hasattr(value, "_as_tensor"):
             if isinstance(value, _SEQUENCES):
                 simple = _from_simple_list(value, dtype, hint)
@@ -73,6 +81,8 @@ def is_typed(value: TensorLike) -> bool:
 
 def convert_alike(*values: TensorLike, hint: DType | None = None) -> list[Tensor]:
     """Converts values that an op needs in one dtype: that of the first tensor among them."""
+    if len(values) == 2 and type(values[0]) is type(values[1]) is Tensor:
+        return [*values]
     for value in values:
         if type(value) is Tensor or is_typed(value):
             dtype = value.dtype
@@ -128,30 +138,35 @@ def _pack(items: Sequence[Any], dtype: DType | None, hint: DType | None) -> Tens
     return stack([convert(x, dtype) for x in items] if dtype else convert_alike(*items, hint=hint))
 
 
+@functools.lru_cache(maxsize=256)
+def _packer(count: int, dtype: DType) -> Callable[..., None]:
+    return struct.Struct(f"={count}{_PACKED[dtype]}").pack_into
+
+
 def _from_simple_list(
     value: Any, dtype: DType | None, hint: DType | None
 ) -> tuple[np.ndarray, DType] | None:
     """The quick way, for rectangular lists of Python numbers, or of strings of one class."""
     shape = [len(value)]
     classes = set(map(type, value))
-    while classes and classes.issubset(_SEQUENCES):
+    while classes and classes <= _NESTED:
         if len(set(map(len, value))) > 1 or len(shape) == MAX_RANK:
             return None
         shape.append(len(value[0]))
         value = list(itertools.chain.from_iterable(value))
         classes = set(map(type, value))
-    if classes in ({str}, {bytes}) and dtype in (None, dtypes.string):
+    if classes in _ALL_TEXT and dtype in (None, dtypes.string):
         encoded = map(str.encode, value) if str in classes else value
         return np.fromiter(encoded, object, len(value)).reshape(shape), dtypes.string
-    if not classes or not classes.issubset((int, float)):
+    if not classes or not classes <= _NUMBERS:
         return None
     kind = "f" if float in classes else "i"
-    dtype = _chosen_dtype(kind, dtype, hint, value) or _DEFAULTS[kind]
+    dtype = ((dtype or hint) and _chosen_dtype(kind, dtype, hint, value)) or _DEFAULTS[kind]
     if dtype not in _PACKED:
         return None
     array = np.empty(shape, dtype.numpy)
     try:
-        struct.pack_into(f"={len(value)}{_PACKED[dtype]}", array.data, 0, *value)
+        _packer(len(value), dtype)(array, 0, *value)
     except (struct.error, OverflowError):
         return None  # The general way widens or wraps what is out of range.
     return array, dtype
@@ -162,8 +177,6 @@ def to_array(
 ) -> tuple[np.ndarray, DType]:
     """A fresh array of the dtype that TensorFlow would choose."""
     kind = _KINDS.get(type(value))
-    if kind == "f" and dtype is None and hint is None and abs(value) <= _FLOAT32_MAX:
-        return np.array(value, np.float32), dtypes.float32
     if type(value) is np.ndarray and value.dtype in dtypes.BY_NUMPY and not value.dtype.hasobject:
         return _from_numpy(value, dtype, hint)
     if kind is not None and kind != "h":

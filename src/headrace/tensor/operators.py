@@ -16,7 +16,7 @@ from headrace.prims import arithmetic, strings, transcendental
 from headrace.prims.conversion import ComplexPart
 from headrace.prims.matmul import Matmul
 from headrace.tensor import subscripts
-from headrace.tensor.binding import bind
+from headrace.tensor.binding import bind, plain_array
 from headrace.tensor.box import Operand, Tensor, TensorLike
 from headrace.tensor.checks import check
 from headrace.tensor.conversion import cast, convert, convert_alike, static_value
@@ -84,6 +84,13 @@ def absolute(x: Tensor) -> Tensor:
         parts = (bind(ComplexPart, x, part=part) for part in ("real", "imag"))
         return bind(transcendental.Hypot, *parts)
     return bind(arithmetic.Absolute, x)
+
+
+def _negative(x: Operand) -> Tensor:
+    array = plain_array(x)
+    if array is not None and array.ndim and array.dtype.kind in "if":
+        return Tensor(-array, x.dtype)
+    return bind(arithmetic.Negative, convert(x))
 
 
 def _rounded(x: Tensor, ndigits: int | None) -> Tensor:
@@ -212,7 +219,7 @@ _METHODS: dict[str, Any] = {
     "__ge__": binary(_of(arithmetic.LessEqual), np.less_equal, swapped=True),
     "__eq__": _comparison(_of(arithmetic.Equal), np.equal, False),
     "__ne__": _comparison(not_equal, np.not_equal, True),
-    "__neg__": public(lambda x: bind(arithmetic.Negative, convert(x))),
+    "__neg__": public(_negative),
     "__pos__": public(lambda x: convert(x).__copy__()),
     "__round__": public(lambda x, ndigits=None: _rounded(convert(x), ndigits)),
     "__abs__": public(lambda x: absolute(convert(x))),

@@ -13,14 +13,13 @@ from headrace.core.errors import DTypeError, ShapeError
 from headrace.core.sites import public
 from headrace.ir.interpreter import QUIET
 from headrace.ir.nodes import Function
-from headrace.ir.primitive import type_of
+from headrace.ir.primitive import AnyPrimitive, type_of
 from headrace.ir.types import TensorType
-from headrace.native.program import Program
 from headrace.prims.cells import Read, Write
 from headrace.prims.indexing import Gather, Scatter, checked_key
 from headrace.prims.reductions import COMBINERS
 from headrace.tensor import shaping
-from headrace.tensor.binding import bind
+from headrace.tensor.binding import bind, plain_array
 from headrace.tensor.box import Operand, Tensor, TensorLike
 from headrace.tensor.conversion import cast, convert
 
@@ -57,6 +56,9 @@ def _columns(indices: TensorLike) -> list[Tensor]:
     depth = table._type.dims[-1] if table._type.dims else None
     if not depth:
         raise ShapeError(f"Indices need a last axis of known, positive size, not {table.shape}.")
+    array = plain_array(table)
+    if array is not None:
+        return [Tensor(array[..., column], table._dtype) for column in range(depth)]
     return [table[..., column] for column in range(depth)]
 
 
@@ -81,11 +83,13 @@ def _divide(variable: Scatters, indices: Sequence[Tensor], updates: Tensor) -> A
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled_scatter(types: tuple[TensorType, ...], combine: str) -> Program:
-    function = Function("scatter", types)
+def _compiled_update(primitive: AnyPrimitive, types: tuple[TensorType, ...], **attrs: Any) -> Any:
+    from headrace.native.program import Program
+
+    function = Function(primitive.name, types)
     handle, *rest = function.parameters
     before = function.add(Read, [handle], {"field": 0})
-    after = function.add(Scatter, [*before, *rest], {"axis": 0, "combine": combine})
+    after = function.add(primitive, [*before, *rest], attrs)
     function.add(Write, [handle, *after], {"field": 0})
     return Program(function)
 
@@ -104,6 +108,19 @@ class Scatters(Operand):
 
     def _update_in_place(self, change: Callable[[np.ndarray], bool]) -> bool:
         raise NotImplementedError
+
+    def _is_costly_to_copy(self) -> bool:
+        size = shapes.static_size(self._type.shape) or 0
+        return self._cell is not None and size > _WORTH_COMPILING
+
+    def _update_natively(self, primitive: AnyPrimitive, *operands: Tensor, **attrs: Any) -> Self:
+        """Applies a primitive to a value in native memory, which only machine code may change."""
+        type_of(primitive, self._type, *(x._type for x in operands), **attrs)
+        given = [self._handle, *operands]
+        types = tuple(x._type.with_shape([None] * x._type.rank) for x in given)
+        program = _compiled_update(primitive, types, **attrs)
+        program.run([x._concrete("an eager value") for x in given])
+        return self
 
     def _row_dims(self) -> list[Any]:
         shape = self._type.shape
@@ -125,16 +142,8 @@ class Scatters(Operand):
 
         if self._update_in_place(in_place):
             return self
-        if (
-            self._cell is not None
-            and (shapes.static_size(self._type.shape) or 0) > _WORTH_COMPILING
-        ):
-            # The value lives in native memory, which only machine code may update in place.
-            operands = [self._handle, updates, *indices]
-            type_of(Scatter, self._type, *(x._type for x in operands[1:]), axis=0, combine=combine)
-            types = tuple(x._type.with_shape([None] * x._type.rank) for x in operands)
-            _compiled_scatter(types, combine).run([x._concrete("an eager value") for x in operands])
-            return self
+        if self._is_costly_to_copy():
+            return self._update_natively(Scatter, updates, *indices, axis=0, combine=combine)
         return self._update(lambda x: bind(Scatter, x, updates, *indices, axis=0, combine=combine))
 
     scatter_update = _method(_combining("set"), "Replaces")

@@ -90,7 +90,7 @@ def locate(dims: list[Dim], key: Any) -> Block:
     return block
 
 
-def _as_mask(key: Any) -> Tensor | None:
+def as_mask(key: Any) -> Tensor | None:
     if isinstance(key, Operand | np.ndarray):
         return convert(key) if key.dtype == np.bool_ else None
     is_list = isinstance(key, list) and key and all(isinstance(part, bool) for part in key)
@@ -133,7 +133,7 @@ def get_item(x: Tensor, key: Any) -> Tensor:
     view = plain_view(x._value, key)
     if view is not None:
         return Tensor(view, x._dtype)
-    mask = _as_mask(key)
+    mask = as_mask(key)
     if mask is not None:
         return masked(x, mask)
     shape = x._type.dims
@@ -146,7 +146,7 @@ def get_item(x: Tensor, key: Any) -> Tensor:
 def with_item(x: Tensor, key: Any, value: TensorLike) -> Tensor:
     """`x` with `value` broadcast into `x[key]`."""
     value = convert(value, x._dtype)
-    mask = _as_mask(key)
+    mask = as_mask(key)
     if mask is not None:
         return _with_masked(x, mask, value)
     block = locate(shaping.dims_of(x), key)

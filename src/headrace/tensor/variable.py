@@ -17,6 +17,7 @@ from headrace.core.trees import Composite
 from headrace.ir.nodes import Value
 from headrace.ir.types import TensorType
 from headrace.prims.cells import Read, Write
+from headrace.prims.slicing import UpdateSlice
 from headrace.tensor import shaping, subscripts
 from headrace.tensor.binding import bind
 from headrace.tensor.births import cell_for, new_cell
@@ -299,7 +300,16 @@ class Variable(Scatters, Composite):
             view[...] = update._concrete("an eager value")
             return True
 
-        if not self._update_in_place(in_place):
+        if self._update_in_place(in_place):
+            return
+        if self._is_costly_to_copy() and subscripts.as_mask(key) is None:
+            block = subscripts.locate(list(self._type.dims), key)
+            part = shaping.reshape(shaping.broadcast(update, block.seen_as), block.sizes)
+            # As operands, so that one program serves every place.
+            where = map(shaping.dim_tensor, [*block.starts, *block.steps])
+            unknown = (None,) * len(block.starts)
+            self._update_natively(UpdateSlice, part, *where, starts=unknown, steps=unknown)
+        else:
             self._update(lambda whole: subscripts.with_item(whole, key, update))
 
     def _refuse_augmented_assignment(self, other: Any) -> Any:

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from headrace.core.errors import ShapeError
 from headrace.core.sites import public
+from headrace.ops import shortcuts
 from headrace.ops.linear.products import contract, require_same_dim
+from headrace.ops.mapping import quickly
 from headrace.prims.indexing import Gather
 from headrace.prims.reductions import Reduce
 from headrace.tensor import shaping
@@ -150,6 +152,10 @@ def einsum(
     if not inputs:
         raise ValueError("`einsum` needs at least one input.")
     tensors = convert_alike(*inputs)
+    if len(tensors) == 2:
+        result = quickly(shortcuts.einsum, "f", tensors[0], equation, tensors[1])
+        if result is not None:
+            return result
     labels, output = _parse(equation, tuple(map(shaping.rank_of, tensors)))
     terms = list(map(_Term, tensors, labels))
     _check_dims(terms)

@@ -9,8 +9,9 @@ import numpy as np
 from headrace.autodiff.overrides import with_gradient
 from headrace.core import dtypes
 from headrace.core.sites import public
+from headrace.ops import shortcuts
 from headrace.ops.elementwise import minimum, select
-from headrace.ops.mapping import unary
+from headrace.ops.mapping import quickly, unary
 from headrace.ops.reductions import reduce_max, reduce_sum, widened
 from headrace.ops.transcendental import erf, exp, expm1, log, log1p, sigmoid, tanh
 from headrace.prims.special import Relu
@@ -19,8 +20,9 @@ from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.conversion import cast, convert
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+_ZEROS: dict[int, np.ndarray] = {4: np.zeros((), np.float32), 8: np.zeros((), np.float64)}
 
-_relu = unary(Relu, lambda x: Relu.evaluate(np, x))
+_relu = unary(Relu, lambda x: np.maximum(x, _ZEROS[x.itemsize]))
 
 
 def to_floats(value: TensorLike, op: str) -> Tensor:
@@ -145,7 +147,8 @@ def softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None
     """Returns `exp(logits)` divided by its sum along `axis`, which is the last if None."""
     x = to_floats(logits, "softmax")
     axis = shaping.to_axis(-1 if axis is None else axis, shaping.rank_of(x))
-    return cast(_softmax(widened(x), axis=axis), x._dtype)
+    result = quickly(shortcuts.softmax, "f", x, axis)
+    return cast(_softmax(widened(x), axis=axis), x._dtype) if result is None else result
 
 
 @public
@@ -153,4 +156,5 @@ def log_softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = 
     """Returns `log(softmax(logits, axis))`, without underflow."""
     x = to_floats(logits, "log_softmax")
     axis = shaping.to_axis(-1 if axis is None else axis, shaping.rank_of(x))
-    return cast(_log_softmax(widened(x), axis=axis), x._dtype)
+    result = quickly(shortcuts.log_softmax, "f", x, axis)
+    return cast(_log_softmax(widened(x), axis=axis), x._dtype) if result is None else result

@@ -9,9 +9,11 @@ from headrace.autodiff.overrides import sum_to, with_gradient
 from headrace.core import dtypes, shapes
 from headrace.core.errors import ShapeError
 from headrace.core.sites import public
+from headrace.ops import shortcuts
 from headrace.ops.elementwise import select
 from headrace.ops.linear.products import require_same_dim
 from headrace.ops.logic import is_finite
+from headrace.ops.mapping import quickly
 from headrace.ops.neural.activations import log_softmax, softmax, softplus, to_floats
 from headrace.ops.reductions import reduce_all, reduce_max, reduce_sum, widened
 from headrace.ops.transcendental import exp, log, sigmoid
@@ -136,6 +138,8 @@ def sparse_softmax_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, name: str | None = None
 ) -> Tensor:
     """Returns `-log_softmax(logits)` at each row's class. A class out of range is an error."""
+    if (result := quickly(shortcuts.sparse_cross_entropy, "f", logits, labels)) is not None:
+        return result
     op = "sparse_softmax_cross_entropy_with_logits"
     x = to_floats(logits, op)
     return cast(_sparse_cross_entropy(_classes_for(labels, x, op), widened(x)), x._dtype)

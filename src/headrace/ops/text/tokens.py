@@ -9,7 +9,7 @@ from typing import Any
 from headrace.core import dtypes
 from headrace.core.errors import ShapeError
 from headrace.core.sites import public
-from headrace.ops import sorting
+from headrace.ops import shortcuts, sorting
 from headrace.ops.ragged import reductions, splits
 from headrace.ops.ragged.elementwise import elementwise, map_flat
 from headrace.ops.ragged.tensor import RaggedTensor, Rows, as_ragged, axis_of, rank_of, unflatten
@@ -94,6 +94,9 @@ def _join_segments(x: Tensor, ids: Tensor, count: Dim, separator: Tensor) -> Ten
 @public
 def join(inputs: Sequence[TensorLike], separator: str = "", name: str | None = None) -> Any:
     """Joins tensors of one shape, and scalars, element by element."""
+    if type(inputs) in (list, tuple) and type(separator) is str:
+        if (joined := shortcuts.join_strings(inputs, separator.encode())) is not None:
+            return Tensor(joined, dtypes.string)
     between = one_string(separator, "separator")
 
     def join_dense(*parts: Tensor) -> Tensor:
