@@ -11,7 +11,7 @@ from unittest import mock
 import numpy as np
 
 import headrace as tf
-from headrace.core.errors import DTypeError, StagingError
+from headrace.core.errors import DTypeError, ShapeError, StagingError
 from headrace.kernel import cache
 from headrace.native.program import interpreted
 from headrace.runtime import checked_memory
@@ -21,7 +21,7 @@ from random_programs.verdicts import AGREED, INVALID, RAISED, REFUSED, Verdict
 _FILE = "<random program>"
 # What a program may raise. Anything else means that it was written, or shrunk, wrongly.
 _ERRORS = (
-    *(tf.errors.InvalidArgumentError, StopIteration, tf.errors.ResourceExhaustedError),
+    *(ShapeError, tf.errors.InvalidArgumentError, StopIteration, tf.errors.ResourceExhaustedError),
     *(KeyError, AssertionError),
 )
 _TOLERANCES = {"float32": 2e-5, "float64": 1e-11}

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from headrace.core import shapes
+from headrace.core.errors import ShapeError
 from headrace.ir.nodes import Effect, Op
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def product(dims: Iterable[Dim]) -> Dim:
 def require_equal(k: Lowering, a: Dim, b: Dim, what: str) -> Dim:
     """Checks at run time that two dimensions agree, and returns the better known."""
     if not same(a, b):
-        k.check(a == b, what + ": {} vs. {}.", a, b)
+        k.check(a == b, what + ": {} vs. {}.", a, b, error=ShapeError)
     return a if isinstance(a, int) else b
 
 
@@ -65,7 +66,8 @@ def broadcast(k: Lowering, *operands: Sequence[Dim]) -> list[Dim]:
                 result[axis] = dim
             elif not same(dim, 1) and not same(dim, known):
                 fits = (dim == known) | (dim == 1) | (known == 1)
-                k.check(fits, "Incompatible shapes: dimension {} vs. {}.", known, dim)
+                text = "Incompatible shapes: dimension {} vs. {}."
+                k.check(fits, text, known, dim, error=ShapeError)
                 if isinstance(dim, int):
                     result[axis] = dim
                 elif not isinstance(known, int):
