@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from typing import Any, ClassVar, Self
 
 
@@ -36,6 +37,10 @@ class _Settings:
     _aliases: ClassVar[dict[str, str]] = {}
     _values: dict[str, Any]
     _is_frozen = False
+
+    def __init_subclass__(cls) -> None:
+        for name in (*cls._kinds, *cls._aliases):  # So that the class itself shows its options.
+            setattr(cls, name, property(functools.partial(_Settings.__getattr__, name=name)))
 
     def __init__(self) -> None:
         groups = {name: kind() for name, kind in self._kinds.items() if issubclass(kind, _Settings)}
