@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-import functools
+import operator
 from typing import Any, ClassVar, Self
 
 
@@ -40,7 +40,7 @@ class _Settings:
 
     def __init_subclass__(cls) -> None:
         for name in (*cls._kinds, *cls._aliases):  # So that the class itself shows its options.
-            setattr(cls, name, property(functools.partial(_Settings.__getattr__, name=name)))
+            setattr(cls, name, property(operator.methodcaller("__getattr__", name)))
 
     def __init__(self) -> None:
         groups = {name: kind() for name, kind in self._kinds.items() if issubclass(kind, _Settings)}
