@@ -44,6 +44,25 @@ def second_name(w, nesting):
 
 
 @rule(1.5)
+def rebinding(w, nesting):
+    """Gives a name another's very box, with an item assignment beside it."""
+    target = w.some("tensor")
+    if not target.type.shape:
+        return None
+    others = [name for name in w.names("tensor") if name.type == target.type and name != target]
+    source = w.pick(others) if others else w.new_input(target.type, "tensor")
+    assigned = w.pick([target, source])
+    lines = [
+        f"{target.name} = {source.name}",
+        "{}[{}] = {}".format(assigned[0], *_part(w, assigned)),
+    ]
+    w.random.shuffle(lines)
+    if nesting and w.chance(0.4):
+        return f"if {w.value(BOOL, 1)}:{block(lines[0])}else:{block(lines[1])}"
+    return "\n".join(lines)
+
+
+@rule(1.5)
 def exchange(w, nesting):
     a = w.some("tensor")
     others = [name for name in w.names("tensor") if name.type == a.type and name != a]

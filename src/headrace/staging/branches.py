@@ -99,6 +99,7 @@ class _Path:
                 notes.seal()
         finally:
             self.changes = notes.rewind()
+        self.assigned = aliases.assigned_in(self.changes)
 
     def value_at(self, place: Place) -> Any:
         if self.error is not None:
@@ -117,6 +118,9 @@ def _stage(test: Tensor, blocks: Sequence[Block], scope: Scope) -> None:
     pairs: list[tuple[Tensor, Tensor]] = []
     for place in places.values():
         values = [path.value_at(place) for path in paths]
+        if not any(path.error for path in paths):
+            sides = zip(paths, values, reversed(values), strict=True)
+            values = [aliases.as_it_was(own, path.assigned, other) for path, own, other in sides]
         first, second = map(layouts.leaving, values)
         layout = layouts.join(first, second, subject_of(place))
         plans.append((place, layout))

@@ -20,7 +20,7 @@ from headrace.ir.nodes import Effect, Op, Region
 from headrace.ir.types import INDEX, PYTHON, TensorType, blank_array
 from headrace.prims.cells import NewCells, Read, Write
 from headrace.prims.control import Check, Try
-from headrace.staging import branches, failures, journal, layouts, regions
+from headrace.staging import aliases, branches, failures, journal, layouts, regions
 from headrace.staging.absence import NOTHING
 from headrace.staging.failures import Caught
 from headrace.staging.journal import Journal, Key, Scope
@@ -94,6 +94,7 @@ class _Sample(NamedTuple):
 
     op: Op
     values: dict[Key, Any]
+    contents: dict[int, Tensor]  # What the tensors among them held then, by `id`.
 
 
 def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outcome | None:
@@ -114,7 +115,8 @@ def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outc
                 e for inner in journal.state.journals[depth:] for e in inner.entries.values()
             )
             values = {e.place.key: e.place.get() for e in entries}
-            samples.append(_Sample(op, values))
+            tensors = (x for value in values.values() for x in aliases.tensors_in(value))
+            samples.append(_Sample(op, values, {id(x): x.__copy__() for x in tensors}))
 
     failure = None
     try:
@@ -143,7 +145,22 @@ def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outc
     changes = notes.rewind()
     finals = {key: NOTHING if failure else change.new for key, change in changes.items()}
     places = [change.place for change in changes.values()]
+    _follow_assigned(samples, finals, aliases.assigned_in(changes))
     return _Outcome(*_emit(moved, places, finals, samples, classes()), failure is not None)
+
+
+def _follow_assigned(
+    samples: Sequence[_Sample], finals: dict[Key, Any], assigned: dict[int, Tensor]
+) -> None:
+    """Makes each value say what it held at its own moment, whatever items were assigned later."""
+    for key, final in finals.items():
+        seen = [sample for sample in samples if key in sample.values]
+        is_one_older = id(final) in assigned and len(seen) == len(samples)
+        if is_one_older and all(sample.values[key] is final for sample in seen):
+            continue
+        finals[key] = aliases.as_it_was(final, assigned)
+        for sample in seen:
+            sample.values[key] = aliases.as_it_was(sample.values[key], sample.contents)
 
 
 def _with_inner(op: Op) -> list[Op]:

@@ -140,7 +140,16 @@ class Loop:
                 self._carried[key].initial, self._carried[key].final = change.old, change.new
             elif not error:
                 self._carried[key].final = change.new
+        self._follow_assigned(aliases.assigned_in(changes))
         return region
+
+    def _follow_assigned(self, assigned: dict[int, Tensor]) -> None:
+        """Sees to names that the body leaves on an older tensor in which it assigned an item."""
+        for item in self._carried.values():
+            final = aliases.as_it_was(item.final, assigned, item.initial)
+            if final is not item.final and item.is_read:  # The next assignment would show in it.
+                raise StagingError(aliases.refusal(user_site()))
+            item.final = final
 
     def _emit(self, test: Callable[[], Any], body: Region) -> None:
         trace = regions.active_trace()
@@ -172,7 +181,7 @@ class Loop:
     ) -> Tensor:
         """The Tensor that a name has after the loop: eagerly, it may be the one that it had."""
         if box._value is value:
-            aliases.may_be(result, [start])
+            aliases.may_be(result, [start, final])
             return start if final is box else result
         assigned = self._entries.get(Box(box).key)
         site = (assigned and assigned.site) or user_site()

@@ -1,0 +1,72 @@
+"""A tensor that is assigned an item in a staged block, while names move between tensors."""
+
+import pytest
+from agreement import agrees
+
+import headrace as tf
+
+
+@agrees(0, 1)
+def test_one_branch_rebinds_and_the_other_assigns(c):
+    t = tf.stack([c, c])
+    if c > 0:
+        t = t + 1
+    else:
+        t[0] = 7
+    return t
+
+
+@agrees(0, 1)
+def test_a_name_is_given_a_tensor_that_the_branch_assigned(c):
+    t, pair = tf.stack([c, c]), (tf.stack([c, 5]), c)
+    if c > 0:
+        t[0] = 7
+        pair = (t, c + 1)
+    return t, pair
+
+
+@agrees(0, 1, 3)
+def test_a_name_is_given_a_tensor_that_the_loop_assigned(n):
+    t, last = tf.stack([n, n]), tf.stack([n, 5])
+    for i in tf.range(n):
+        t[0] = i + 10
+        last = t
+    return t, last
+
+
+@agrees(0, 5)
+def test_a_handler_sees_a_new_tensor_as_it_was_at_the_error(i):
+    t = tf.stack([i, i])
+    try:
+        t = t + 1
+        found = tf.gather(t, i)
+        t[0] = 7
+        t[1] = found
+    except tf.errors.InvalidArgumentError:
+        t = -t
+    return t
+
+
+@agrees(0, 5)
+def test_a_handler_sees_an_older_tensor_as_it_was_at_the_error(i):
+    t, other = tf.stack([i, i]), tf.stack([i, 3])
+    try:
+        t[0] = 7
+        other = t
+        t[1] = tf.gather(t, i)
+    except tf.errors.InvalidArgumentError:
+        pass
+    return t, other
+
+
+@pytest.mark.parametrize("assigned", ["source", "sibling"])
+def test_a_name_that_might_share_an_assigned_tensor_is_refused(assigned):
+    @tf.function
+    def program(c):
+        a, b = tf.stack([c, c]), tf.stack([c, 5])
+        first, second = (a if c > 0 else b), (a if c > 1 else b)
+        (a if assigned == "source" else second)[0] = 7
+        return first
+
+    with pytest.raises(TypeError, match="another name"):
+        program(tf.constant(2))
