@@ -17,6 +17,8 @@ def compression_of(name: str, path: str = "") -> str:
     """A `compression_type` as "GZIP", "ZLIB" or "". "AUTO" goes by the end of the file's name."""
     if name == "AUTO":
         return "GZIP" if path.endswith(".gz") else "ZLIB" if path.endswith((".zz", ".z")) else ""
+    if name == "NONE":
+        return ""
     if name and name not in _WINDOW_BITS:
         raise InvalidArgumentError(
             f'Unsupported compression_type {name!r}. Use "GZIP", "ZLIB", "AUTO" or None.'

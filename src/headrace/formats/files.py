@@ -73,11 +73,13 @@ def replace_with_link(path: str, source: str) -> None:
 @contextlib.contextmanager
 def _unfinished(path: str) -> Iterator[str]:
     temporary = path + TEMPORARY + os.urandom(6).hex()
+    writer = os.getpid()
     try:
         yield temporary
         os.replace(temporary, path)
     finally:
-        discard(temporary)
+        if os.getpid() == writer:  # A forked child leaves its parent's file alone.
+            discard(temporary)
     _sync_directory(os.path.dirname(path) or os.curdir)
 
 

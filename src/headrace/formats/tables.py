@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -78,14 +79,20 @@ def require_header(path: str, dialect: Dialect, header: Row, first: Row, least: 
     advice = dialect.other_delimiter(header.text)
     if count == 1 and advice and (not first.fields or dialect.other_delimiter(first.text)):
         raise fault_at(path, header, f"The header is one field: {text}.{advice}")
-    is_padded = count > 1 and not any(header.fields[1:]) and any(first.fields[1:])
+    is_padded = not any(header.fields[1:]) and (count > 2 or (count == 2 and any(first.fields[1:])))
     if is_padded or (count < len(first.fields) and count < least):
         raise fault_at(
             path,
             header,
-            f"The header, {text}, names fewer columns than the {len(first.fields)} of line "
-            f"{first.line}.{advice}{TITLE_ADVICE}",
+            f"The header, {text}, names fewer columns than the table has.{advice}{TITLE_ADVICE}",
         )
+
+
+def require_distinct(path: str, header: Row) -> None:
+    for name, count in collections.Counter(header.fields).items():
+        if count > 1:
+            cause = f"The header has a duplicate column name, {shown(name)}. Pass `column_names`."
+            raise fault_at(path, header, cause + TITLE_ADVICE)
 
 
 def is_number(text: bytes) -> bool:

@@ -37,12 +37,12 @@ def _on_stack(k: Lowering, struct: type, **values: Any) -> Any:
 
 
 def _scan(k: Lowering, window: Array, offset: Array, run: Callable[[Any], Any]) -> list[Array]:
-    scan, status = _on_stack(k, scans.Scan), k.code.variable(scans.MORE)
+    scan = _on_stack(k, scans.Scan)
+    status = k.code.variable((offset.value == scans.ABANDONED).select(scans.END, scans.MORE))
     with k.code.when(window.value != 0, likely=True):
         contents = k.call(structs.payload, window.value)
         with k.code.when(k.call(scans.aim, scan, contents, offset.value), likely=True):
-            is_abandoned = scan.field("width")[0] == scans.ABANDONED
-            status.value = k.code.either(is_abandoned, lambda: scans.END, lambda: run(scan), False)
+            status.value = run(scan)
     k.require(status.value != NO_MEMORY)
     k.spend(_SCAN_COST)
     found = [status.value, *(scan.field(name)[0] for name in ("used", "lines", "detail"))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from headrace.core import dtypes
@@ -22,7 +23,7 @@ _STRINGS = Structure(TensorSpec([], dtypes.string))
 _ZLIB_MAGICS = (b"x\x01", b"x\x9c", b"x\xda")
 
 
-class _Misfit(DataLossError, InvalidArgumentError):
+class RecordSizeError(DataLossError, InvalidArgumentError):
     """TensorFlow raises one class for a compressed file of the wrong size, and one for others."""
 
 
@@ -41,9 +42,7 @@ def _not_utf8(place: str, fault: Fault) -> OpError:
 
 class _Binary(Format):
     structure = _STRINGS
-
-    def place(self, path: str, offset: int, line: int) -> str:
-        return f"{path}, at offset {offset}"
+    counts_lines = False
 
 
 class TFRecords(_Binary):
@@ -80,7 +79,7 @@ class FixedRecords(_Binary):
 
     def error(self, place: str, fault: Fault, *settings: int) -> OpError:
         size, header, footer = settings
-        return _Misfit(
+        return RecordSizeError(
             f"{place}: truncated record: without the header ({header} bytes) and the footer "
             f"({footer}), the file is not an exact multiple of the record length ({size})."
         )
@@ -137,11 +136,11 @@ class Rows(Format):
         row = fault.data.rstrip(b"\r\n")
         cause = self.schema.cause(fault.status, fault.detail, row, fault.width)
         if fault.status in (scans.BAD_WIDTH, scans.BAD_NUMBER) and fault.offset < 256:
-            cause += _compression_advice(fault) or _heading_advice(self.schema, row, settings[0])
+            cause += _compression_advice(fault) or _heading_advice(row, settings[0])
         return InvalidArgumentError(f"{place}: {cause}")
 
 
-def _heading_advice(schema: Schema, row: bytes, has_header: int) -> str:
-    if any(map(tables.is_number, schema.dialect.split(row)[0])):
+def _heading_advice(row: bytes, has_header: int) -> str:
+    if re.search(rb"\d", row):
         return ""
     return ("" if has_header else " If it is a header, pass `header=True`.") + tables.TITLE_ADVICE

@@ -13,13 +13,9 @@ from headrace.tensor.box import Tensor
 from headrace.tensor.checks import check
 
 
-class _NoFiles(InvalidArgumentError, ValueError):
-    """TensorFlow raises one class from `list_files`, and the other from `make_csv_dataset`."""
-
-
 def no_files(patterns: np.ndarray) -> Exception:
     shown = ", ".join(pattern.decode(errors="backslashreplace") for pattern in patterns)
-    return _NoFiles(f"No files matched pattern: {shown}")
+    return InvalidArgumentError(f"No files matched pattern: {shown}")
 
 
 def some_matching_files(file_pattern: Any) -> Tensor:

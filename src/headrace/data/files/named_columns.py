@@ -57,6 +57,7 @@ class _Files(NamedTuple):
         header = tables.next_filled(rows)
         first = tables.next_filled(rows) if header.fields else header
         tables.require_header(path, self.dialect, header, first, 2 * (len(header.fields) == 1))
+        tables.require_distinct(path, header)
         try:
             errors = "backslashreplace" if self.encoding == encodings.RAW else "strict"
             return [name.decode(errors=errors) for name in header.fields]
@@ -113,7 +114,7 @@ def _paths(file_pattern: Any) -> list[str]:
         patterns = as_names(file_pattern, "file_pattern").numpy()
     paths = gfile.glob(patterns)
     if not paths:
-        raise no_files(patterns)
+        raise CsvError(str(no_files(patterns)))
     return paths
 
 
@@ -155,8 +156,8 @@ def make_csv_dataset(
     if column_names is None and not header:
         raise CsvError("Without a header, the columns need `column_names`.")
     names = files.column_names() if column_names is None else list(column_names)
-    if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
-        raise CsvError(f"{paths[0]} has duplicate column names: {repeated}. Pass `column_names`.")
+    if len(set(names)) != len(names):
+        raise CsvError(f"`column_names` has duplicate column names: {names}.")
     selected = _selected(select_columns, names)
     keys = [names[number] for number in selected]
     if label_name is not None and label_name not in keys:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.core.errors import OpError
+from headrace.core.errors import DataLossError, OpError
 from headrace.data.stage import Cell, Stage, State, Step, argument
 from headrace.data.structure import Structure
 from headrace.formats import encodings
@@ -31,11 +31,16 @@ _GLIMPSE = 16  # How much a message gets to see of a record whose end is not kno
 
 
 class Window(NamedTuple):
-    stream: Stream | None
+    stream: Stream
     data: bytes
     base: int
     is_last: bool
-    width: int = 0
+    width: int
+
+    def moved_to(self, offset: int) -> Window:
+        """It then shows more from there on than it did, unless the file has ended."""
+        data, is_last = self.stream.read(offset, max(self.base + len(self.data) - offset, 0))
+        return self._replace(data=data, base=offset, is_last=is_last)
 
     def handle(self) -> Handle:
         numbers = (np.array(x, np.int64) for x in (self.base, self.is_last, self.width))
@@ -69,6 +74,7 @@ class Format:
 
     structure: Structure
     encoding = encodings.RAW
+    counts_lines = True
 
     def scan(self, window: Tensor, offset: Tensor, options: Sequence[Tensor]) -> list[Tensor]:
         """The results of a primitive of `prims.scanning`."""
@@ -83,7 +89,7 @@ class Format:
 
     def place(self, path: str, offset: int, line: int) -> str:
         """Says where a record is, from the offset and the number of lines before it."""
-        return f"{path}, line {line + 1}"
+        return f"{path}, line {line + 1}" if self.counts_lines else f"{path}, at offset {offset}"
 
     def error(self, place: str, fault: Fault, *settings: int) -> OpError:
         raise NotImplementedError
@@ -92,43 +98,41 @@ class Format:
         """Acts on a scan that found no record. Gives the window, offset and line to go on from,
         whether all is well, and the error to raise if not."""
         size, offset, line, status, used, lines, detail, *settings = map(int, arrays)
-        window = None if handle[()] is None else handle[()].load(0)[()]
-        path, error = name[()].decode(errors="backslashreplace"), None
-        if status == scans.MORE:
-            try:
-                if window is None or window.stream is None or not window.stream.reaches(offset):
-                    stream = Stream(name[()], compression[()].decode(), size, self.encoding)
-                    window, offset, line = self._opened(stream, offset, line, settings)
-                known = max(window.base + len(window.data) - offset, 0)
-                data, is_last = window.stream.read(offset, known)  # type: ignore[union-attr]
-                window = window._replace(data=data, base=offset, is_last=is_last)
-            except OSError as failure:
-                error = op_error(failure, path)
-            except OpError as failure:
-                error = placed(failure, self.place(path, offset, line))
-            if error is not None:
-                window = None
-        else:
-            assert window is not None
+        window: Any = None if handle[()] is None else handle[()].load(0)[()]
+        path = name[()].decode(errors="backslashreplace")
+        if status != scans.MORE:
             start = offset - window.base
             data = window.data[start : start + (used or _GLIMPSE)]
             fault = Fault(status, detail, data, window.width, offset)
             error = self.error(self.place(path, offset, line), fault, *settings)
-            offset, line = offset + used, line + lines
-            window = window if status >= scans.BAD_CHECKSUM else None
-        window = window or Window(None, b"", offset, True, scans.ABANDONED)
-        numbers = [np.array(offset, np.int64), np.array(line, np.int64), np.array(error is None)]
-        return [object_scalar(window.handle()), *numbers, object_scalar(error)]
+            if status < scans.BAD_CHECKSUM:
+                return _abandon(error)
+            return _outcome(handle[()], offset + used, line + lines, error)
+        try:
+            if window is None or not window.stream.reaches(offset):
+                stream = Stream(name[()], compression[()].decode(), size, self.encoding)
+                if offset:
+                    stream.require_rewindable()
+                first = self.start(stream, *settings)
+                offset, line = (offset, line) if offset > first.offset else first[:2]
+                window = Window(stream, b"", offset, False, first.width)
+            return _outcome(window.moved_to(offset).handle(), offset, line)
+        except OSError as failure:
+            return _abandon(op_error(failure, path))
+        except OpError as failure:
+            place = self.place(path, offset, line)
+            if isinstance(failure, DataLossError) and self.counts_lines:
+                place += f", at offset {offset}"
+            return _abandon(placed(failure, place))
 
-    def _opened(
-        self, stream: Stream, offset: int, line: int, settings: Sequence[int]
-    ) -> tuple[Window, int, int]:
-        if offset:
-            stream.require_rewindable()
-        start = self.start(stream, *settings)
-        if offset <= start.offset:
-            offset, line = start.offset, start.line
-        return Window(stream, b"", offset, False, start.width), offset, line
+
+def _outcome(window: Any, offset: int, line: int, error: OpError | None = None) -> list[Any]:
+    numbers = [np.array(offset, np.int64), np.array(line, np.int64), np.array(error is None)]
+    return [object_scalar(window), *numbers, object_scalar(error)]
+
+
+def _abandon(error: OpError) -> list[Any]:
+    return _outcome(None, scans.ABANDONED, 0, error)
 
 
 class Reading(Stage):

@@ -218,7 +218,8 @@ def decode_fixed(
             for place in range(size if kind == BYTES else 0):
                 blocks.retain(view(Strings, out)[place])
         elif found != size:
-            fault[0], fault[1] = span[0], found
-            return found if found < 0 else WRONG_COUNT
+            fault[0], fault[1] = span[0], max(found, 0)
+            is_there = found >= 0 or (found == MISSING and span[1] != ABSENT)
+            return WRONG_COUNT if is_there else found
         out += size * value_size(kind)
     return DONE

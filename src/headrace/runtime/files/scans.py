@@ -22,7 +22,7 @@ TRUNCATED, BAD_LENGTH, TOO_LONG = 4, 5, 6
 BAD_CHECKSUM, NOT_UTF8, BAD_QUOTE, UNCLOSED, BAD_WIDTH, MISSING, BAD_NUMBER = range(7, 14)
 
 LONGEST_RECORD = 1 << 30
-ABANDONED = -1  # The `width` of a window on a file that cannot be read any further.
+ABANDONED = -1  # The offset in a file that cannot be read any further.
 
 # A resource: saving an iterator leaves it out.
 WINDOW = types.handle(
