@@ -3,6 +3,7 @@
 import typing as _typing
 
 from headrace.core import namespaces as _namespaces
+from headrace.data.caching import StaleCacheWarning
 from headrace.data.dataset import Dataset
 from headrace.data.iterator import Iterator, IteratorSpec, NumpyIterator
 from headrace.data.leaks import ReshuffleWarning
@@ -17,5 +18,6 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         TextLineDataset,
         TFRecordDataset,
     )
+    from headrace.data.frameworks.parquet import ParquetDataset
 
 _namespaces.equip_module(__name__)

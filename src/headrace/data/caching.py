@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from headrace.data.columns import column_type
 from headrace.data.computed import Tensors, staged_python
+from headrace.data.sifting import AssertCardinality
 from headrace.data.slots import Slots
-from headrace.data.stage import Cell, KeptCell, Stage, State, Step, argument
+from headrace.data.stage import UNKNOWN, Cell, KeptCell, Stage, State, Step, argument
 from headrace.ir import types
 from headrace.ir.types import INDEX
 from headrace.prims.cells import NewCells, Read, Write
@@ -16,6 +17,20 @@ from headrace.tensor.placeholders import blank
 from headrace.tensor.shaping import Dim
 
 _NOT_WHOLE = -1
+
+
+class StaleCacheWarning(UserWarning):
+    """A file cache cannot be used, and is made again."""
+
+
+def sure_cardinality(stage: Stage) -> Dim:
+    """A cache is whole at this count, as a `take` or a `zip` may never ask for the end. One that
+    was only asserted would hide the error of a wrong assertion."""
+    stages = [stage]
+    for each in stages:
+        stages += each.sources
+    is_asserted = any(isinstance(each, AssertCardinality) for each in stages)
+    return UNKNOWN if is_asserted else stage.cardinality()
 
 
 class Cache(Stage):
@@ -35,10 +50,8 @@ class Cache(Stage):
     def start(self) -> State:
         elements = Slots(self.structure.types)
         elements.fields["columns"] = [KeptCell(c.initial, c.type) for c in elements.columns]
-        whole = KeptCell(_NOT_WHOLE)
-        return State(
-            upstream=self.source.started(), elements=elements, whole=whole, position=Cell(0)
-        )
+        counts = {"whole": KeptCell(_NOT_WHOLE), "position": Cell(0), "failures": Cell(0)}
+        return State(upstream=self.source.started(), elements=elements, **counts)
 
     def next(self, state: State) -> Step:
         place = state.position.get()
@@ -47,11 +60,13 @@ class Cache(Stage):
             for field, column in enumerate(state.elements.columns, 1):
                 column.set(bind(Read, self.shared, field=field))
         if state.whole.get() == _NOT_WHOLE:
+            state.failures.add(1)
             step = state.upstream.next()
+            state.failures.add(-1)
             if step.found:
                 self._keep(state, step.tensors)
-            # A `take` or a `zip` may never ask for the end.
-            is_done = ~step.found | (state.position.get() == argument(self.cardinality()))
+            is_done = ~step.found | (state.position.get() == argument(sure_cardinality(self)))
+            is_done &= state.failures.get() == 0
         elif place < state.whole.get():
             step, is_done = self.element(state.elements.get(state.position.add(1))), convert(False)
         else:

@@ -125,7 +125,7 @@ class Zip(Stage):
         # After an error, the sources that were not yet asked drop their element.
         step, is_behind = self.end(), convert(True)
         while is_behind:
-            asked = state.asked.get()
+            asked = state.asked.get() % len(self.sources)  # A saved state may hold any number.
             ask = converted(self._ask)
             step = self._joined([ask(state, place, asked) for place in range(len(self.sources))])
             is_behind = asked > 0

@@ -52,8 +52,6 @@ class Generator(Stage):
 
     runs_user_code = True
 
-    runs_user_code = True
-
     def __init__(self, structure: Structure, generator: Callable[..., Any], args: Tensors) -> None:
         super().__init__(structure)
         self.generator, self.args = generator, args

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 from headrace.core import trees
 from headrace.core.errors import EndOfSequence, OutOfRangeError, StagingError
 from headrace.core.sites import explained, hide_internal_frames, public
 from headrace.core.specs import MakeTensor, TypeSpec
-from headrace.data.structure import Structure
+from headrace.data.structure import Structure, map_parts
 from headrace.ir import types
 from headrace.prims.pipelines import Next, table_of
 from headrace.staging.optional import Optional
@@ -136,7 +136,10 @@ class NumpyIterator(_Saveable):
     def __init__(self, iterator: Iterator) -> None:
         self._iterator = iterator
         self._handle = iterator._handle._value
-        self._puller = table_of(self._handle[()]).puller()
+        if any(types.role_of(type_.dtype) for type_ in iterator._structure.types):
+            raise TypeError(f"`as_numpy_iterator` cannot give elements of {iterator.element_spec}.")
+        self._is_dense = len(iterator._structure.parts) == len(iterator._structure.types)
+        self._puller = table_of(self._handle[()]).puller(None if self._is_dense else Tensor)
 
     def _cells(self) -> Any:
         return self._handle[()]
@@ -162,9 +165,25 @@ class NumpyIterator(_Saveable):
         except Exception as error:
             hide_internal_frames(error)
             raise
-        return self._iterator._structure.build(arrays)
+        element = self._iterator._structure.build(arrays)
+        return element if self._is_dense else map_parts(_as_numpy, element)
 
     next = __next__
+
+    def __repr__(self) -> str:
+        return f"<NumpyIterator element_spec={self._iterator.element_spec!r}>"
+
+
+class SparseTensorValue(NamedTuple):
+    indices: Any
+    values: Any
+    dense_shape: Any
+
+
+def _as_numpy(part: Any) -> Any:
+    if hasattr(part, "numpy"):
+        return part.numpy()
+    return SparseTensorValue(*(getattr(part, name).numpy() for name in SparseTensorValue._fields))
 
 
 class IteratorSpec(TypeSpec):

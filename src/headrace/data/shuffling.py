@@ -22,7 +22,7 @@ class Epochs:
     """A dataset's seed, and how often it has been iterated, which decides its next order."""
 
     def __init__(self, seed: TensorLike | None, changes: bool) -> None:
-        self.changes = changes
+        self.seed, self.changes = seed, changes
         key = random_keys.next_key() if seed is None else random_keys.seeded_key(seed)
         self.cells = bind(NewCells, key, convert(0, dtypes.int64), dtype=EPOCHS)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -25,9 +26,15 @@ def normalized(element: Any) -> Any:
 def _normalized_part(part: Any) -> Any:
     if part is None or (isinstance(part, trees.Composite) and not isinstance(part, Operand)):
         return part
+    if type(part).__module__ == "pyarrow.lib":
+        from headrace.data.frameworks.arrow import from_arrow
+
+        return from_arrow(part)
     try:
         return convert(part).__copy__()
     except (TypeError, ValueError):
+        if isinstance(part, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+            return normalized(dict(part))  # Its columns have no dtype in common.
         is_structure = isinstance(part, list) and any(
             isinstance(item, Operand | trees.Composite | dict) for item in part
         )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from headrace.core.sites import explained, public
 from headrace.data import counting, mapping, mixing, scanning
 from headrace.data.ahead import stages as ahead
+from headrace.data.ahead.interleaving import inner_datasets
 from headrace.data.callback import Callback
 from headrace.data.methods.recipe import (
     AUTOTUNE,
@@ -74,7 +75,8 @@ class Transforming(Recipe):
         block = positive(1 if block_length is None else block_length, "block_length")
         function = Callback(map_func, self._structure)
         structure = inner_structure(function, "map_func")
-        return dataset_of(mixing.Interleave(structure, self._stage, function, cycle, block))
+        source, function = inner_datasets(self._stage, function, num_parallel_calls, block)
+        return dataset_of(mixing.Interleave(structure, source, function, cycle, block))
 
     @public
     def scan(

@@ -1,0 +1,1 @@
+"""Datasets in files: the file cache, snapshots, and `save` and `load`."""
