@@ -3,6 +3,7 @@
 import itertools
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from iterators.support import eventually, heavy_noise, rest, through_python, workers
@@ -165,3 +166,69 @@ def test_threads_do_not_pile_up():
     for _ in range(200):
         assert int(next(iter(rows))) == 0
         assert len(workers()) < 30
+
+
+def test_a_slow_generator_runs_while_its_consumer_does():
+    made = []
+
+    def numbers():
+        for number in range(9):
+            made.append(number)
+            yield number
+
+    rows = Dataset.from_generator(numbers, output_signature=tf.TensorSpec([], tf.int32))
+    iterator = rows.batch(2).prefetch(1).as_numpy_iterator()
+    assert next(iterator).tolist() == [0, 1]
+    eventually(lambda: made == [0, 1, 2, 3])
+
+
+def test_the_datasets_of_an_interleave_block_side_by_side():
+    barrier = threading.Barrier(3, timeout=30)
+    meet = through_python(lambda _: barrier.wait())
+    rows = Dataset.range(3).interleave(lambda n: Dataset.range(n, 9, 3).map(meet), 3, 1, 3)
+    assert rest(rows) == list(range(9))
+
+
+def test_the_calls_of_an_interleaves_function_block_side_by_side():
+    barrier = threading.Barrier(3, timeout=30)
+    meet = through_python(lambda _: barrier.wait())
+    rows = Dataset.range(3).interleave(lambda n: Dataset.range(meet(n), 9, 3), 3, 1, 3)
+    assert rest(rows) == list(range(9))
+
+
+def test_a_parallel_interleave_has_the_plain_elements_and_can_be_saved():
+    def build(calls):
+        tf.random.set_seed(1)
+        spans = Dataset.from_tensor_slices(tf.constant([3, 0, 5, 1, 2], tf.int64))
+        return spans.interleave(lambda n: Dataset.range(n).map(heavy_noise), 2, 2, calls).repeat(2)
+
+    expected, original = rest(build(None)), iter(build(2))
+    assert rest(itertools.islice(original, 5)) == expected[:5]
+    other = iter(build(AUTOTUNE))
+    other.set_state(original.get_state())
+    assert rest(original) == rest(other) == expected[5:]
+
+
+def test_a_restored_cache_behind_workers_lasts_through_later_epochs():
+    def build():
+        return iter(Dataset.range(4).map(heavy_noise, 2).cache().prefetch(2).repeat(4))
+
+    original, other = build(), build()
+    epoch = rest(itertools.islice(original, 4))
+    next(original)
+    other.set_state(original.get_state())
+    assert rest(other) == (epoch * 3)[1:]
+
+
+def test_dropping_an_iterator_closes_its_file(tmp_path):
+    def is_open():
+        return path in (link.resolve() for link in Path("/dev/fd").iterdir())
+
+    path = tmp_path / "lines.txt"
+    path.write_text("a line\n" * 500_000)
+    lengths = tf.data.TextLineDataset(str(path)).map(tf.strings.length)
+    iterator = iter(lengths.map(heavy_noise, 2).prefetch(2))
+    next(iterator)
+    assert is_open()
+    del iterator
+    eventually(lambda: not is_open())

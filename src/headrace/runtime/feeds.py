@@ -62,7 +62,7 @@ class Ring(Struct):
     most_workers: int
     ahead_per_worker: int  # A restored ring may start with more.
     worthwhile: int  # The nanoseconds from which an element is slow.
-    needs_cpu: int  # Whether a job waits for one of the process's CPUs to be free of other jobs.
+    needs_cpu: int  # Whether a worker waits for a CPU that no other worker is using.
     score: int
     head: int
     tail: int
@@ -136,7 +136,7 @@ def _advance(context: Context, iterator: Block, size: int, handles: int) -> Bloc
 
 
 @kernel
-def _run_job(context: Context, ring: Ring, job: Block) -> Block:
+def _next_item(context: Context, ring: Ring, iterator: Block) -> Block:
     computing = field(world(), "computing")
     is_counted = ring.needs_cpu != 0 and bool(context.interrupt)
     if is_counted:
@@ -148,7 +148,7 @@ def _run_job(context: Context, ring: Ring, job: Block) -> Block:
             system.sleep(_CPU_NAP)
             seen = atomic_load(computing)
         context.queued += system.now() - began
-    item = _advance(context, job, ring.item_size, ring.item_handles)
+    item = _advance(context, iterator, ring.item_size, ring.item_handles)
     if is_counted:
         atomic_add(computing, -1)
     return item
@@ -177,10 +177,10 @@ def _make(context: Context, ring: Ring) -> None:
             pthread_cond_signal(_room_signal(ring))
         pthread_mutex_unlock(ring.signals)
         if pulled:
-            item = _run_job(context, ring, handles_in(pulled)[0])
+            item = _next_item(context, ring, handles_in(pulled)[0])
             blocks.release(context, pulled)
     else:
-        item = _advance(context, ring.source, ring.item_size, ring.item_handles)
+        item = _next_item(context, ring, ring.source)
     error = null(Block) if item else threads.take_error(context)
     points = min((system.now() - context.queued - began) // ring.worthwhile, _MOST_POINTS)
     pthread_mutex_lock(ring.signals)

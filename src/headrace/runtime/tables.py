@@ -7,7 +7,7 @@ owner keeps some slots empty. These kernels are called as those of `runtime.text
 
 from __future__ import annotations
 
-from headrace.kernel.subset import inline, kernel, unsigned, view
+from headrace.kernel.subset import inline, kernel, null, unsigned, view
 from headrace.kernel.types import Ptr
 from headrace.runtime import blocks
 from headrace.runtime.structs import Block, Context, length_of, payload
@@ -25,19 +25,26 @@ def _is_same(a: int, b: int, is_text: bool) -> bool:
 
 
 @inline
-def _slot_of(key: int, index: Ptr[int], size: int, keys: Ptr[int], is_text: bool) -> Ptr[int]:
-    """The slot that names `key`, or else the empty one that would."""
+def _slot_of(
+    key: int, index: Ptr[int], size: int, keys: Ptr[int], key_count: int, is_text: bool
+) -> Ptr[int]:
+    """The slot that names `key`, or else the empty one that would.
+
+    Null only in an index that is not valid, as one from a damaged saved state may be.
+    """
     if is_text:
         mixed = fingerprint(payload(view(Block, key)), length_of(view(Block, key)))
     else:
         mixed = unsigned(key) * _SPREAD
         mixed = (mixed ^ mixed >> 32) * _SPREAD
     probe = int(mixed ^ mixed >> 32)
-    while True:
+    for _ in range(size - 1):
         slot = index + (1 + (probe & (size - 2)))
-        if slot[0] == EMPTY or (slot[0] != REMOVED and _is_same(keys[slot[0] - 1], key, is_text)):
+        is_entry = 0 < slot[0] <= key_count
+        if slot[0] == EMPTY or (is_entry and _is_same(keys[slot[0] - 1], key, is_text)):
             return slot
         probe += 1
+    return null(Ptr[int])
 
 
 @kernel
@@ -54,7 +61,8 @@ def find_keys(
 ) -> int:
     """The place in `keys` of each wanted key, or -1."""
     for i in range(count):
-        out[i] = _slot_of(wanted[i], index, size, keys, is_text)[0] - 1
+        slot = _slot_of(wanted[i], index, size, keys, key_count, is_text)
+        out[i] = slot[0] - 1 if slot else -1
     return DONE
 
 
@@ -70,10 +78,11 @@ def enter_keys(
     is_text: bool,
 ) -> int:
     """Enters `keys[start:end]`. Each hides any earlier entry with its key."""
-    for place in range(start, end):
-        slot = _slot_of(keys[place], index, size, keys, is_text)
-        index[0] += slot[0] == EMPTY
-        slot[0] = place + 1
+    for place in range(max(start, 0), min(end, key_count)):
+        slot = _slot_of(keys[place], index, size, keys, key_count, is_text)
+        if slot:
+            index[0] += slot[0] == EMPTY
+            slot[0] = place + 1
     return DONE
 
 
@@ -89,8 +98,8 @@ def remove_keys(
     is_text: bool,
 ) -> int:
     for i in range(count):
-        slot = _slot_of(unwanted[i], index, size, keys, is_text)
-        if slot[0] != EMPTY:
+        slot = _slot_of(unwanted[i], index, size, keys, key_count, is_text)
+        if slot and slot[0] != EMPTY:
             slot[0] = REMOVED
             index[0] -= 1
     return DONE

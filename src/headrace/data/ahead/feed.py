@@ -75,18 +75,10 @@ class Feed:
         item = record_of(contents_of(self.item_dtype))
         self._set(item_size=item.size, item_handles=item.handles, has_jobs=self.plan.has_jobs)
         self._set(**staffing._asdict(), tail=len(ahead))
-        self._set(score=feeds.TOP_SCORE if self.plan.starts_threaded else 0)
+        self._set(score=feeds.TOP_SCORE if self.plan.work.is_surely_slow else 0)
         first, stride = self._get("signals"), feeds.SIGNAL_BYTES
         self._signals = [ctypes.c_void_p(first + stride * n) for n in range(feeds.SIGNALS)]
         self._reset_signals()
-
-    @staticmethod
-    def started(dataset: np.ndarray, keys: Sequence[np.ndarray]) -> Feed:
-        table = table_of(dataset[()])
-        source = table.run_start(dataset)[()].seen_as(table.state_dtype)
-        for field, key in zip(table.plan.key_fields, keys, strict=True):
-            source.store(field, key)
-        return Feed(source)
 
     def _get(self, name: str) -> int:
         return bridge.word(self._payload, feeds.Ring, name).value
@@ -127,7 +119,7 @@ class Feed:
         ]
 
     def hire(self) -> None:
-        """Starts the missing workers. If the system has none to give, the consumer does the work."""
+        """Starts the missing workers. If the system has none, the consumer does the work."""
         self._require_whole()
         work = bridge.builtin(feeds.work)
         with _hiring:
@@ -188,6 +180,24 @@ class Feed:
             self._is_torn = True
             self._threads.clear()
             self._set(running=0, workers=1, score=feeds.TOP_SCORE, has_ended=0)
+
+
+def start(dataset: np.ndarray, last: Handle | None, keys: Sequence[np.ndarray]) -> Handle:
+    """A feed over a new pass of a dataset. `last` is that of the pass before, if it matters."""
+    table = table_of(dataset[()])
+    source = table.run_start(dataset)[()].seen_as(table.state_dtype)
+    for field, key in zip(table.plan.key_fields, keys, strict=True):
+        source.store(field, key)
+    if last is not None:
+        earlier = Feed.behind(last)
+        earlier.settle()
+        for field in table.plan.kept_fields if table_of(earlier.source) is table else ():
+            source.store(field, earlier.source.seen_as(table.state_dtype).load(field))
+    feed = Feed(source)
+    handle = feed.handle()
+    if feed.plan.work.is_surely_slow:
+        feed.hire()
+    return handle
 
 
 class _Employer:

@@ -27,7 +27,8 @@ class Staffing(NamedTuple):
 class Plan(NamedTuple):
     """`size` is the user's number of calls or of elements ahead, or None for AUTOTUNE.
 
-    `key_fields` are the source's random keys, which its consumer gives their first values.
+    Of the source's cells, its consumer sets the `key_fields`, and a source that is started again
+    takes over the `kept_fields` from the last.
     """
 
     dtype: DType
@@ -35,24 +36,23 @@ class Plan(NamedTuple):
     has_jobs: bool
     size: int | None
     key_fields: tuple[int, ...]
-
-    @property
-    def starts_threaded(self) -> bool:
-        """Otherwise, workers come once some elements have proved slow."""
-        return self.work.is_surely_slow or self.work.has(Trait.RUNS_USER_CODE)
+    kept_fields: tuple[int, ...]
 
     def staffing(self) -> Staffing:
         cores, waits = cpus.available(), self.work.has(Trait.WAITS)
+        # Work that waits for other workers must not keep a CPU from them.
+        needs_cpu = not self.work.has(Trait.WAITS | Trait.HAS_WORKERS)
         worthwhile = _WORTHWHILE_IN_PYTHON if waits else _WORTHWHILE
+        if self.work.has(Trait.STARTS_WORKERS):
+            worthwhile = 1
         if not self.has_jobs:
-            workers = int(waits or cores > 1)
+            workers = most = int(waits or cores > 1)
             ahead = min(self.size or _AUTOTUNED_AHEAD, _MOST_AHEAD)
-            return Staffing(workers, workers, ahead, worthwhile, False)
-        if not waits:
-            workers = min(self.size or cores, cores) if cores > 1 else 0
-            # A job that waits for another feed must not keep a CPU from that feed's jobs.
-            return Staffing(workers, workers, 4, worthwhile, not self.work.has(Trait.NESTS))
-        if self.size:
-            workers = min(self.size, _MOST_WORKERS)
-            return Staffing(workers, workers, 2, worthwhile, False)
-        return Staffing(cores, max(cores, _MOST_AUTOTUNED_WAITERS), 2, worthwhile, False)
+        elif not waits:
+            workers = most = min(self.size or cores, cores) if cores > 1 else 0
+            ahead = 4
+        else:
+            workers = min(self.size or cores, _MOST_WORKERS)
+            most = workers if self.size else max(workers, _MOST_AUTOTUNED_WAITERS)
+            ahead = 2
+        return Staffing(workers, most, ahead, worthwhile, needs_cpu)

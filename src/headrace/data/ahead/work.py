@@ -17,8 +17,9 @@ import numpy as np
 from headrace.autodiff.callbacks import calls_user
 from headrace.data.batching import Batch
 from headrace.data.callback import Callback
-from headrace.data.shuffling import Shuffle
+from headrace.data.shuffling import Epochs
 from headrace.data.stage import Stage
+from headrace.data.structure import Structure
 from headrace.ir import types
 from headrace.ir.nodes import Op, Region, Value
 from headrace.ir.types import role_of
@@ -26,7 +27,7 @@ from headrace.prims.arithmetic import Less, LessEqual
 from headrace.prims.control import Call, HostCall, If, PyFunction, While
 from headrace.prims.layout import Constant, Room
 from headrace.prims.matmul import Matmul
-from headrace.prims.pipelines import Erase, Next, table_of
+from headrace.prims.pipelines import Erase, table_of
 from headrace.prims.pointwise import Pointwise
 from headrace.prims.reductions import ArgReduce, Reduce, SumTo
 from headrace.prims.sorting import Order
@@ -45,7 +46,8 @@ class Trait(enum.Flag):
     RUNS_USER_CODE = enum.auto()
     ORDERED = enum.auto()  # It shares state with its consumer, or prints.
     UNSEEN = enum.auto()  # It reads a dataset that is only known once it runs.
-    NESTS = enum.auto()  # A function pulls from a dataset.
+    HAS_WORKERS = enum.auto()
+    STARTS_WORKERS = enum.auto()  # However quick that is, the sooner the better.
     COUNTS_PASSES = enum.auto()  # Starting it changes how it starts the next time.
 
 
@@ -72,11 +74,13 @@ class Work(NamedTuple):
 
     @property
     def is_surely_slow(self) -> bool:
-        return self.least >= _HEAVY_CALL
+        """Or is assumed so until it has been measured, as a user's Python is."""
+        return self.least >= _HEAVY_CALL or self.has(Trait.RUNS_USER_CODE | Trait.STARTS_WORKERS)
 
 
+STARTING_EARLY = Work(traits=Trait.WAITS | Trait.STARTS_WORKERS)
 _PYTHON = Work(traits=Trait.WAITS | Trait.RUNS_USER_CODE)
-_of_callbacks: weakref.WeakKeyDictionary[Callback, Work] = weakref.WeakKeyDictionary()
+_of_callbacks: weakref.WeakKeyDictionary[Callback, tuple[Work, Work]] = weakref.WeakKeyDictionary()
 
 
 def total(parts: Iterable[Work]) -> Work:
@@ -93,14 +97,20 @@ def of_stage(stage: Stage) -> Work:
     if isinstance(stage, Batch) and isinstance(stage.size, int):
         upstream = upstream.times(stage.size, stage.size)
     own = [_PYTHON] if stage.runs_user_code else []
-    if isinstance(stage, Shuffle):
-        own.append(Work(traits=Trait.COUNTS_PASSES))
+    if stage.has_workers:
+        own.append(Work(traits=Trait.HAS_WORKERS))
     for item in _attributes(stage):
         if isinstance(item, Callback):
             own.append(of_callback(item))
+        elif isinstance(item, Epochs) and item.changes:
+            own.append(Work(traits=Trait.COUNTS_PASSES))
         elif isinstance(item, Tensor) and role_of(item.dtype) == types.DATASET:
             own.append(_of_datasets(item))
     return total([upstream, *own])
+
+
+def has_datasets(structure: Structure) -> bool:
+    return any(role_of(type_.dtype) == types.DATASET for type_ in structure.types)
 
 
 def _attributes(stage: Stage) -> Iterator[Any]:
@@ -117,11 +127,28 @@ def _of_datasets(handles: Tensor) -> Work:
 
 
 def of_callback(callback: Callback) -> Work:
-    """For each call."""
+    """For a call, and for an element of each dataset that it builds or captures."""
+    return total(_parts_of(callback))
+
+
+def of_call(callback: Callback) -> Work:
+    """For a call alone. Returning a dataset does none of that dataset's work."""
+    return _parts_of(callback)[0] if has_datasets(callback.structure) else of_callback(callback)
+
+
+def of_datasets_in(callback: Callback) -> Work:
+    return _parts_of(callback)[1]
+
+
+def _parts_of(callback: Callback) -> tuple[Work, Work]:
     if callback not in _of_callbacks:
-        work = _of_region(callback.traced.function, is_conditional=False)
-        heavy = Work(traits=Trait.HEAVY if work.guessed >= _HEAVY_CALL else Trait.NONE)
-        _of_callbacks[callback] = total([work, heavy, *map(_of_capture, callback.traced.captures)])
+        function = callback.traced.function
+        own = _of_region(function, is_conditional=False)
+        own = total([own, Work(traits=Trait.HEAVY if own.guessed >= _HEAVY_CALL else Trait.NONE)])
+        built = total(op.attrs["table"].work for op in function.walk() if op.primitive is Erase)
+        # What a dataset that is built here reads was made upstream, or is a capture.
+        built = built._replace(traits=built.traits & ~Trait.UNSEEN)
+        _of_callbacks[callback] = own, total([built, *map(_of_capture, callback.traced.captures)])
     return _of_callbacks[callback]
 
 
@@ -153,12 +180,6 @@ def _of_op(op: Op, is_conditional: bool) -> Work:
             return Work(traits=Trait.ORDERED)
         # One in a branch is an op's way out for rare inputs.
         return Work(traits=Trait.NONE if is_conditional else Trait.WAITS)
-    if primitive is Erase:
-        # What a dataset that is built here reads was made upstream, or is a capture.
-        inner: Work = op.attrs["table"].work
-        return inner._replace(traits=inner.traits & ~Trait.UNSEEN)
-    if primitive is Next:
-        return Work(traits=Trait.NESTS)
     if primitive is Call:
         return Work(traits=Trait.ORDERED) if _has_effects(op) else Work(traits=Trait.HEAVY)
     if not primitive.can_lower(op):
@@ -191,8 +212,8 @@ def _trips(loop: Op) -> float | None:
         if test.primitive in (Less, LessEqual) and test.operands[0] in condition.parameters:
             first = _known(loop.operands[condition.parameters.index(test.operands[0])])
             limit = _known(test.operands[1])
-            if first is not None and limit is not None and limit.dtype.kind in "iu":
-                return max(0.0, float(limit.flat[0]) - float(first.flat[0])) if limit.size else None
+            if first is not None and limit is not None and test.results[0].shape == ():
+                return max(0.0, float(limit) - float(first)) if limit.dtype.kind in "iu" else None
     return None
 
 

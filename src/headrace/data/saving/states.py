@@ -126,7 +126,14 @@ def prepare_iterator(iterator: Handle, state: Any) -> Callable[[], None]:
         unread.replace(iterator, table.element_types, waiting)
         apply_epochs()
 
-    return lambda: _alone(iterator, apply)
+    def apply_all() -> None:
+        try:
+            apply()
+        except BaseException:  # An interrupt must not leave half of each state.
+            apply()
+            raise
+
+    return lambda: _alone(iterator, apply_all)
 
 
 def prepare_dataset(dataset: Handle, state: Any) -> Callable[[], None]:

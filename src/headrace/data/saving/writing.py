@@ -39,6 +39,9 @@ class Writer:
     """A handle becomes None, its name in the catalog, or a place in `records`."""
 
     def __init__(self, catalog: Catalog) -> None:
+        for table in catalog.tables.values():
+            if any(x.dtype is types.PYTHON for x in contents_of(table.state_dtype)[FIRST_CELL:]):
+                raise _from_python()
         self.packer = Packer()
         self.records: list[dict[str, Any]] = []
         self._catalog = catalog

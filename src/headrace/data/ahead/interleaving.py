@@ -1,0 +1,76 @@
+"""The parallel `interleave`: each inner dataset prefetches, and the next ones start early."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from headrace.data.ahead import work
+from headrace.data.ahead.stages import Prefetch, chosen, mapped
+from headrace.data.callback import Callback
+from headrace.data.closure import Closure
+from headrace.data.computed import Computed, Tensors, flat_structure
+from headrace.data.sources import Indirect
+from headrace.data.stage import Cell, Stage, State, Step
+from headrace.data.structure import Structure
+from headrace.ir import types
+from headrace.ir.types import TensorType
+from headrace.prims.pipelines import Next, Start
+from headrace.tensor.binding import bind
+from headrace.tensor.box import Tensor
+
+_BLOCKS_AHEAD = 2
+
+
+def inner_datasets(
+    source: Stage, function: Callback, calls: Any, block_length: Any
+) -> tuple[Stage, Callback]:
+    """The source and function of a plain `interleave` that has the same elements."""
+    if calls is None:
+        return source, function
+    datasets, cost = mapped(source, function, calls), work.of_datasets_in(function)
+    if work.has_datasets(source.structure):
+        cost = work.total([cost, work.of_stage(source)])
+    if not (cost.may_be_slow and work.of_stage(datasets).may_run_ahead):
+        if not datasets.has_workers:
+            return source, function
+        return datasets, Callback(lambda dataset: dataset, datasets.structure)
+    inner = Structure(function.structure.spec.element_spec)
+    ahead = _BLOCKS_AHEAD * (chosen(block_length) or 1)
+
+    def begin(tensors: Tensors) -> Tensors:
+        prefetching = EarlyPrefetch(Indirect(inner, tensors[0]), cost, ahead)
+        return [bind(Start, Closure(prefetching).handle())]
+
+    def resume(iterator: Tensor) -> Tensor:
+        return Closure(Resumed(inner, iterator)).handle()
+
+    structure = flat_structure([TensorType(types.handle(types.ITERATOR, inner.types))])
+    iterators: Stage = Computed(structure, datasets, begin)
+    if cost.is_surely_slow:
+        iterators = Prefetch(iterators, work.STARTING_EARLY, chosen(calls))
+    return iterators, Callback(resume, structure)
+
+
+class EarlyPrefetch(Prefetch):
+    """It sets to work when it is started, not when it is first asked."""
+
+    def start(self) -> State:
+        feed = self._opened(Prefetch.start(self).feed.initial, [])
+        return State(keys=[], feed=Cell(feed), is_open=Cell(True))
+
+
+class Resumed(Stage):
+    """The rest of an iterator that nothing else uses."""
+
+    has_workers = True
+
+    def __init__(self, structure: Structure, iterator: Tensor) -> None:
+        super().__init__(structure)
+        self.iterator = iterator
+
+    def start(self) -> State:
+        return State(iterator=Cell(self.iterator))
+
+    def next(self, state: State) -> Step:
+        found, *tensors = bind(Next, state.iterator.get())
+        return self.step(found, tensors)

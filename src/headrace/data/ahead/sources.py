@@ -1,0 +1,92 @@
+"""The last stage of an iterator that a feed pulls from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from headrace.core import dtypes
+from headrace.data.callback import Callback
+from headrace.data.closure import FIRST_CELL, Closure
+from headrace.data.computed import flat_structure
+from headrace.data.stage import KeptCell, KeyCell, Stage, State, Step
+from headrace.data.structure import Structure
+from headrace.ir import types
+from headrace.ir.types import TensorType
+from headrace.prims.pipelines import Start
+from headrace.tensor.binding import bind
+from headrace.tensor.box import Tensor
+from headrace.tensor.placeholders import blank
+from headrace.tensor.trace import Trace
+
+_KEY = TensorType(dtypes.uint64)
+
+
+def _key_cells(state: State) -> list[KeyCell]:
+    return [cell for _, cell in state.cells() if isinstance(cell, KeyCell)]
+
+
+class Source(Stage):
+    """Gives items: the tensors of an element, then the random keys."""
+
+    def __init__(self, source: Stage, element_types: Sequence[TensorType]) -> None:
+        super().__init__(source.structure, source)
+        with Trace("cells").active():
+            cells = dict(enumerate((cell for _, cell in self._fresh().cells()), FIRST_CELL))
+        self.keys = {field: x.twin() for field, x in cells.items() if isinstance(x, KeyCell)}
+        self.kept_fields = tuple(field for field, x in cells.items() if isinstance(x, KeptCell))
+        self.item = self.structure = flat_structure([*element_types, *[_KEY] * len(self.keys)])
+
+    def _fresh(self) -> State:
+        return State(upstream=self.source.started())
+
+    def start(self) -> State:
+        state = self._fresh()
+        for cell in _key_cells(state):
+            cell.skip_draw()
+        return state
+
+    def next(self, state: State) -> Step:
+        given = state.upstream.next()
+        return self.step(given.found, [*given.tensors, *(key.get() for key in _key_cells(state))])
+
+
+class Jobs(Source):
+    """Gives, even at its end, an iterator whose `next` calls the function and gives the item."""
+
+    def __init__(self, source: Stage, function: Callback) -> None:
+        self.function = function
+        super().__init__(source, function.structure.types)
+        self.structure = flat_structure([TensorType(types.handle(types.ITERATOR, self.item.types))])
+
+    def _fresh(self) -> State:
+        return State(upstream=self.source.started(), function=self.function.start())
+
+    def next(self, state: State) -> Step:
+        given = state.upstream.next()
+        keys = [key.get() for key in _key_cells(state)]
+        job = Job(self.item, self.function, given, self.function.draw(state.function), keys)
+        return self.step(given.found, [bind(Start, Closure(job).handle())])
+
+
+class Job(Stage):
+    def __init__(
+        self,
+        item: Structure,
+        function: Callback,
+        given: Step,
+        drawn: list[Tensor],
+        keys: list[Tensor],
+    ) -> None:
+        super().__init__(item)
+        self.function, self.given, self.drawn, self.keys = function, given, drawn, keys
+
+    def start(self) -> State:
+        return State()
+
+    def next(self, state: State) -> Step:
+        if self.given.found:
+            step = self.element([*self.function.apply(self.drawn, self.given.tensors), *self.keys])
+        else:
+            blanks = map(blank, self.function.structure.types)
+            step = self.step(self.given.found, [*blanks, *self.keys])
+        return step
