@@ -13,6 +13,8 @@ from headrace.core.namespaces import OUT_OF_SCOPE, explain_missing
 
 __all__ = ["as_bytes", "as_str", "as_str_any", "as_text", "install", "path_to_str"]
 
+_EVERYDAY_NAMES = ("function", "data", "GradientTape", "constant", "reduce_sum", "gather", "matmul")
+
 
 class _Alias:
     """Finds and loads `tensorflow.x.y`, as the very module that `headrace.x.y` is."""
@@ -52,6 +54,9 @@ def install() -> None:
         raise RuntimeError("TensorFlow is already imported. Call `install()` before that.")
     if not any(isinstance(finder, _Alias) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Alias())
+    # The script is about to use these, so they load where TensorFlow's import would have been.
+    for name in _EVERYDAY_NAMES:
+        getattr(headrace, name)
 
 
 # `import tensorflow.compat.v1` must reach the finder, which says what to use instead.

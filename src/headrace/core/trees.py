@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+import operator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 
@@ -40,6 +41,20 @@ class Tree(NamedTuple):
         if self.kind is None:
             return next(leaves)
         return join(self.kind, self.static, [child._build(leaves) for child in self.children])
+
+    def builder(self, places: Iterator[int | None]) -> Callable[[Sequence[Any]], Any]:
+        """A quick `build` for many calls. Each leaf is the item at the next of `places`, or None."""
+        kind, static = self.kind, self.static
+        if kind is None:
+            place = next(places)
+            return (lambda items: None) if place is None else operator.itemgetter(place)
+        parts = [child.builder(places) for child in self.children]
+        if kind is dict:
+            pairs = list(zip(static[0], parts, strict=True))
+            return lambda items: {key: part(items) for key, part in pairs}
+        if kind is tuple:
+            return lambda items: tuple([part(items) for part in parts])
+        return lambda items: join(kind, static, [part(items) for part in parts])
 
     def __repr__(self) -> str:
         if self.kind is None:

@@ -105,11 +105,11 @@ class Iterator(_Saveable, trees.Composite):
             if self._puller is None:
                 self._puller = table_of(self._handle._concrete("an iterator").item()).puller(Tensor)
             tensors = self._puller(self._handle._value)
-            if tensors is None:
-                raise StopIteration
         except Exception as error:
             hide_internal_frames(error)
             raise
+        if tensors is None:
+            raise StopIteration
         return self._structure.build(tensors)
 
     next = __next__
@@ -160,11 +160,11 @@ class NumpyIterator(_Saveable):
     def __next__(self) -> Any:
         try:
             arrays = self._puller(self._handle)
-            if arrays is None:
-                raise StopIteration
         except Exception as error:
             hide_internal_frames(error)
             raise
+        if arrays is None:
+            raise StopIteration
         element = self._iterator._structure.build(arrays)
         return element if self._is_dense else map_parts(_as_numpy, element)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from headrace.core import nests, trees
@@ -110,12 +110,13 @@ class Structure:
         pairs = zip(_tensors_of(element), self.types, strict=True)
         return [shaping.as_shape(tensor, type_.shape) for tensor, type_ in pairs]
 
-    def build(self, tensors: Sequence[Any]) -> Any:
-        if self._tree is trees.LEAF and tensors:
-            return tensors[0]
-        if self._is_plain_tuple:
-            return tuple(tensors)
-        return self._tree.build([None if p is None else tensors[p] for p in self._places])
+    @functools.cached_property
+    def build(self) -> Callable[[Sequence[Any]], Any]:
+        """Makes an element of its flat tensors or arrays."""
+        return tuple if self._is_plain_tuple else self._tree.builder(iter(self._places))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "build"}
 
     def arguments(self, tensors: Sequence[Tensor]) -> tuple[Any, ...]:
         """What a user's function is called with: a plain tuple is spread."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import builtins
+import collections
 import struct
 import weakref
 from collections.abc import Mapping
 from typing import Any
 
-from headrace.core import errors
+from headrace.core import errors, probing
 from headrace.core.sites import add_site, hide_internal_frames
 from headrace.ir.fingerprint import fingerprint
 from headrace.ir.interpreter import Interpreter
@@ -25,19 +26,25 @@ from headrace.runtime.records import record_of
 
 _loaded: weakref.WeakValueDictionary[tuple[str, bool], jit.Library] = weakref.WeakValueDictionary()
 
+# A dataset that is built anew for each epoch may have let go of its code just before.
+_recent: collections.deque[jit.Library] = collections.deque(maxlen=16)
+
 
 class Linkage:
     """Machine code is shared by functions of one structure. Lines and callbacks are found here."""
 
     def __init__(self, function: Function, tables: Mapping[int, Any]) -> None:
         self.result_types = function.result_types
-        self.functions = optimise(function, tables)
+        self.functions = self._optimised(function, tables)
         self._ops = all_ops(self.functions)
         self._key = f"{fingerprint(self.functions[0])} {[*map(str, self.result_types)]}"
         self._libraries: list[jit.Library] = []  # Older code may still be running.
         self._assembly: Assembly | None = None
         self._upgrade: Assembly | None = None
         self.is_optimised = False
+
+    def _optimised(self, function: Function, tables: Mapping[int, Any]) -> list[Function]:
+        return optimise(function, tables)
 
     def _lowered(self, code: Code) -> Module:
         return Module(code, self.functions, self.result_types)
@@ -47,6 +54,7 @@ class Linkage:
         bridge.expect_calls(any(p.type.dtype.is_handle for p in self.functions[0].parameters))
         return assembly
 
+    @probing.compiling()
     def load(self, optimised: bool = True) -> int:
         """The address of the code. It is optimised in any case if that needs no compiling."""
         library = _loaded.get((self._key, True))
@@ -57,6 +65,7 @@ class Linkage:
             self._assembly = assembly or self._begin(is_optimised)
             library = _loaded[self._key, is_optimised] = jit.Library(self._assembly, [ENTRY])
         self._libraries.append(library)
+        _recent.append(library)
         self.is_optimised = is_optimised
         return library.addresses[ENTRY]
 

@@ -131,7 +131,7 @@ class Program:
         """A builtin `gate(*tensors)` that runs the function on these arguments and `captures`.
 
         It returns a tuple of tensors (the only one, if `single`), or NotImplemented unless each
-        argument is exactly a `tensor_class` with an eager value that its parameter accepts.
+        argument is a NumPy array or an eager `tensor_class` that its parameter accepts.
         """
         if not self._is_interpreted:
             boxes = {"takes": tensor_class, "gives": tensor_class}

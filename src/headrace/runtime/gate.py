@@ -10,7 +10,7 @@ from headrace.kernel.subset import call_pointer, inline, kernel, null, view
 from headrace.kernel.types import Bytes, Ptr, Struct
 from headrace.runtime import blocks, cpython, marshal, threads
 from headrace.runtime.cpython import NumpyArray, Object
-from headrace.runtime.records import Field, Layout, field_at
+from headrace.runtime.records import NUMBER, UNKNOWN, Field, Layout, field_at
 from headrace.runtime.structs import Block, Context, payload, world
 
 
@@ -21,7 +21,7 @@ class Plan(Struct):
     results: Layout
     given: int  # How many arguments the caller gives. The rest are `captures`.
     captures: Object
-    takes: Object  # The class of the arguments, or null for arrays.
+    takes: Object  # The class of the arguments, beside users' arrays; or null for our own.
     gives: Object  # The class of the results, or null for arrays.
     single: int  # Gives its one result, not a tuple.
     for_user: int  # Gives arrays that nothing else holds, and NumPy scalars for rank 0.
@@ -36,7 +36,11 @@ def _data_of(array: Object) -> Bytes:
 @kernel
 def _unbox(plan: Plan, field: Field, item: Object) -> Object:
     """An argument's array, borrowed; null if the plan was not made for it."""
-    if plan.takes:
+    if plan.takes and item.type == world().ndarray:
+        is_plain = field.element == NUMBER and field.rank != UNKNOWN
+        if not is_plain or view(NumpyArray, item).descr != field.descr:
+            return null(Object)
+    elif plan.takes:
         if item.type != plan.takes:
             return null(Object)
         dtype = cpython.PyObject_GetAttr(item, world().dtype_name)
@@ -46,6 +50,21 @@ def _unbox(plan: Plan, field: Field, item: Object) -> Object:
         item = cpython.PyObject_GetAttr(item, world().value_name)
         cpython.Py_DecRef(item)
     return item if item and marshal.fits(field, item) else null(Object)
+
+
+@inline
+def _unshare(context: Context, field: Field, array: NumpyArray, record: Bytes) -> bool:
+    """The function may keep its argument, and the user may then change the array."""
+    data = view(Ptr[Bytes], record + field.offset)
+    if field.rank == 0 or data[0] != array.data:
+        return True
+    size, owner = field.item_size, view(Ptr[Block], record) + field.owner
+    for axis in range(field.rank):
+        size *= array.dims[axis]
+    blocks.release(context, owner[0])
+    owner[0] = blocks.new_string(context, array.data, size)
+    data[0] = payload(owner[0])
+    return bool(owner[0])
 
 
 @kernel
@@ -117,7 +136,10 @@ def call(bound: Object, given: Ptr[Object], count: int) -> Object:
             if not item:
                 declined = null(Object) if cpython.PyErr_Occurred() else _declined()
                 return finish(context, arguments, declined)
-        if not marshal.put(context, field, item, payload(arguments)):
+        is_users = place < count and bool(plan.takes) and item == given[place]
+        if not marshal.put(context, field, item, payload(arguments)) or (
+            is_users and not _unshare(context, field, view(NumpyArray, item), payload(arguments))
+        ):
             return finish(context, arguments, null(Object))
     results = blocks.allocate(context, plan.results.size, plan.results.handles)
     done = bool(arguments) and bool(results)

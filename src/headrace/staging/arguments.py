@@ -144,8 +144,9 @@ class Arguments:
 
 
 def are_all_tensors(args: Sequence[Any], arguments: Arguments) -> bool:
-    """Whether a call's positional `args` are exactly the tensors of its `arguments`."""
-    return len(args) == len(arguments.tensors) and all(map(operator.is_, args, arguments.tensors))
+    """Whether a call's positional `args` are exactly the tensors of `arguments`, or their arrays."""
+    given = (arguments.arrays.get(place, x) for place, x in enumerate(arguments.tensors))
+    return len(args) == len(arguments.tensors) and all(map(operator.is_, args, given))
 
 
 class StandIns:
