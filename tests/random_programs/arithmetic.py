@@ -52,9 +52,8 @@ def binary(w, t):
     elif t.dtype == "string":
         forms = ["tf.strings.substr({} + {}, 0, 400)"]
     else:
-        forms = ["({} + {})", "({} + {})", "({} - {})"]
+        forms = ["({} + {})", "({} + {})", "({} - {})", "({} * {})", "({} * {})"]
     if t.dtype in REALS:
-        forms += ["({} * {})", "({} * {})"]
         forms += [unsigned_zero(f"tf.{name}({{}}, {{}})", t) for name in ("maximum", "minimum")]
     if t.dtype in FLOATS:
         forms += ["({} / {})", w.pick(["({} // {})", "({} % {})", "tf.math.divide_no_nan({}, {})"])]
@@ -70,7 +69,7 @@ def binary(w, t):
 def unary(w, t):
     names = ["identity", "stop_gradient", "zeros_like"]
     names += ["logical_not"] * 4 * (t.dtype == "bool") + ["math.conj"] * 4 * (t.dtype in COMPLEX)
-    names += ["negative", "abs", "sign", "square"] * (t.dtype in SIGNED + FLOATS)
+    names += ["negative", "abs", "sign", "square", "nn.relu"] * (t.dtype in SIGNED + FLOATS)
     names += ["floor", "math.ceil", "round", "sqrt", "math.reciprocal"] * (t.dtype in FLOATS)
     names += ["bitwise.invert"] * 2 * (t.dtype in INTEGERS)
     return f"tf.{w.pick(names)}({w.value(t)})"

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from random_programs import arithmetic, gradients, pipelines, trees  # noqa: F401 (they add rules)
-from random_programs.statements import RETURN
+from random_programs.statements import RETURN, python_loop
 from random_programs.trees import block, items
 from random_programs.writer import LOOSE, STATEMENTS, Writer
 
@@ -101,13 +101,18 @@ def _inputs(w):
     return tuple(found), tuple(range(len(calls)))
 
 
-def program_of(seed, size=1):
-    """`size` scales the number of statements, and makes expressions and tensors larger."""
-    w = Writer(seed, size)
+def program_of(seed, size=1, focus=None):
+    """`size` scales the number of statements, and makes expressions and tensors larger.
+
+    A `focus` of "large" or "unrolled" gives one of the costly kinds that are otherwise rare.
+    """
+    w = Writer(seed, size, focus)
     w.may_return = w.chance(0.15)
     w.depth = 2
     count = w.pick((1, 2)) if w.is_large else w.random.randint(1, 2 * size)
     body = [STATEMENTS.apply(w, w.pick((0, 1, 1, 2, 3))) for _ in range(count)]
+    if focus == "unrolled" and not w.is_large:
+        body.append(python_loop(w, 0))
     if w.may_return:
         w.locals = []
     # What is not returned dies early, and so can be updated in place.

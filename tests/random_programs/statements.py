@@ -183,6 +183,24 @@ def loop(w, nesting):
     return f"for {counter} in tf.range({count}):{body}{otherwise}"
 
 
+@rule(0.15)
+def python_loop(w, nesting):
+    """It is unrolled while tracing, and long enough for a pass to roll it up again."""
+    if w.step or w.in_loop or w.is_large:
+        return None
+    t, step, history = w.some("tensor").type, w.fresh("step"), w.fresh("history")
+    with w.scope(step=step, may_return=False, depth=2):
+        inside = [STATEMENTS.apply(w, int(w.chance(0.2))) for _ in range(w.pick((1, 2, 3)))]
+        lagged = w.pick([name.name for name in w.names("tensor") if name.type == t])
+        inside += [f"{history}.append({boxed(w, t)})"]
+        inside += [f"{lagged} = tf.identity({history}[-{w.random.randint(1, 6)}])"] * w.chance(0.5)
+    text = f"{history} = [{boxed(w, t, 0)}] * 6\nfor {step} in range({w.pick((35, 70))}):"
+    kept = f"{w.declare(t, 'tensor')} = tf.identity({history}[{w.pick((-1, -2, -4, 9))}])"
+    if LOOSE not in t.shape and w.chance(0.5):
+        kept += f"\nnote(log, tf.stack({history}[{w.pick((':', '::2', '::-1', '-3:'))}]))"
+    return text + block(*inside) + kept
+
+
 @rule(3)
 def jump(w, nesting):
     jumps = ["break", "continue"] * 4 * w.in_loop + [RETURN] * w.may_return

@@ -75,7 +75,7 @@ EXPRESSIONS, STATEMENTS = Grammar(), Grammar()
 class Writer:
     """A few dtypes and shapes recur in a program, so that its statements meet."""
 
-    def __init__(self, seed, size):
+    def __init__(self, seed, size, focus):
         self.random = random.Random(seed)
         self.inputs = []  # Names that last for the whole program. They are made when needed.
         self.locals = []
@@ -84,9 +84,10 @@ class Writer:
         self.depth = 0  # Left for the expression being written.
         self.in_loop = self.may_return = False
         self.is_closed = False  # In a dataset's function, which makes no inputs.
+        self.step = None  # The counter of the Python loop that is being written.
         self.has_lengths = True  # `n` and `m` are in scope.
         self.numbers, self.richness = 0, size
-        self.is_large = self.chance(0.01 * size)
+        self.is_large = focus == "large" or self.chance(0.01 * size)
         self.dims = [self.pick(_SMALL) for _ in range(3)]
         self.dtypes = [self.pick(_COMMON if self.chance(0.55) else DTYPES) for _ in range(2)]
         self.shapes = [self._new_shape() for _ in range(2)]
@@ -164,7 +165,10 @@ class Writer:
 
     def constant(self, type_):
         options = {"bool": (True, False), "string": ("", "a", "3")}.get(type_.dtype, (0, 1, 2, 3))
-        scalar = f"tf.constant({self.pick(options)!r}, tf.{type_.dtype})"
+        number = repr(self.pick(options))
+        if self.step and type_.dtype in REALS and self.chance(0.5):
+            number = self.pick([self.step, f"{self.step} % 3"])
+        scalar = f"tf.constant({number}, tf.{type_.dtype})"
         return f"tf.fill({self.sizes(type_.shape)}, {scalar})" if type_.shape else scalar
 
     def size(self, dim):
@@ -182,6 +186,8 @@ class Writer:
 
     def index(self, dim, shape=()):
         """Indices along a dimension. Now and then, they are out of range."""
+        if self.step and not shape and isinstance(dim, int) and self.chance(0.7):
+            return f"({self.step} % {dim or 1})"
         found = self.value(INT.shaped(*shape), min(self.depth - 1, 1))
         if self.chance(0.07):
             return found

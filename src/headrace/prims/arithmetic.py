@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from headrace.core.dtypes import DType
 from headrace.ir.primitive import primitive
 from headrace.ir.types import TensorType, same_dtype
-from headrace.prims.conversion import conjugated
+from headrace.prims.conversion import MakeComplex, conjugated
 from headrace.prims.pointwise import INEXACT, NUMBERS, REALS, Pointwise, pointwise
 
 if TYPE_CHECKING:
@@ -22,6 +22,14 @@ def _add(k: Lowering, x: Lanes, y: Lanes) -> Lanes:
 
 def _subtract(k: Lowering, x: Lanes, y: Lanes) -> Lanes:
     return x - y
+
+
+def _evaluate_multiply(xp: Any, x: Any, y: Any) -> Any:
+    if x.dtype.kind != "c":
+        return xp.multiply(x, y)
+    # NumPy's own complex product rounds differently on CPUs that can fuse a multiply and an add.
+    real, imag = x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real
+    return MakeComplex.evaluate(xp, real, imag)
 
 
 def _safe_divisor(y: Lanes) -> Lanes:
@@ -77,6 +85,10 @@ def _sign(k: Lowering, x: Lanes) -> Lanes:
     return (x > 0).select(1, (x < 0).select(-1, (x == 0).select(0, x)))
 
 
+def _evaluate_sign(xp: Any, x: Any) -> Any:
+    return xp.sign(x) + x.dtype.type(0)  # bfloat16 alone would keep a negative zero.
+
+
 def _equal(k: Lowering, x: Lanes, y: Lanes) -> Lanes:
     if x.type.kind != "p":
         return x == y
@@ -99,7 +111,7 @@ Subtract = pointwise(
     lambda emit, g, r, x, y: (g, lambda: -g), native=NUMBERS,
 )  # fmt: skip
 Multiply = pointwise(
-    "multiply", NUMBERS, "multiply", lambda k, x, y: x * y,
+    "multiply", NUMBERS, _evaluate_multiply, lambda k, x, y: x * y,
     lambda emit, g, r, x, y: (lambda: g * conjugated(emit, y), lambda: g * conjugated(emit, x)),
     native=NUMBERS,
 )  # fmt: skip
@@ -118,7 +130,7 @@ FloorMod = pointwise(
 Negative = pointwise(
     "negative", NUMBERS, "negative", lambda k, x: -x, lambda emit, g, r, x: (-g,), native=NUMBERS
 )
-Sign = pointwise("sign", REALS, "sign", _sign, lambda emit, g, r, x: (emit.zeros_like(g),))
+Sign = pointwise("sign", REALS, _evaluate_sign, _sign, lambda emit, g, r, x: (emit.zeros_like(g),))
 Absolute = pointwise(
     "absolute", REALS, "abs", _absolute, lambda emit, g, r, x: (g * emit(Sign, x),)
 )

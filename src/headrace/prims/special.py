@@ -24,8 +24,15 @@ Sigmoid = pointwise(
     exact=False,
 )  # fmt: skip
 
+
 # Its gradient needs only the result, which the next layer keeps anyway.
+def _evaluate_relu(xp: Any, x: Any) -> Any:
+    zero = x.dtype.type(0)
+    # Which zero wins a tie depends on the dtype. Adding makes it the positive one.
+    return xp.maximum(x, zero) + zero if x.dtype.itemsize == 2 else xp.maximum(x, zero)
+
+
 Relu = pointwise(
-    "relu", REALS, lambda xp, x: xp.maximum(x, x.dtype.type(0)), lambda k, x: (x < 0).select(0, x),
+    "relu", REALS, _evaluate_relu, lambda k, x: (x <= 0).select(0, x),
     lambda emit, g, r, x: (emit(Select, r > 0, g, emit.constant(0, g.dtype)),),
 )  # fmt: skip
