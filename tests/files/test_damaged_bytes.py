@@ -225,13 +225,23 @@ def test_base64():
                 tf.io.decode_base64(text)
 
 
-def test_serialized_tensors_parse_or_are_refused():
-    refused = 0
-    for rng in cases(200):
-        x = tf.constant(rng.choice([[[1, 2], [3, 4]], 1.5, ["a", ""], [True], [[]]]))
-        record = damaged(rng, tf.io.serialize_tensor(x).numpy())
+def test_serialized_tensors_parse_natively_as_protobuf_does():
+    def flat(record):
+        return tf.reshape(tf.io.parse_tensor(record, tf.int32), [4])
+
+    def matrix(record):
+        return tf.ensure_shape(tf.io.parse_tensor(record, tf.int32), [None, None])
+
+    def outcome(parse, record):
         try:
-            assert tf.io.parse_tensor(record, x.dtype).dtype is x.dtype
+            x = parse(tf.constant(record))
         except tf.errors.InvalidArgumentError:
-            refused += 1
-    assert refused > 50
+            return None
+        return x.shape, x.numpy().tolist()
+
+    pairs = [(parse, tf.function(parse)) for parse in (flat, matrix)]
+    for rng in cases(300):
+        x = tf.constant(rng.choice([[[1, 2], [3, 4]], [5, 6, 7, 8], 1, [[]]]), tf.int32)
+        record = damaged(rng, tf.io.serialize_tensor(x).numpy(), b"\0\1\2\3\4\x08\x12\x22:\xff")
+        for eager, compiled in pairs:
+            assert outcome(compiled, record) == outcome(eager, record), record

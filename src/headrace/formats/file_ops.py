@@ -55,7 +55,7 @@ def _write(name: np.ndarray, contents: np.ndarray) -> list[np.ndarray]:
     path = local_path(name[()])
     gfile.makedirs(os.path.dirname(path))
     with op_errors(path), open(path, "wb") as file:
-        file.write(contents[()])
+        file.write(contents.item())
     return []
 
 

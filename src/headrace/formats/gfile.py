@@ -227,7 +227,7 @@ def walk(
 ) -> Iterator[tuple[str, list[str], list[str]]]:
     """Each folder under `top`, with the names of its folders and of its files."""
     name = local_path(top)
-    return os.walk(name, topdown, onerror and (lambda error: onerror(op_error(error, name))))
+    return os.walk(name, topdown, lambda error: onerror and onerror(op_error(error, name)))
 
 
 @public
@@ -236,7 +236,7 @@ def glob(pattern: Any) -> list[str]:
 
     `*`, `?` and `[a-z]` match within one name, even a hidden one. A backslash escapes them.
     """
-    if isinstance(pattern, list | tuple) or getattr(pattern, "ndim", 0):
+    if isinstance(pattern, list | tuple) or getattr(pattern, "ndim", 0) > 0:
         return [path for each in pattern for path in glob(each)]
     name = local_path(pattern)
     if not name:

@@ -3,22 +3,33 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from headrace.core import dtypes, shapes
 from headrace.core.dtypes import DType
-from headrace.core.errors import InvalidArgumentError
+from headrace.core.errors import InvalidArgumentError, ShapeError
 from headrace.core.sites import public
-from headrace.ir.nodes import Effect
-from headrace.ir.primitive import Primitive, primitive
-from headrace.ir.types import TensorType, blank_array, object_scalar
+from headrace.ir.nodes import Effect, Op, Value
+from headrace.ir.primitive import FLAT, Primitive, primitive
+from headrace.ir.types import BOOL, TensorType, blank_array, object_scalar
+from headrace.kernel.types import INT
 from headrace.ops.text.arguments import one_string
 from headrace.runtime.files.scans import LONGEST_RECORD
+from headrace.runtime.files.tensors import NOT_PLAIN, read_shape
+from headrace.runtime.structs import length_of, payload
+from headrace.staging.branches import cond
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.conversion import convert
+from headrace.tensor.trace import current
+
+if TYPE_CHECKING:
+    from headrace.native.arrays import Array
+    from headrace.native.lowering import Lowering
+
+_WRONG_RANK = "The parsed tensor has rank {}, which is not compatible with the expected rank {}."
 
 # Where a message without `tensor_content` lists its values. Other dtypes use `int_val`.
 _LISTS = {
@@ -56,6 +67,27 @@ def _values(message: Any, dtype: DType, count: int) -> np.ndarray:
     return values
 
 
+def _parsed(serialized: bytes, dtype: DType) -> np.ndarray:
+    from google.protobuf.message import DecodeError
+
+    from headrace.formats.protos import TensorProto
+
+    try:
+        message = TensorProto.FromString(serialized)
+        found = dtypes.as_dtype(message.dtype)
+    except (DecodeError, TypeError):
+        raise _unparsable("these bytes did not come from `serialize_tensor`") from None
+    if found is not dtype:
+        raise InvalidArgumentError(
+            f"Type mismatch between parsed tensor ({found.name}) and dtype ({dtype.name})."
+        )
+    shape = [dim.size for dim in message.tensor_shape.dim]
+    is_vast = math.prod(filter(None, shape)) > dtypes.int64.max // dtype.size
+    if len(shape) > shapes.MAX_RANK or min(shape, default=0) < 0 or is_vast:
+        raise _unparsable("its shape is not valid")
+    return _values(message, dtype, math.prod(shape)).reshape(shape)
+
+
 @primitive
 class SerializeTensor(Primitive):
     def result_type(self, x: TensorType, *, dtype: DType) -> TensorType:
@@ -81,24 +113,61 @@ class ParseTensor(Primitive):
         return TensorType(dtype, None)
 
     def evaluate(self, xp: Any, serialized: np.ndarray, *, dtype: DType) -> np.ndarray:
-        from google.protobuf.message import DecodeError
+        return _parsed(serialized.item(), dtype)
 
-        from headrace.formats.protos import TensorProto
 
-        try:
-            message = TensorProto.FromString(serialized[()])
-            found = dtypes.as_dtype(message.dtype)
-        except (DecodeError, TypeError):
-            raise _unparsable("these bytes did not come from `serialize_tensor`") from None
-        if found is not dtype:
-            raise InvalidArgumentError(
-                f"Type mismatch between parsed tensor ({found.name}) and dtype ({dtype.name})."
-            )
-        shape = [dim.size for dim in message.tensor_shape.dim]
-        is_vast = math.prod(filter(None, shape)) > dtypes.int64.max // dtype.size
-        if len(shape) > shapes.MAX_RANK or min(shape, default=0) < 0 or is_vast:
-            raise _unparsable("its shape is not valid")
-        return _values(message, dtype, math.prod(shape)).reshape(shape)
+def _read_shape(k: Lowering, message: Array, dtype: DType) -> tuple[Any, Any]:
+    dims = k.code.stack(INT, shapes.MAX_RANK)
+    return k.call(read_shape, message.value, dtype.as_datatype_enum, dtype.size, dims), dims
+
+
+@primitive
+class IsPlainTensor(Primitive):
+    """Whether a message of `dtype` has the form that `serialize_tensor` gives it."""
+
+    def result_type(self, message: TensorType, *, dtype: DType) -> TensorType:
+        return BOOL
+
+    def lower(self, k: Lowering, message: Array, *, dtype: DType) -> Array:
+        return k.scalar(_read_shape(k, message, dtype)[0] != NOT_PLAIN)
+
+
+@primitive
+class UnpackTensor(Primitive):
+    """The tensor in a plain message. Once a `rank` is stated, it needs no Python.
+
+    With `rank` FLAT it gives the values as a vector, whatever their shape.
+    """
+
+    def result_type(self, message: TensorType, *, dtype: DType, rank: int | None) -> TensorType:
+        return TensorType(dtype, None if rank is None else (None,) * (1 if rank == FLAT else rank))
+
+    def effects_of(self, op: Op) -> Effect:
+        return Effect.NONE if op.attrs["rank"] is None else Effect.RAISES
+
+    def evaluate(self, xp: Any, message: np.ndarray, *, dtype: DType, rank: int | None) -> Any:
+        array = _parsed(message.item(), dtype)
+        if rank not in (None, FLAT, array.ndim):
+            raise ShapeError(_WRONG_RANK.format(array.ndim, rank))
+        return array.reshape(-1) if rank == FLAT else array
+
+    def with_rank(self, rewriter: Any, op: Op, rank: int) -> Value:
+        result: Value = rewriter.emit(self, op.operands, {**op.attrs, "rank": rank})[0]
+        return result
+
+    def lower(self, k: Lowering, message: Array, *, dtype: DType, rank: int) -> Array:
+        found, sizes = _read_shape(k, message, dtype)
+        is_right = found != NOT_PLAIN if rank == FLAT else found == rank
+        k.check(is_right, _WRONG_RANK, found, rank, error=ShapeError)
+        count = k.code.variable(1)
+        with k.code.loop(found) as axis:
+            count.value *= sizes[axis]
+        dims = [count.value] if rank == FLAT else [sizes[axis] for axis in range(rank)]
+        result, size = k.allocate(dims), count.value * dtype.size
+        k.spend(count.value)
+        end = k.call(payload, message.value) + k.call(length_of, message.value)
+        k.code.copy_bytes(result.data, end - size, size)
+        return result
 
 
 @public
@@ -111,4 +180,12 @@ def serialize_tensor(tensor: TensorLike, name: str | None = None) -> Tensor:
 @public
 def parse_tensor(serialized: TensorLike, out_type: Any, name: str | None = None) -> Tensor:
     """Undoes `serialize_tensor`. While tracing, its shape is unknown: use `tf.ensure_shape`."""
-    return bind(ParseTensor, one_string(serialized, "serialized"), dtype=dtypes.as_dtype(out_type))
+    message, dtype = one_string(serialized, "serialized"), dtypes.as_dtype(out_type)
+    if current.trace is None or not dtype.is_numeric:
+        return bind(ParseTensor, message, dtype=dtype)
+    plain = cond(
+        bind(IsPlainTensor, message, dtype=dtype),
+        lambda: message,
+        lambda: serialize_tensor(bind(ParseTensor, message, dtype=dtype)),
+    )
+    return bind(UnpackTensor, plain, dtype=dtype, rank=None)

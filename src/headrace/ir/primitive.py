@@ -14,6 +14,7 @@ _P = TypeVar("_P", bound="Primitive")
 Rule = Any
 # `@primitive` replaces a class by its instance, which type checkers cannot follow.
 AnyPrimitive = Any
+FLAT = -1
 
 
 class Primitive:
@@ -38,6 +39,9 @@ class Primitive:
     evaluate: Rule = None
     gradient: Rule = None
     lower: Rule = None
+    # For a result of unknown rank: `with_rank(rewriter, op, rank)` gives it again as a value of
+    # that rank, or as a vector for FLAT, so that the op which states its shape needs no Python.
+    with_rank: Rule = None
 
     # Fusion. An op with a `cost` lowers to a function of the index, and may run inside the loops
     # of its users: 0 is cheap enough to repeat for each. An op that `reads_lazily` takes such

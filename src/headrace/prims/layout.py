@@ -12,7 +12,7 @@ from headrace.core.dtypes import DType
 from headrace.core.errors import ResourceExhaustedError, ShapeError
 from headrace.core.shapes import Shape, describe
 from headrace.ir.nodes import Effect, Op, Value
-from headrace.ir.primitive import Primitive, primitive
+from headrace.ir.primitive import FLAT, Primitive, primitive
 from headrace.ir.types import INDEX, TensorType, blank_array, same_dtype
 from headrace.prims import dims
 from headrace.prims.slicing import rejoined
@@ -37,6 +37,15 @@ def _lowered_shape(k: Lowering, shape: Shape, sizes: tuple[Array, ...]) -> list[
     result = dims.fill(shape, dims.lowered(sizes))
     k.require_valid(result)
     return result
+
+
+def _with_ranked_operand(rewriter: Any, op: Op, rank: int) -> list[Value] | None:
+    """The op again, if its operand has an unknown rank that its maker can be told."""
+    x, *rest = op.operands
+    if x.shape is not None or x.op is None or x.op.primitive.with_rank is None:
+        return None
+    ranked = x.op.primitive.with_rank(rewriter, x.op, rank)
+    return list(rewriter.emit(op.primitive, [ranked, *rest], op.attrs))
 
 
 class _Rearrangement(Primitive):
@@ -156,7 +165,10 @@ class AsShape(_Rearrangement):
         return [upstream]
 
     def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
-        return op.operands if op.operands[0].type == op.results[0].type else None
+        if op.operands[0].type == op.results[0].type:
+            return op.operands
+        shape = op.attrs["shape"]
+        return None if shape is None else _with_ranked_operand(rewriter, op, len(shape))
 
     def lower(self, k: Lowering, x: Array, *, shape: Shape) -> Array:
         what = "A dimension is not compatible with the expected shape"
@@ -192,7 +204,7 @@ class Reshape(_Rearrangement):
         inner = op.operands[0].op
         if inner and inner.primitive is self and len(inner.operands) == 1:
             return rewriter.emit(self, [inner.operands[0], *op.operands[1:]], op.attrs)
-        return super().simplify(rewriter, op)
+        return _with_ranked_operand(rewriter, op, FLAT) or super().simplify(rewriter, op)
 
     def lower(self, k: Lowering, x: Array, *sizes: Array, shape: Shape) -> Array:
         result = _lowered_shape(k, shape, sizes)

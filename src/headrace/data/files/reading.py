@@ -197,5 +197,5 @@ def _as_arguments(tensors: Sequence[Tensor]) -> list[Tensor]:
     return [argument(x, x._type.dims) for x in tensors]
 
 
-def _held(error: np.ndarray) -> BaseException:
-    return error[()]  # type: ignore[no-any-return]
+def _held(error: np.ndarray) -> Any:
+    return error.item()

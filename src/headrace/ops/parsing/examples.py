@@ -55,7 +55,7 @@ _OF_LISTS = (FixedLenSequenceFeature, VarLenFeature, RaggedFeature)
 _FEATURES, _FEATURE_LISTS = tag_of(1), tag_of(2)
 
 
-def _index_keys(feature: SparseFeature) -> list[str]:
+def _index_keys(feature: SparseFeature) -> list[Any]:
     keys = feature.index_key
     return [keys] if isinstance(keys, str | bytes) else list(keys)
 
@@ -98,7 +98,7 @@ def _shape_of(key: Any, shape: Any) -> list[int]:
             f"All dimensions of the shape of feature {key!r} must be known, and it is {known}. "
             "For a length that varies, use FixedLenSequenceFeature or RaggedFeature."
         )
-    return [int(dim) for dim in known]  # type: ignore[arg-type]
+    return [int(dim) for dim in known]
 
 
 class _Spans:
@@ -244,7 +244,8 @@ def _parse_example(records: Tensor, features: Features) -> dict[Any, Any]:
 def _parse_lists(records: Tensor, features: Features) -> tuple[dict[Any, Any], dict[Any, Tensor]]:
     found = _locate(records, features, _OF_LISTS, _FEATURE_LISTS, "SequenceExample")
     leading = shaping.dims_of(records)
-    lists, lengths = {}, {}
+    lists: dict[Any, Any] = {}
+    lengths = {}
 
     def batched(steps: Any, bounds: Tensor) -> Any:
         return RaggedTensor(steps, bounds) if leading else steps
