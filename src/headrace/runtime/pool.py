@@ -121,7 +121,8 @@ def _the_pool() -> Pool:
 @kernel
 def split(context: Context, task: Bytes, environment: Bytes, count: int, least: int) -> None:
     """Runs `task` over `[0, count)`, in pieces of at least `least`."""
-    pool = _the_pool() if count >= 2 * least else null(Pool)
+    has_free_cpus = world().computing < world().threads  # Workers of pipelines may use them all.
+    pool = _the_pool() if count >= 2 * least and has_free_cpus else null(Pool)
     if not pool or not compare_and_swap(field(pool, "busy"), 0, 1):
         call_pointer(task, None, environment, 0, count)
         return

@@ -33,9 +33,10 @@ _RING = types.handle(types.CELLS, [_RECORD, _PYTHON, *_COLUMNS, *[INDEX] * _NUMB
 _EMPLOYER_AND_RING = types.handle(types.BOX, [_PYTHON, _RECORD])
 
 # In seconds. A thread that takes longer to stop is inside a user's callback.
-_PATIENCE_AT_DROP, _PATIENCE_AT_FORK, _PATIENCE_AT_EXIT = 0.02, 1.0, 0.5
+_PATIENCE_AT_DROP, _PATIENCE_AT_EXIT = 0.02, 0.5
+_PATIENCE_AT_FORK = 5.0  # Long enough for a worker to finish compiling.
 # Some systems give threads far less than the main thread has.
-_STACK_BYTES = 16 << 20
+_STACK_BYTES = 8 << 20
 
 _feeds: weakref.WeakSet[Feed] = weakref.WeakSet()
 _hiring = threading.RLock()
@@ -106,7 +107,7 @@ class Feed:
 
     @staticmethod
     def behind(handle: Handle) -> Feed:
-        employer: _Employer = handle.seen_as(_EMPLOYER_AND_RING).load(0)[()]
+        employer: _Employer = handle.seen_as(_EMPLOYER_AND_RING).load(0).item()
         return employer.feed
 
     def made_ahead(self) -> list[Any]:
@@ -184,7 +185,7 @@ class Feed:
 
 def start(dataset: np.ndarray, last: Handle | None, keys: Sequence[np.ndarray]) -> Handle:
     """A feed over a new pass of a dataset. `last` is that of the pass before, if it matters."""
-    table = table_of(dataset[()])
+    table = table_of(dataset.item())
     source = table.run_start(dataset)[()].seen_as(table.state_dtype)
     for field, key in zip(table.plan.key_fields, keys, strict=True):
         source.store(field, key)

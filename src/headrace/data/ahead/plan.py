@@ -52,7 +52,9 @@ class Plan(NamedTuple):
             workers = most = min(self.size or cores, cores) if cores > 1 else 0
             ahead = 4
         else:
-            workers = min(self.size or cores, _MOST_WORKERS)
-            most = workers if self.size else max(workers, _MOST_AUTOTUNED_WAITERS)
+            most = min(self.size or max(cores, _MOST_AUTOTUNED_WAITERS), _MOST_WORKERS)
+            # More than the CPUs come once they prove to be blocked, or if Python was given them.
+            is_asked = self.size and self.work.has(Trait.RUNS_USER_CODE)
+            workers = most if is_asked else min(most, cores)
             ahead = 2
         return Staffing(workers, most, ahead, worthwhile, needs_cpu)

@@ -28,6 +28,8 @@ def _key_cells(state: State) -> list[KeyCell]:
 class Source(Stage):
     """Gives items: the tensors of an element, then the random keys."""
 
+    is_helper = True
+
     def __init__(self, source: Stage, element_types: Sequence[TensorType]) -> None:
         super().__init__(source.structure, source)
         with Trace("cells").active():
@@ -65,10 +67,13 @@ class Jobs(Source):
         given = state.upstream.next()
         keys = [key.get() for key in _key_cells(state)]
         job = Job(self.item, self.function, given, self.function.draw(state.function), keys)
+        job.site, job.label = self.site, self.label
         return self.step(given.found, [bind(Start, Closure(job).handle())])
 
 
 class Job(Stage):
+    is_helper = True
+
     def __init__(
         self,
         item: Structure,

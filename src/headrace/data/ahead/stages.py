@@ -74,7 +74,7 @@ class _Fed(Stage):
     @functools.cached_property
     def _feeding(self) -> tuple[Source, Closure, Plan]:
         source = self._new_source()
-        source.site = self.site
+        source.site, source.label = self.site, self.label
         closure = Closure(source)
         iterator = types.handle(types.ITERATOR, source.structure.types)
         item = types.handle(types.BOX, [BOOL, *source.item.types])
@@ -110,7 +110,7 @@ class _Fed(Stage):
 def start_workers(dataset: np.ndarray, last_feed: np.ndarray, *keys: np.ndarray) -> list[Any]:
     from headrace.data.ahead import feed
 
-    return [object_scalar(feed.start(dataset, last_feed[()], keys))]
+    return [object_scalar(feed.start(dataset, last_feed.item(), keys))]
 
 
 class Prefetch(_Fed):

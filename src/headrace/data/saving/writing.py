@@ -144,5 +144,5 @@ def _failure(error: BaseException) -> dict[str, str]:
 
 
 def dataset_of(iterator: Handle) -> Handle:
-    dataset: Handle = iterator.seen_as(table_of(iterator).state_dtype).load(len(HEADER))[()]
+    dataset: Handle = iterator.seen_as(table_of(iterator).state_dtype).load(len(HEADER)).item()
     return dataset
