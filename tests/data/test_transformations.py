@@ -33,6 +33,14 @@ def test_counts_may_be_tensors(function):
     assert built_in(function, build, np.int64(2), np.int64(3)) == expected
 
 
+def test_drop_remainder_may_be_a_tensor(function):
+    def build(drops):
+        return R(5).batch(2, drops).padded_batch(1, drop_remainder=drops).unbatch()
+
+    assert built_in(function, build, True) == [[0, 1], [2, 3]]
+    assert built_in(function, build, False) == [[0, 1], [2, 3], [4]]
+
+
 def test_padding_and_buckets_may_be_tensors(function):
     def padded(shape, fill):
         return runs([1, 2, 1]).padded_batch(2, shape, fill)
@@ -298,6 +306,12 @@ def test_splitting_or_zipping_a_reshuffling_dataset_warns(function):
         with pytest.warns(tf.data.ReshuffleWarning, match=text) as caught:
             function(build)()
         assert caught[0].filename == __file__
+
+
+def test_splitting_an_argument_that_reshuffles_warns(function):
+    split = function(lambda rows: rows.take(3).concatenate(rows.skip(3)).cardinality())
+    with pytest.warns(tf.data.ReshuffleWarning):
+        assert split(R(9).shuffle(9)) == 9
 
 
 def test_harmless_uses_of_a_shuffle_do_not_warn():

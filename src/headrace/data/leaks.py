@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from headrace.core.sites import explained, user_site
+from headrace.data.caching import Cache
 from headrace.data.counting import Skip, Take
+from headrace.data.sources import Indirect
 from headrace.data.stage import Stage
+from headrace.data.structure import Structure
+from headrace.ir.nodes import Value
 
 _FIX = "Pass `reshuffle_each_iteration=False` to that `shuffle`, or shuffle after the {}."
 # The kinds of cut made so far in each order: that of a shuffle, or of an earlier cut in one.
@@ -22,15 +27,26 @@ class ReshuffleWarning(UserWarning):
 
 def _orders(stage: Stage, cut: Stage | None = None) -> Iterator[tuple[Any, Any]]:
     """The changing orders behind a stage, each with the last `take` or `skip` since, if any."""
-    from headrace.data.caching import Cache
-
     epochs = getattr(stage, "epochs", None)
     if epochs is not None and epochs.changes:
         yield epochs, cut
+    # Only while tracing: a function's results serve later calls, with other datasets.
+    if isinstance(stage, Indirect) and isinstance(stage.handle._value, Value):
+        yield from ((epochs, cut) for epochs in stage.structure.orders)
     if not isinstance(stage, Cache):
         cut = cut or (stage if isinstance(stage, Take | Skip) else None)
         for source in stage.sources:
             yield from _orders(source, cut)
+
+
+def with_orders(stage: Stage) -> Structure:
+    """An equal structure that tells a function which takes the dataset of its changing orders."""
+    orders = tuple(epochs for epochs, _ in _orders(stage))
+    if orders == stage.structure.orders:
+        return stage.structure
+    structure = copy.copy(stage.structure)
+    structure.orders = orders
+    return structure
 
 
 def _warn(*lines: str) -> None:

@@ -34,7 +34,8 @@ def _normalized_part(part: Any) -> Any:
         return convert(part).__copy__()
     except (TypeError, ValueError):
         if isinstance(part, getattr(sys.modules.get("pandas"), "DataFrame", ())):
-            return normalized(dict(part))  # Its columns have no dtype in common.
+            frame: Any = part  # Its columns have no dtype in common.
+            return normalized(dict(frame))
         is_structure = isinstance(part, list) and any(
             isinstance(item, Operand | trees.Composite | dict) for item in part
         )
@@ -90,6 +91,8 @@ def _tensors_of(element: Any) -> list[Tensor]:
 
 class Structure:
     """Equal for equal specs, whatever the order of their dicts."""
+
+    orders: tuple[Any, ...] = ()  # See `leaks.with_orders`.
 
     def __init__(self, spec: Any) -> None:
         self.spec = spec

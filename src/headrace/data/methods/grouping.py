@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import typing
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from headrace.core import dtypes
 from headrace.core.errors import ShapeError
@@ -24,16 +26,16 @@ from headrace.data.methods.recipe import (
     positive,
 )
 from headrace.data.padding import Padding, open_dims
-from headrace.data.sources import StoredRows
+from headrace.data.sources import Indirect, StoredRows
 from headrace.data.stage import Stage
-from headrace.data.structure import Structure, map_parts
+from headrace.data.structure import Structure, common_structure, map_parts
 from headrace.data.unstacking import Unbatch
 from headrace.ops.ragged import splits
 from headrace.ops.reductions import reduce_sum
 from headrace.prims.reductions import Cumulate
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
-from headrace.tensor.box import Tensor, TensorLike
+from headrace.tensor.box import Operand, Tensor, TensorLike
 from headrace.tensor.checks import check, check_shape
 from headrace.tensor.conversion import cast, convert, static_value
 from headrace.tensor.shaping import Dim
@@ -42,12 +44,35 @@ if TYPE_CHECKING:
     from headrace.data.dataset import Dataset
 
 
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def _drops_either_way(method: _F) -> _F:
+    """`drop_remainder` decides shapes. If it is staged, both datasets are built and one chosen."""
+    place = method.__code__.co_varnames.index("drop_remainder")
+
+    @functools.wraps(method)
+    def call(*args: Any, **kwargs: Any) -> Dataset:
+        drops = args[place] if place < len(args) else kwargs.get("drop_remainder")
+        if not isinstance(drops, Operand) or static_value(drops) is not None:
+            return method(*args, **kwargs)
+        given = dict(zip(method.__code__.co_varnames, args, strict=False)) | kwargs
+        stages = [method(**given | {"drop_remainder": way})._stage for way in (True, False)]
+        common = common_structure([stage.structure for stage in stages])
+        handles = [dataset_of(Computed(common, stage))._handle for stage in stages]
+        chosen = shaping.row(shaping.stack(handles), shaping.choose(convert(drops), 0, 1))
+        return dataset_of(Indirect(common, chosen))
+
+    return typing.cast(_F, call)
+
+
 class Grouping(Recipe):
     @public
+    @_drops_either_way
     def batch(
         self,
         batch_size: TensorLike,
-        drop_remainder: bool = False,
+        drop_remainder: TensorLike = False,
         num_parallel_calls: TensorLike | None = None,
         deterministic: bool | None = None,
         name: str | None = None,
@@ -58,12 +83,13 @@ class Grouping(Recipe):
         return dataset_of(_batched(self._stage, size, flag(drop_remainder, "drop_remainder")))
 
     @public
+    @_drops_either_way
     def padded_batch(
         self,
         batch_size: TensorLike,
         padded_shapes: Any = None,
         padding_values: Any = None,
-        drop_remainder: bool = False,
+        drop_remainder: TensorLike = False,
         name: str | None = None,
     ) -> Dataset:
         """Like `batch`, after padding to `padded_shapes`, in which None is the batch's largest."""
@@ -77,7 +103,7 @@ class Grouping(Recipe):
     def ragged_batch(
         self,
         batch_size: TensorLike,
-        drop_remainder: bool = False,
+        drop_remainder: TensorLike = False,
         row_splits_dtype: Any = dtypes.int64,
         name: str | None = None,
     ) -> Dataset:
@@ -104,8 +130,9 @@ class Grouping(Recipe):
         return dataset_of(Unbatch(self._stage))
 
     @public
+    @_drops_either_way
     def rebatch(
-        self, batch_size: TensorLike, drop_remainder: bool = False, name: str | None = None
+        self, batch_size: TensorLike, drop_remainder: TensorLike = False, name: str | None = None
     ) -> Dataset:
         """`unbatch` and then `batch`. The sizes in a vector `batch_size` are used in turn."""
         rows, drops = Unbatch(self._stage), flag(drop_remainder, "drop_remainder")
@@ -123,6 +150,7 @@ class Grouping(Recipe):
         return dataset_of(_batched(rows, size, drops or divides))
 
     @public
+    @_drops_either_way
     def bucket_by_sequence_length(
         self,
         element_length_func: Callable[..., Any],
@@ -132,7 +160,7 @@ class Grouping(Recipe):
         padding_values: Any = None,
         pad_to_bucket_boundary: bool = False,
         no_padding: bool = False,
-        drop_remainder: bool = False,
+        drop_remainder: TensorLike = False,
         name: str | None = None,
     ) -> Dataset:
         """Padded batches of elements of similar length. Those that are not full come last."""
@@ -180,12 +208,13 @@ class Grouping(Recipe):
         return dataset_of(FlatMap(inner_structure(function, "reduce_func"), grouped, function))
 
     @public
+    @_drops_either_way
     def window(
         self,
         size: TensorLike,
         shift: TensorLike | None = None,
         stride: TensorLike = 1,
-        drop_remainder: bool = False,
+        drop_remainder: TensorLike = False,
         name: str | None = None,
     ) -> Dataset:
         """Datasets of `size` elements, `stride` apart, that start every `shift` elements."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,7 +13,7 @@ from headrace.core.errors import StagingError
 from headrace.core.shapes import TensorShape
 from headrace.core.sites import explained
 from headrace.core.specs import MakeTensor, TypeSpec
-from headrace.data import sources
+from headrace.data import leaks, sources
 from headrace.data.callback import Callback
 from headrace.data.closure import Closure
 from headrace.data.stage import Stage
@@ -64,8 +65,12 @@ class Recipe(trees.Composite):
             self._eager_handle = handle
         return handle
 
+    @functools.cached_property
+    def _passed_structure(self) -> Structure:
+        return leaks.with_orders(self._stage)
+
     def _decompose(self) -> tuple[Hashable, tuple[Any, ...]]:
-        return self._structure, (self._handle,)
+        return self._passed_structure, (self._handle,)
 
     @classmethod
     def _compose(cls, static: Any, parts: tuple[Any, ...]) -> Dataset:
@@ -75,12 +80,12 @@ class Recipe(trees.Composite):
         """What decides the order of its next passes, for a checkpoint."""
         from headrace.data.saving import states
 
-        return states.save_dataset(self._handle._concrete("a checkpoint")[()])
+        return states.save_dataset(self._handle._concrete("a checkpoint").item())
 
     def _prepare_restore(self, state: bytes) -> Callable[[], None]:
         from headrace.data.saving import states
 
-        return states.prepare_dataset(self._handle._concrete("a checkpoint")[()], state)
+        return states.prepare_dataset(self._handle._concrete("a checkpoint").item(), state)
 
     def __reduce__(self) -> Any:
         from headrace.data.pickling import reduce_dataset

@@ -106,7 +106,8 @@ class _Digest:
         self.hash.update(f"{text!r};".encode())
 
     def add_cells(self, handle: Handle, dtype: DType) -> None:
-        known, first = {}, 0
+        known: dict[int, np.ndarray] = {}
+        first = 0
         if role_of(dtype) == types.DATASET:
             table = table_of(handle)
             self.add(table)
@@ -121,7 +122,7 @@ class _Digest:
         self._note((dtype.name, array.shape))
         if dtype is dtypes.string:
             strings = array.ravel().tolist()
-            self.hash.update(np.fromiter(map(len, strings), np.int64))
+            self.hash.update(np.fromiter(map(len, strings), np.int64).data)
             self.hash.update(b"".join(strings))
         elif dtype.is_handle:
             for item in array.flat:
@@ -130,7 +131,7 @@ class _Digest:
                 else:
                     self.add(item)
         elif table_addressed_by(array) is None:
-            self.hash.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+            self.hash.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
     def add(self, value: Any) -> None:
         if isinstance(value, _PLAIN):
