@@ -43,7 +43,7 @@ class Tree(NamedTuple):
         return join(self.kind, self.static, [child._build(leaves) for child in self.children])
 
     def builder(self, places: Iterator[int | None]) -> Callable[[Sequence[Any]], Any]:
-        """A quick `build` for many calls. Each leaf is the item at the next of `places`, or None."""
+        """A quick `build` for many calls. A leaf is the item at the next of `places`, or None."""
         kind, static = self.kind, self.static
         if kind is None:
             place = next(places)

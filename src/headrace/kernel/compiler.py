@@ -66,7 +66,7 @@ def _mutable_names(function: ast.FunctionDef) -> frozenset[str]:
     loads: dict[str, list[int]] = collections.defaultdict(list)
     for argument in function.args.args:
         stores[argument.arg].append((function.lineno, function.end_lineno or 0))
-    pending: list[tuple[Any, int]] = [(function, 0)]
+    pending: list[tuple[Any, Any]] = [(function, 0)]
     while pending:
         node, block_end = pending.pop()
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):

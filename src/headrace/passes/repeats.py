@@ -26,7 +26,7 @@ def has_static_starts(op: Op) -> bool:
     return op.primitive in (Slice, UpdateSlice) and all(None not in a for a in op.attrs.values())
 
 
-def _callback_key(item: Any) -> Hashable:
+def _callback_key(item: Any) -> Any:
     """Each iteration makes its own closures, which are alike if they hold the same things."""
     if isinstance(item, str | bytes | int | type(None)):
         return type(item), item
@@ -87,7 +87,7 @@ def kinds_of(ops: Sequence[Op]) -> list[int]:
 
 class Runs:
     def __init__(self, ops: Sequence[Op]) -> None:
-        self.kinds = kinds_of(ops)
+        self._ops, self.kinds = ops, kinds_of(ops)
         self._places: dict[int, list[int]] = collections.defaultdict(list)
         self._ranks = []
         for place, kind in enumerate(self.kinds):
@@ -99,6 +99,8 @@ class Runs:
         kinds, rank = self.kinds, self._ranks[start]
         for again in self._places[kinds[start]][rank + 1 : rank + 1 + _PERIODS_TRIED]:
             period, end = again - start, again
+            if all(self._ops[n].primitive.cost == 0 for n in range(start, again)):
+                return  # Views need no code, and a loop would copy them.
             while end < len(kinds) and kinds[end] == kinds[end - period]:
                 end += 1
             repeats = (end - start) // period

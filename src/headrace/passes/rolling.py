@@ -242,7 +242,7 @@ class _Loop:
         return _emit(self.outside, self.first, AsShape, room, shape=like.shape)
 
     def emit(self) -> None:
-        """Appends the loop to the region, and ops that define the old values that are still used."""
+        """Appends the loop to the region, and ops that define the old values still in use."""
         for number in range(self.run.start, self.run.start + self.run.period):
             self._copy(number)
         self.following[0] = _emit(
@@ -254,11 +254,11 @@ class _Loop:
         test.results = [_emit(test, self.first, Less, test.parameters[0], limit)]
         attrs = {"condition": test, "body": self.body}
         results = self.outside.add(While, self.initial, attrs, self.first.site)
-        for old, place, number in self.afterwards:
-            if number is None:
+        for old, place, row in self.afterwards:
+            if row is None:
                 _emit(self.outside, self.first, AsShape, results[place], shape=old.shape)
             else:
-                _row(self.outside, self.first, results[place], number)
-                self.roller.rows[old] = _Row(results[place], number)
+                _row(self.outside, self.first, results[place], row)
+                self.roller.rows[old] = _Row(results[place], row)
             old.op = self.outside.ops[-1]
             old.op.results = [old]

@@ -144,7 +144,7 @@ class Arguments:
 
 
 def are_all_tensors(args: Sequence[Any], arguments: Arguments) -> bool:
-    """Whether a call's positional `args` are exactly the tensors of `arguments`, or their arrays."""
+    """Whether a call's positional `args` are just the tensors of `arguments`, or their arrays."""
     given = (arguments.arrays.get(place, x) for place, x in enumerate(arguments.tensors))
     return len(args) == len(arguments.tensors) and all(map(operator.is_, args, given))
 
