@@ -70,3 +70,17 @@ def test_a_name_that_might_share_an_assigned_tensor_is_refused(assigned):
 
     with pytest.raises(TypeError, match="another name"):
         program(tf.constant(2))
+
+
+def test_a_handler_may_not_assign_through_a_name_that_might_be_another():
+    @tf.function
+    def program(i):
+        t = first = tf.stack([i, i])
+        try:
+            t = t + tf.gather(t, i)
+        except tf.errors.InvalidArgumentError:
+            t[0] = 7
+        return first
+
+    with pytest.raises(TypeError, match="another name"):
+        program(tf.constant(5))

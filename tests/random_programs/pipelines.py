@@ -6,6 +6,14 @@ from random_programs.writer import BOOL, LOOSE, STATEMENTS
 
 rule = STATEMENTS.rule
 DATASET = "tf.data.Dataset"
+# Stages that give elements of the type that they take.
+_ANY_ELEMENT = [
+    ".prefetch(2)",
+    ".shard(2, 1)",
+    ".enumerate().map(lambda _, x: x)",
+    f".interleave(lambda x: {DATASET}.from_tensors(x).repeat(2), 2)",
+]
+_FIXED_ELEMENT = [".batch(2).unbatch()", ".padded_batch(3).map(lambda x: x[-1])"]
 
 
 def _function(w, element, result):
@@ -57,6 +65,9 @@ def _staged(w, t, stages):
         lambda: f"{same()}.filter({_function(w, t, BOOL)})",
         lambda: f"{same()}.{w.pick(['take', 'skip', 'repeat'])}({w.random.randrange(4)})",
         lambda: f"{same()}.repeat(2)",
+        lambda: f"{same()}.take_while({_function(w, t, BOOL)})",
+        lambda: f"{same()}.concatenate({dataset(w, t, 0)})",
+        lambda: same() + w.pick(_ANY_ELEMENT + _FIXED_ELEMENT * (LOOSE not in t.shape)),
         lambda: f"{same()}.shuffle({w.pick((1, 3, 9))}, seed=1, reshuffle_each_iteration=False)",
         lambda: f"{same()}.flat_map(lambda x: {DATASET}.from_tensors(x).repeat(2))",
         lambda: f"{DATASET}.zip({same()}, {dataset(w, t, 0)}).map(lambda x, y: {w.pick('xy')})",

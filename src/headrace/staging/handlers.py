@@ -221,12 +221,14 @@ def _emit(
 ) -> tuple[Tensor, Tensor]:
     trace = regions.active_trace()
     plans = []
+    sources: dict[Key, list[Tensor]] = {}
     saved: dict[Key, tuple[Tensor, int]] = {}
     for place in places:
         values = [sample.values.get(place.key, place.get()) for sample in samples]
         found = map(layouts.leaving, [*values, finals[place.key]])
         layout = layouts.join_all(found, branches.subject_of(place))
         plans.append((place, layout))
+        sources[place.key] = aliases.tensors_in([*values, finals[place.key]])
         if layout.types() and not all(layouts.same(value, place.get()) for value in values):
             dtype = types.handle(types.CELLS, layout.types())
             cells = bind(NewCells, *layout.encode(NOTHING), dtype=dtype)
@@ -257,7 +259,10 @@ def _emit(
     results = bind(Try, body=body, handler=on_failure)
     tensors = iter(results[2:])
     for place, layout in plans:
-        journal.settle(place, layout.decode(tensors))
+        parts = [next(tensors) for _ in layout.types()]
+        for part in parts:
+            aliases.may_be(part, [x for x in sources[place.key] if x._dtype is part._dtype])
+        journal.settle(place, layout.decode(iter(parts)))
     return results[0], results[1]
 
 
