@@ -46,6 +46,16 @@ def test_defaults_fill_in_and_may_be_staged(function):
     assert parse(tf.constant([], tf.string), default)["n"].shape == [0, 2, 1]
 
 
+def test_features_of_one_form_keep_their_own_defaults_and_names(function):
+    features = {key: io.FixedLenFeature([2], tf.string, [key, key * 2]) for key in "abc"}
+    parse = function(lambda records: io.parse_example(records, features))
+    found = parse(tf.constant([example(b=[b"x", b"y"]), example()]))
+    assert plain(found["b"]) == [[b"x", b"y"], [b"b", b"bb"]]
+    assert plain(found["c"]) == [[b"c", b"cc"]] * 2
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"Feature: c .* in record 1"):
+        parse(tf.constant([example(), example(c=[b""])]))
+
+
 def test_many_keys_and_values_that_are_not_packed():
     keys = [f"feature_{number}_of_many" for number in range(100)]
     record = example(**{key: [number] for number, key in enumerate(keys)})

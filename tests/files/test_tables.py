@@ -123,3 +123,19 @@ def test_named_columns_infer_dtypes_and_split_off_labels(saved, tmp_path):
     saved(b"a,z\n", "3.csv")
     with pytest.raises(ValueError, match="same header"):
         make(tmp_path / "*.csv", 3)
+
+
+def test_named_columns_from_files_that_take_turns(saved, tmp_path):
+    saved(b"1|a\n3|c\n", "1.csv")
+    saved(b"2|b\n", "2.csv")
+    batches = tf.data.experimental.make_csv_dataset(
+        tmp_path / "*.csv",
+        3,
+        ["n", "s"],
+        [tf.int64, "?"],
+        field_delim="|",
+        header=False,
+        shuffle=False,
+        num_parallel_reads=2,
+    )
+    assert next(batches.as_numpy_iterator())["n"].tolist() == [1, 2, 3]

@@ -3,7 +3,7 @@
 The operands are the vector's length, a string that errors quote, and then the kernel's own. The
 kernel takes the context, the vector, room for two numbers that describe a fault, and each operand:
 an array, which the first always counts as, by its address and size; a scalar as itself. It returns
-DONE, NO_MEMORY or a fault.
+DONE, NO_MEMORY or a fault. Where there are several strings to quote, a third number picks one.
 """
 
 from __future__ import annotations
@@ -42,20 +42,22 @@ class _Parse(Primitive):
         return TensorType(dtype, (None,))
 
     def lower(
-        self, k: Lowering, length: Array, label: Array, strings: Array, *rest: Array, dtype: DType
+        self, k: Lowering, length: Array, labels: Array, strings: Array, *rest: Array, dtype: DType
     ) -> Array:
         module = importlib.import_module(f"headrace.runtime.files.{self.module}")
         extent = [length.as_dim()]
         k.require_valid(extent)
-        result, fault = k.allocate(extent), k.code.stack(INT, 2)
+        result, fault = k.allocate(extent), k.code.stack(INT, 3)
+        fault[2] = 0
         arguments = [result.data, fault, k.dense(strings).data, strings.size]
         for x in rest:
             arguments += [k.dense(x).data, x.size] if x.dims else [x.value]
         k.spend(strings.size * _COST)
         status = k.call(getattr(module, self.name), k.context, *arguments)
         with k.code.when(status <= NO_MEMORY, likely=False):
+            quoted = k.dense(labels).data[fault[2]] if labels.dims else labels.value
             for code, text in self.faults.items():
-                k.check(status != code, text, label.value, fault[0], fault[1])
+                k.check(status != code, text, quoted, fault[0], fault[1])
             k.require(k.code.value(False))
         return result
 

@@ -111,6 +111,9 @@ class Rows(Format):
     def scan(self, window: Tensor, offset: Tensor, options: Sequence[Tensor]) -> list[Tensor]:
         return bind(scanning.ScanRow, window, offset, *options)
 
+    def blank_record(self, options: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(options[: len(scanning.FIELD_DTYPES)])
+
     def tensors(self, record: Sequence[Tensor]) -> Sequence[Tensor]:
         return self.schema.fields(record)
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace.core import dtypes
 from headrace.core.errors import DataLossError, OpError
 from headrace.data.stage import Cell, Stage, State, Step, argument
 from headrace.data.structure import Structure
@@ -24,6 +25,7 @@ from headrace.runtime.handles import Handle
 from headrace.tensor import shaping
 from headrace.tensor.box import Tensor
 from headrace.tensor.checks import check, host_call
+from headrace.tensor.conversion import convert
 from headrace.tensor.placeholders import blank
 
 _WINDOW = TensorType(scans.WINDOW)
@@ -79,6 +81,9 @@ class Format:
     def scan(self, window: Tensor, offset: Tensor, options: Sequence[Tensor]) -> list[Tensor]:
         """The results of a primitive of `prims.scanning`."""
         raise NotImplementedError
+
+    def blank_record(self, options: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return (blank(TensorType(dtypes.string)),)
 
     def tensors(self, record: Sequence[Tensor]) -> Sequence[Tensor]:
         """An element, from the record that a scan found."""
@@ -148,20 +153,21 @@ class Reading(Stage):
         super().__init__(format.structure)
         self.format, self.names = format, names
         self.compression, self.buffer_size = compression, buffer_size
-        self.options, self.settings = options, settings
+        self.scan_options, self.settings = options, settings
 
     def start(self) -> State:
         return State(file=Cell(0), offset=Cell(0), line=Cell(0), window=Cell(blank(_WINDOW)))
 
     def next(self, state: State) -> Step:
         count = shaping.dims_of(argument(self.names, [None]))[0]
-        options = _as_arguments(self.options)
-        step, looking = self.end(), state.file.get() < count
+        options = _as_arguments(self.scan_options)
+        record = self.format.blank_record(options)
+        found, looking = convert(False), state.file.get() < count
         while looking:
-            status, used, lines, detail, *record = self.format.scan(
+            status, used, lines, detail, *parts = self.format.scan(
                 state.window.get(), state.offset.get(), options
             )
-            step = self.step(status == scans.FOUND, self.format.tensors(record))
+            record, found = tuple(parts), status == scans.FOUND
             if status <= scans.SKIPPED:
                 state.offset.add(used)
                 state.line.add(lines)
@@ -170,8 +176,8 @@ class Reading(Stage):
                 state.file.add(1)
             else:
                 self._attend(state, [status, used, lines, detail])
-            looking = ~step.found & (state.file.get() < count)
-        return step
+            looking = ~found & (state.file.get() < count)
+        return self.step(found, self.format.tensors(record))
 
     def _move(self, state: State, window: Tensor, offset: Any, line: Any) -> None:
         state.window.set(window)

@@ -16,7 +16,7 @@ from headrace.tensor.conversion import convert
 from headrace.tensor.shaping import Dim, dim_tensor
 
 
-def parsed(primitive: Any, dtype: Any, length: Dim, label: str, *operands: Tensor | Dim) -> Tensor:
+def parsed(primitive: Any, dtype: Any, length: Dim, label: Any, *operands: Tensor | Dim) -> Tensor:
     """Applies a primitive of `prims.parsing`."""
     given = [x if isinstance(x, Tensor) else dim_tensor(x) for x in operands]
     result = bind(primitive, dim_tensor(length), convert(label), *given, dtype=dtype)

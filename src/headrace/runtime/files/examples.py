@@ -134,9 +134,10 @@ def locate_features(
 
 @inline
 def _read_run(
-    context: Context, kind: int, data: Bytes, at: int, end: int, out: Bytes, count: int, room: int
+    context: Context, kind: int, record: Block, at: int, end: int, out: Bytes, count: int, room: int
 ) -> int:
     """Adds the values of one field to the `count` so far."""
+    data = payload(record)
     if kind == FLOATS:
         if (end - at) & 3:
             return MALFORMED
@@ -151,7 +152,7 @@ def _read_run(
         return count + 1
     value: Ptr[int] = stack(int, 1)
     while at < end:
-        at = wire.read_varint(data, at, end, value)
+        at = wire.read_varint_quickly(data, at, end, record.length, value)
         if at == BROKEN:
             return MALFORMED
         if count < room:
@@ -184,7 +185,7 @@ def read_values(
                 return MALFORMED
             inside = span[1]
             if tag == tag_of(1) or (tag == unpacked and kind != BYTES):
-                count = _read_run(context, kind, data, span[0], inside, out, count, room)
+                count = _read_run(context, kind, record, span[0], inside, out, count, room)
                 if count < 0:
                     return count
     return count
@@ -206,19 +207,24 @@ def decode_fixed(
     span_words: int,
     kind: int,
     size: int,
+    run: int,
     default: Bytes,
     default_size: int,
 ) -> int:
-    """`size` values for each span. Without a `default` of that size, the feature is required."""
+    """`size` values for each span, of features that have a `run` of spans each.
+
+    `default` has `size` values for each feature. If it is empty, they are required.
+    """
     for start in range(0, span_words, SPAN):
         span = spans + start
         found = read_values(context, kind, records[span[0]], span[1], span[2], out, size)
-        if found == MISSING and default_size == size:
-            copy_bytes(out, default, size * value_size(kind))
+        if found == MISSING and (default_size or not size):
+            own = default + start // (SPAN * run) * size * value_size(kind)
+            copy_bytes(out, own, size * value_size(kind))
             for place in range(size if kind == BYTES else 0):
                 blocks.retain(view(Strings, out)[place])
         elif found != size:
-            fault[0], fault[1] = span[0], max(found, 0)
+            fault[0], fault[1], fault[2] = span[0], max(found, 0), start // (SPAN * run)
             is_there = found >= 0 or (found == MISSING and span[1] != ABSENT)
             return WRONG_COUNT if is_there else found
         out += size * value_size(kind)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from headrace.kernel.subset import inline, kernel, unsigned
+from headrace.kernel.subset import inline, kernel, trailing_zeros, unsigned, view
 from headrace.kernel.types import Bytes, Ptr
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
@@ -26,6 +26,22 @@ def read_varint(data: Bytes, at: int, end: int, value: Ptr[int]) -> int:
             return at
         shift += 7
     return BROKEN
+
+
+@inline
+def read_varint_quickly(data: Bytes, at: int, end: int, readable: int, value: Ptr[int]) -> int:
+    """As `read_varint`, with no branch on its length. It may load any byte before `readable`."""
+    if at + 8 <= readable:
+        word = view(Ptr[int], data + at)[0]
+        stops = ~word & 0x8080808080808080
+        after = at + 1 + (trailing_zeros(stops) >> 3)
+        if stops and after <= end:
+            word &= stops ^ (stops - 1)
+            word = (word & 0x007F007F007F007F) | (word & 0x7F007F007F007F00) >> 1
+            word = (word & 0x00003FFF00003FFF) | (word & 0x3FFF00003FFF0000) >> 2
+            value[0] = (word & 0x000000000FFFFFFF) | (word & 0x0FFFFFFF00000000) >> 4
+            return after
+    return read_varint(data, at, end, value)
 
 
 @kernel
