@@ -129,7 +129,6 @@ def _inline(
     k: Lowering, a: Array, b: Array, dims: Sequence[Any], inner: Any, flip_a: bool, flip_b: bool
 ) -> Buffer:
     target = k.allocate(dims, a.dtype)
-    k.spend(target.size * inner)
 
     def term(place: Index, step: Any) -> Any:
         *batch, row, column = place[:]
@@ -145,5 +144,5 @@ def _inline(
             total.value += term(place, step)
         k.store(target, place, total.value)
 
-    k.each(dims, compute, [a, b])
+    k.each(dims, compute, [a, b], work=[inner])
     return target

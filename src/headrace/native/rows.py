@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from headrace.native.tensors import TensorEmitter
 
 _LONGEST_ROW_BYTES = 32 << 10
+_GROUP_ELEMENTS, _MOST_GROUP_ROWS = 768, 16
 
 
 class RowCache(Lazy):
@@ -36,11 +37,15 @@ class RowCache(Lazy):
         self.row_work = x.dims[leading:]
         self.row_caches = (*x.row_caches, self)
 
-    def compute(self, k: TensorEmitter, row: Sequence[Any]) -> None:
-        dims = self.dims[self.leading :]
-        self._row = Buffer(
-            self.dtype, dims, k.code.stack(elements.memory_type(self.dtype), product(dims))
-        )
+    def make_room(self, k: TensorEmitter, count: int) -> None:
+        """For the rows of one group."""
+        self._size = product(self.dims[self.leading :])
+        self._room = k.code.stack(elements.memory_type(self.dtype), count * self._size)
+
+    def turn_to(self, place: Any) -> None:
+        self._row = Buffer(self.dtype, self.dims[self.leading :], self._room + place * self._size)
+
+    def compute(self, row: Sequence[Any]) -> None:
         self._fill(row, self._row)
 
     def _read(self, index: Index) -> Any:
@@ -93,12 +98,21 @@ def store(k: TensorEmitter, x: Array, target: Buffer) -> None:
     numbering = x.dims[: leading_of(x)]
     work = max((cache.row_work for cache in x.row_caches), key=typical_size)
 
+    # Each step visits a few short rows, so that the CPU can overlap their waits for results.
+    group = min(_GROUP_ELEMENTS // (typical_size(work) + 1) + 1, _MOST_GROUP_ROWS)
+
     def store_rows(begin: Any, end: Any) -> None:
-        with k.code.loop(end, begin) as number:
-            row = loops.unravel(number, numbering)
-            for cache in x.row_caches:
-                cache.compute(k, row)
-            _store_row(k, x, row, target, row)
+        for cache in x.row_caches:
+            cache.make_room(k, group)
+        steps = [cache.compute for cache in x.row_caches]
+        steps.append(lambda row: _store_row(k, x, row, target, row))
+        with k.code.loop(end, begin, group) as first:
+            left = k.code.value(end - first)
+            for step in steps:
+                with k.code.loop(1 if group == 1 else (left < group).select(left, group)) as place:
+                    for cache in x.row_caches:
+                        cache.turn_to(place)
+                    step(loops.unravel(first + place, numbering))
 
     k.spend(product([*numbering, *work]))
     loops.shared(k, product(numbering), [len(x.row_caches), *work], store_rows)

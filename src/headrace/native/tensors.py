@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from headrace.native.indices import Index, Lanes, is_int, offset_of
 from headrace.prims.dims import all_same, product, same
 from headrace.prims.layout import MAX_ELEMENTS
 from headrace.runtime import blocks, structs
+
+_MOST_UNROLLED_CELLS = 9
 
 
 def _without_units(dims: Sequence[Any]) -> list[Any]:
@@ -293,9 +296,32 @@ class TensorEmitter(Emitter):
         body: Callable[[Index], None],
         arrays: Sequence[Array],
         vectors: bool = True,
+        work: Sequence[Any] | None = None,
     ) -> None:
-        """Calls `body(index)` for loops over `dims` in which it uses `arrays`."""
-        loops.each(self, dims, body, vectors and all(array.has_vectors for array in arrays))
+        """Calls `body(index)` for loops over `dims` in which it uses `arrays`.
+
+        Threads may share it if its `work` for each index is given, as dimensions. Then it must not
+        fail or allocate, and no two indices may write to one place.
+        """
+        is_plain = all(array.has_vectors for array in arrays)
+        shares = is_plain and work is not None
+        self.spend(product([*dims, *(work or ())]))
+        loops.each(self, dims, body, vectors and is_plain, False, shares, work or ())
+
+    def within(
+        self, dims: Sequence[Any], body: Callable[[Index], None], arrays: Sequence[Array]
+    ) -> None:
+        """Loops that are the `work` of an `each`."""
+        loops.each(self, dims, body, all(array.has_vectors for array in arrays), spends=False)
+
+    def cells_of(self, dims: Sequence[Any]) -> Iterator[Sequence[Any]]:
+        """For a `for` statement: the coordinates of a few cells one by one, or loop counters."""
+        size = shapes.static_size(dims)
+        if size is not None and size <= _MOST_UNROLLED_CELLS:
+            yield from itertools.product(*map(range, dims))
+        else:
+            with loops.nest(self, dims) as counters:
+                yield counters
 
     def reduce(self, x: Array, axes: Sequence[int], combine: Any, start: Val) -> Array:
         last = len(x.dims) - 1

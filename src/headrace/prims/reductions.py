@@ -16,6 +16,7 @@ from headrace.core.shapes import Shape
 from headrace.ir.nodes import Effect, Op
 from headrace.ir.primitive import Primitive, primitive
 from headrace.ir.types import TensorType
+from headrace.kernel.types import Kind
 from headrace.prims import dims
 from headrace.prims.arithmetic import Select, larger, smaller
 from headrace.prims.conversion import conjugated
@@ -41,11 +42,14 @@ def _add_logarithms(x: Any, y: Any) -> Any:
 
 
 def _extreme(beats: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """A running maximum or minimum that keeps NaN. Only one instruction waits for the total."""
+    """A running maximum or minimum that keeps NaN. No comparison waits for the total."""
 
     def combine(total: Any, x: Any) -> Any:
         kept = beats(x, total).select(x, total)
-        return (x != x).select(x, kept) if x.type.kind == "f" else kept
+        if x.type.kind != "f":
+            return kept
+        bits = Kind("i", x.type.bits)  # With all the bits of a NaN, any number is one.
+        return (kept.bitcast(bits) | (x != x).select(x.bitcast(bits), 0)).bitcast(x.type)
 
     return combine
 
@@ -215,7 +219,7 @@ class Cumulate(Primitive):
                 k.store(target, here, total.value)
 
         others = x.dims[:axis] + x.dims[axis + 1 :]
-        k.each(others, run, [x], vectors=axis < len(others))
+        k.each(others, run, [x], vectors=axis < len(others), work=[x.dims[axis]])
         return target
 
 

@@ -11,7 +11,7 @@ from headrace.core.errors import ShapeError
 from headrace.ir.nodes import Effect, Op
 from headrace.ir.primitive import Primitive, primitive
 from headrace.ir.types import TensorType, same_dtype
-from headrace.kernel.types import FLOAT, INT
+from headrace.kernel.types import INT, Kind
 from headrace.prims import dims
 
 if TYPE_CHECKING:
@@ -46,8 +46,9 @@ def _select_smallest(keys: np.ndarray, count: int) -> np.ndarray | None:
 def _ordered_key(value: Any, descending: bool = False) -> Any:
     """An int64 that sorts as the number does. The two zeros are one key, and NaN is the last."""
     if value.type.kind == "f":
-        bits = ((-value if descending else value).to(FLOAT) + 0.0).bitcast(INT)
-        return (value != value).select(_LAST_KEY, bits ^ ((bits >> 63) & _LAST_KEY))
+        sign, last = value.type.bits - 1, _LAST_KEY >> (64 - value.type.bits)
+        bits = (0.0 - value if descending else value + 0.0).bitcast(Kind("i", value.type.bits))
+        return (value != value).select(last, bits ^ ((bits >> sign) & last)).to(INT)
     key = value.to(INT)
     if value.type.kind == "u" and value.type.bits == 64:
         key ^= ~_LAST_KEY
@@ -205,7 +206,7 @@ class Distinct(Primitive):
             else:
                 key = _ordered_key(value)
             if x.dtype.is_floating:  # No number has one of the last keys, so each NaN gets its own.
-                key = (value != value).select(key - place.value_of(0), key)
+                key = (value != value).select(_LAST_KEY - place.value_of(0), key)
             k.store(keys, place, key)
 
         k.each([length], write_key, [x])

@@ -6,7 +6,6 @@ padding is added first. Cell `w` of window `o` is at `o * stride + w * dilation`
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -143,7 +142,11 @@ class Patches(_Windowed):
         if not _has_short_runs(shape, slide):
             return k.lazy(shape, lambda index: x.at(_source_of(index, slide)), [x])
         patches, source, wide = _with_whole_runs(k, k.allocate(shape), x, slide)
-        k.each(patches.dims, lambda i: k.store(patches, i, source.at(_source_of(i, wide))), [x])
+
+        def copy(index: Any) -> None:
+            k.store(patches, index, source.at(_source_of(index, wide)))
+
+        k.each(patches.dims, copy, [x], work=())
         return k.reshape(patches, shape)
 
 
@@ -191,7 +194,10 @@ class AddPatches(_Windowed):
             place = _source_of(index, slide)
             k.store(total, place, total.at(place) + patches.at(index))
 
-        k.each(patches.dims, add, [patches])
+        def add_to_image(image: Any) -> None:
+            k.within(patches.dims[1:], lambda i: add(i.at([image[0], *i[:]])), [patches])
+
+        k.each(patches.dims[:1], add_to_image, [patches], vectors=False, work=patches.dims[1:])
         return total
 
 
@@ -244,8 +250,7 @@ class Pool(_Windowed):
                 k.literal(identity(combine, x.dtype), x.dtype).splat(place.width)
             )
             found = k.code.variable(k.literal(0, dtypes.int32).splat(place.width))
-            with contextlib.ExitStack() as loops:
-                cell = [loops.enter_context(k.code.loop(size)) for size in window]
+            for cell in k.cells_of(window):
                 index = place.inside([*place[: slide.end], *cell, *place[slide.end :]])
                 value = x.at(_source_of(index, slide))
                 if kind == "argmax":
@@ -254,5 +259,5 @@ class Pool(_Windowed):
                 total.value = COMBINERS[combine].lanes(total.value, value)
             k.store(target, place, found.value if kind == "argmax" else total.value)
 
-        k.each(target.dims, pool, [x])
+        k.each(target.dims, pool, [x], work=window)
         return target

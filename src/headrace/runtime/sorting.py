@@ -98,15 +98,18 @@ def _keep_likely(keys: Ptr[int], places: Ptr[int], length: int, count: int, spar
             least = min(least, load_lanes(keys + start, _LANES))
         store_lanes(spare + column, least)
     _select(spare, places, columns, count, spare + columns)
-    bar, held = spare[count - 1], 0
+    bar = spare[count - 1]
+    edge, held = bar, 0
     for first in range(0, length, _LANES):
         # The last vector reaches into `places`.
-        likely = lane_bits(load_lanes(keys + first, _LANES) <= bar)
+        likely = lane_bits(load_lanes(keys + first, _LANES) <= edge)
         likely &= (1 << min(length - first, _LANES)) - 1
         while likely:
             place = first + trailing_zeros(likely)
             keys[held], places[held] = keys[place], place
             held, likely = held + 1, likely & (likely - 1)
+            if held == count:  # Later keys that tie with the bar have lost.
+                edge = min(bar - 1, bar)
     return held
 
 

@@ -84,6 +84,8 @@ def exp(x: Lanes) -> Lanes:
     r, exponent = _reduced(clamped(x, *_EXP_RANGE[x.type.bits]))
     half = exponent >> 1  # Two factors reach the subnormal numbers and infinity.
     first, second = power_of_two(half), power_of_two(exponent - half)
+    # Masked logits are common, and some CPUs take long over a product that underflows.
+    second = seldom(x < _EXP_RANGE[x.type.bits][0], lambda: x.like(0.0), second)
     if x.type.bits == 32:
         return polynomial(r, _EXP32) * first * second
     return fma(r * r * first, shallow_polynomial(r, _EXPM1[64]), fma(r, first, first)) * second
