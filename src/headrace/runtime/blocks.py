@@ -26,6 +26,7 @@ from headrace.runtime.cpython import Object, Py_DecRef, Py_IncRef
 from headrace.runtime.structs import (
     FOREIGN,
     HEADER,
+    SIZE_CLASSES,
     Block,
     Context,
     handles_in,
@@ -53,6 +54,15 @@ def _size_of(size_class: int) -> int:
 
 
 @inline
+def _owed(context: Context) -> Ptr[int]:
+    """By size class, how many more blocks the context has allocated than it has pooled.
+
+    It pools no more than that, or one that frees what another allocates would hoard them.
+    """
+    return view(Ptr[int], context.pools) + SIZE_CLASSES
+
+
+@inline
 def _from_pool(context: Context, size: int) -> Block:
     """A block with a cleared header. Null if memory ran out."""
     size_class = _class_of(size)
@@ -66,6 +76,7 @@ def _from_pool(context: Context, size: int) -> Block:
             return block
     fill_bytes(block, 0, HEADER)
     block.size_class = size_class
+    _owed(context)[size_class] += 1
     return block
 
 
@@ -90,10 +101,11 @@ def recycle(context: Context, block: Block) -> None:
     size = _size_of(block.size_class)
     if CHECKS_MEMORY:
         checked_memory.free(block)
-    elif context.pooled_bytes + size > POOL_BYTES:
+    elif context.pooled_bytes + size > POOL_BYTES or not _owed(context)[block.size_class]:
         system.free(view(Bytes, block))
     else:
         context.pooled_bytes += size
+        _owed(context)[block.size_class] -= 1
         block.length = address(context.pools[block.size_class])
         context.pools[block.size_class] = block
 

@@ -40,7 +40,7 @@ class Context(Struct):
     held: Ptr[Block]
     held_count: int
     held_room: int
-    pools: Ptr[Block]  # Free blocks, by size class.
+    pools: Ptr[Block]  # Free blocks, by size class. After them come the `blocks._owed` counts.
     pooled_bytes: int
     next: Context
     interrupt: Ptr[Block]  # Null but on a worker: where the exception that stops it will appear.

@@ -38,7 +38,7 @@ def enter() -> Context:
     if context:
         world().contexts = context.next
     else:
-        context = view(Context, system.calloc(1, size_of(Context) + 8 * SIZE_CLASSES))
+        context = view(Context, system.calloc(1, size_of(Context) + 16 * SIZE_CLASSES))
         if not context:
             return context
         context.pools = view(Ptr[Block], view(Bytes, context) + size_of(Context))
