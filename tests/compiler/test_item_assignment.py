@@ -84,3 +84,31 @@ def test_a_handler_may_not_assign_through_a_name_that_might_be_another():
 
     with pytest.raises(TypeError, match="another name"):
         program(tf.constant(5))
+
+
+@agrees(0, 5)
+def test_a_copy_made_in_a_try_is_a_copy(i):
+    t = first = tf.stack([i, i])
+    try:
+        t = tf.identity(t)
+        i = tf.gather(t, i)
+    except tf.errors.InvalidArgumentError:
+        pass
+    t[0] = 7
+    return t, first
+
+
+@pytest.mark.parametrize("copies_if", [True, False])
+def test_a_copy_made_on_one_path_might_be_the_original(copies_if):
+    @tf.function
+    def program(c):
+        t = first = tf.stack([c, c])
+        if c > 0:
+            t = tf.identity(t) if copies_if else t
+        else:
+            t = t if copies_if else tf.identity(t)
+        t[0] = 7
+        return first
+
+    with pytest.raises(TypeError, match="another name"):
+        program(tf.constant(1))

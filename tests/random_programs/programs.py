@@ -109,7 +109,7 @@ def program_of(seed, size=1, focus=None):
     w = Writer(seed, size, focus)
     w.may_return = w.chance(0.15)
     w.depth = 2
-    count = w.pick((1, 2)) if w.is_large else w.random.randint(1, 2 * size)
+    count = w.pick((1, 2)) if w.is_large else w.random.randint(0, 2 * size) or 1
     body = [STATEMENTS.apply(w, w.pick((0, 1, 1, 2, 3))) for _ in range(count)]
     if focus == "unrolled" and not w.is_large:
         body.append(python_loop(w, 0))

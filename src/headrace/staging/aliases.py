@@ -8,7 +8,7 @@ Likewise `a[0] = 1` spoils `y`.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from headrace.core import trees
@@ -36,6 +36,15 @@ def refusal(site: Site) -> str:
 def may_be(result: Tensor, sources: Iterable[Tensor]) -> None:
     """Notes that eagerly `result` would be one of `sources` itself."""
     _ORIGINS.setdefault(active_trace(), {})[id(result)] = result, list(sources)
+
+
+def one_of(result: Any, values: Sequence[Any]) -> Any:
+    """`result`, or a stand-in if it is but one of the boxes that the paths left one value in."""
+    if type(result) is not Tensor or len({x is result for x in values}) < 2:
+        return result
+    stand_in = result.__copy__()
+    may_be(stand_in, [x for x in values if isinstance(x, Tensor)])
+    return stand_in
 
 
 def spoil_origins(box: Tensor, site: Site) -> None:

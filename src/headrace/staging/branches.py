@@ -123,7 +123,7 @@ def _stage(test: Tensor, blocks: Sequence[Block], scope: Scope) -> None:
             values = [aliases.as_it_was(own, path.assigned, other) for path, own, other in sides]
         first, second = map(layouts.leaving, values)
         layout = layouts.join(first, second, subject_of(place))
-        plans.append((place, layout))
+        plans.append((place, layout, [value for value in values if value is not NOTHING]))
         pairs += zip(
             *(p.encode(layout, v) for p, v in zip(paths, values, strict=True)), strict=True
         )
@@ -142,8 +142,8 @@ def _stage(test: Tensor, blocks: Sequence[Block], scope: Scope) -> None:
         raise paths[1].error  # type: ignore[misc]  # Nothing after the branch can run.
     remaining = iter(outputs)
     tensors = iter([next(remaining) if result is None else result for result in results])
-    for place, layout in plans:
-        journal.settle(place, layout.decode(tensors))
+    for place, layout, values in plans:
+        journal.settle(place, aliases.one_of(layout.decode(tensors), values))
 
 
 def _without_branching(test: Tensor, a: Tensor, b: Tensor) -> Tensor | None:

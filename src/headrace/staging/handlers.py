@@ -262,7 +262,7 @@ def _emit(
         parts = [next(tensors) for _ in layout.types()]
         for part in parts:
             aliases.may_be(part, [x for x in sources[place.key] if x._dtype is part._dtype])
-        journal.settle(place, layout.decode(iter(parts)))
+        journal.settle(place, aliases.one_of(layout.decode(iter(parts)), sources[place.key]))
     return results[0], results[1]
 
 

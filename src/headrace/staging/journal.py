@@ -109,7 +109,11 @@ class Journal:
         `leave` takes a loop's parameters out of its variables, so that they count as its own.
         """
         changes = [entry._replace(new=entry.place.get()) for entry in self.entries.values()]
-        changes = [change for change in changes if not _is_unchanged(change)]
+        changes = [
+            change
+            for change in changes
+            if not _is_unchanged(change) or (change.place.key in self._live and _is_copied(change))
+        ]
         for cell, value in self._variables:
             cell.set(value)
         for change in reversed(changes):
@@ -149,6 +153,12 @@ def _is_unchanged(change: Change) -> bool:
     if isinstance(change.place.owner, list) and type(old) is type(new) is list:
         return len(old) == len(new) and all(map(layouts.same, old, new))
     return layouts.same(old, new)
+
+
+def _is_copied(change: Change) -> bool:
+    """Whether a name went to another box, which matters once an item is assigned through it."""
+    is_name = isinstance(change.place, Cell) and type(change.old) is type(change.new) is Tensor
+    return is_name and change.old is not change.new
 
 
 def _tensors(value: Any) -> list[Tensor]:
