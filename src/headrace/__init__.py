@@ -37,6 +37,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         errors,
         experimental,
         image,
+        io,
         keras,
         linalg,
         lookup,
@@ -213,6 +214,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace.staging.tensor_array import TensorArray, TensorArraySpec
     from headrace.tensor.box import Tensor
     from headrace.tensor.variable import Variable, VariableAggregation, VariableSynchronization
+    from headrace.tools.profiling.profile import Profile, profile
     from headrace.train.plain_initializers import (
         constant_initializer,
         ones_initializer,

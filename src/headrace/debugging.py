@@ -32,5 +32,11 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         assert_type,
         is_numeric_tensor,
     )
+    from headrace.tools.comparison.compare import (
+        DivergenceError,
+        compare_with_eager,
+        disable_eager_comparison,
+        enable_eager_comparison,
+    )
 
 _namespaces.equip_module(__name__)

@@ -16,7 +16,7 @@ from typing import Any
 _ROOT = "headrace"
 _INTERNAL = {
     *("core", "ir", "convert", "kernel", "runtime", "prims", "passes", "native"),
-    *("tensor", "staging", "autodiff", "ops", "formats", "cli"),
+    *("tensor", "staging", "autodiff", "ops", "formats", "tools", "cli"),
 }
 _EXTRAS = {"ray", "xla"}  # They need libraries that may be absent.
 # Namespaces that TensorFlow also offers at its top level.
@@ -34,6 +34,13 @@ OUT_OF_SCOPE = {
     **dict.fromkeys(("saved_model", "lite", "keras.saving"), _NO_EXPORT),
     "distribute": "One `tf.function` uses the cores of a machine. Split data with `Dataset.shard`.",
     "summary": "Log with `tf.print`, or call a logging library through `tf.py_function`.",
+    "profiler": "Use `tf.profile`.",
+    "contrib": "It belonged to TensorFlow 1. Use the TensorFlow 2 name that took its place.",
+    "raw_ops": "Use the public op of the same meaning.",
+    "test": "Write tests with pytest, and compare tensors with `numpy.testing`.",
+    "feature_column": "Encode columns in `Dataset.map`, with `tf.lookup` and `tf.one_hot`.",
+    "signal": "Call NumPy or SciPy through `tf.numpy_function`.",
+    "keras.datasets": "Load the arrays with Keras 3 or NumPy, and use `from_tensor_slices`.",
     "gradients": "Use `tf.GradientTape`.",
     "python": "That is TensorFlow's private code. Use the public name from `tf` itself.",
 }
@@ -81,7 +88,7 @@ class Namespace(ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
-            return [x for x in dir(self) if _is_offered(x) and x not in _EXTRAS]
+            return [x for x in dir(self) if is_offered(x) and x not in _EXTRAS]
         if name.startswith("_"):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         if name in _deferred(self):
@@ -104,6 +111,10 @@ class Namespace(ModuleType):
         if _is_public_child(self, value):
             equip(value)
 
+    def __reduce__(self) -> Any:
+        """cloudpickle meets it among the globals of any function that uses `tf`."""
+        return importlib.import_module, (self.__name__,)
+
     def __dir__(self) -> list[str]:
         names = {*super().__dir__(), *_submodules(self), *_deferred(self)}
         return sorted(names | _ALIASES.keys() if self.__name__ == _ROOT else names)
@@ -123,7 +134,7 @@ def equip_module(name: str) -> None:
     equip(sys.modules[name])
 
 
-def _is_offered(name: str) -> bool:
+def is_offered(name: str) -> bool:
     return not name.startswith("_") and name not in _INTERNAL
 
 
@@ -145,7 +156,7 @@ def _submodules(module: ModuleType) -> Iterator[str]:
     import pkgutil
 
     for found in pkgutil.iter_modules(vars(module).get("__path__", ())):
-        if _is_offered(found.name):
+        if is_offered(found.name):
             yield found.name
 
 
@@ -187,6 +198,6 @@ def _nearest(module: ModuleType, name: str) -> list[str]:
     root = sys.modules[_ROOT]
     owners = [root, *(getattr(root, child) for child in _submodules(root) if child not in _EXTRAS)]
     moved = [path_of(owner, name) for owner in owners if name in dir(owner)]
-    known = list(filter(_is_offered, dir(module)))
+    known = list(filter(is_offered, dir(module)))
     similar = difflib.get_close_matches(name, known, n=2)
     return (moved or [path_of(module, found) for found in similar])[:2]

@@ -55,6 +55,18 @@ def user_site() -> Site:
     return NOWHERE
 
 
+def users_call() -> tuple[str, tuple[str, int]]:
+    """The public function, method or class that the user has called, and what tells that call
+    from the others on its line."""
+    frame, name = sys._getframe(1), ""
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        if frame.f_code.co_name == "public_call":
+            name = frame.f_locals["function"].__qualname__
+        frame = frame.f_back
+    name = name.removesuffix(".__init__").rpartition(".")[2]
+    return name, (frame.f_code.co_name, frame.f_lasti)
+
+
 def explained(what: str, *advice: str, site: Site | None = None) -> str:
     """An error's text: what happened, the user's line, then why and the fix."""
     site = site or user_site()

@@ -27,6 +27,7 @@ class Callback:
     """
 
     structure: Structure
+    first_call = 0
 
     def __init__(self, function: Callable[..., Any], *inputs: Structure) -> None:
         if not callable(function):
@@ -61,7 +62,7 @@ class Callback:
         if not self._streams:
             return State()
         keys = [KeyCell(functools.partial(random_keys.fork, stream)) for stream in self._streams]
-        return State(keys=keys, calls=Cell(0))
+        return State(keys=keys, calls=Cell(self.first_call))
 
     def draw(self, state: State) -> list[Tensor]:
         """What decides the random numbers of the next call."""

@@ -16,9 +16,11 @@ from headrace.tensor.shaping import Dim
 class Fetch(Stage):
     """The rows at the positions that its source gives."""
 
+    is_helper = True
+
     def __init__(self, positions: Stage, rows: Rows) -> None:
         super().__init__(rows.structure, positions)
-        self.rows, self.site = rows, rows.site
+        self.rows, self.site, self.label = rows, rows.site, rows.label
 
     def cardinality(self) -> Dim:
         return self.source.cardinality()
@@ -45,7 +47,7 @@ def _fetching(stage: Stage) -> Fetch | None:
         return stage if isinstance(stage, Fetch) else None
     assert isinstance(stage, Rows)
     positions = Range(Structure(TensorSpec([], dtypes.int64)), 0, 1, stage.count)
-    positions.site = stage.site
+    positions.site, positions.label = stage.site, stage.label
     return Fetch(positions, stage)
 
 

@@ -94,6 +94,9 @@ class Indirect(Stage):
         super().__init__(structure)
         self.handle = handle
 
+    def mark_border(self, *found: Tensor) -> None:
+        """The stages behind the handle mark their own."""
+
     def cardinality(self) -> Dim:
         return shaping.to_dim(bind(Cardinality, self.handle))
 

@@ -8,16 +8,20 @@ wherever an error or an interrupt may come, so a stage needs no locks and no cod
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+import dataclasses
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace.core import dtypes
-from headrace.core.sites import user_site
+from headrace.core.sites import Site, user_site, users_call
 from headrace.data.structure import Structure
+from headrace.ir.primitive import Opaque
 from headrace.ir.types import TensorType
 from headrace.prims.cells import Read, Write
+from headrace.prims.probes import Border
 from headrace.staging.conversion import converted
 from headrace.tensor import random_keys, shaping
 from headrace.tensor.binding import bind
@@ -37,12 +41,28 @@ class Step(NamedTuple):
     tensors: tuple[Tensor, ...]
 
 
+_labels_made = itertools.count()
+
+
+@dataclasses.dataclass(frozen=True)
+class Label:
+    """What a profile knows a stage by. It is equal for a pipeline that is built again."""
+
+    name: str
+    kind: str
+    site: Site
+    call: Hashable
+    depth: int
+    order: int = dataclasses.field(compare=False, default_factory=lambda: next(_labels_made))
+
+
 class Stage:
     """Once `next` has given the end, it keeps giving it. It calls its upstream's `next` in one
     place, since each call is a copy of the pipeline."""
 
     runs_user_code = False  # In Python, by itself and not in a traced function.
     has_workers = False
+    is_helper = False  # It has another stage's `label`, and a profile counts that one's elements.
     options: Any = None  # From `with_options`: its own and those of its sources.
     never_fails = False
     only_moves = False  # It gives elements of its one source, and never looks into them.
@@ -51,6 +71,9 @@ class Stage:
         self.structure = structure
         self.sources = sources
         self.site = user_site()
+        depth = 1 + max((source.label.depth for source in sources), default=0)
+        kind, (name, call) = type(self).__name__, users_call()
+        self.label = Label(name or kind, kind, self.site, call, depth)
 
     @property
     def source(self) -> Stage:
@@ -71,6 +94,11 @@ class Stage:
             state = converted(self.start)()
         state.stage = self
         return state
+
+    def mark_border(self, *found: Tensor) -> None:
+        """For a profile: where `next` begins, and where it ends with `found`."""
+        counted = [convert(False) if self.is_helper else each for each in found]
+        bind(Border, *counted, stage=Opaque(self.label))
 
     def element(self, tensors: Sequence[Tensor]) -> Step:
         return self.step(convert(True), tensors)
@@ -192,7 +220,10 @@ class State:
 
     def next(self) -> Step:
         with self.stage._at_own_line():
-            return self.stage.step(*converted(self.stage.next)(self))
+            self.stage.mark_border()
+            step = self.stage.step(*converted(self.stage.next)(self))
+            self.stage.mark_border(step.found)
+            return step
 
     def restart(self) -> None:
         """Goes back to the start of the stage's dataset."""

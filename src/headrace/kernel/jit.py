@@ -13,6 +13,7 @@ from typing import Any
 
 from llvmlite import binding
 
+from headrace.core import probing
 from headrace.kernel import compiler, target
 from headrace.kernel.assembly import Assembly, wait_for_all
 from headrace.kernel.code import Code
@@ -126,6 +127,7 @@ def _module(name: str) -> dict[str, int]:
         return _module_addresses[name]
 
 
+@probing.compiling()
 def address_of(kernel: Any) -> int:
     """Compiles the kernel's module if need be."""
     return _module(kernel.function.__module__)[kernel.symbol]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from headrace.core import probing
 from headrace.core.dtypes import DType
 from headrace.core.errors import FailedPreconditionError
 from headrace.ir import types
@@ -20,6 +22,7 @@ from headrace.native.single_ops import run_kernel
 from headrace.runtime.records import record_of
 
 _QUESTIONS = ("start", "next", "reentered")
+_linked: weakref.WeakSet[Table] = weakref.WeakSet()
 
 
 class Table:
@@ -72,7 +75,9 @@ class Table:
         if name == "reentered":
             raise FailedPreconditionError("An iterator cannot be advanced from inside itself.")
         is_upgrade = name in self._linkages
-        linkage = self._linkages.get(name) or Linkage(getattr(self, name), {})
+        session = probing.session
+        link = Linkage if session is None else session.link
+        linkage = self._linkages.get(name) or link(getattr(self, name), {})
         if is_upgrade and not linkage.has_upgrade():
             bridge.word(int(self._entries[question]), Entry, "spent").value = ASK_AGAIN_SOON
         else:
@@ -83,7 +88,18 @@ class Table:
             self._loaded += [entry, linkage]
             self._entries[question] = entry.ctypes.data
             self._linkages[name] = linkage
+            _linked.add(self)
+        if probing.session is not session:
+            self._relink()
         return bridge.pack_record(record_of(()), [])
+
+    def _relink(self) -> None:
+        from headrace.runtime import bridge
+        from headrace.runtime.pipelines import Entry
+
+        self._linkages = {}
+        for entry in filter(None, self._entries[:2].tolist()):
+            bridge.word(entry, Entry, "spent").value = 1 << 62  # So its next call asks for another.
 
     def _interpret(self, function: Function, handle: np.ndarray) -> list[np.ndarray]:
         record = handle.item().seen_as(function.parameters[0].type.dtype)
@@ -130,6 +146,12 @@ class Table:
             return tuple(leaves) if has_value else None
 
         return pull
+
+
+def relink_tables() -> None:
+    """Has every pipeline ask for its code again, as a profile begins or ends."""
+    for table in _linked.copy():
+        table._relink()
 
 
 class _Address(bytearray):

@@ -10,6 +10,7 @@ import numpy as np
 
 from headrace.core.dtypes import DType
 from headrace.core.errors import FailedPreconditionError
+from headrace.ir.types import BOX, VARIABLE, contents_of, role_of
 
 NO_VALUE = "This Variable, dataset or iterator was never given a value."
 
@@ -48,6 +49,31 @@ class Handle:
     def address(self) -> int:
         """That of the native block, and so the same for all handles of these cells."""
         return _bridge().block_in(self.native)  # type: ignore[no-any-return]
+
+    @property
+    def identity(self) -> int:
+        """Equal for all handles of these cells, without moving them into a native block."""
+        return id(self) if self._values is not None else self.address
+
+    @property
+    def holds_only_data(self) -> bool:
+        """Whether it is the cells of a Variable or a lookup table: numbers and strings."""
+        contents = contents_of(self.dtype)
+        is_record = role_of(self.dtype) in (VARIABLE, BOX)
+        return is_record and not any(role_of(field.dtype) for field in contents)
+
+    def fields(self) -> list[np.ndarray]:
+        """The values of all the cells at one moment."""
+        places = range(len(contents_of(self.dtype)))
+        return self.atomically(lambda: [self.load(place) for place in places])
+
+    def __reduce__(self) -> Any:
+        if not self.holds_only_data:
+            raise TypeError(
+                f"Cannot pickle or copy a running {role_of(self.dtype)}. Pickle the dataset, and "
+                "carry an iterator's position over with `get_state` and `set_state`."
+            )
+        return Handle, (self.dtype, self.fields())
 
     def load(self, field: int) -> np.ndarray:
         values = self._values

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from headrace.core import shapes
+from headrace.core import probing, shapes
 from headrace.core.devices import open_blocks
 from headrace.core.sites import explained, user_site
 from headrace.ir.types import TensorType
@@ -180,6 +180,7 @@ class TraceCache:
             self._note_retracing(arguments)
         return variant
 
+    @probing.compiling()
     def _trace(self, key: Hashable, arguments: Arguments, types: Types) -> Variant:
         fn = self._get_function()
         body = converted(fn) if self._converts else fn

@@ -22,6 +22,7 @@ from headrace.staging.conversion import LEFT_ALONE
 from headrace.staging.generators import InvertedGenerator
 from headrace.staging.libraries import is_library_file, is_users_class
 from headrace.staging.places import Item, Untracked
+from headrace.staging.progress import staged_tqdm
 from headrace.tensor.trace import current
 
 _MUTATORS = frozenset(
@@ -99,13 +100,13 @@ def resolve(function: Any, is_call: bool = True) -> Any:
     kind = type(function)
     if kind is FunctionType:
         if is_library_file(function.__code__.co_filename):
-            return function
+            return staged_tqdm(function) or function
         return _helper(function) if is_call else convert_function(function)
     if kind is BuiltinFunctionType or kind is type:
         if function in OVERLOADS:
             return OVERLOADS[function]
     if isinstance(function, type):
-        return _constructor(function)
+        return staged_tqdm(function) or _constructor(function)
     owner = getattr(function, "__self__", None) if kind is not functools.partial else None
     if type(owner) is list and function.__name__ == "extend":
         return functools.partial(extend, owner)

@@ -54,8 +54,8 @@ class Function:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            if settings.run_eagerly:
-                return self._call_eagerly(args, kwargs)
+            if settings.is_diverted:
+                return self._call_diverted(args, kwargs)
             if not kwargs and current.trace is None and not current.recorders and not open_blocks:
                 result = self._gate(*args)
                 if result is not NotImplemented:
@@ -65,10 +65,12 @@ class Function:
             hide_internal_frames(error)
             raise
 
-    def _call_eagerly(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def _call_diverted(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if current.trace is not None:  # In a dataset's function, which is always staged.
             return self._call(args, kwargs)
-        return self._get_function()(*args, **kwargs)
+        if settings.run_eagerly:
+            return self._get_function()(*args, **kwargs)
+        return next(reversed(settings.detours.values()), Function._call)(self, args, kwargs)
 
     def _call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if current.trace is not None:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+from collections.abc import Callable
+from typing import Any
 
 from headrace.tensor.trace import current, suspended
 
@@ -11,6 +13,14 @@ from headrace.tensor.trace import current, suspended
 @dataclasses.dataclass(slots=True)
 class _Settings:
     run_eagerly: bool = False
+    # The last of these makes each call from Python, as `detour(function, args, kwargs)`.
+    detours: dict[str, Callable[..., Any]] = dataclasses.field(default_factory=dict)
+    is_diverted: bool = False  # By either of them, so that a plain call tests one flag.
+
+    def set_detour(self, name: str, detour: Callable[..., Any] | None) -> None:
+        others = {key: other for key, other in self.detours.items() if key != name}
+        self.detours = others | ({name: detour} if detour else {})
+        self.is_diverted = self.run_eagerly or bool(self.detours)
 
 
 settings = _Settings()
@@ -19,6 +29,7 @@ settings = _Settings()
 def run_functions_eagerly(run_eagerly: bool) -> None:
     """Makes every `tf.function` run as plain Python, for debugging. Datasets stay compiled."""
     settings.run_eagerly = bool(run_eagerly)
+    settings.is_diverted = settings.run_eagerly or bool(settings.detours)
 
 
 def functions_run_eagerly() -> bool:

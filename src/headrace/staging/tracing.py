@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.core import probing
 from headrace.core.errors import StagingError
 from headrace.core.sites import explained
 from headrace.core.specs import specs_of
@@ -90,7 +91,9 @@ class Traced:
     def run(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         """Runs the compiled function on eager tensors, unseen by any tape."""
         arrays = [tensor._concrete("an eager value") for tensor in tensors]
-        outputs = self.program.run([*arrays, *self.captured_arrays])
+        session = probing.session
+        program = self.program if session is None else session.program_for(self.program)
+        outputs = program.run([*arrays, *self.captured_arrays])
         return [
             Tensor(a, v.type.dtype) for a, v in zip(outputs, self.function.results, strict=True)
         ]

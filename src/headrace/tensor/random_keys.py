@@ -23,6 +23,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,7 +39,7 @@ from headrace.runtime.handles import Handle
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.conversion import cast, convert, from_array
-from headrace.tensor.trace import current
+from headrace.tensor.trace import current, suspended
 
 _CELL = types.handle(types.VARIABLE, [TensorType(dtypes.uint64)])
 _ROOT = 0x243F6A8885A308D3  # Any constant would do: this is the fraction of pi.
@@ -76,6 +77,21 @@ class _Cell(Handle):
     __slots__ = ("stream",)
     stream: _Stream | None
 
+    def __reduce__(self) -> Any:
+        """A copy goes on from where its stream is now, whatever the seed is where it is loaded."""
+        if self.stream is None:
+            return _copied_cell, (int(self.load(0)), False)
+        with suspended():
+            return _copied_cell, (int(self.stream.where()), True)
+
+
+def _copied_cell(value: int, is_position: bool) -> _Cell:
+    if not is_position:
+        return _new_cell(value)._value.item()
+    stream = _Stream(value)
+    _copied_streams[stream] = value
+    return stream.position._value.item()
+
 
 def _new_cell(initial: int, stream: _Stream | None = None) -> Tensor:
     cell = _Cell(_CELL, [np.array(initial, np.uint64)])
@@ -100,8 +116,12 @@ class _Stream:
             return self._advance()
         return self.position._value[()].atomically(self._advance_eagerly)
 
+    def where(self) -> Tensor:
+        """The position of its next draw."""
+        return _read(self.position)
+
     def _advance(self) -> Tensor:
-        return self._step_from(_read(self.position))
+        return self._step_from(self.where())
 
     def _step_from(self, position: Tensor) -> Tensor:
         _write(self.position, position + _as_key(STRIDE))
@@ -123,12 +143,15 @@ class _OpStream(_Stream):
         self.seed = seed
         self.seen_generation = _new_cell(0)
 
-    def _advance(self) -> Tensor:
-        generation = _read(_generation)
-        is_current = _read(self.seen_generation) == generation
-        _write(self.seen_generation, generation)
+    def where(self) -> Tensor:
+        is_current = _read(self.seen_generation) == _read(_generation)
         first = mix(_read(_global_seed), self.seed)
-        return self._step_from(bind(Select, is_current, _read(self.position), first))
+        return bind(Select, is_current, _read(self.position), first)
+
+    def _advance(self) -> Tensor:
+        position = self.where()
+        _write(self.seen_generation, _read(_generation))
+        return self._step_from(position)
 
     _advance_eagerly = _advance
 
@@ -137,6 +160,8 @@ _global_stream = _Stream(entropy())
 _global_seed = _new_cell(0)
 _generation = _new_cell(1)  # Counts the calls of `set_seed`.
 _op_streams: dict[int, _OpStream] = {}
+# Those that came with a pickled dataset, and where each was then.
+_copied_streams: weakref.WeakKeyDictionary[_Stream, int] = weakref.WeakKeyDictionary()
 
 
 class _Scope(threading.local):
@@ -151,6 +176,13 @@ def set_seed(seed: TensorLike) -> None:
     _write(_global_seed, _as_key(0) if seed is None else key_of(seed))
     _write(_global_stream.position, _as_key(entropy()) if seed is None else key_of(seed, -1, -1))
     _write(_generation, _read(_generation) + 1)
+
+
+def reseed_process(seed: int) -> None:
+    """`set_seed`, for the streams of pickled datasets too."""
+    set_seed(seed)
+    for stream, origin in list(_copied_streams.items()):
+        _write(stream.position, key_of(origin, seed))
 
 
 def seeded_key(seed: TensorLike) -> Tensor:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace.core import devices
+from headrace.core import probing
 from headrace.core.dtypes import DType
 from headrace.core.errors import StagingError
 from headrace.core.sites import NOWHERE, Site, explained, user_site
@@ -60,7 +61,8 @@ class Trace:
         before = current.trace, current.recorders, devices.scope.device
         current.trace, current.recorders, devices.scope.device = self, (), ""
         try:
-            yield self
+            with probing.compiling():
+                yield self
         finally:
             current.trace, current.recorders, devices.scope.device = before
 

@@ -68,6 +68,9 @@ class Resumed(Stage):
         super().__init__(structure)
         self.iterator = iterator
 
+    def mark_border(self, *found: Tensor) -> None:
+        """The stages behind the iterator mark their own."""
+
     def start(self) -> State:
         return State(iterator=Cell(self.iterator))
 

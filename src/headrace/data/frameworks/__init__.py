@@ -1,0 +1,1 @@
+"""Other libraries' data as datasets, and datasets as their input. Each imports its library."""

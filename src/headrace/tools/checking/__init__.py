@@ -1,0 +1,1 @@
+"""`headrace check`: the TensorFlow names in a project that Headrace lacks."""

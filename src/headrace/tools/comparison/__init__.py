@@ -1,0 +1,1 @@
+"""Runs a function eagerly and compiled from one state, and finds where they part."""

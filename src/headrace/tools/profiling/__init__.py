@@ -1,0 +1,1 @@
+"""`tf.profile`: where a pipeline's or a function's time goes."""
