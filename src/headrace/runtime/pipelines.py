@@ -65,17 +65,20 @@ def _run(context: Context, which: int, arguments: Ptr[Block], results: Bytes) ->
 
 
 @kernel
-def _reread(context: Context, iterator: Block, results: Bytes) -> bool:
+def _reread(context: Context, arguments: Ptr[Block], results: Bytes) -> bool:
+    iterator = arguments[0]
     buffer = handles_in(iterator)[_UNREAD]
     blocks.retain(buffer)
     blocks.retain(iterator)
     reply = marshal.call_python(context, as_object(buffer.extra), 0, iterator, null(Ptr[int]))
     blocks.release(context, buffer)
-    if reply:
-        copy_bytes(results, payload(reply), reply.length)
-        fill_bytes(payload(reply), 0, 8 * reply.handles)
-        blocks.release(context, reply)
-    return bool(reply)
+    if not reply:
+        return False
+    size = reply.length
+    copy_bytes(results, payload(reply), size)
+    fill_bytes(payload(reply), 0, 8 * reply.handles)
+    blocks.release(context, reply)
+    return size > 0 or _run(context, NEXT, arguments, results)
 
 
 @kernel
@@ -92,7 +95,7 @@ def advance(context: Context, linkage: Object, arguments: Ptr[Block], results: B
     if iterator.pins > 1:
         done = _ask_table(context, _entries_of(iterator), REENTERED)
     elif handles_in(iterator)[_UNREAD]:
-        done = _reread(context, iterator, results)
+        done = _reread(context, arguments, results)
     else:
         done = _run(context, NEXT, arguments, results)
     threads.unpin(iterator, was_held)

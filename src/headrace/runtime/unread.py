@@ -7,6 +7,7 @@ it before it asks the pipeline, and until then no function runs with that pipeli
 from __future__ import annotations
 
 import collections
+import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -22,6 +23,8 @@ _PYTHON = TensorType(types.PYTHON)
 _FIRST_CELLS = types.handle(types.CELLS, [_PYTHON, INDEX, TensorType(types.handle("any")), _PYTHON])
 # The ids of all buffers, so that a program that uses no device has nothing to look up.
 in_existence: set[int] = set()
+# Held to move a chunk's start. A launch does so without its iterator's lock, which a stager has.
+moving = threading.RLock()
 
 
 class Chunk:
@@ -56,20 +59,36 @@ class _Buffer:
         forget(id(self))
 
     def __call__(self, site: int, iterator: Any, *unused: int) -> Any:
-        """Compiled code, which has locked the iterator, asks for the results of a `next`."""
+        """Compiled code, which has locked the iterator, asks for the results of a `next`.
+
+        It gets an empty record if a device has used up the buffer after all.
+        """
         from headrace.runtime import bridge
 
-        first = self.entries[0]
-        if isinstance(first, Chunk):
-            reply = bridge.pack_record(self._record, [np.array(True), *first.element(0)])
-            first.start += 1
-        if not isinstance(first, Chunk) or not len(first):
-            self.entries.popleft()
+        with moving:
+            self._drop_spent()
+            first = self.entries[0] if self.entries else None
+            if isinstance(first, Chunk):
+                reply = bridge.pack_record(self._record, [np.array(True), *first.element(0)])
+                first.start += 1
+            elif first is None:
+                reply = bridge.pack_record(record_of(()), [])
+            else:
+                self.entries.popleft()
+            self._drop_spent()
         if not self.entries:
             bridge.store(iterator, _FIRST_CELLS, FIELD, object_scalar(None))
-        if isinstance(first, Chunk):
-            return reply
-        raise first
+        if isinstance(first, BaseException):
+            raise first
+        return reply
+
+    def _drop_spent(self) -> None:
+        while self.entries and _is_spent(self.entries[0]):
+            self.entries.popleft()
+
+
+def _is_spent(entry: Entry) -> bool:
+    return isinstance(entry, Chunk) and not len(entry)
 
 
 def entries_of(iterator: Handle) -> list[Entry]:
@@ -77,7 +96,7 @@ def entries_of(iterator: Handle) -> list[Entry]:
     if not in_existence or role_of(iterator.dtype) not in (types.ITERATOR, types.CELLS):
         return []
     buffer = iterator.seen_as(_FIRST_CELLS).load(FIELD)[()]
-    return list(buffer.entries) if buffer else []
+    return [entry for entry in list(buffer.entries) if not _is_spent(entry)] if buffer else []
 
 
 def replace(
@@ -85,5 +104,10 @@ def replace(
 ) -> None:
     """Makes these the entries. The caller holds the iterator's lock."""
     buffer = _Buffer(element_types)
-    buffer.entries.extend(entry for entry in entries if not isinstance(entry, Chunk) or len(entry))
+    buffer.entries.extend(entry for entry in entries if not _is_spent(entry))
+    former = entries_of(iterator)
+    with moving:  # A loop may still be using a chunk that is dropped here.
+        for old in former:
+            if isinstance(old, Chunk) and old not in buffer.entries:
+                old.start = old.stop
     iterator.seen_as(_FIRST_CELLS).store(FIELD, object_scalar(buffer if buffer.entries else None))

@@ -51,7 +51,7 @@ class Device:
 
     def upload(self, array: Any) -> Any:
         """The result may share the array's memory, so that must never change."""
-        with wide_types(), jax.transfer_guard("allow"):
+        with wide_types():
             return jax.device_put(array, self.sharding)
 
 

@@ -1,7 +1,7 @@
 """Stages a pipeline's elements for a device, a chunk at a time, on a thread of the host.
 
-Chunks go into the iterator's push-back buffer (`runtime.unread`), and what a loop does not use goes
-back there. So whoever reads or saves the iterator next finds it where the loop left it.
+Chunks go into the iterator's push-back buffer (`runtime.unread`), and a launch only moves their
+start. So whoever reads or saves the iterator, at any time, finds it where the loop is.
 """
 
 from __future__ import annotations
@@ -134,39 +134,35 @@ class Feeder:
         if table not in _stagers:
             _stagers[table] = _Stager(table)
         self._iterator, self._stager, self._types = iterator, _stagers[table], table.element_types
-        self._taken: list[Chunk] = []
+        self._chunk: Chunk | None = None
         self._thread: threading.Thread | None = None
         self._has_ended = False
 
     def chunk(self, needed: int) -> Chunk | None:
         """One with so many elements left, or None if the host must read the next ones."""
-        if not self._taken or not len(self._taken[0]):
-            self._taken.clear()
-            self._wait()
-            if not unread.entries_of(self._iterator) and not self._has_ended:
-                self._start(_FIRST_ROWS)
-                self._wait()
-            self._iterator.atomically(self._take)
-        return self._taken[0] if self._taken and len(self._taken[0]) >= needed else None
+        if self._chunk is None or not len(self._chunk):
+            self._chunk = self._next_chunk()
+        return self._chunk if self._chunk is not None and len(self._chunk) >= needed else None
 
-    def _take(self) -> None:
-        first, *rest = unread.entries_of(self._iterator) or [None]
-        if isinstance(first, Chunk) and len(first.columns[0]) > 1:
-            self._taken.append(_at_full_length(first))
-            unread.replace(self._iterator, self._types, rest)  # type: ignore[arg-type]
-            if not rest and not self._has_ended:
-                self._start(_GROWTH * first.stop)
+    def _next_chunk(self) -> Chunk | None:
+        self._wait()
+        if not unread.entries_of(self._iterator) and not self._has_ended:
+            self._start(_FIRST_ROWS)
+            self._wait()
+        entries = unread.entries_of(self._iterator)
+        first = entries[0] if entries else None
+        if not isinstance(first, Chunk) or len(first.columns[0]) == 1:
+            return None
+        if len(entries) == 1 and not self._has_ended:
+            self._start(_GROWTH * first.stop)
+        return _at_full_length(first)
 
     def close(self) -> None:
-        def put_back() -> None:
-            entries = [e for e in unread.entries_of(self._iterator) if e not in self._taken]
-            unread.replace(self._iterator, self._types, [*self._taken, *entries])
+        def drop_spent() -> None:
+            unread.replace(self._iterator, self._types, unread.entries_of(self._iterator))
 
-        try:
-            self._wait()
-        finally:
-            if self._taken:
-                self._iterator.atomically(put_back)
+        self._wait()
+        self._iterator.atomically(drop_spent)
 
     def _start(self, rows: int) -> None:
         work = self._stage, min(rows, self._stager.most_rows)

@@ -6,6 +6,8 @@ is known to have gone well. So an error, an interrupt or a lack of memory loses 
 
 from __future__ import annotations
 
+import collections
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,16 +20,18 @@ from headrace.core.errors import ResourceExhaustedError
 from headrace.core.sites import Site, add_site
 from headrace.ir.nodes import Function, Value
 from headrace.ir.types import contents_of
+from headrace.runtime import unread
 from headrace.xla import backend, residence
 from headrace.xla.backend import download
 from headrace.xla.survey import Survey
 from headrace.xla.translation import Translation
 
 Values = dict[Value, Any]  # Each is a NumPy array or a jax one.
+Assignment = tuple[Any, str, Any]  # The arguments of `setattr`.
 
 _MOST_VARIANTS = 64
 # Else the rounding to a half type between two ops may be left out.
-_OPTIONS = {"xla_allow_excess_precision": False}
+_OPTIONS: dict[str, Any] = {"xla_allow_excess_precision": False}
 
 
 class Declined(Exception):
@@ -72,10 +76,10 @@ class Launcher:
         values: Values,
         extras: Any,
         extras_key: Any,
-        conclude: Callable[[list[int], Any], Callable[[], None] | None],
+        conclude: Callable[[list[int], Any], list[Assignment] | None],
     ) -> None:
         """`conclude(status, results)` gives None to discard the launch. Else it gives what is to
-        happen together with the Variables' change, which may be called twice."""
+        change at the same instant as the Variables."""
         handles = [values[variable].item() for variable in self._survey.variables]
         if None in handles:
             raise Declined
@@ -88,7 +92,10 @@ class Launcher:
                 residence.borrow_all(handles, residents, device)
                 with device.lock:
                     if all(resident.is_lent_to(device) for resident in residents):
-                        return self._launch(values, residents, extras, extras_key, conclude)
+                        self._launch(values, residents, extras, extras_key, conclude)
+                        for place in self._written:
+                            residents[place].catch_up(handles[place], device)
+                        return
             except jax.errors.JaxRuntimeError as error:
                 if not str(error).startswith("RESOURCE_EXHAUSTED"):
                     raise
@@ -112,19 +119,14 @@ class Launcher:
         with backend.wide_types():
             status, results, written = compiled(*arguments)
         self.count += 1
-        also = conclude(np.asarray(status).tolist(), results)
-
-        def commit() -> None:
-            for place, array in zip(self._written, written, strict=True):
-                residents[place].replace(array)
-            also()
-
-        if also is not None:
-            try:
-                commit()
-            except BaseException:  # An interrupt must not leave half of it done.
-                commit()
-                raise
+        status = np.asarray(status).tolist()
+        with unread.moving:
+            changes = conclude(status, results)
+            if changes is not None:
+                for place, array in zip(self._written, written, strict=True):
+                    changes += residents[place].replacing(array)
+                # No bytecode runs in here, so no signal's handler can see half of it done.
+                collections.deque(itertools.starmap(setattr, changes), maxlen=0)
 
     def _arguments(self, values: Values) -> list[Any]:
         arrays = [self.admitted(values[value]) for value in self._inputs]
@@ -155,6 +157,7 @@ class Launcher:
             written = [translation.cells[variable] for variable in survey.written]
             return jnp.stack([jnp.asarray(x, np.int64) for x in status]), results, written
 
+        compiled: Any
         try:
             with backend.translating():
                 jitted = jax.jit(headrace, in_shardings=sharding, out_shardings=sharding)

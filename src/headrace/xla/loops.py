@@ -83,17 +83,14 @@ class WholeLoop:
     def _build(self, translation: Translation, extras: Any) -> Any:
         carried, columns, numbers = extras
         iterators = list(self.iterators)
-        limit, starts, stops = numbers[0], numbers[1::2], numbers[2::2]
+        limit, *starts = numbers
         translation.columns = dict(zip(iterators, columns, strict=True))
         translation.cells.update(zip(iterators, starts, strict=True))
         cells = [*iterators, *self.survey.written]
 
         def may_step(counted: Any) -> Any:
             count, (goes_on, _, state) = counted
-            may = goes_on & state[0] & (count < limit)
-            for place, pulls in enumerate(self.iterators.values()):
-                may &= state[1 + place] + pulls <= stops[place]
-            return may
+            return goes_on & state[0] & (count < limit)
 
         def step(counted: Any) -> Any:
             count, before = counted
@@ -154,7 +151,9 @@ class WholeLoop:
         self, values: Values, progress: _Progress, chunks: list[Chunk], limit: int
     ) -> tuple[bool, int]:
         columns = list(map(self._uploaded, chunks, self._fields.values()))
-        numbers = np.array([limit, *(n for c in chunks for n in (c.start, c.stop))], np.int64)
+        starts = [chunk.start for chunk in chunks]
+        fed = (len(c) // pulls for c, pulls in zip(chunks, self.iterators.values(), strict=True))
+        numbers = np.array([min([limit, *fed]), *starts], np.int64)
         carried = list(map(self.launcher.admitted, progress.carried))
         key = tuple(x.shape for x in (*carried, *(x for each in columns for x in each.values())))
         outcome: list[Any] = []
@@ -162,15 +161,16 @@ class WholeLoop:
         def conclude(status: list[int], results: list[Any]) -> Any:
             ok, goes_on, count, *places = status
             outcome.extend([bool(ok), count])
-            total = progress.launched_steps + count
-
-            def advance() -> None:
-                progress.carried, progress.goes_on = results, bool(goes_on)
-                progress.launched_steps = total
-                for chunk, place in zip(chunks, places, strict=True):
-                    chunk.start = place
-
-            return advance if ok or self._undoes_steps else None
+            if [chunk.start for chunk in chunks] != starts:
+                raise Declined  # Another reader has taken some of these elements.
+            if not ok and not self._undoes_steps:
+                return None
+            return [
+                (progress, "carried", results),
+                (progress, "goes_on", bool(goes_on)),
+                (progress, "launched_steps", progress.launched_steps + count),
+                *((chunk, "start", place) for chunk, place in zip(chunks, places, strict=True)),
+            ]
 
         self.launcher.run(values, (carried, columns, numbers), key, conclude)
         return outcome[0], outcome[1]

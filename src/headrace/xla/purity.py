@@ -2,63 +2,25 @@
 
 from __future__ import annotations
 
-import weakref
-
+from headrace.data.ahead.work import Trait, total
 from headrace.data.saving.catalog import Catalog
 from headrace.data.saving.writing import dataset_of
-from headrace.data.shuffling import EPOCHS
 from headrace.ir import types
-from headrace.ir.nodes import Region
-from headrace.ir.types import contents_of, object_scalar, role_of
-from headrace.native.tables import Table
-from headrace.prims.control import Call, HostCall, PyFunction
-from headrace.prims.pipelines import HEADER, table_of
+from headrace.ir.types import role_of
+from headrace.prims.pipelines import table_of
 from headrace.runtime.handles import Handle
-from headrace.tensor import random_keys
-
-# Their host calls only compute, or read the files that the pipeline was given.
-_HARMLESS = ("headrace.data.", "headrace.formats.", "headrace.ops.text.", "headrace.staging.")
-_known: weakref.WeakKeyDictionary[Table, str | None] = weakref.WeakKeyDictionary()
 
 
-def effect_of(iterator: Handle) -> str | None:
-    """What its pipeline does that must keep its place in the program's order, if anything."""
-    table = table_of(iterator)
-    return _known[table] if table in _known else effect_of_dataset(dataset_of(iterator))
-
-
-def effect_of_dataset(dataset: Handle) -> str | None:
-    table = table_of(dataset)
-    effect = _find_effect(Catalog(dataset))
-    captures = list(enumerate(contents_of(table.box_dtype)))[len(HEADER) :]
-    if all(field in table.constants or not role_of(type_.dtype) for field, type_ in captures):
-        _known[table] = effect  # Every dataset of this table holds the same objects.
-    return effect
-
-
-def _find_effect(catalog: Catalog) -> str | None:
-    for handle, dtype in catalog.handles.values():
-        is_own = dtype is EPOCHS or random_keys.is_stream(object_scalar(handle))
-        if role_of(dtype) == types.ITERATOR:
-            return "advances another iterator"
-        if role_of(dtype) == types.VARIABLE and not is_own:
-            return "uses a Variable or a table"
-    for table in catalog.tables.values():
-        if table.is_interpreted:
-            return "is interpreted"
-        if _runs_python(table.next, set()):
-            return "prints or runs Python"
-    return None
-
-
-def _runs_python(region: Region, seen: set[Region]) -> bool:
-    seen.add(region)
-    for op in region.walk():
-        if op.primitive in (HostCall, PyFunction):
-            module = getattr(op.attrs["function"].item, "__module__", None) or ""
-            if not module.startswith(_HARMLESS) or "generat" in module:
-                return True
-        elif op.primitive is Call and op.attrs["callee"] not in seen:
-            if _runs_python(op.attrs["callee"], seen):
-                return True
-    return False
+def effect_of(source: Handle) -> str | None:
+    """What a dataset or an iterator does that must keep its place in program order, if anything."""
+    table = table_of(source)
+    if table.is_interpreted:
+        return "is interpreted"
+    work = table.work
+    if work.has(Trait.UNSEEN):
+        is_dataset = role_of(source.dtype) in (types.DATASET, types.BOX)
+        inside = Catalog(source if is_dataset else dataset_of(source)).tables.values()
+        work = total(each.work for each in inside)
+    if work.has(Trait.RUNS_USER_CODE):
+        return "runs Python"
+    return "prints, or uses a Variable or other shared state" if work.has(Trait.ORDERED) else None

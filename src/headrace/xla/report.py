@@ -112,7 +112,6 @@ class _Report:
         for iterator in whole.iterators:
             is_started = iterator.op is not None and iterator.op.primitive is Start
             given = self._arguments.get(iterator.op.operands[0] if is_started else iterator)  # type: ignore[union-attr]
-            find = purity.effect_of_dataset if is_started else purity.effect_of
-            if given is not None and (effect := find(given.item())):
+            if given is not None and (effect := purity.effect_of(given.item())):
                 return effect
         return None

@@ -38,8 +38,14 @@ class Resident:
     def is_lent_to(self, device: Device) -> bool:
         return self._lock_word.value < 0 and self.device is device
 
-    def replace(self, array: Any) -> None:
-        self.array, self._twin = array, None
+    def replacing(self, array: Any) -> list[tuple[Any, str, Any]]:
+        """The arguments of the `setattr` calls that give the Variable a new value."""
+        return [(self, "array", array), (self, "_twin", None)]
+
+    def catch_up(self, handle: Handle, device: Device) -> None:
+        """A signal's handler may have taken the cell home in the middle of its thread's launch."""
+        if self._twin is None and not self.is_lent_to(device):
+            handle.store(0, np.array(self.array, order="C"))
 
     def is_copy_of(self, value: np.ndarray) -> bool:
         twin = self._twin

@@ -86,12 +86,15 @@ _RULES[transcendental.Lgamma] = _in_float32(lax.lgamma)
 _RULES[conversion.MakeComplex] = lambda require, *parts: lax.complex(*jnp.broadcast_arrays(*parts))
 
 
+@_rule(arithmetic.Divide)
+def _divide(require: Require, x: Any, y: Any) -> Any:
+    # Seeing a constant or a broadcast, XLA would multiply by its reciprocal: 49 / 49 is then not 1.
+    return x / lax.optimization_barrier(jnp.broadcast_arrays(x, y)[1])
+
+
 @_rule(arithmetic.FloorDivide)
 def _floor_divide(require: Require, x: Any, y: Any) -> Any:
-    if x.dtype.kind in "iu":
-        return jnp.floor_divide(x, y)
-    # XLA would multiply by a constant's reciprocal, and the floor shows that last bit.
-    return jnp.floor(x / lax.optimization_barrier(jnp.broadcast_arrays(x, y)[1]))
+    return jnp.floor_divide(x, y) if x.dtype.kind in "iu" else jnp.floor(_divide(require, x, y))
 
 
 @_rule(transcendental.Power)
@@ -126,8 +129,9 @@ def _reduce(require: Require, x: Any, *, axes: tuple[int, ...], kind: str) -> An
     return result.astype(x.dtype)
 
 
-_COMBINERS = {
-    **{"sum": lax.add, "prod": lax.mul, "max": lax.max, "min": lax.min},
+_COMBINERS: dict[str, Any] = {
+    "max": lax.max,
+    "min": lax.min,
     "logsumexp": jnp.logaddexp,
 }
 
@@ -153,6 +157,11 @@ def _checked_indices(require: Require, x: Any, indices: Sequence[Any], axis: int
 @_rule(indexing.Gather)
 def _gather(require: Require, x: Any, *indices: Any, axis: int) -> Any:
     key = (*[slice(None)] * axis, *_checked_indices(require, x, indices, axis))
+    end = axis + len(indices)
+    if not x.size:  # XLA wants something to clip to, even if nothing is selected.
+        x = jnp.zeros(
+            [*x.shape[:axis], *(dim or 1 for dim in x.shape[axis:end]), *x.shape[end:]], x.dtype
+        )
     return x.at[key].get(mode="clip", wrap_negative_indices=False)
 
 

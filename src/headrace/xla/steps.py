@@ -102,22 +102,22 @@ class OnDevice:
         return [translation.ok], [translation.get(value) for value in self._outputs]
 
     def run(self, values: Values) -> None:
-        went_well = False
+        outputs: list[Any] | None = None
 
-        def conclude(status: list[int], results: Any) -> Any:
-            nonlocal went_well
-            went_well = bool(status[0])
-            if not went_well:
-                return None
-            return lambda: values.update(zip(self._outputs, results, strict=True))
+        def conclude(status: list[int], results: list[Any]) -> Any:
+            nonlocal outputs
+            outputs = results if status[0] else None
+            return [] if status[0] else None
 
         try:
             self.launcher.run(values, None, None, conclude)
         except Declined:
             self._on_host.run(values)
+            return
+        if outputs is None:
+            self._on_host.run(values, briefly=not self.survey.written)
         else:
-            if not went_well:
-                self._on_host.run(values, briefly=not self.survey.written)
+            values.update(zip(self._outputs, outputs, strict=True))
 
 
 class Branch:

@@ -217,7 +217,7 @@ class Survey:
         elif not self._is_loop:
             self._add_region(first, depth)
             self._add_region(second, depth)
-        elif op.primitive is Try or (maker in self.pulls and maker.results[0] is op.operands[0]):  # type: ignore[union-attr]
+        elif op.primitive is Try or (maker in self.pulls and maker.results[0] is op.operands[0]):
             # A launch ends before a failure, and before the end of the data.
             self._add_region(first, depth)
             self.exits[second] = None

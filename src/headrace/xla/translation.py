@@ -147,7 +147,7 @@ class Translation:
 
         results, state = lax.cond(condition, lambda: run(then), lambda: run(otherwise))
         self.set_state(cells, state)
-        return results  # type: ignore[no-any-return]
+        return results
 
     def step(self, op: Op, cells: Sequence[Value], loop: Any) -> Any:
         """From a loop's `(goes_on, carried, state)` to that after one more step."""
@@ -169,11 +169,11 @@ class Translation:
             (jnp.asarray(goes_on), list(map(jnp.asarray, initial)), self.state(cells)),
         )
         self.set_state(cells, state)
-        return carried  # type: ignore[no-any-return]
+        return carried
 
 
 def _is_small(type_: TensorType, sizes: Sequence[Any]) -> bool:
     """Takes the op's sizes for the unknown dimensions, which at worst makes it say no."""
     if type_.dims.count(None) != len(sizes):
         return shapes.is_static(type_.shape) and dims.product(type_.dims) <= LARGEST_KNOWN
-    return dims.product(dims.fill(type_.dims, dims.evaluated(sizes))) <= LARGEST_KNOWN  # type: ignore[no-any-return]
+    return dims.product(dims.fill(type_.dims, dims.evaluated(sizes))) <= LARGEST_KNOWN

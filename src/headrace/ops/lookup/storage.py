@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from headrace.core import dtypes
+from headrace.core import devices, dtypes
 from headrace.core.errors import FailedPreconditionError
 from headrace.core.specs import TensorSpec
 from headrace.ir import types
@@ -46,7 +46,7 @@ def _always_compiled(operation: Callable[..., Any]) -> Callable[..., Any]:
         if current.trace is not None:
             return operation(*tensors)
         open_types = (x._type.with_shape([None] * x._type.rank) for x in tensors)
-        with suspended():
+        with suspended(), devices.device(None):
             return _staged(operation, *open_types)(*tensors)
 
     return run
