@@ -39,6 +39,7 @@ class Storage:
         self.slot = slot
         self.parents = tuple(parents)
         self.cell = cell
+        self.is_sole = False  # It is known that the block has no other reference.
         self.number = next(_storage_numbers)
 
 

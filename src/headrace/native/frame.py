@@ -51,9 +51,10 @@ class Frame:
         self.slot_count += 1
         return self.slot_count - 1
 
-    def own(self, block: Val, slot: int | None = None) -> Storage:
+    def own(self, block: Val, slot: int | None = None, is_sole: bool = False) -> Storage:
         """Takes over a reference. With a `slot`, the block is there already."""
         storage = Storage(block, slot)
+        storage.is_sole = is_sole
         if slot is None:
             storage.slot = self.new_slot()
             self.slots[storage.slot] = block

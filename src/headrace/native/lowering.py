@@ -17,6 +17,7 @@ from headrace.native.frame import Frame
 from headrace.native.regions import Regions
 from headrace.native.tensors import TensorEmitter
 from headrace.passes.fusion import Fusion
+from headrace.passes.ownership import Ownership
 from headrace.prims.control import Call
 from headrace.prims.layout import Constant
 from headrace.runtime.records import record_of
@@ -65,7 +66,7 @@ class Lowering(TensorEmitter):
         code = self.code
         self.frame, self.calls = Frame(self), Calls(self)
         self.cells, self.regions = Cells(self, function), Regions(self)
-        self.fusion = Fusion(function)
+        self.fusion, self.ownership = Fusion(function), Ownership(function)
         self.fuel = code.variable(self.context.field("fuel")[0])
         given = fields_at(arguments, record_of(tuple(p.type for p in function.parameters)))
         self.frame.values.update(zip(function.parameters, (f.read() for f in given), strict=True))

@@ -30,13 +30,9 @@ class Place:
         slot: int | None = None,
         small: bool = False,
     ) -> None:
-        self.type, self.owner, self.content, self.slot, self.small = (
-            type_,
-            owner,
-            content,
-            slot,
-            small,
-        )
+        self.type, self.owner, self.content = type_, owner, content
+        self.slot, self.small = slot, small
+        self.is_sole = True  # All that was moved into it came with its block's only reference.
 
     @staticmethod
     def in_record(record: Val, type_: TensorType, position: Position) -> Place:
@@ -84,7 +80,11 @@ class Place:
 
     def adopt(self, k: Lowering) -> Array:
         """Reads a place in the frame, whose block the current region must then release."""
-        return self.read(lambda block: k.frame.own(block, self.slot))
+        return self.read(lambda block: k.frame.own(block, self.slot, self.is_sole))
+
+    def hold(self, block: Val, array: Array) -> None:
+        self.owner[0] = block
+        self.describe(array)
 
     def describe(self, array: Array) -> None:
         """Stores everything but the owner."""
@@ -147,7 +147,11 @@ def _reference(k: Lowering, place: Place, array: Array, later: Sequence[Array]) 
     storage = array.storage
     if storage is None or not k.frame.is_last_holder(storage, later):
         k.call(blocks.retain, block)
+        place.is_sole = False
+        if storage is not None:
+            storage.is_sole = False
         return block
+    place.is_sole &= storage.is_sole
     k.frame.owned.remove(storage)
     if storage.slot == place.slot:
         return None

@@ -61,6 +61,10 @@ class Regions:
         carried = self._result_places()
         places.move_into(k, carried, initial)
         k.frame.release_dead()
+        for number, place in enumerate(carried):
+            is_buffer = place.slot is not None and bool(place.type.shape)
+            place.is_sole &= is_buffer and k.ownership.is_only_updated(site, number)
+        sole = [place for place in carried if place.is_sole]
         head, inside, after = code.label(), code.label(), code.label()
 
         def leave_unless_condition() -> None:
@@ -80,6 +84,11 @@ class Regions:
             arrays = [place.adopt(k) for place in carried]
             k.frame.values.update(zip(body.parameters, arrays, strict=True))
             self._yield(body, carried)
+        k.op = site
+        for place in sole:
+            if not place.is_sole:  # The body has counted on it.
+                k.unshared(place.read(), place.hold)
+                place.is_sole = True
         if is_short:
             leave_unless_condition()
         k.op = site

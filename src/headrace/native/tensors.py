@@ -186,7 +186,7 @@ class TensorEmitter(Emitter):
                 self.require_valid(dims)
             block = self.new_block(dtype, count)
             data = self.call(structs.payload, block).to(pointer_to(kind))
-            result = Buffer(dtype, dims, data, self.frame.own(block))
+            result = Buffer(dtype, dims, data, self.frame.own(block, is_sole=True))
         if zeroed:
             self.code.fill_bytes(result.data, 0, count * dtype.size)
         return result
@@ -256,29 +256,31 @@ class TensorEmitter(Emitter):
         if cell:
             aliases = frozenset().union(*(other.sources for other in others))
             self.cells.secure_others(cell[0], aliases)
-        block, data = self.code.variable(storage.block), self.code.variable(x.data)
-        with self.code.when(~self.call(blocks.is_unique, storage.block), likely=False):
+        self.note("in place")
+        if cell:
+            block, data = self.unshared(x, cell[1].hold)
+            result = Buffer(x.dtype, x.dims, data, Storage(block, None, storage.parents, cell[0]))
+            result.content_of = cell
+            return result, others
+        slot = self.frame.slots + storage.slot
+        block, data = self.unshared(x, lambda block, _: self.code.store(slot, block))
+        self.frame.owned.remove(storage)
+        return Buffer(x.dtype, x.dims, data, self.frame.own(block, storage.slot, True)), others
+
+    def unshared(self, x: Array, keep: Callable[[Val, Buffer], None]) -> tuple[Val, Val]:
+        """The block and data of `x`, or of a copy, which `keep` must store in place of it."""
+        assert x.storage is not None
+        if x.storage.is_sole:
+            return x.storage.block, x.data
+        block, data = self.code.variable(x.storage.block), self.code.variable(x.data)
+        with self.code.when(~self.call(blocks.is_unique, x.storage.block), likely=False):
             block.value = self.new_block(x.dtype, x.size)
             data.value = self.call(structs.payload, block.value)
             own = Buffer(x.dtype, x.dims, data.value)
             self.copy(x, own)
-            if cell:
-                cell[1].owner[0] = block.value
-                cell[1].describe(own)
-            else:
-                self.frame.slots[storage.slot] = block.value
-            self.call(blocks.release, self.context, storage.block)
-        self.note("in place")
-        if not cell:
-            self.frame.owned.remove(storage)
-            return Buffer(
-                x.dtype, x.dims, data.value, self.frame.own(block.value, storage.slot)
-            ), others
-        result = Buffer(
-            x.dtype, x.dims, data.value, Storage(block.value, None, storage.parents, cell[0])
-        )
-        result.content_of = cell
-        return result, others
+            keep(block.value, own)
+            self.call(blocks.release, self.context, x.storage.block)
+        return block.value, data.value
 
     def _apart_from(self, x: Array, storage: Storage) -> Array:
         if storage not in reachable([x]):
