@@ -118,6 +118,18 @@ def test_a_long_function_and_an_object_that_holds_its_own_dataset():
     assert listed(round_trip(Loader().dataset)) == [[-1500], [-1501]]
 
 
+def test_a_position_carries_over_between_copies():
+    def slow(x):
+        return tf.numpy_function(lambda y: y + 1, [x], tf.int64), tf.random.uniform([])
+
+    shipped = pickle.dumps(Dataset.range(9).shuffle(4).map(slow, num_parallel_calls=2).repeat(2))
+    first, second = (iter(pickle.loads(shipped).shard(2, 1)) for _ in range(2))
+    next(first)
+    second.set_state(first.get_state())
+    rest = listed(first)
+    assert len(rest) == 8 and listed(second) == rest
+
+
 def test_large_arrays_travel_out_of_band():
     buffers = []
     dataset = Dataset.from_tensor_slices(np.arange(100_000))

@@ -103,3 +103,19 @@ def test_the_bar_closes_at_a_break_and_at_an_error():
     with pytest.raises(tf.errors.InvalidArgumentError):
         search(tf.constant(10), tf.constant(9))
     assert "| 7/10 " in screen.last
+
+
+def test_gradients_pass_through_a_loop_with_a_bar(function):
+    screen = Screen()
+
+    @function
+    def slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = x
+            for _ in tqdm(tf.range(3), file=screen):
+                y *= x
+        return tape.gradient(y, x)
+
+    assert slope(tf.constant(2.0)) == 32 and "| 3/3 " in screen.last
+    assert screen.getvalue().count("\n") == 1

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import devices
-from headrace.core import probing
+from headrace.core import devices, probing
 from headrace.core.dtypes import DType
 from headrace.core.errors import StagingError
 from headrace.core.sites import NOWHERE, Site, explained, user_site

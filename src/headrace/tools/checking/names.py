@@ -173,7 +173,7 @@ class Reader(ast.NodeVisitor):
         self._use(node)
 
     def _assign(self, targets: list[ast.expr], value: ast.expr | None) -> None:
-        meaning = value and self._use(value)
+        meaning = self._use(value) if value else None
         for target in targets:
             self.visit(target)
             if isinstance(target, ast.Name):

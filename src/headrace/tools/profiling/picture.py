@@ -36,7 +36,7 @@ _STYLE = """
   border-bottom: 1px solid #e3e6ea; font-variant-numeric: tabular-nums}
 .headrace th {color: #59626e; font-weight: 500}
 .headrace .text {text-align: left}
-.headrace .name {white-space: pre-wrap; overflow-wrap: anywhere; width: 34%; min-width: 12em}
+.headrace .name {white-space: pre-wrap; overflow-wrap: anywhere; width: 42%; min-width: 12em}
 .headrace .bars {display: flex; height: 14px; min-width: 140px}
 .headrace .key {display: inline-block; width: 10px; height: 10px; margin-right: 6px}
 .headrace .waits {opacity: .3}

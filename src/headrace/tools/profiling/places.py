@@ -86,8 +86,8 @@ class _Prober:
                 stages = self._cross(region, op, stages)
                 continue
             place = _place_of(op, stages)
-            if place not in (None, reached) and not _stores_in_place(op, region):
-                region.add(Reach, [self._lane], self._number(place))  # type: ignore[arg-type]
+            if place and place != reached and not _stores_in_place(op, region):
+                region.add(Reach, [self._lane], self._number(place))
                 reached = place
             ends = []
             for inner in op.regions:

@@ -46,7 +46,7 @@ class _Board:
     def __init__(self) -> None:
         self.lanes = np.zeros((sampling.LANES, sampling.LANE_WORDS), np.int64)
         self.events = np.zeros((sampling.MOST_EVENTS, 3), np.int64)
-        find_clock = getattr(ctypes.CDLL(None), "pthread_getcpuclockid", None)
+        find_clock: Any = getattr(ctypes.CDLL(None), "pthread_getcpuclockid", None)
         self._words = bridge.new_struct(
             sampling.Board,
             lanes=self.lanes.ctypes.data,
@@ -98,7 +98,7 @@ class Session:
 
     def _divert(self, session: Session | None) -> None:
         probing.session = session
-        settings.set_detour("profile", session and _call)
+        settings.set_detour("profile", _call if session else None)
         relink_tables()
 
     def _end(self) -> None:

@@ -35,7 +35,7 @@ def printable(text: str) -> str:
 
 
 def _table(title: str, rows: list[Row], bottleneck: Row | None) -> list[str]:
-    cells = [(f"  {title}", "where", *COLUMNS)]
+    cells: list[tuple[str, ...]] = [(f"  {title}", "where", *COLUMNS)]
     for row in rows:
         name = printable(row.name)
         name = name if len(name) <= _WIDEST_NAME else f"{name[: _WIDEST_NAME - 3]}..."
