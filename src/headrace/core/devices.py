@@ -20,11 +20,15 @@ _ACCELERATORS = ("GPU", "TPU")
 
 
 class PhysicalDevice(NamedTuple):
+    """A device of this machine, whether it is visible or not."""
+
     name: str
     device_type: str
 
 
 class LogicalDevice(NamedTuple):
+    """A device that `tf.device` can name."""
+
     name: str
     device_type: str
 

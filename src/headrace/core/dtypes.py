@@ -42,22 +42,27 @@ class DType:
 
     @property
     def as_numpy_dtype(self) -> Any:
+        """NumPy's scalar type for it."""
         return self.numpy.type
 
     @property
     def base_dtype(self) -> DType:
+        """The dtype itself, as there are no reference dtypes."""
         return self
 
     @property
     def real_dtype(self) -> DType:
+        """The dtype of a complex number's parts. Any other dtype gives itself."""
         return {complex64: float32, complex128: float64}.get(self, self)
 
     @property
     def min(self) -> Any:
+        """The smallest finite value, which is negative for signed types."""
         return self._limits().min
 
     @property
     def max(self) -> Any:
+        """The largest finite value."""
         return self._limits().max
 
     def _limits(self) -> Any:
@@ -72,6 +77,7 @@ class DType:
         raise TypeError(f"{self!r} has no smallest or largest value.")
 
     def is_compatible_with(self, other: Any) -> builtins.bool:
+        """Whether `other` names the same dtype."""
         return self is as_dtype(other)
 
     def __eq__(self, other: object) -> builtins.bool:

@@ -27,66 +27,97 @@ class OpError(Exception):
 
     @property
     def message(self) -> str:
+        """The text of the error."""
         return str(self.args[0])
 
 
 class CancelledError(OpError):
+    """An operation was stopped before it finished."""
+
     error_code = 1
 
 
 class UnknownError(OpError):
+    """A failure that fits no other class, such as one in a Python callback."""
+
     error_code = 2
 
 
 class InvalidArgumentError(OpError):
+    """An op was given a value that it cannot take, such as an index out of range."""
+
     error_code = 3
 
 
 class DeadlineExceededError(OpError):
+    """An operation ran out of time."""
+
     error_code = 4
 
 
 class NotFoundError(OpError):
+    """A file, folder or key does not exist."""
+
     error_code = 5
 
 
 class AlreadyExistsError(OpError):
+    """A file or folder to be made is there already."""
+
     error_code = 6
 
 
 class PermissionDeniedError(OpError):
+    """The operating system refused access to a file."""
+
     error_code = 7
 
 
 class ResourceExhaustedError(OpError):
+    """Memory, disk space or the like ran out."""
+
     error_code = 8
 
 
 class FailedPreconditionError(OpError):
+    """An object is in no state to do what was asked."""
+
     error_code = 9
 
 
 class AbortedError(OpError):
+    """An operation was given up, as another got in its way."""
+
     error_code = 10
 
 
 class OutOfRangeError(OpError):
+    """An iterator or a file was read past its end."""
+
     error_code = 11
 
 
 class UnimplementedError(OpError):
+    """Headrace does not support this operation or this format."""
+
     error_code = 12
 
 
 class InternalError(OpError):
+    """Something that Headrace relies on does not hold."""
+
     error_code = 13
 
 
 class UnavailableError(OpError):
+    """Something that is needed cannot be reached at present."""
+
     error_code = 14
 
 
 class DataLossError(OpError):
+    """A file or a saved state is damaged or cut short."""
+
     error_code = 15
 
 

@@ -108,12 +108,14 @@ class TensorShape:
 
     @property
     def rank(self) -> int | None:
+        """The number of dimensions, or None if it is unknown."""
         return None if self._dims is None else len(self._dims)
 
     ndims = rank
 
     @property
     def dims(self) -> list[int | None] | None:
+        """The dimensions, or None if the rank is unknown."""
         return None if self._dims is None else list(self._dims)
 
     def _known(self) -> Shape:
@@ -122,42 +124,54 @@ class TensorShape:
         return self._dims
 
     def as_list(self) -> list[Any]:
+        """The dimensions, with None for unknown ones. The rank must be known."""
         return list(self._known())
 
     def num_elements(self) -> int | None:
+        """The product of the dimensions, or None if one is unknown."""
         return static_size(self._dims)
 
     def is_fully_defined(self) -> bool:
+        """Whether the rank and every dimension are known."""
         return is_static(self._dims)
 
     def is_compatible_with(self, other: Any) -> bool:
+        """Whether some tensor could have both shapes."""
         return are_compatible(self._dims, as_shape(other))
 
     def merge_with(self, other: Any) -> TensorShape:
+        """All that either shape knows. Raises ValueError if they conflict."""
         return TensorShape.of(merge(self._dims, as_shape(other)))
 
     def assert_is_compatible_with(self, other: Any) -> None:
+        """Raises ValueError if no tensor could have both shapes."""
         self.merge_with(other)
 
     def assert_is_fully_defined(self) -> None:
+        """Raises ValueError unless every dimension is known."""
         if not self.is_fully_defined():
             raise ValueError(f"Shape {self} is not fully defined")
 
     def with_rank(self, rank: int) -> TensorShape:
+        """This shape, with `rank` dimensions. Raises ValueError if it has another number."""
         return self.merge_with([None] * rank)
 
     def assert_has_rank(self, rank: int) -> None:
+        """Raises ValueError if the rank is known to be another."""
         self.with_rank(rank)
 
     def with_rank_at_least(self, rank: int) -> TensorShape:
+        """This shape. Raises ValueError if it is known to have fewer dimensions."""
         if self._dims is not None and len(self._dims) < rank:
             raise ValueError(f"Shape {self} must have rank at least {rank}")
         return self
 
     def most_specific_compatible_shape(self, other: Any) -> TensorShape:
+        """What the two shapes have in common."""
         return TensorShape.of(join(self._dims, as_shape(other)))
 
     def concatenate(self, other: Any) -> TensorShape:
+        """These dimensions, and then those of `other`."""
         tail = as_shape(other)
         return TensorShape.of(None if self._dims is None or tail is None else self._dims + tail)
 

@@ -34,6 +34,7 @@ class TypeSpec:
 
     @property
     def value_type(self) -> type:
+        """The class of the values that it describes."""
         return type(self._to_value(lambda dtype, shape: TensorSpec(shape, dtype)))
 
     def is_compatible_with(self, spec_or_value: Any) -> bool:
@@ -98,14 +99,17 @@ class TensorSpec(TypeSpec):
 
     @property
     def shape(self) -> TensorShape:
+        """The shape, with None for what is not known while tracing."""
         return self._shape
 
     @property
     def dtype(self) -> DType:
+        """The dtype of the elements."""
         return self._dtype
 
     @property
     def name(self) -> str | None:
+        """The label that it was made with, or None."""
         return self._name
 
     @property

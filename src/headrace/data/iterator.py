@@ -73,6 +73,7 @@ class Iterator(_Saveable, trees.Composite):
 
     @property
     def element_spec(self) -> Any:
+        """The structure of an element, with a spec for each part."""
         return self._structure.spec
 
     @property
@@ -97,6 +98,7 @@ class Iterator(_Saveable, trees.Composite):
         return self
 
     def __next__(self) -> Any:
+        """The next element. At the end, it raises StopIteration."""
         try:
             if current.trace is not None:
                 found, element = self._pull()
@@ -158,6 +160,7 @@ class NumpyIterator(_Saveable):
         return self
 
     def __next__(self) -> Any:
+        """The next element. At the end, it raises StopIteration."""
         try:
             arrays = self._puller(self._handle)
         except Exception as error:
@@ -194,6 +197,7 @@ class IteratorSpec(TypeSpec):
 
     @staticmethod
     def from_value(value: Iterator) -> IteratorSpec:
+        """The spec that describes `value`."""
         return value._type_spec
 
     def _serialize(self) -> tuple[Any, ...]:

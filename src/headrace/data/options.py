@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Self
 
 
 class AutoShardPolicy(enum.IntEnum):
+    """The values of `DistributeOptions.auto_shard_policy`."""
+
     OFF = -1
     AUTO = 0
     FILE = 1
@@ -16,6 +18,8 @@ class AutoShardPolicy(enum.IntEnum):
 
 
 class AutotuneAlgorithm(enum.Enum):
+    """The values of `AutotuneOptions.autotune_algorithm`."""
+
     DEFAULT = 0
     HILL_CLIMB = 1
     GRADIENT_DESCENT = 2
@@ -24,6 +28,8 @@ class AutotuneAlgorithm(enum.Enum):
 
 
 class ExternalStatePolicy(enum.Enum):
+    """The values of `Options.experimental_external_state_policy`."""
+
     WARN = 0
     IGNORE = 1
     FAIL = 2
@@ -102,6 +108,8 @@ class _Settings:
 
 
 class AutotuneOptions(_Settings):
+    """`Options.autotune`, which is kept but steers nothing."""
+
     _kinds: ClassVar = {
         "enabled": bool,
         "autotune_algorithm": AutotuneAlgorithm,
@@ -112,11 +120,15 @@ class AutotuneOptions(_Settings):
 
 
 class DistributeOptions(_Settings):
+    """`Options.experimental_distribute`, which is kept but steers nothing."""
+
     _kinds: ClassVar = {"auto_shard_policy": AutoShardPolicy, "num_devices": int}
     _defaults: ClassVar = {"auto_shard_policy": AutoShardPolicy.AUTO}
 
 
 class OptimizationOptions(_Settings):
+    """`Options.experimental_optimization`, which is kept but steers nothing."""
+
     _kinds: ClassVar = dict.fromkeys(
         """apply_default_optimizations filter_fusion filter_parallelization inject_prefetch
         map_and_batch_fusion map_and_filter_fusion map_fusion map_parallelization noop_elimination
@@ -126,10 +138,14 @@ class OptimizationOptions(_Settings):
 
 
 class ServiceOptions(_Settings):
+    """`Options.experimental_service`, which is kept but steers nothing."""
+
     _kinds: ClassVar = {"pinned": bool}
 
 
 class ThreadingOptions(_Settings):
+    """`Options.threading`, which is kept but steers nothing. Set HEADRACE_THREADS instead."""
+
     _kinds: ClassVar = {"max_intra_op_parallelism": int, "private_threadpool_size": int}
 
 

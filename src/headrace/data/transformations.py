@@ -56,24 +56,29 @@ load, sample_from_datasets = Dataset.load, Dataset.sample_from_datasets
 
 @public
 def save(dataset: Dataset, path: Any, *args: Any, **kwargs: Any) -> None:
+    """The same as `dataset.save(path, ...)`."""
     dataset.save(path, *args, **kwargs)
 
 
 @public
 def cardinality(dataset: Dataset) -> Tensor:
+    """The same as `dataset.cardinality()`."""
     return require_dataset(dataset, "`dataset`").cardinality()
 
 
 @public
 def get_single_element(dataset: Dataset) -> Any:
+    """The same as `dataset.get_single_element()`."""
     return require_dataset(dataset, "`dataset`").get_single_element()
 
 
 def get_next_as_optional(iterator: Iterator) -> Any:
+    """The same as `iterator.get_next_as_optional()`."""
     return iterator.get_next_as_optional()
 
 
 def get_structure(dataset_or_iterator: Any) -> Any:
+    """The `element_spec` of a dataset or an iterator."""
     if not isinstance(dataset_or_iterator, Dataset | Iterator):
         raise TypeError(f"Expected a Dataset or an Iterator, and got {dataset_or_iterator!r}.")
     return dataset_or_iterator.element_spec
@@ -86,6 +91,7 @@ def to_variant(dataset: Dataset) -> Tensor:
 
 @public
 def from_variant(variant: Tensor, structure: Any) -> Dataset:
+    """The dataset that `to_variant` was given. `structure` is its `element_spec`."""
     elements = Structure(structure)
     if variant._type != types.TensorType(types.handle(types.DATASET, elements.types)):
         raise TypeError(f"This is not a dataset with elements of {structure}.")

@@ -63,6 +63,7 @@ class GFile:
             return self._given(file.readline().replace(b"\r", b""))
 
     def readlines(self) -> list[Any]:
+        """The remaining lines, as a list."""
         return list(self)
 
     @public
@@ -74,35 +75,42 @@ class GFile:
 
     @public
     def seek(self, offset: int = 0, whence: int = os.SEEK_SET) -> int:
+        """Moves to an offset, and returns the new place."""
         with self._opened() as file:
             return file.seek(offset, whence)
 
     @public
     def tell(self) -> int:
+        """The current place in the file."""
         with self._opened() as file:
             return file.tell()
 
     def seekable(self) -> bool:
+        """Always True."""
         return True
 
     @public
     def fileno(self) -> int:
+        """The descriptor of the open file."""
         with self._opened() as file:
             return file.fileno()
 
     @public
     def size(self) -> int:
+        """The file's length in bytes."""
         self.flush()
         return stat(self.name).length
 
     @public
     def flush(self) -> None:
+        """Hands what is buffered to the operating system."""
         if self._file is not None:
             with self._opened() as file:
                 file.flush()
 
     @public
     def close(self) -> None:
+        """Writes what is buffered, and closes the file."""
         file, self._file = self._file, None
         if file is not None:
             self.closed = True
@@ -113,6 +121,7 @@ class GFile:
         return self
 
     def __next__(self) -> Any:
+        """The next line. At the end, it raises StopIteration."""
         if line := self.readline():
             return line
         raise StopIteration

@@ -22,6 +22,11 @@ from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.conversion import convert
 from headrace.train.configuration import by_name, look_up
 
+__all__ = [
+    *("elu", "exponential", "gelu", "get", "leaky_relu", "linear", "log_softmax", "relu", "relu6"),
+    *("selu", "sigmoid", "silu", "softmax", "softplus", "softsign", "swish", "tanh"),
+]
+
 swish = silu
 
 

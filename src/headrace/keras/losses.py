@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from headrace.train.configuration import look_up
+from headrace.train.configuration import look_up as _look_up
 from headrace.train.losses.classes import (
     BinaryCrossentropy,
     CategoricalCrossentropy,
@@ -54,4 +54,4 @@ _BY_NAME = {
 
 def get(identifier: Any) -> Any:
     """The loss that a name, such as `"mse"`, stands for."""
-    return look_up(identifier, _BY_NAME, "loss")
+    return _look_up(identifier, _BY_NAME, "loss")

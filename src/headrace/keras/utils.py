@@ -7,6 +7,8 @@ import numpy as np
 
 from headrace.ops.randomness.stateful import set_seed
 
+__all__ = ["set_random_seed", "to_categorical"]
+
 
 def set_random_seed(seed: int) -> None:
     """Seeds Python's `random`, NumPy's global generator and `tf.random`."""

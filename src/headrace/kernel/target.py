@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from typing import Any, NamedTuple
 
 import llvmlite
@@ -23,15 +24,38 @@ class Target(NamedTuple):
         return f"{llvmlite.__version__} {self.triple} {self.cpu} {self.features}"
 
 
+# The levels of x86-64, each with those of its features that the generators ask about.
+X86_LEVELS = {
+    "x86-64": "+sse2",
+    "x86-64-v2": "+sse2,+sse4.1,+sse4.2",
+    "x86-64-v3": "+sse2,+sse4.1,+sse4.2,+avx,+avx2,+fma,+f16c",
+}
+
+
+def _limited(target: Target, level: str) -> Target:
+    usable = [
+        name
+        for name, features in X86_LEVELS.items()
+        if all(target.has(feature[1:]) for feature in features.split(","))
+    ]
+    if level not in usable:
+        choices = f"one of {', '.join(usable)}" if usable else "unset"
+        raise ValueError(f"On this machine, HEADRACE_CPU must be {choices}, not {level!r}.")
+    return Target(target.triple, level, X86_LEVELS[level])
+
+
 @functools.cache
 def host() -> Target:
+    """This machine's CPU, or the older one that HEADRACE_CPU names."""
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     try:
         features = binding.get_host_cpu_features().flatten()
     except RuntimeError:
         features = ""
-    return Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+    target = Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+    level = os.environ.get("HEADRACE_CPU")
+    return _limited(target, level) if level else target
 
 
 @functools.cache

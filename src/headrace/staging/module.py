@@ -57,10 +57,12 @@ class Module:
 
     @property
     def trainable_variables(self) -> tuple[Variable, ...]:
+        """Those of `variables` that are trainable."""
         return tuple(variable for variable in self.variables if variable.trainable)
 
     @property
     def non_trainable_variables(self) -> tuple[Variable, ...]:
+        """Those of `variables` that are not trainable."""
         return tuple(variable for variable in self.variables if not variable.trainable)
 
     @property

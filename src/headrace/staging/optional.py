@@ -48,6 +48,7 @@ class Optional(trees.Composite):
 
     @property
     def element_spec(self) -> Any:
+        """The structure of an element, with a spec for each part."""
         return specs_of(self._element) if self._element_spec is None else self._element_spec
 
     @property
@@ -88,6 +89,7 @@ class OptionalSpec(TypeSpec):
 
     @staticmethod
     def from_value(value: Optional) -> OptionalSpec:
+        """The spec that describes `value`."""
         return value._type_spec
 
     def _serialize(self) -> tuple[Any, ...]:

@@ -85,10 +85,12 @@ class TensorArray(Composite):
 
     @property
     def dtype(self) -> DType:
+        """The dtype of the elements."""
         return self._rules.dtype
 
     @property
     def dynamic_size(self) -> bool:
+        """Whether a write past the end makes it grow."""
         return self._rules.dynamic_size
 
     @property
@@ -97,6 +99,7 @@ class TensorArray(Composite):
 
     @property
     def element_shape(self) -> TensorShape:
+        """What is known of the shape of each element."""
         element = self._element
         is_inferred = element is not None and self._rules.infer_shape
         return TensorShape.of(

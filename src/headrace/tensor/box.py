@@ -58,21 +58,26 @@ class Operand:
 
     @property
     def dtype(self) -> DType:
+        """The dtype of the elements."""
         return self._type.dtype
 
     @property
     def shape(self) -> TensorShape:
+        """The shape, with None for what is not known while tracing."""
         return TensorShape.of(self._type.shape)
 
     def get_shape(self) -> TensorShape:
+        """The same as `shape`."""
         return self.shape
 
     @property
     def ndim(self) -> int | None:
+        """The rank, or None if it is not known while tracing."""
         return self.shape.rank
 
     @property
     def device(self) -> str:
+        """The name of the device that holds the value."""
         return CPU_DEVICE
 
     def _concrete(self, use: str) -> np.ndarray:
@@ -201,10 +206,12 @@ class Tensor(Operand):
 
     @property
     def dtype(self) -> DType:
+        """The dtype of the elements."""
         return self._dtype
 
     @property
     def shape(self) -> TensorShape:
+        """The shape, with None for what is not known while tracing."""
         shape = _blank(TensorShape)
         shape._dims = self._value.shape
         return shape

@@ -105,10 +105,12 @@ class Variable(Scatters, Composite):
 
     @property
     def trainable(self) -> bool:
+        """Whether a tape watches it when it is read."""
         return self._trainable
 
     @property
     def name(self) -> str:
+        """The label that it was made with, or a default one."""
         return self._original()._labels.name
 
     @property
@@ -126,10 +128,12 @@ class Variable(Scatters, Composite):
 
     @property
     def synchronization(self) -> Any:
+        """As given to the constructor. It has no effect."""
         return self._original()._labels.synchronization
 
     @property
     def aggregation(self) -> Any:
+        """As given to the constructor. It has no effect."""
         return self._original()._labels.aggregation
 
     def ref(self) -> Reference:
@@ -184,6 +188,7 @@ class Variable(Scatters, Composite):
 
     @property
     def dtype(self) -> dtypes.DType:
+        """The dtype of the elements."""
         return self._handle._dtype.contents[0].dtype  # type: ignore[attr-defined]
 
     @property

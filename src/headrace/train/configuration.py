@@ -21,6 +21,7 @@ class Configurable:
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> Self:
+        """Makes one from what `get_config` gave."""
         return cls(**config)
 
     @classmethod
@@ -41,6 +42,7 @@ def dtype_or_float32(dtype: Any) -> DType:
 
 
 def serialized(value: Configurable) -> dict[str, Any]:
+    """The name of its class and its `get_config()`, as a dict that `deserialize` takes."""
     return {"class_name": type(value).__name__, "config": value.get_config()}
 
 

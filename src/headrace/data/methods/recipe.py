@@ -113,6 +113,7 @@ class DatasetSpec(TypeSpec):
 
     @staticmethod
     def from_value(value: Dataset) -> DatasetSpec:
+        """The spec that describes `value`."""
         return value._type_spec
 
     def _serialize(self) -> tuple[Any, ...]:

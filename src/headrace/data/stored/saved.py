@@ -24,7 +24,8 @@ from headrace.data.sifting import AssertCardinality
 from headrace.data.sources import Rows
 from headrace.data.stored.chunk_files import SUFFIX, Reader, Writer
 from headrace.data.stored.outlines import outline_of, spec_from, unnamed
-from headrace.data.stored.stages import FILE, NUMBERS, ReadChunks, WriteChunks, file_in, resource
+from headrace.data.stored.stages import FILE, ReadChunks, WriteChunks, file_in, resource
+from headrace.data.stored.vectors import NUMBERS
 from headrace.data.structure import Structure, common_structure
 from headrace.formats.files import op_errors
 from headrace.ir.types import INDEX, TensorType, object_scalar

@@ -91,6 +91,7 @@ class StaticHashTable(_HashTable):
 
     @property
     def default_value(self) -> Tensor:
+        """What a lookup gives for a missing key."""
         return self._default.__copy__()
 
 

@@ -45,6 +45,7 @@ class RaggedTensorSpec(TypeSpec):
 
     @classmethod
     def from_value(cls, value: Rows) -> RaggedTensorSpec:
+        """The spec that describes `value`."""
         is_ragged = isinstance(value, RaggedTensor)
         return value._type_spec if is_ragged else cls(value.shape, value.dtype, 0)
 

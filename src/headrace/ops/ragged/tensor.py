@@ -260,62 +260,78 @@ class RaggedTensor(Composite):
 
     @public
     def to_sparse(self, name: str | None = None) -> SparseTensor:
+        """The same elements at the same indices, as a SparseTensor."""
         return _dense().to_sparse(self)
 
     @property
     def dtype(self) -> DType:
+        """The dtype of the elements."""
         return self._values.dtype
 
     @property
     def shape(self) -> TensorShape:
+        """The shape, with None for what is not known while tracing."""
         bounds = self._splits.shape[0]
         rows = None if bounds is None else bounds - 1
         return TensorShape([rows, self._static_length]).concatenate(self._values.shape[1:])
 
     def get_shape(self) -> TensorShape:
+        """The same as `shape`."""
         return self.shape
 
     @property
     def ragged_rank(self) -> int:
+        """How many times `flat_values` is split into rows."""
         return sum(1 for _ in self._levels())
 
     @property
     def values(self) -> Rows:
+        """The rows, joined end to end."""
         return self._values.__copy__()
 
     @property
     def flat_values(self) -> Tensor:
+        """The dense tensor under all the ragged dimensions."""
         *_, innermost = self._levels()
         return innermost.values
 
     @property
     def row_splits(self) -> Tensor:
+        """Where each row starts in `values`, and then where the last one ends."""
         return self._index(self._splits)
 
     @property
     def nested_row_splits(self) -> tuple[Tensor, ...]:
+        """The `row_splits` of each ragged dimension, outermost first."""
         return tuple(level.row_splits for level in self._levels())
 
     @property
     def uniform_row_length(self) -> Tensor | None:
+        """The length that all rows were declared to have, or None."""
         return None if self._uniform is None else self._index(self._uniform)
 
     def nrows(self, out_type: Any = None, name: str | None = None) -> Tensor:
+        """The number of rows, as a scalar."""
         return self._index(row_count(self), out_type)
 
     def row_starts(self, name: str | None = None) -> Tensor:
+        """Where each row starts in `values`."""
         return self._index(splits.starts(self._splits))
 
     def row_limits(self, name: str | None = None) -> Tensor:
+        """Where each row ends in `values`."""
         return self._index(splits.limits(self._splits))
 
     def value_rowids(self, name: str | None = None) -> Tensor:
+        """The row of each item of `values`."""
         return self._index(splits.row_ids(self._splits))
 
     def nested_value_rowids(self, name: str | None = None) -> tuple[Tensor, ...]:
+        """The `value_rowids` of each ragged dimension, outermost first."""
         return tuple(level.value_rowids() for level in self._levels())
 
     def nested_row_lengths(self, name: str | None = None) -> tuple[Tensor, ...]:
+        """The `row_lengths` of each ragged dimension, outermost first."""
         return tuple(level.row_lengths() for level in self._levels())
 
     @public
@@ -341,17 +357,20 @@ class RaggedTensor(Composite):
 
     @public
     def with_values(self, new_values: Rows) -> RaggedTensor:
+        """The same outer rows, over other values."""
         new_values = _as_values(new_values)
         _require_count(new_values, row_count(self._values))
         return self._over(new_values)
 
     @public
     def with_flat_values(self, new_values: Rows) -> RaggedTensor:
+        """The same rows at every level, over other flat values."""
         new_values = _as_values(new_values)
         _require_count(new_values, row_count(self.flat_values))
         return self._over_flat(new_values)
 
     def with_row_splits_dtype(self, dtype: Any) -> RaggedTensor:
+        """The same tensor, with row splits of int32 or int64."""
         dtype, values = dtypes.as_dtype(dtype), self._values
         if dtype not in (dtypes.int32, dtypes.int64):
             raise ValueError(f"Row splits are int32 or int64, not {dtype.name}.")

@@ -101,14 +101,17 @@ class Generator(Composite):
 
     @property
     def state(self) -> Variable:
+        """The Variable that decides the next draws."""
         return self._state_var
 
     @property
     def algorithm(self) -> int:
+        """The number of the `Algorithm` that it was made with."""
         return self._alg
 
     @property
     def key(self) -> Tensor:
+        """The last number of `state`, which tells its stream from others."""
         return self._state_var[-1]
 
     @public

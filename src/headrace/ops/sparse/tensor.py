@@ -48,6 +48,7 @@ class SparseTensor(Composite):
 
     @classmethod
     def from_value(cls, sparse_tensor_value: Any) -> SparseTensor:
+        """A SparseTensor with the `indices`, `values` and `dense_shape` of its argument."""
         source = sparse_tensor_value
         return cls(source.indices, source.values, source.dense_shape)
 
@@ -82,25 +83,31 @@ class SparseTensor(Composite):
 
     @property
     def indices(self) -> Tensor:
+        """The places of `values`, as int64 of shape `[count, rank]`."""
         return self._indices.__copy__()
 
     @property
     def values(self) -> Tensor:
+        """The stored elements, as a vector."""
         return self._values.__copy__()
 
     @property
     def dense_shape(self) -> Tensor:
+        """The shape of the dense tensor, as an int64 vector."""
         return convert(self._dims, dtypes.int64)
 
     @property
     def dtype(self) -> DType:
+        """The dtype of the elements."""
         return self._values.dtype
 
     @property
     def shape(self) -> TensorShape:
+        """The shape, with None for what is not known while tracing."""
         return TensorShape([axis.shape[1] for axis in self._axes])
 
     def get_shape(self) -> TensorShape:
+        """The same as `shape`."""
         return self.shape
 
     def set_shape(self, shape: Any) -> None:
@@ -110,6 +117,7 @@ class SparseTensor(Composite):
 
     @public
     def with_values(self, new_values: TensorLike) -> SparseTensor:
+        """The same places, with other values."""
         return SparseTensor(self._indices, new_values, self._dims)
 
     def _beside(self, dense: TensorLike) -> Tensor:
@@ -149,6 +157,7 @@ class SparseTensorSpec(TypeSpec):
 
     @classmethod
     def from_value(cls, value: SparseTensor) -> SparseTensorSpec:
+        """The spec that describes `value`."""
         return value._type_spec
 
     @property

@@ -43,6 +43,7 @@ class Loss(Configurable):
         self.dtype = dtype_or_float32(dtype).name
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
+        """The loss of each sample, before weights and reduction. A subclass defines it."""
         raise NotImplementedError(f"{type(self).__name__} must define `call(y_true, y_pred)`.")
 
     @public

@@ -57,9 +57,11 @@ class Metric(Configurable, Trackable):
         return self._variables + inner
 
     def update_state(self, *args: Any, **kwargs: Any) -> None:
+        """Takes in one batch. A subclass defines it."""
         raise NotImplementedError(f"{type(self).__name__} must define `update_state`.")
 
     def result(self) -> Tensor:
+        """The value for all updates since the last reset. A subclass defines it."""
         raise NotImplementedError(f"{type(self).__name__} must define `result`.")
 
     @public

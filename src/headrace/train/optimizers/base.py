@@ -326,12 +326,15 @@ class Optimizer(Configurable, Trackable):
         return loss * self.loss_scale_factor if self.loss_scale_factor else loss
 
     def assign(self, variable: Variable, value: TensorLike) -> None:
+        """Sets `variable` to `value`, for the `update_step` of a subclass."""
         variable.assign(value)
 
     def assign_add(self, variable: Variable, value: TensorLike) -> None:
+        """Adds `value` to `variable`, for the `update_step` of a subclass."""
         variable.assign_add(value)
 
     def assign_sub(self, variable: Variable, value: TensorLike) -> None:
+        """Subtracts `value` from `variable`, for the `update_step` of a subclass."""
         variable.assign_sub(value)
 
     @public
@@ -359,6 +362,7 @@ class Optimizer(Configurable, Trackable):
     def from_config(
         cls, config: Mapping[str, Any], custom_objects: dict[str, Any] | None = None
     ) -> Self:
+        """Makes one from what `get_config` gave."""
         config = dict(config)
         if isinstance(config.get("learning_rate"), dict):
             config["learning_rate"] = schedules.deserialize(config["learning_rate"], custom_objects)

@@ -1,0 +1,96 @@
+"""Joins a Ray cluster, or starts one that nothing outside this machine can reach or hear from."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import shutil
+import site
+import tempfile
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import ray
+from ray._private import ray_constants
+
+_connecting = threading.Lock()
+
+
+def session() -> Any:
+    """Tells one connection from another, or is None. Without one, most calls of Ray's would start
+    a cluster with its own defaults."""
+    if not ray.is_initialized():
+        return None
+    context = ray.get_runtime_context()
+    return os.getpid(), context.get_job_id(), context.gcs_address
+
+
+def connect(address: str | None) -> Any:
+    """Gives the session. A connection that the program has made itself is used as it is."""
+    with _connecting:
+        if not ray.is_initialized():
+            address = address or os.environ.get("RAY_ADDRESS") or "local"
+            if address == "local":
+                _start_local()
+            else:
+                ray.init(address=address)
+        elif address not in (None, "auto", "local"):
+            _require_connected_to(str(address))
+        return session()
+
+
+def _require_connected_to(address: str) -> None:
+    own = str(ray.get_runtime_context().gcs_address)
+    # A host has many names, and a `ray://` address is that of another server.
+    if "://" not in address and address.rpartition(":")[2] != own.rpartition(":")[2]:
+        raise ValueError(
+            f"`distribute` was given the address {address}, but this process has joined the Ray "
+            f"cluster at {own}, and can be in only one. Call `ray.shutdown()` first."
+        )
+
+
+def _start_local() -> None:
+    runtime_env = {"env_vars": {"HOME": os.path.expanduser("~")}}
+    with private_settings():
+        # On a TPU machine, Ray would ask the cloud to describe it.
+        ray.init("local", include_dashboard=False, resources={"TPU": 0}, runtime_env=runtime_env)
+
+
+@contextlib.contextmanager
+def private_settings() -> Iterator[None]:
+    """Ray nodes that are started in this block listen on loopback, and look nothing up."""
+    settings = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name: loopback only, anywhere.
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "PYTHONUSERBASE": site.getuserbase(),
+        "HOME": _home_with_cluster_file(),
+    }
+    before = {name: os.environ.get(name) for name in settings}
+    os.environ.update(settings)
+    # This process read the first setting when it imported Ray.
+    was_open, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = was_open
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+def _home_with_cluster_file() -> str:
+    """Even with usage reports off, a head node asks the clouds' metadata servers where it is
+    running, unless its home has a file that describes the cluster."""
+    home, owner = tempfile.mkdtemp(prefix="headrace-ray-"), os.getpid()
+    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(home, ignore_errors=True))
+    with open(os.path.join(home, "ray_bootstrap_config.yaml"), "w") as file:
+        file.write("provider: {type: local}\n")
+    settings = os.path.expanduser("~/.ray")  # Ray goes on using the user's own.
+    with contextlib.suppress(OSError):
+        os.makedirs(settings, exist_ok=True)
+        os.symlink(settings, os.path.join(home, ".ray"))
+    return home
