@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from llvmlite.binding import ffi
+
+from headrace.core.threads import RoomyThread
 from headrace.kernel import cache, target
 from headrace.kernel.code import Code
 
 _THREAD_NAME = "headrace-llvm"
 # The thread needs the GIL between its few dozen calls of LLVM, and would wait 5 ms for each.
 _SWITCH_SECONDS = 1e-4
+_starting = threading.RLock()
 
 
 def _cache_key(key: str, optimised: bool) -> str:
@@ -40,7 +45,8 @@ class Assembly:
 
     def __init__(self, key: str, notes: Any, image: bytes = b"", text: str = "") -> None:
         self.key, self.notes, self._image, self._text = key, notes, image, text
-        self._thread: threading.Thread | None = None
+        # Not `Thread.join`, which takes a running thread for finished once Ctrl-C has ended a wait.
+        self._done: threading.Event | None = None
         self._failure: Exception | None = None
 
     @staticmethod
@@ -62,15 +68,16 @@ class Assembly:
         )
 
     def _started(self, optimised: bool) -> Assembly:
-        thread = threading.Thread(None, self._assemble, _THREAD_NAME, [optimised], daemon=False)
-        try:
-            thread.start()
-            self._thread = thread
-        except RuntimeError:  # Python is shutting down, or the system has no thread to spare.
-            self._assemble(optimised)
+        self._done = done = threading.Event()
+        thread = RoomyThread(None, self._assemble, _THREAD_NAME, [optimised, done], daemon=False)
+        with _starting:
+            try:
+                thread.start()
+            except RuntimeError:  # Python is shutting down, or the system has no thread to spare.
+                self._assemble(optimised, done)
         return self
 
-    def _assemble(self, optimised: bool) -> None:
+    def _assemble(self, optimised: bool, done: threading.Event) -> None:
         try:
             self._image = target.assemble(self._text, target.host(), optimised)
             cache.save(_cache_key(self.key, optimised), self._image, self.notes)
@@ -78,21 +85,36 @@ class Assembly:
             self._failure = error
         if optimised:
             self._text = ""
+        done.set()
 
     @property
     def is_done(self) -> bool:
-        return self._thread is None or not self._thread.is_alive()
+        return self._done is None or self._done.is_set()
 
     def image(self) -> bytes:
         """Waits for the object code."""
-        if self._thread is not None:
-            self._thread.join()
+        if self._done is not None:
+            self._done.wait()
         if self._failure is not None:
             raise self._failure
         return self._image
 
 
-def wait_for_all() -> None:
+def _before_fork() -> None:
+    """Makes sure that no other thread is inside LLVM, even to unload a library."""
+    _starting.acquire()
     for thread in threading.enumerate():
         if thread.name == _THREAD_NAME and thread is not threading.current_thread():
             thread.join()
+    ffi.lib._lock.__enter__()
+
+
+def _after_fork() -> None:
+    _starting.release()
+    ffi.lib._lock.__exit__()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )

@@ -13,6 +13,7 @@ from headrace.kernel.types import BOOL, BYTE, FLOAT, INT, POINTER, Kind, kind_of
 from headrace.kernel.values import Literal, Val, constant, llvm_type
 
 _WORD = 16  # Bytes for each value that an outlined function captures: any scalar fits.
+_SPILL_BYTES = 8  # For each instruction: far more than LLVM spills, even without optimising.
 
 
 def _suffix(kind: Kind) -> str:
@@ -41,6 +42,13 @@ class FunctionBody:
         self.first_block = self.builder.block
         self.environment: Val | None = None
         self.captured: dict[Val, Val] = {}
+        self.stack_bytes = self.outlined_stack_bytes = 0
+        self.spare_stack: dict[int, list[Val]] = {}
+
+    def most_stack(self) -> int:
+        """A bound on the bytes of its frame and those of the functions outlined from it."""
+        instructions = sum(len(block.instructions) for block in self.builder.function.blocks)
+        return self.stack_bytes + _SPILL_BYTES * instructions + self.outlined_stack_bytes
 
     def capture(self, outer: Val) -> Val:
         """An outlined function's copy of a scalar of the function around it."""
@@ -122,6 +130,8 @@ class Code:
             self.function.environment = arguments[0]
             captured = self.function.captured
             body(*arguments[1:])
+            size = self.function.most_stack()
+        self.function.outlined_stack_bytes = max(self.function.outlined_stack_bytes, size)
         environment = self.stack(BYTE, _WORD * max(len(captured), 1))
         for place, value in enumerate(captured):
             environment.moved(_WORD * place, pointer_to(value.type))[0] = value
@@ -278,7 +288,20 @@ class Code:
         )
         slot.type = ir.PointerType()
         slot.align = None if as_one else 64 if count * kind.size > 256 else 16
+        self.function.stack_bytes += 0 if as_one else max(count * kind.size, 16)
         return Val(self, slot, pointer_to(kind))
+
+    @contextlib.contextmanager
+    def scratch(self, kind: Kind, count: int) -> Iterator[Val]:
+        """Like `stack`, but large room is used again after this block, so frames stay small."""
+        if count * kind.size <= 256:
+            yield self.stack(kind, count)
+            return
+        size = 1 << (count * kind.size - 1).bit_length()
+        spare = self.function.spare_stack.setdefault(size, [])
+        room = spare.pop() if spare else self.stack(BYTE, size)
+        yield room.to(pointer_to(kind))
+        spare.append(room)
 
     def data(self, content: bytes, kind: Kind = BYTE) -> Val:
         """The address of constant bytes."""

@@ -15,7 +15,7 @@ from llvmlite import binding
 
 from headrace.core import probing
 from headrace.kernel import compiler, target
-from headrace.kernel.assembly import Assembly, wait_for_all
+from headrace.kernel.assembly import Assembly
 from headrace.kernel.code import Code
 from headrace.kernel.subset import Kernel
 
@@ -27,12 +27,6 @@ _module_addresses: dict[str, dict[str, int]] = {}
 _expected_modules: dict[str, Assembly] = {}
 
 
-def _before_fork() -> None:
-    """Makes sure that no other thread is inside LLVM."""
-    _lock.acquire()
-    wait_for_all()
-
-
 def _after_fork() -> None:
     global _lock
     _lock = threading.RLock()
@@ -40,7 +34,9 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_before_fork, after_in_parent=lambda: _lock.release(), after_in_child=_after_fork
+        before=lambda: _lock.acquire(),  # No other thread may be halfway through loading.
+        after_in_parent=lambda: _lock.release(),
+        after_in_child=_after_fork,
     )
 
 
@@ -122,8 +118,11 @@ def _module(name: str) -> dict[str, int]:
         if name not in _module_addresses:
             expect(name)
             exports = [kernel.symbol for kernel in kernels_of(name)]
-            _module_addresses[name] = immortal(Library(_expected_modules[name], exports)).addresses
-            del _expected_modules[name]
+            try:
+                library = Library(_expected_modules[name], exports)
+            finally:  # After a failure, the next call starts again.
+                del _expected_modules[name]
+            _module_addresses[name] = immortal(library).addresses
         return _module_addresses[name]
 
 

@@ -11,14 +11,13 @@ from headrace.core.errors import FailedPreconditionError
 from headrace.ir.nodes import Function
 from headrace.ir.types import TensorType
 from headrace.kernel.code import Variable
-from headrace.kernel.subset import stack
 from headrace.kernel.types import BOOL, BYTE, INT, POINTER, pointer_to
 from headrace.kernel.values import Val
 from headrace.native import places
 from headrace.native.arrays import Array, Scalar
 from headrace.native.elements import BLOCK
 from headrace.native.places import Place
-from headrace.runtime import blocks, marshal, pipelines, structs
+from headrace.runtime import blocks, marshal, pipelines, stacks, structs
 from headrace.runtime.handles import NO_VALUE
 from headrace.runtime.records import Record, record_of
 
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
     from headrace.native.lowering import Lowering
 
 _DETAILS = 3
-_DEEPEST_STACK = 2 << 20
+_STACK_AFTER_RECURSION = 128 << 10  # For whatever the innermost call does.
 
 
 class _Catcher:
@@ -156,8 +155,8 @@ class Calls:
 
     def recurse(self, callee: Function, arguments: Sequence[Array]) -> list[Array]:
         k = self.k
-        depth = k.context.field("stack_start")[0] - k.call(stack, int, 1).to(INT)
-        k.check(depth < _DEEPEST_STACK, "Recursion is too deep.", error=RecursionError)
+        has_room = k.call(stacks.has_room, k.context, _STACK_AFTER_RECURSION)
+        k.check(has_room, "Recursion is too deep for this thread's stack.", error=RecursionError)
         k.regions.poll(16)
         record = self.new_record(_record(callee.parameters), arguments, k.any_handle)
         name = k.symbol_of(callee)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from headrace.core.dtypes import DType
@@ -22,6 +24,10 @@ if TYPE_CHECKING:
 
 # Work on more elements than this takes long enough to be worth releasing the GIL.
 _LONG_WORK = 1 << 18
+# A kernel's time may depend on what no shape tells, such as the lengths of strings. So a loop
+# reaches a safepoint, which mostly just reads the clock, after this many calls.
+_CALLS_PER_SAFEPOINT = 64
+_QUICK_KERNELS = {f"headrace.runtime.{name}" for name in ("blocks", "marshal", "pool", "threads")}
 
 
 class Emitter:
@@ -40,6 +46,8 @@ class Emitter:
         self.linkage = linkage
         self.masks_are_cheap = module.code.target.has("avx512f")
         self.static_cost = 0  # Elements that one pass of the current `while` is known to visit.
+        self.stack_for_kernels = 0  # Beyond `stacks.RESERVE`.
+        self.may_stop = self.may_have_stopped = False
 
     @property
     def result_dtype(self) -> DType:
@@ -47,6 +55,8 @@ class Emitter:
 
     def call(self, kernel: Any, *arguments: Any) -> Any:
         """Calls a function of the kernel subset."""
+        if kernel.mode == "compiled" and kernel.function.__module__ not in _QUICK_KERNELS:
+            self.static_cost += 8 * threads.FUEL // _CALLS_PER_SAFEPOINT
         return compiler.call(self.code, kernel, *arguments)
 
     def check(
@@ -71,6 +81,16 @@ class Emitter:
         self.fuel.value -= work >> 3
         with self.code.when(work > _LONG_WORK, likely=False):
             self.call(threads.detach, self.context)
+
+    @contextlib.contextmanager
+    def stoppable(self) -> Iterator[None]:
+        """Around loops that only fill new buffers, and so may be left unfinished at Ctrl-C."""
+        before, self.may_stop = self.may_stop, True
+        yield
+        self.may_stop = before
+        if self.may_have_stopped:
+            self.may_have_stopped = False
+            self.require(self.context.field("is_stopping")[0] == 0)
 
     def note(self, text: str) -> None:
         """Tells `explain` how the op was compiled."""

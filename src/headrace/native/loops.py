@@ -67,7 +67,8 @@ def _split(
 ) -> None:
     least = 1 + _LEAST_TO_SHARE // (product(item_dims) + 1)
     k.note("threaded")
-    k.call(pool.split, k.context, *k.code.outline(body, [INT, INT]), count, least)
+    k.call(pool.split, k.context, *k.code.outline(body, [INT, INT]), count, least, k.may_stop)
+    k.may_have_stopped |= k.may_stop
 
 
 def vector_width(count: int) -> int:

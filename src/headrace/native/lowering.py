@@ -7,6 +7,7 @@ from typing import Any
 
 from headrace.ir.nodes import Function, Op, Region, Value
 from headrace.ir.types import TensorType
+from headrace.kernel import compiler
 from headrace.kernel.code import Code
 from headrace.kernel.types import BOOL, POINTER, pointer_to
 from headrace.native import places, products, rows
@@ -20,10 +21,12 @@ from headrace.passes.fusion import Fusion
 from headrace.passes.ownership import Ownership
 from headrace.prims.control import Call
 from headrace.prims.layout import Constant
+from headrace.runtime import stacks, threads
 from headrace.runtime.records import record_of
 from headrace.runtime.structs import Context
 
 ENTRY = "function0"
+_SIGNATURE = [pointer_to(Context), POINTER, POINTER, POINTER]
 
 
 def all_ops(functions: Sequence[Function]) -> list[Op]:
@@ -46,11 +49,22 @@ class Module:
         self.notes: dict[Op, list[str]] = {}
         called = {o.attrs["callee"]: o.attrs["types"] for o in self.numbers if o.primitive is Call}
         for number, function in enumerate(functions):
-            signature = [pointer_to(Context), POINTER, POINTER, POINTER]
-            with code.define(f"function{number}", BOOL, signature, private=number > 0) as given:
+            with code.define(f"body{number}", BOOL, _SIGNATURE, private=True) as given:
                 *environment, arguments, results = given
                 lowering = Lowering(self, *environment)
                 lowering.emit(function, arguments, results, called.get(function, result_types))
+                size = code.function.most_stack() + 8 * lowering.frame.slot_count
+            self._define_entrance(number, size + lowering.stack_for_kernels)
+
+    def _define_entrance(self, number: int, stack_bytes: int) -> None:
+        """The stack is checked outside the body, whose frame would already lie past its end."""
+        code = self.code
+        with code.define(f"function{number}", BOOL, _SIGNATURE, private=number > 0) as given:
+            has_room = compiler.call(code, stacks.has_room, given[0], stack_bytes)
+            with code.when(has_room, likely=True):
+                code.give(code.call_symbol(f"body{number}", BOOL, given))
+            compiler.call(code, threads.refuse_for_stack, given[0])
+            code.give(code.value(False))
 
 
 class Lowering(TensorEmitter):

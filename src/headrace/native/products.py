@@ -12,7 +12,7 @@ from headrace.native.arrays import Array, Buffer, Lazy
 from headrace.native.indices import Index, Lanes, is_int, offset_of
 from headrace.prims.dims import product
 from headrace.runtime import products32, products64
-from headrace.runtime.tiles import Product
+from headrace.runtime.tiles import PANEL_BYTES, Product
 
 if TYPE_CHECKING:
     from headrace.native.lowering import Lowering
@@ -84,10 +84,13 @@ def _tiled(
             # While the pool is busy with the batch, this works alone and leaves the context be.
             k.call(_KERNELS[a.dtype].multiply, k.context, job)
 
-    if batch:
-        loops.shared(k, product(batch), [rows, columns, (inner + 15) >> 4], multiply_matrices)
-    else:
-        multiply_matrices(0, 1)
+    k.stack_for_kernels = PANEL_BYTES
+    with k.stoppable():
+        k.may_have_stopped = True
+        if batch:
+            loops.shared(k, product(batch), [rows, columns, (inner + 15) >> 4], multiply_matrices)
+        else:
+            multiply_matrices(0, 1)
     return target
 
 

@@ -6,7 +6,8 @@ the loop that finally stores something computes it once for each row, which then
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from headrace.core.shapes import typical_size
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from headrace.native.tensors import TensorEmitter
 
 _LONGEST_ROW_BYTES = 32 << 10
+_MOST_CACHED_BYTES = 128 << 10  # For one loop, on its thread's stack.
 _GROUP_ELEMENTS, _MOST_GROUP_ROWS = 768, 16
 
 
@@ -37,10 +39,16 @@ class RowCache(Lazy):
         self.row_work = x.dims[leading:]
         self.row_caches = (*x.row_caches, self)
 
-    def make_room(self, k: TensorEmitter, count: int) -> None:
+    @property
+    def row_bytes(self) -> int:
+        return int(product(self.dims[self.leading :]) * self.dtype.size)
+
+    @contextlib.contextmanager
+    def room(self, k: TensorEmitter, count: int) -> Iterator[None]:
         """For the rows of one group."""
         self._size = product(self.dims[self.leading :])
-        self._room = k.code.stack(elements.memory_type(self.dtype), count * self._size)
+        with k.code.scratch(elements.memory_type(self.dtype), count * self._size) as self._room:
+            yield
 
     def turn_to(self, place: Any) -> None:
         self._row = Buffer(self.dtype, self.dims[self.leading :], self._room + place * self._size)
@@ -80,6 +88,8 @@ def cached(k: TensorEmitter, x: Array) -> Array:
     length = product(x.dims[leading:])
     if not isinstance(length, int) or length * x.dtype.size > _LONGEST_ROW_BYTES:
         return k.dense(x)
+    if sum(cache.row_bytes for cache in x.row_caches) >= _MOST_CACHED_BYTES:
+        return k.dense(x)
     return RowCache(x, x.dims, leading, lambda row, cache: _store_row(k, x, row, cache, []))
 
 
@@ -102,8 +112,12 @@ def store(k: TensorEmitter, x: Array, target: Buffer) -> None:
     group = min(_GROUP_ELEMENTS // (typical_size(work) + 1) + 1, _MOST_GROUP_ROWS)
 
     def store_rows(begin: Any, end: Any) -> None:
-        for cache in x.row_caches:
-            cache.make_room(k, group)
+        with contextlib.ExitStack() as rooms:
+            for cache in x.row_caches:
+                rooms.enter_context(cache.room(k, group))
+            store_groups(begin, end)
+
+    def store_groups(begin: Any, end: Any) -> None:
         steps = [cache.compute for cache in x.row_caches]
         steps.append(lambda row: _store_row(k, x, row, target, row))
         with k.code.loop(end, begin, group) as first:

@@ -203,7 +203,8 @@ class TensorEmitter(Emitter):
 
     def copied(self, x: Array, on_heap: bool = False) -> Buffer:
         target = self.allocate(x.dims, x.dtype, on_heap=on_heap)
-        self.copy(x, target)
+        with self.stoppable():
+            self.copy(x, target)
         return target
 
     def on_heap(self, x: Array) -> Array:
@@ -331,9 +332,12 @@ class TensorEmitter(Emitter):
         if by_rows and list(axes) == [last] and rows.leading_of(x) in (None, last):
             return rows.reduced(self, x, combine, start)
         x = self.dense(x) if x.row_caches else x
-        return reducing.reduce(self, x, axes, combine, start)
+        with self.stoppable():
+            return reducing.reduce(self, x, axes, combine, start)
 
-    place_of_extreme = reducing.place_of_extreme
+    def place_of_extreme(self, x: Array, axis: int, beats: Any, start: Val) -> Buffer:
+        with self.stoppable():
+            return reducing.place_of_extreme(self, x, axis, beats, start)
 
     def check_indices(self, indices: Array, limit: Any, text: str) -> None:
         """Raises unless all are in `[0, limit)`. `text` takes the index and the limit."""

@@ -133,14 +133,33 @@ def release(context: Context, block: Block) -> None:
         if block.extra:
             call_pointer(block.extra, None, context, block)
         if block.handles:
-            release_all(context, handles_in(block), block.handles)
-        recycle(context, block)
+            _dismantle(context, block)
+        else:
+            recycle(context, block)
     elif count == FOREIGN + 1:
         # Freeing a Python object runs any code at all, so it waits for a safe moment.
         graveyard = field(world(), "graveyard")
         block.length = atomic_load(graveyard)
         while not compare_and_swap(graveyard, block.length, address(block)):
             block.length = atomic_load(graveyard)
+
+
+@kernel
+def _dismantle(context: Context, block: Block) -> None:
+    """Frees a dead block and what only it holds. Chains can be longer than any stack is deep."""
+    block.wanted = 0  # Now the link of a list of dead blocks.
+    while block:
+        following = view(Block, block.wanted)
+        for place in range(block.handles):
+            part = handles_in(block)[place]
+            if not part:
+                continue
+            if part.handles and not part.extra and is_unique(part):
+                part.wanted, following = address(following), part
+            else:
+                release(context, part)
+        recycle(context, block)
+        block = following
 
 
 @kernel

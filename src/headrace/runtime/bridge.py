@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import _signal
 import ctypes
 import functools
-import os
 import sys
 import threading
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from headrace.core.errors import InternalError, ResourceExhaustedError
 from headrace.ir.types import contents_of
 from headrace.kernel import jit
 from headrace.kernel.types import fields_of, size_of
-from headrace.runtime import access, checked_memory, cpus, gate
+from headrace.runtime import access, checked_memory, cpus, forks, gate
 from headrace.runtime.cpython import NumpyArray
 from headrace.runtime.handles import Handle
 from headrace.runtime.records import Record, record_of
@@ -57,6 +57,13 @@ def block_in(capsule: Any) -> int:
     return int(_pointer_in(capsule, None))
 
 
+def _new_thread_key() -> int:
+    key = ctypes.c_ulong()
+    if ctypes.CDLL(None).pthread_key_create(ctypes.byref(key), None):
+        raise ResourceExhaustedError("The system has no thread-local storage to spare.")
+    return key.value
+
+
 def _create_world() -> int:
     probe = np.zeros((2, 3))
     if word(id(probe), NumpyArray, "descr").value != id(probe.dtype):
@@ -64,13 +71,18 @@ def _create_world() -> int:
     objects = {
         **{"ndarray": np.ndarray, "none": None, "not_implemented": NotImplemented},
         **{"make_handle": Handle, "out_of_memory": ResourceExhaustedError, "type_error": TypeError},
+        **{"recursion_error": RecursionError, "keyboard_interrupt": KeyboardInterrupt},
+        # Unlike those of `signal`, these run no Python, which might change a Variable in use.
+        "get_interrupt_handler": functools.partial(_signal.getsignal, _signal.SIGINT),
+        "default_interrupt_handler": _signal.default_int_handler,
         **{"native_name": "native", "value_name": "_value", "dtype_name": "_dtype"},
     }
     words = new_struct(
         World,
         main_thread=threading.main_thread().ident or 0,
         # More would be granted by a system that overcommits, and then kill the process.
-        memory_limit=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        memory_limit=cpus.memory(),
+        stack_key=_new_thread_key(),
         threads=cpus.available(),
         numpy_api=_pointer_in(_multiarray_umath._ARRAY_API, None),
         **{
@@ -83,14 +95,7 @@ def _create_world() -> int:
 
 world = jit.symbols[WORLD_SYMBOL] = _create_world()
 jit.symbols[checked_memory.LEDGER_SYMBOL] = jit.immortal(checked_memory.ledger_words).ctypes.data
-
-
-def _after_fork() -> None:
-    word(world, World, "main_thread").value = threading.get_ident()
-    word(world, World, "pool").value = word(world, World, "computing").value = 0
-
-
-os.register_at_fork(after_in_child=_after_fork)
+forks.guard(world, word)
 
 
 @functools.cache

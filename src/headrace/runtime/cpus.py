@@ -1,4 +1,4 @@
-"""How many threads may compute at once."""
+"""How many threads may compute at once, and in how much memory."""
 
 from __future__ import annotations
 
@@ -19,6 +19,15 @@ def _container_limit() -> float:
             if quota > 0:
                 return quota / period
     return math.inf
+
+
+def memory() -> int:
+    """The bytes of the machine's memory, or of its container's if that has fewer."""
+    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            size = min(size, int((_CGROUP / name).read_text()))
+    return size
 
 
 def available() -> int:

@@ -115,6 +115,16 @@ def _put_dense(context: Context, field: Field, array: NumpyArray, record: Bytes)
     return True
 
 
+@inline
+def _copy_of(array: Object, descr: Object, flags: int) -> Object:
+    cpython.Py_IncRef(descr)  # NumPy takes this reference.
+    copy: Object = call_pointer(
+        world().numpy_api[cpython.FROM_ANY], Object, array, descr, view(I32, 0), view(I32, 0),
+        view(I32, flags), null(Object),
+    )  # fmt: skip
+    return copy
+
+
 @kernel
 def put(context: Context, field: Field, item: Object, record: Bytes) -> bool:
     """Fills an empty field from an array, whose memory it may share."""
@@ -128,11 +138,7 @@ def put(context: Context, field: Field, item: Object, record: Bytes) -> bool:
     plain = cpython.CONTIGUOUS_AND_ALIGNED
     if array.descr == field.descr and array.flags & plain == plain:
         return _put_dense(context, field, array, record)
-    cpython.Py_IncRef(field.descr)
-    copy: Object = call_pointer(
-        world().numpy_api[cpython.FROM_ANY], Object, item, field.descr, view(I32, 0), view(I32, 0),
-        view(I32, plain | cpython.FORCE_CAST), null(Object),
-    )  # fmt: skip
+    copy = _copy_of(item, field.descr, plain | cpython.FORCE_CAST)
     done = bool(copy) and _put_dense(context, field, view(NumpyArray, copy), record)
     cpython.Py_DecRef(copy)
     return done
@@ -187,6 +193,8 @@ def get(field: Field, record: Bytes, unshared: bool) -> Object:
     owners = view(Ptr[Block], record) + field.owner
     if field.rank == UNKNOWN:
         item = as_object(owners[0].extra)
+        if unshared:
+            return _copy_of(item, null(Object), cpython.ENSURE_COPY)
         cpython.Py_IncRef(item)
         return item
     dims = view(Ptr[int], record + field.offset) + 1

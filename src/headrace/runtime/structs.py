@@ -36,13 +36,17 @@ class Context(Struct):
     error: Block  # The exception being raised. Null at a failure means that memory ran out.
     fuel: int  # Work left before the next safepoint.
     last_poll: int
-    stack_start: int
+    last_pause: int  # When a safepoint last did more than read the clock.
+    stack_floor: int
     held: Ptr[Block]
     held_count: int
     held_room: int
     pools: Ptr[Block]  # Free blocks, by size class. After them come the `blocks._owed` counts.
     pooled_bytes: int
     next: Context
+    older: Context  # The one made before it, whether in use or not.
+    has_locks: int  # It has not let go of what it holds.
+    is_stopping: int  # Ctrl-C came during a long op, whose threads give up.
     interrupt: Ptr[Block]  # Null but on a worker: where the exception that stops it will appear.
     queued: int  # Nanoseconds for which a worker has waited for the GIL or a CPU.
 
@@ -51,6 +55,9 @@ class World(Struct):
     """The one global. `bridge` fills in the Python objects."""
 
     contexts: Context  # Those not in use. The GIL guards the list.
+    newest_context: Context
+    forking: int  # The thread that is about to fork, or 0.
+    stack_key: int  # Under which each thread keeps its `stacks.floor`.
     graveyard: int  # A list of foreign blocks that wait for the GIL.
     main_thread: int
     memory_limit: int
@@ -64,6 +71,10 @@ class World(Struct):
     make_handle: Object
     out_of_memory: Object
     type_error: Object
+    recursion_error: Object
+    keyboard_interrupt: Object
+    get_interrupt_handler: Object
+    default_interrupt_handler: Object
     native_name: Object
     value_name: Object
     dtype_name: Object

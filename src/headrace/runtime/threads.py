@@ -8,7 +8,6 @@ Since it never waits while holding one, there is no order in which they must be 
 from __future__ import annotations
 
 from headrace.kernel.subset import (
-    address,
     atomic_load,
     atomic_store,
     compare_and_swap,
@@ -20,11 +19,12 @@ from headrace.kernel.subset import (
     view,
 )
 from headrace.kernel.types import Bytes, Ptr, size_of
-from headrace.runtime import blocks, cpython, system
+from headrace.runtime import blocks, cpython, stacks, system
 from headrace.runtime.cpython import Object
 from headrace.runtime.structs import SIZE_CLASSES, Block, Context, as_object, world
 
-FUEL = 1 << 20  # Roughly nanoseconds of work between safepoints.
+FUEL = 1 << 17  # Roughly nanoseconds of work between safepoints.
+_PAUSE_NANOSECONDS = 1_000_000  # Sooner than this after the last, a safepoint does nothing.
 POLL_NANOSECONDS = 100_000_000
 # An interrupt inside `next` loses the element being made, so there it waits longer for the end.
 PINNED_POLL_NANOSECONDS = 400_000_000
@@ -40,12 +40,14 @@ def enter() -> Context:
     else:
         context = view(Context, system.calloc(1, size_of(Context) + 16 * SIZE_CLASSES))
         if not context:
-            return context
+            return view(Context, cpython.PyErr_NoMemory())
+        context.older, world().newest_context = world().newest_context, context
         context.pools = view(Ptr[Block], view(Bytes, context) + size_of(Context))
     context.thread = cpython.PyThread_get_thread_ident()
     context.fuel = FUEL
     context.last_poll = 0
-    context.stack_start = address(stack(int, 1))
+    context.last_pause = 0
+    context.stack_floor = stacks.floor()
     return context
 
 
@@ -105,11 +107,26 @@ def take_error(context: Context) -> Block:
     """After a failure, its exception. The caller owns it."""
     if not context.error:
         attach(context)
-        cpython.PyErr_SetString(world().out_of_memory, b"A tensor does not fit in memory.")
+        if context.is_stopping:
+            cpython.PyErr_SetNone(world().keyboard_interrupt)
+        else:
+            cpython.PyErr_SetString(world().out_of_memory, b"A tensor does not fit in memory.")
         catch(context)
+    context.is_stopping = 0
     error = context.error
     context.error = null(Block)
     return error
+
+
+@kernel
+def refuse_for_stack(context: Context) -> None:
+    attach(context)
+    cpython.PyErr_SetString(
+        world().recursion_error,
+        b"This thread's stack has no room left for a compiled function or a dataset. "
+        b"Nest them less deeply, or give the thread more with `threading.stack_size`.",
+    )
+    catch(context)
 
 
 @kernel
@@ -141,6 +158,31 @@ def let_go(context: Context) -> None:
         block = context.held[place]
         if atomic_load(field(block, "lock")) == context.thread and not block.pins:
             atomic_store(field(block, "lock"), 0)
+    context.has_locks = 0
+
+
+@kernel
+def watch_for_ctrl_c(context: Context) -> None:
+    """Sets `is_stopping`. Any thread that works on one of the context's long ops may call it.
+
+    No Python can run in the middle of an op, so a handler of the user's waits for the op's end.
+    """
+    if context.thread != world().main_thread or stacks.pthread_self() != context.thread:
+        return
+    moment = system.now()
+    if not context.last_poll:
+        context.last_poll = moment
+    if moment - context.last_poll < PINNED_POLL_NANOSECONDS + POLL_NANOSECONDS:
+        return
+    context.last_poll = moment - PINNED_POLL_NANOSECONDS
+    attach(context)
+    handler = cpython.PyObject_Vectorcall(
+        world().get_interrupt_handler, null(Ptr[Object]), 0, null(Object)
+    )
+    if handler == world().default_interrupt_handler and cpython.PyOS_InterruptOccurred():
+        atomic_store(field(context, "is_stopping"), 1)
+    cpython.Py_DecRef(handler)
+    detach(context)
 
 
 @kernel
@@ -201,12 +243,25 @@ def _wait_for(context: Context, block: Block) -> bool:
     return True
 
 
+@inline
+def _awaits_fork(context: Context) -> bool:
+    """See `forks`."""
+    forking = atomic_load(field(world(), "forking"))
+    return forking != 0 and forking != context.thread
+
+
 @kernel
 def take_back(context: Context) -> bool:
     """Takes all of the context's locks. False if interrupted."""
     place = 0
     while place < context.held_count:
-        if _try_lock(context, context.held[place]):
+        context.has_locks = 1
+        if _awaits_fork(context):
+            let_go(context)
+            detach(context)
+            system.sleep(_LONGEST_NAP)
+            place = 0
+        elif _try_lock(context, context.held[place]):
             place += 1
         elif _wait_for(context, context.held[place]):
             place = 0
@@ -232,7 +287,8 @@ def hold(context: Context, block: Block) -> bool:
     blocks.retain(block)
     context.held[context.held_count] = block
     context.held_count += 1
-    return _try_lock(context, block) or take_back(context)
+    context.has_locks = 1
+    return (not _awaits_fork(context) and _try_lock(context, block)) or take_back(context)
 
 
 @kernel
@@ -264,6 +320,12 @@ def unpin(block: Block, was_held: int) -> None:
 def safepoint(context: Context) -> bool:
     """Lets waiting threads and signal handlers run. Loops call it when their fuel is spent."""
     context.fuel = FUEL
+    moment = system.now()
+    if not context.last_pause:
+        context.last_pause = moment
+    if moment - context.last_pause < _PAUSE_NANOSECONDS:
+        return True
+    context.last_pause = moment
     detach(context)
     interval = POLL_NANOSECONDS
     wanted = null(Block)
@@ -273,7 +335,7 @@ def safepoint(context: Context) -> bool:
             interval = PINNED_POLL_NANOSECONDS
         elif atomic_load(field(block, "wanted")):
             wanted = block
-    if not wanted and system.now() - context.last_poll < interval:
+    if not wanted and moment - context.last_poll < interval and not _awaits_fork(context):
         return True
     let_go(context)
     if wanted:
@@ -282,4 +344,6 @@ def safepoint(context: Context) -> bool:
                 break
             system.sleep(_LONGEST_NAP // 4)
         atomic_store(field(wanted, "wanted"), 0)
-    return poll(context, interval) and take_back(context)
+    calm = poll(context, interval) and take_back(context)
+    context.last_pause = system.now()  # However long that took, the call gets a turn of its own.
+    return calm

@@ -14,6 +14,7 @@ from headrace.runtime import pool
 from headrace.runtime.structs import Context
 
 DEPTH = 512  # Steps of the inner dimension for which one panel of the right matrix is kept.
+PANEL_BYTES = DEPTH * 256  # On the stack, with the widest registers.
 _ROWS_AHEAD = 16
 _TALLEST_BLOCK = 384
 _LEAST_FLOPS_TO_SHARE = 1 << 20
@@ -187,4 +188,5 @@ def multiply(context: Context, job: Product, task: Bytes, element: Any) -> None:
     blocks = panels * ((job.rows + job.block_rows - 1) // job.block_rows)
     width = min(max(job.columns, lanes_of(element)), _panel_width(element))
     flops = 2 * min(job.rows, job.block_rows) * job.inner * width
-    pool.split(context, task, view(Bytes, job), blocks, 1 + _LEAST_FLOPS_TO_SHARE // (flops + 1))
+    least = 1 + _LEAST_FLOPS_TO_SHARE // (flops + 1)
+    pool.split(context, task, view(Bytes, job), blocks, least, True)

@@ -15,6 +15,7 @@ import numpy as np
 
 from headrace.core import dtypes
 from headrace.core.errors import FailedPreconditionError
+from headrace.core.threads import RoomyThread
 from headrace.data.ahead.plan import Plan
 from headrace.ir import types
 from headrace.ir.types import INDEX, TensorType, contents_of, object_scalar
@@ -35,8 +36,6 @@ _EMPLOYER_AND_RING = types.handle(types.BOX, [_PYTHON, _RECORD])
 # In seconds. A thread that takes longer to stop is inside a user's callback.
 _PATIENCE_AT_DROP, _PATIENCE_AT_EXIT = 0.02, 0.5
 _PATIENCE_AT_FORK = 5.0  # Long enough for a worker to finish compiling.
-# Some systems give threads far less than the main thread has.
-_STACK_BYTES = 8 << 20
 
 _feeds: weakref.WeakSet[Feed] = weakref.WeakSet()
 _hiring = threading.RLock()
@@ -44,15 +43,8 @@ _is_exiting = False
 _libc = ctypes.PyDLL(None)
 
 
-class _Worker(threading.Thread):
+class _Worker(RoomyThread):
     """It keeps its feed alive, and so the code that it runs, but not the consumer's iterator."""
-
-    def start(self) -> None:
-        before = threading.stack_size(_STACK_BYTES)
-        try:
-            super().start()
-        finally:
-            threading.stack_size(before)
 
 
 class Feed:
