@@ -90,7 +90,7 @@ def _bits(array):
 
 def _difference(wanted, found):
     if type(wanted) is not type(found):
-        return f"{found}, not {wanted}"
+        return f"{getattr(found, 'text', found)}, not {getattr(wanted, 'text', wanted)}"
     if isinstance(wanted, Raised):
         return None if wanted.kind == found.kind else f"{found.text}, not {wanted.text}"
     if not isinstance(wanted, np.ndarray | Close):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from headrace.core.dtypes import DType
 from headrace.ir.primitive import primitive
 from headrace.ir.types import TensorType, same_dtype
-from headrace.prims.conversion import MakeComplex, conjugated
+from headrace.prims.conversion import conjugated, from_parts
 from headrace.prims.pointwise import INEXACT, NUMBERS, REALS, Pointwise, pointwise
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def _evaluate_multiply(xp: Any, x: Any, y: Any) -> Any:
         return xp.multiply(x, y)
     # NumPy's own complex product rounds differently on CPUs that can fuse a multiply and an add.
     real, imag = x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real
-    return MakeComplex.evaluate(xp, real, imag)
+    return from_parts(xp, real, imag)
 
 
 def _safe_divisor(y: Lanes) -> Lanes:

@@ -104,6 +104,12 @@ class Bitcast(Pointwise):
         return k.lazy(x.dims, lambda i: k.reinterpret(x.at(i), x.dtype, dtype), [x], aligned=True)
 
 
+def from_parts(xp: Any, real: Any, imag: Any) -> Any:
+    pairs = xp.stack(xp.broadcast_arrays(real, imag), axis=-1)
+    whole = np.result_type(real.dtype, np.complex64)
+    return xp.reshape(xp.ravel(pairs).view(whole), pairs.shape[:-1])
+
+
 @primitive
 class MakeComplex(Pointwise):
     def result_dtype(self, real: TensorType, imag: TensorType) -> DType:
@@ -113,9 +119,7 @@ class MakeComplex(Pointwise):
         return dtypes.complex64 if part is dtypes.float32 else dtypes.complex128
 
     def evaluate(self, xp: Any, real: Any, imag: Any) -> Any:
-        pairs = xp.stack(xp.broadcast_arrays(real, imag), axis=-1)
-        whole = np.result_type(real.dtype, np.complex64)
-        return xp.reshape(xp.ravel(pairs).view(whole), pairs.shape[:-1])
+        return from_parts(xp, real, imag)
 
     def derivatives(self, emit: Any, g: Any, r: Any, real: Any, imag: Any) -> Any:
         return emit(ComplexPart, g, part="real"), emit(ComplexPart, g, part="imag")

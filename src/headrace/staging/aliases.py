@@ -62,7 +62,8 @@ def _spoil_heirs(box: Tensor, origins: _Origins, site: Site) -> None:
     """Spoils `box` and what might be it, but not the other tensors that it might be."""
     _make_unusable(box, site)
     for key, (heir, among) in list(origins.items()):
-        if any(x is box for x in among) and origins.pop(key, None):
+        if key in origins and any(x is box for x in among):
+            del origins[key]
             _spoil_heirs(heir, origins, site)
 
 
