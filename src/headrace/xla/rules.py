@@ -14,6 +14,7 @@ import numpy as np
 from jax import lax
 
 from headrace.core import dtypes
+from headrace.core.errors import ShapeError
 from headrace.ir.nodes import Op, Value
 from headrace.prims import (
     arithmetic,
@@ -189,6 +190,8 @@ def _scatter(require: Require, x: Any, updates: Any, *given: Any, axis: int, com
 
 def _block(require: Require, x: Any, starts: Any, sizes: Any, steps: Any) -> Any:
     """The index of a strided block, or None if `starts` and `sizes` describe it."""
+    if any(size > dim for size, dim in zip(sizes, x.shape, strict=True)):
+        raise ShapeError("a block is larger than its tensor, as before a list has grown")
     for axis in zip(starts, sizes, steps, x.shape, strict=True):
         require(slicing.is_within(*axis))
     if set(steps) <= {1}:
