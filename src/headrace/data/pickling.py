@@ -10,8 +10,10 @@ from __future__ import annotations
 import copyreg
 import functools
 import io
+import marshal
 import pickle
 from collections.abc import Hashable, Sequence
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -114,6 +116,8 @@ class _Pickler(cloudpickle.Pickler):
         if kind is np.ndarray:
             table = table_addressed_by(item)
             return NotImplemented if table is None else (_address_of, (table,))
+        if kind is CodeType:  # cloudpickle would drop its file's name, which errors quote.
+            return marshal.loads, (marshal.dumps(item),)
         if kind is Value:  # Its region first, or a long function would be one deep recursion.
             return _from_slots(item, region=item.region)
         if kind is Op and item.primitive is WithGradient:  # No tape can reach into a dataset.

@@ -15,20 +15,36 @@ from typing import Any
 import ray
 from ray._private import ray_constants
 
+from headrace.core.errors import FailedPreconditionError
+
 _connecting = threading.Lock()
+_is_inherited = False
+
+
+def _after_fork() -> None:
+    global _connecting, _is_inherited
+    _connecting, _is_inherited = threading.Lock(), ray.is_initialized()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def session() -> Any:
     """Tells one connection from another, or is None. Without one, most calls of Ray's would start
     a cluster with its own defaults."""
-    if not ray.is_initialized():
+    if _is_inherited or not ray.is_initialized():
         return None
     context = ray.get_runtime_context()
-    return os.getpid(), context.get_job_id(), context.gcs_address
+    return context.get_job_id(), context.gcs_address
 
 
 def connect(address: str | None) -> Any:
     """Gives the session. A connection that the program has made itself is used as it is."""
+    if _is_inherited:
+        raise FailedPreconditionError(
+            "A distributed dataset cannot be read in a process that was forked after Ray had "
+            'started, since Ray does not survive a fork. Start the process with "spawn".'
+        )
     with _connecting:
         if not ray.is_initialized():
             address = address or os.environ.get("RAY_ADDRESS") or "local"

@@ -35,7 +35,7 @@ class Failure(NamedTuple):
     args: bytes
     fields: dict[str, bytes]
     text: str
-    frames: str
+    frames: list[tuple[str, int, str]]  # Their lines are looked up where the files are.
     original: Failure | None  # What a Python callback raised, if this wraps it.
 
     @staticmethod
@@ -51,7 +51,7 @@ class Failure(NamedTuple):
             _dumped(args),
             {name: _dumped(value) for name, value in vars(error).items()},
             str(error),
-            "".join(traceback.format_list([x for x in frames if not is_internal(x.filename)])),
+            [(x.filename, x.lineno or 0, x.name) for x in frames if not is_internal(x.filename)],
             Failure.of(cause) if cause and wraps else None,
         )
 
@@ -72,5 +72,6 @@ class Failure(NamedTuple):
     def error(self) -> Exception:
         error = self._rebuilt()
         if self.frames:
-            error.add_note(f"In a Ray worker:\n{self.frames.rstrip()}")
+            lines = traceback.format_list([traceback.FrameSummary(*x) for x in self.frames])
+            error.add_note("In a Ray worker:\n" + "".join(lines).rstrip())
         return error

@@ -104,7 +104,8 @@ class Link:
             except exceptions.RayTaskError as error:
                 loss = str(error.cause)
                 if not isinstance(error.cause, _LOSSES):
-                    raise UnavailableError(f"A worker could not run its shard.\n{error}") from None
+                    what = f"A worker could not run its shard. {type(error.cause).__name__}: {loss}"
+                    raise UnavailableError(what) from error
             except _LOSSES as error:
                 loss = str(error)
             logging.getLogger("headrace").warning("Shard %d lost its worker: %s", shard, loss)

@@ -60,7 +60,7 @@ def _keys_of(shard: Stage) -> tuple[list[KeyCell], list[int]]:
 class Distributed(Stage):
     def __init__(self, job: Job, shards: list[Stage]) -> None:
         super().__init__(job.dataset._structure)
-        self.job, self.layout = job, Layout(self.structure)
+        self.job, self.layout = job, Layout(self.structure, copies=True)
         self.keys, self.lasting = _keys_of(shards[0])
         self.epochs = Epochs(0, changes=True)
         counts = [int(shard.cardinality()) for shard in shards]

@@ -123,7 +123,7 @@ class Picked(Indexed):
 
 
 class Sifted(Stage):
-    """A share of a pipeline that every shard runs alike. An error belongs to one of them."""
+    """A share of a pipeline that every shard runs alike. An error goes with the next element."""
 
     def __init__(self, source: Stage, share: Share) -> None:
         super().__init__(source.structure, source)
@@ -139,7 +139,7 @@ class Sifted(Stage):
     def next(self, state: State) -> Step:
         step, looking = self.end(), convert(True)
         while looking:
-            is_own = self.share.as_arguments().has(state.place.add(1))
+            is_own = self.share.as_arguments().has(state.place.get())
             step = self._attempt(state, is_own)
             looking = step.found & ~is_own
         return step
@@ -147,6 +147,7 @@ class Sifted(Stage):
     def _attempt(self, state: State, is_own: Tensor) -> Step:
         def attempt() -> list[Tensor]:
             step = state.upstream.next()
+            state.place.add(1)
             return [step.found, *step.tensors]
 
         def recover(error: Tensor) -> list[Tensor]:

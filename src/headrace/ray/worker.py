@@ -151,7 +151,8 @@ class Worker:
         if self._pipelines.get(number, [None])[0] != edition:
             self._pipelines[number] = edition, _Pipeline(ray.get(edition[0]), number)
         self._passes[number] = _Pass(self._pipelines[number][1], keys, place)
-        return self.next_message(number)
-
-    def next_message(self, number: int) -> Message:
         return self._passes[number].next_message()
+
+    def next_message(self, number: int) -> Message | None:
+        """Nobody waits for a request that was queued behind an `open` that failed."""
+        return self._passes[number].next_message() if number in self._passes else None

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from headrace.core import dtypes, shapes
-from headrace.data.columns import Column
+from headrace.data.columns import Column, room
 from headrace.data.computed import Tensors
 from headrace.data.slots import Slots
 from headrace.data.structure import Structure
@@ -47,10 +47,13 @@ def _bytes_in(x: Tensor) -> Dim:
 
 
 class Layout:
-    """Elements are kept in `Slots` of the `ranked` types, and joined into `vectors`."""
+    """Elements are kept in `Slots` of the `ranked` types, and joined into `vectors`.
 
-    def __init__(self, structure: Structure) -> None:
-        self._types = structure.types
+    If it `copies` them out again, an element that is kept does not keep all the others alive.
+    """
+
+    def __init__(self, structure: Structure, copies: bool = False) -> None:
+        self._types, self._copies = structure.types, copies
         # A tensor of unknown rank is kept as two: its values and its shape.
         pairs = ([t] if t.shape is not None else [_vector(t), NUMBERS] for t in self._types)
         self.ranked = [type_ for pair in pairs for type_ in pair]
@@ -87,7 +90,10 @@ class Layout:
             dims = [next(found) if dim is None else dim for dim in type_.dims]
             size, is_static = shaping.product(dims), shapes.is_static(type_.dims)
             start = place * size if is_static else offset
-            ranked.append(shaping.reshape(shaping.block(values, [start], [size]), dims))
+            own = shaping.block(values, [start], [size])
+            if self._copies and dims:
+                own = shaping.with_block(room([size], own.dtype), own, [0])
+            ranked.append(shaping.reshape(own, dims))
             following.append(offset if is_static else offset + size)
         each = iter(ranked)
         tensors = [
