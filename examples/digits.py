@@ -1,4 +1,7 @@
-"""Trains a classifier of handwritten digits, read from a CSV file, an epoch per compiled call."""
+"""Trains a classifier of handwritten digits, read from a CSV file, an epoch per compiled call.
+
+The digits are by E. Alpaydin and C. Kaynak: see data/README.md.
+"""
 
 import time
 from pathlib import Path
@@ -21,12 +24,15 @@ class Classifier(tf.Module):
         return tf.nn.relu(images @ self.kernel + self.bias) @ self.head
 
 
+def parse(line):
+    """A line of the file as an image and its label."""
+    *pixels, label = tf.io.decode_csv(line, [0.0] * PIXELS + [0])
+    return tf.stack(pixels) / 16, label
+
+
 def main():
     tf.random.set_seed(0)
-    rows = tf.data.TextLineDataset(str(DIGITS), compression_type="GZIP").map(
-        lambda line: tf.strings.to_number(tf.strings.split(line, ","))
-    )
-    rows = rows.map(lambda row: (tf.reshape(row[:-1], [PIXELS]) / 16, tf.cast(row[-1], tf.int32)))
+    rows = tf.data.TextLineDataset(DIGITS, compression_type="GZIP").map(parse)
     training = rows.take(TRAINING_ROWS).cache().shuffle(TRAINING_ROWS).batch(BATCH)
     held_out = rows.skip(TRAINING_ROWS).batch(BATCH)
 
