@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import mmap
+import os
 import time
 
 from headrace.kernel.subset import extern, inline, null, stack
 from headrace.kernel.types import I32, Bytes, Ptr
+
+if os.name != "posix":
+    raise ImportError("Headrace's machine code needs Linux or macOS. On Windows, use WSL.")
 
 _MONOTONIC = int(time.CLOCK_MONOTONIC)
 _WANTS_HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", 0)
