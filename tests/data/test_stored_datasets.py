@@ -202,3 +202,19 @@ def test_snapshots_of_different_pipelines_live_side_by_side(tmp_path, chunk_read
     assert len(chunk_reads) == len(os.listdir(tmp_path / "s")) == 2
     sharded = R(4).snapshot(tmp_path, None, lambda s: s.flat_map(lambda x: x), lambda x: x % 2)
     assert plain(sharded) == [0, 2, 1, 3]
+
+
+def test_a_cache_of_a_file_that_has_changed_is_read_with_a_warning(tmp_path):
+    source = tmp_path / "lines.txt"
+
+    def lines():
+        cached = tf.data.TextLineDataset(source).cache(str(tmp_path / "cache"))
+        return list(cached.as_numpy_iterator())
+
+    source.write_text("mill")
+    assert lines() == lines() == [b"mill"]
+    source.write_text("sluice")
+    with pytest.warns(tf.data.StaleCacheWarning, match=r"lines\.txt has changed"):
+        assert lines() == [b"mill"]
+    source.unlink()
+    assert lines() == [b"mill"]

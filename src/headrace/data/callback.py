@@ -11,11 +11,22 @@ from headrace.core.sites import explained
 from headrace.core.specs import TensorSpec
 from headrace.data.stage import Cell, KeyCell, State
 from headrace.data.structure import Structure, normalized
+from headrace.ir.types import role_of
 from headrace.staging.arguments import Arguments
 from headrace.staging.conversion import converted
 from headrace.staging.tracing import trace_function
 from headrace.tensor import random_keys, shaping
 from headrace.tensor.box import Tensor
+from headrace.tensor.trace import current
+
+
+def enable_debug_mode() -> None:
+    """Datasets that are built from now on run their functions as Python, one call at a time."""
+    Callback.is_debugged = True
+
+
+def _as_element(result: Any) -> Any:
+    return normalized(tuple(result) if isinstance(result, list) else result)
 
 
 class Callback:
@@ -28,6 +39,7 @@ class Callback:
 
     structure: Structure
     first_call = 0
+    is_debugged = False  # As a class attribute, it is the setting for new ones.
 
     def __init__(self, function: Callable[..., Any], *inputs: Structure) -> None:
         if not callable(function):
@@ -36,12 +48,30 @@ class Callback:
         specs = [TensorSpec(t.shape, t.dtype) for structure in inputs for t in structure.types]
         with random_keys.separate_op_seeds():
             self.traced = trace_function(self._flat, specs, getattr(function, "__name__", None))
+        self.is_debugged = Callback.is_debugged and self._can_run_eagerly()
+        if self.is_debugged:
+            self.traced = trace_function(self._in_python(function), specs, None)
         del self._function  # It may hold the object that holds this dataset.
         self._streams = [x._value for x in self.traced.captures if random_keys.is_stream(x._value)]
 
+    def _can_run_eagerly(self) -> bool:
+        """Not if it may use staged values from outside, or takes or gives a dataset."""
+        passed = [type_ for each in (*self._inputs, self.structure) for type_ in each.types]
+        return current.trace is None and not any(role_of(type_.dtype) for type_ in passed)
+
+    def _in_python(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        from headrace.ops.callbacks import py_function
+
+        structure = self.structure
+        specs = [TensorSpec(type_.shape, type_.dtype) for type_ in structure.types]
+
+        def run(*tensors: Tensor) -> list[Tensor]:
+            return structure.flatten(_as_element(function(*self._arguments(tensors))))
+
+        return lambda *tensors: py_function(run, tensors, specs)
+
     def _flat(self, *tensors: Tensor) -> list[Tensor]:
-        result = self._function(*self._arguments(tensors))
-        result = normalized(tuple(result) if isinstance(result, list) else result)
+        result = _as_element(self._function(*self._arguments(tensors)))
         self.structure = Structure.of(result)
         return self.structure.flatten(result)
 

@@ -50,13 +50,16 @@ class Computed(Stage):
     def cardinality(self) -> Dim:
         return self.source.cardinality()
 
+    def computed(self, tensors: Tensors) -> Tensors:
+        return self.compute(tensors)
+
     def start(self) -> State:
         return State(upstream=self.source.started())
 
     def next(self, state: State) -> Step:
         given = state.upstream.next()
         if given.found:
-            step = self.element(self.compute(given.tensors))
+            step = self.element(self.computed(given.tensors))
         else:
             step = self.end()
         return step

@@ -7,13 +7,13 @@ import copy
 from headrace.core import dtypes
 from headrace.core.specs import TensorSpec
 from headrace.data import slots
+from headrace.data.computed import Computed, Tensors
 from headrace.data.sources import Range, Rows
-from headrace.data.stage import Stage, State, Step
+from headrace.data.stage import Stage
 from headrace.data.structure import Structure
-from headrace.tensor.shaping import Dim
 
 
-class Fetch(Stage):
+class Fetch(Computed):
     """The rows at the positions that its source gives."""
 
     is_helper = True
@@ -22,19 +22,8 @@ class Fetch(Stage):
         super().__init__(rows.structure, positions)
         self.rows, self.site, self.label = rows, rows.site, rows.label
 
-    def cardinality(self) -> Dim:
-        return self.source.cardinality()
-
-    def start(self) -> State:
-        return State(upstream=self.source.started())
-
-    def next(self, state: State) -> Step:
-        given = state.upstream.next()
-        if given.found:
-            step = self.element(self.rows.at(given.tensors[0]))
-        else:
-            step = self.end()
-        return step
+    def computed(self, tensors: Tensors) -> Tensors:
+        return self.rows.at(tensors[0])
 
 
 def _has_large_rows(stage: Stage) -> bool:

@@ -3,6 +3,7 @@
 import typing as _typing
 
 from headrace.core import namespaces as _namespaces
+from headrace.data.callback import enable_debug_mode
 from headrace.data.methods.recipe import AUTOTUNE
 from headrace.data.options import (
     AutoShardPolicy,
@@ -58,6 +59,7 @@ from headrace.staging.optional import Optional
 
 if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace.data.files.datasets import CsvDataset
+    from headrace.data.files.examples import TFRecordWriter, make_batched_features_dataset
     from headrace.data.files.named_columns import make_csv_dataset
     from headrace.data.vocabularies import (
         DatasetInitializer,

@@ -24,6 +24,8 @@ class Applying(Stage):
 
 
 class Map(Applying):
+    nesting = 1
+
     def cardinality(self) -> Dim:
         return self.source.cardinality()
 

@@ -1,10 +1,13 @@
-"""`tf.data.Options`: hints for TensorFlow's runtime, none of which changes the elements."""
+"""`tf.data.Options`: limits on threads, and hints. None of them changes the elements."""
 
 from __future__ import annotations
 
 import enum
 import operator
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+if TYPE_CHECKING:
+    from headrace.data.stage import Stage
 
 
 class AutoShardPolicy(enum.IntEnum):
@@ -108,7 +111,7 @@ class _Settings:
 
 
 class AutotuneOptions(_Settings):
-    """`Options.autotune`, which is kept but steers nothing."""
+    """`Options.autotune`. `cpu_budget` limits the workers of each stage that has AUTOTUNE."""
 
     _kinds: ClassVar = {
         "enabled": bool,
@@ -144,7 +147,7 @@ class ServiceOptions(_Settings):
 
 
 class ThreadingOptions(_Settings):
-    """`Options.threading`, which is kept but steers nothing. Set HEADRACE_THREADS instead."""
+    """`Options.threading`. `private_threadpool_size` limits the workers of each stage."""
 
     _kinds: ClassVar = {"max_intra_op_parallelism": int, "private_threadpool_size": int}
 
@@ -170,3 +173,11 @@ class Options(_Settings):
         "experimental_deterministic": "deterministic",
         "experimental_threading": "threading",
     }
+
+
+def options_of(stage: Stage) -> Options:
+    """Those of a stage and its sources, merged."""
+    merged = Options()
+    for options in [stage.options] if stage.options else map(options_of, stage.sources):
+        merged = merged.merge(options)
+    return merged

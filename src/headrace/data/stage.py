@@ -56,6 +56,14 @@ class Label:
     order: int = dataclasses.field(compare=False, default_factory=lambda: next(_labels_made))
 
 
+class Extent(NamedTuple):
+    """How large a pipeline is, up to a stage. See `sealing`."""
+
+    depth: int
+    traced: int  # Stages that are traced with it, each as often as it is read.
+    total: int  # With those behind sealed handles.
+
+
 class Stage:
     """Once `next` has given the end, it keeps giving it. It calls its upstream's `next` in one
     place, since each call is a copy of the pipeline."""
@@ -66,10 +74,16 @@ class Stage:
     options: Any = None  # From `with_options`: its own and those of its sources.
     never_fails = False
     only_moves = False  # It gives elements of its one source, and never looks into them.
+    nesting = 3  # Tracing its call of the upstream goes this deep, where that of a `map` goes 1.
 
     def __init__(self, structure: Structure, *sources: Stage) -> None:
         self.structure = structure
         self.sources = sources
+        self.extent = Extent(
+            self.nesting + max((source.extent.depth for source in sources), default=0),
+            1 + sum(source.extent.traced for source in sources),
+            1 + sum(source.extent.total for source in sources),
+        )
         self.site = user_site()
         depth = 1 + max((source.label.depth for source in sources), default=0)
         kind, (name, call) = type(self).__name__, users_call()

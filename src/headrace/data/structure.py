@@ -93,6 +93,7 @@ class Structure:
     """Equal for equal specs, whatever the order of their dicts."""
 
     orders: tuple[Any, ...] = ()  # See `leaks.with_orders`.
+    may_be_slow = False  # Whether the dataset was, with which a function is being traced.
 
     def __init__(self, spec: Any) -> None:
         self.spec = spec

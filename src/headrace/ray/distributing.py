@@ -9,8 +9,8 @@ from typing import Any
 
 from headrace.core.sites import explained, public
 from headrace.data.dataset import Dataset
-from headrace.data.methods.configuring import options_of
 from headrace.data.methods.recipe import require_dataset
+from headrace.data.options import options_of
 from headrace.data.sifting import AssertCardinality
 from headrace.data.stage import Stage
 from headrace.ir.types import role_of

@@ -16,7 +16,8 @@ import numpy as np
 from headrace.core import dtypes
 from headrace.core.errors import FailedPreconditionError
 from headrace.core.threads import RoomyThread
-from headrace.data.ahead.plan import Plan
+from headrace.data.ahead.plan import Limits, Plan
+from headrace.data.ahead.work import Trait, Work, total
 from headrace.ir import types
 from headrace.ir.types import INDEX, TensorType, contents_of, object_scalar
 from headrace.kernel.types import fields_of, size_of
@@ -47,12 +48,30 @@ class _Worker(RoomyThread):
     """It keeps its feed alive, and so the code that it runs, but not the consumer's iterator."""
 
 
+def _plan_for(source: Handle) -> Plan:
+    """That of its table, with the work of the datasets that were not known while tracing."""
+    table = table_of(source)
+    plan: Plan = table.plan
+    if not plan.reads_unseen:
+        return plan
+    from headrace.data.saving.catalog import Catalog
+    from headrace.data.saving.writing import dataset_of
+
+    tables = Catalog(dataset_of(source)).tables.values()
+    given = total(other.work for other in tables if other is not table)
+    # Starting a shuffle again, perhaps for nothing, would change its later orders.
+    miscounts = given.has(Trait.COUNTS_PASSES) and total([given, table.work]).has(Trait.RESTARTS)
+    if miscounts or given.has(Trait.ORDERED):
+        return plan._replace(work=Work(traits=Trait.ORDERED))
+    return plan if plan.has_jobs else plan._replace(work=total([plan.work, given]))
+
+
 class Feed:
     """`source` is an iterator whose table has a plan. `ahead` are items and exceptions."""
 
     def __init__(self, source: Handle, ahead: Sequence[Any] = ()) -> None:
         self.source = source
-        self.plan: Plan = table_of(source).plan
+        self.plan = _plan_for(source)
         self.item_dtype = contents_of(self.plan.dtype)[1].dtype
         self._threads: set[threading.Thread] = set()
         self._is_torn = self._is_stopped = False
@@ -117,6 +136,8 @@ class Feed:
         work = bridge.builtin(feeds.work)
         with _hiring:
             _feeds.add(self)
+            if self._is_team_full():
+                self._set(workers=len(self._threads), most_workers=0)
             for _ in range(0 if _is_exiting else self._get("workers") - len(self._threads)):
                 thread = _Worker(target=self._work, args=[work], name="headrace-data", daemon=True)
                 try:
@@ -128,6 +149,12 @@ class Feed:
                 finally:
                     if thread.ident is None:
                         self._count(self._threads.discard, thread)
+
+    def _is_team_full(self) -> bool:
+        team, limits = self.plan.team, self.plan.limits
+        if team is None or limits == Limits():
+            return False
+        return sum(len(feed._threads) for feed in _feeds if feed.plan.team == team) >= min(limits)
 
     def _work(self, work: Any) -> None:
         try:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from headrace.data.ahead import work
+from headrace.data.ahead.plan import Limits
 from headrace.data.ahead.stages import Prefetch, chosen, mapped
 from headrace.data.callback import Callback
 from headrace.data.closure import Closure
 from headrace.data.computed import Computed, Tensors, flat_structure
+from headrace.data.options import options_of
 from headrace.data.sources import Indirect
 from headrace.data.stage import Cell, Stage, State, Step
 from headrace.data.structure import Structure
@@ -30,29 +32,41 @@ def inner_datasets(
     datasets, cost = mapped(source, function, calls), work.of_datasets_in(function)
     if work.has_datasets(source.structure):
         cost = work.total([cost, work.of_stage(source)])
-    if not (cost.may_be_slow and work.of_stage(datasets).may_run_ahead):
+    if not (cost.may_be_slow and work.of_stage(datasets).may_have_a_feed):
         if not datasets.has_workers:
             return source, function
         return datasets, Callback(lambda dataset: dataset, datasets.structure)
     inner = Structure(function.structure.spec.element_spec)
-    ahead = _BLOCKS_AHEAD * (chosen(block_length) or 1)
-
-    def begin(tensors: Tensors) -> Tensors:
-        prefetching = EarlyPrefetch(Indirect(inner, tensors[0]), cost, ahead)
-        return [bind(Start, Closure(prefetching).handle())]
 
     def resume(iterator: Tensor) -> Tensor:
         return Closure(Resumed(inner, iterator)).handle()
 
-    structure = flat_structure([TensorType(types.handle(types.ITERATOR, inner.types))])
-    iterators: Stage = Computed(structure, datasets, begin)
+    iterators: Stage = Begun(datasets, inner, cost, _BLOCKS_AHEAD * (chosen(block_length) or 1))
     if cost.is_surely_slow:
         iterators = Prefetch(iterators, work.STARTING_EARLY, chosen(calls))
-    return iterators, Callback(resume, structure)
+    return iterators, Callback(resume, iterators.structure)
+
+
+class Begun(Computed):
+    """For each dataset of its source, an iterator that prefetches."""
+
+    def __init__(self, datasets: Stage, inner: Structure, cost: work.Work, ahead: int) -> None:
+        iterator = TensorType(types.handle(types.ITERATOR, inner.types))
+        super().__init__(flat_structure([iterator]), datasets)
+        self.inner, self.cost, self.ahead = inner, cost, ahead
+        self.limits = Limits.of(options_of(datasets))
+
+    def computed(self, tensors: Tensors) -> Tensors:
+        prefetching = EarlyPrefetch(Indirect(self.inner, tensors[0]), self.cost, self.ahead)
+        prefetching.limits, prefetching.team = self.limits, self.label.order
+        return [bind(Start, Closure(prefetching).handle())]
 
 
 class EarlyPrefetch(Prefetch):
     """It sets to work when it is started, not when it is first asked."""
+
+    def _reads_unseen(self) -> bool:
+        return self.cost.has(work.Trait.UNSEEN)
 
     def start(self) -> State:
         feed = self._opened(Prefetch.start(self).feed.initial, [])

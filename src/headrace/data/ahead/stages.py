@@ -8,17 +8,19 @@ later `repeat`, just as without threads, however far ahead the source has got.
 
 from __future__ import annotations
 
+import copy
 import functools
 from typing import Any
 
 import numpy as np
 
 from headrace.data.ahead import work
-from headrace.data.ahead.plan import Plan
+from headrace.data.ahead.plan import Limits, Plan
 from headrace.data.ahead.sources import Jobs, Source
 from headrace.data.callback import Callback
 from headrace.data.closure import Closure
 from headrace.data.mapping import Map
+from headrace.data.options import options_of
 from headrace.data.stage import Cell, KeptCell, Stage, State, Step
 from headrace.data.structure import Structure
 from headrace.ir import types
@@ -34,7 +36,7 @@ from headrace.tensor.shaping import Dim, to_dim
 
 def prefetched(source: Stage, buffer_size: Any) -> Stage:
     size, cost = chosen(buffer_size), work.of_stage(source)
-    if size != 0 and cost.may_be_slow and cost.may_run_ahead:
+    if size != 0 and cost.may_be_slow and cost.may_have_a_feed:
         return Prefetch(source, cost, size)
     return source
 
@@ -44,7 +46,7 @@ def mapped(source: Stage, function: Callback, calls: Any) -> Stage:
     if (
         calls is not None
         and work.of_call(function).may_be_slow
-        and work.of_stage(plain).may_run_ahead
+        and work.of_stage(plain).may_have_a_feed
     ):
         return ParallelMap(source, function, chosen(calls))
     return plain
@@ -56,20 +58,38 @@ def chosen(number: Any) -> int | None:
     return count if isinstance(count, int) and count >= 0 else None
 
 
+def limited(stage: Stage, limits: Limits) -> Stage:
+    """The same pipeline, with `limits` on each stage that starts workers."""
+    sources = tuple(limited(source, limits) for source in stage.sources)
+    if sources == stage.sources and getattr(stage, "limits", limits) == limits:
+        return stage
+    changed = copy.copy(stage)
+    changed.sources = sources
+    vars(changed).pop("_feeding", None)
+    if hasattr(changed, "limits"):
+        changed.limits = limits
+    return changed
+
+
 class _Fed(Stage):
     has_workers = True
+    team: int | None = None
 
     def __init__(
         self, structure: Structure, source: Stage, cost: work.Work, size: int | None
     ) -> None:
         super().__init__(structure, source)
         self.cost, self.size = cost, size
+        self.limits = Limits.of(options_of(source))
 
     def cardinality(self) -> Dim:
         return self.source.cardinality()
 
     def _new_source(self) -> Source:
         raise NotImplementedError
+
+    def _reads_unseen(self) -> bool:
+        return work.of_stage(self).has(work.Trait.UNSEEN)
 
     @functools.cached_property
     def _feeding(self) -> tuple[Source, Closure, Plan]:
@@ -79,8 +99,17 @@ class _Fed(Stage):
         iterator = types.handle(types.ITERATOR, source.structure.types)
         item = types.handle(types.BOX, [BOOL, *source.item.types])
         dtype = types.handle(FEED, [TensorType(iterator), TensorType(item)])
-        fields = tuple(source.keys), source.kept_fields
-        closure.table.plan = Plan(dtype, self.cost, isinstance(source, Jobs), self.size, *fields)
+        closure.table.plan = Plan(
+            dtype,
+            self.cost,
+            has_jobs=isinstance(source, Jobs),
+            size=self.size,
+            key_fields=tuple(source.keys),
+            kept_fields=source.kept_fields,
+            limits=self.limits,
+            team=self.team,
+            reads_unseen=self._reads_unseen(),
+        )
         return source, closure, closure.table.plan
 
     def start(self) -> State:

@@ -17,7 +17,9 @@ import numpy as np
 from headrace.autodiff.callbacks import calls_user
 from headrace.data.batching import Batch
 from headrace.data.callback import Callback
+from headrace.data.counting import Repeat
 from headrace.data.shuffling import Epochs
+from headrace.data.sources import Indirect
 from headrace.data.stage import Stage
 from headrace.data.structure import Structure
 from headrace.ir import types
@@ -49,6 +51,7 @@ class Trait(enum.Flag):
     HAS_WORKERS = enum.auto()
     STARTS_WORKERS = enum.auto()  # However quick that is, the sooner the better.
     COUNTS_PASSES = enum.auto()  # Starting it changes how it starts the next time.
+    RESTARTS = enum.auto()  # It may start an UNSEEN dataset again.
 
 
 class Work(NamedTuple):
@@ -67,6 +70,11 @@ class Work(NamedTuple):
     @property
     def may_run_ahead(self) -> bool:
         return not self.has(Trait.ORDERED | Trait.UNSEEN)
+
+    @property
+    def may_have_a_feed(self) -> bool:
+        """A feed looks at UNSEEN datasets as it starts, and then may do without workers."""
+        return not self.has(Trait.ORDERED)
 
     @property
     def may_be_slow(self) -> bool:
@@ -99,6 +107,10 @@ def of_stage(stage: Stage) -> Work:
     own = [_PYTHON] if stage.runs_user_code else []
     if stage.has_workers:
         own.append(Work(traits=Trait.HAS_WORKERS))
+    if isinstance(stage, Repeat) and upstream.has(Trait.UNSEEN):
+        own.append(Work(traits=Trait.RESTARTS))
+    if isinstance(stage, Indirect) and stage.structure.may_be_slow:
+        own.append(Work(traits=Trait.HEAVY))
     for item in _attributes(stage):
         if isinstance(item, Callback):
             own.append(of_callback(item))
@@ -145,6 +157,8 @@ def _parts_of(callback: Callback) -> tuple[Work, Work]:
         function = callback.traced.function
         own = _of_region(function, is_conditional=False)
         own = total([own, Work(traits=Trait.HEAVY if own.guessed >= _HEAVY_CALL else Trait.NONE)])
+        if callback.is_debugged:
+            own = Work(traits=Trait.ORDERED | Trait.RUNS_USER_CODE)
         built = total(op.attrs["table"].work for op in function.walk() if op.primitive is Erase)
         # What a dataset that is built here reads was made upstream, or is a capture.
         built = built._replace(traits=built.traits & ~Trait.UNSEEN)
@@ -158,7 +172,8 @@ def _of_capture(capture: Tensor) -> Work:
         return Work(traits=Trait.COUNTS_PASSES)
     if role in (types.VARIABLE, types.ITERATOR):
         return Work(traits=Trait.ORDERED)
-    return _of_datasets(capture) if role == types.DATASET else Work()
+    work = _of_datasets(capture) if role == types.DATASET else Work()
+    return total([work, Work(traits=Trait.RESTARTS)]) if work.has(Trait.UNSEEN) else work
 
 
 def _of_region(region: Region, is_conditional: bool) -> Work:

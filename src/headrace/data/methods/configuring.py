@@ -6,9 +6,10 @@ import copy
 from typing import TYPE_CHECKING
 
 from headrace.core.sites import public
+from headrace.data.ahead.plan import Limits
+from headrace.data.ahead.stages import limited
 from headrace.data.methods.recipe import Recipe, dataset_of
-from headrace.data.options import Options
-from headrace.data.stage import Stage
+from headrace.data.options import Options, options_of
 
 if TYPE_CHECKING:
     from headrace.data.dataset import Dataset
@@ -23,13 +24,7 @@ class Configuring(Recipe):
     @public
     def with_options(self, options: Options, name: str | None = None) -> Dataset:
         """The same dataset, with what is set in `options` over its own."""
-        stage = copy.copy(self._stage)
-        stage.options = options_of(stage).merge(options)
+        merged = options_of(self._stage).merge(options)
+        stage = copy.copy(limited(self._stage, Limits.of(merged)))
+        stage.options = merged
         return dataset_of(stage)
-
-
-def options_of(stage: Stage) -> Options:
-    merged = Options()
-    for options in [stage.options] if stage.options else map(options_of, stage.sources):
-        merged = merged.merge(options)
-    return merged

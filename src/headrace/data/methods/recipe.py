@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -13,7 +14,8 @@ from headrace.core.errors import StagingError
 from headrace.core.shapes import TensorShape
 from headrace.core.sites import explained
 from headrace.core.specs import MakeTensor, TypeSpec
-from headrace.data import leaks, sources
+from headrace.data import leaks, sealing, sources
+from headrace.data.ahead import work
 from headrace.data.callback import Callback
 from headrace.data.closure import Closure
 from headrace.data.stage import Stage
@@ -67,7 +69,12 @@ class Recipe(trees.Composite):
 
     @functools.cached_property
     def _passed_structure(self) -> Structure:
-        return leaks.with_orders(self._stage)
+        structure = leaks.with_orders(self._stage)
+        is_slow = work.of_stage(self._stage).may_be_slow
+        if is_slow != structure.may_be_slow:
+            structure = copy.copy(structure)
+            structure.may_be_slow = is_slow
+        return structure
 
     def _decompose(self) -> tuple[Hashable, tuple[Any, ...]]:
         return self._passed_structure, (self._handle,)
@@ -102,7 +109,7 @@ class Recipe(trees.Composite):
 
 
 def dataset_of(stage: Stage) -> Dataset:
-    return Recipe._dataset_class(stage)
+    return Recipe._dataset_class(sealing.within_limits(stage))
 
 
 class DatasetSpec(TypeSpec):

@@ -19,11 +19,11 @@ from headrace.data.caching import Cache, StaleCacheWarning
 from headrace.data.callback import Callback
 from headrace.data.computed import staged_python
 from headrace.data.mapping import FlatMap
-from headrace.data.methods.configuring import options_of
 from headrace.data.methods.recipe import dataset_of, inner_structure
+from headrace.data.options import options_of
 from headrace.data.sources import Range, Single
 from headrace.data.stage import UNKNOWN, Stage
-from headrace.data.stored import saved
+from headrace.data.stored import inputs, saved
 from headrace.data.stored.chunk_files import SUFFIX, Reader, Writer
 from headrace.data.stored.fingerprints import Fingerprint
 from headrace.data.stored.outlines import outline_of
@@ -35,6 +35,8 @@ from headrace.ir.types import BOOL, INDEX
 from headrace.tensor.box import Tensor
 from headrace.tensor.checks import host_call
 from headrace.tensor.conversion import static_value
+
+_STILL_READ = "This pass still reads the cache. Delete it to read the new content."
 
 
 class _Decided(FlatMap):
@@ -51,6 +53,10 @@ class _Decided(FlatMap):
         return self.count
 
 
+def _warn(site: Site, *lines: str) -> None:
+    warnings.warn_explicit(explained(*lines, site=site), StaleCacheWarning, site.file, site.line)
+
+
 def _usable(path: str, pipeline: str, site: Site) -> Reader | None:
     try:
         reader = Reader(path)
@@ -62,10 +68,11 @@ def _usable(path: str, pipeline: str, site: Site) -> Reader | None:
         why = "was made by another version of Headrace"
     else:
         if reader.outline.get("pipeline") == pipeline:
+            if changed := inputs.first_changed(reader.outline.get("inputs")):
+                _warn(site, f"{changed} has changed since the cache {path} was made.", _STILL_READ)
             return reader
         why = "was made by another pipeline"
-    text = explained(f"The cache {path} {why}, so this pass replaces it.", site=site)
-    warnings.warn_explicit(text, StaleCacheWarning, site.file, site.line)
+    _warn(site, f"The cache {path} {why}, so this pass replaces it.")
     return None
 
 
@@ -95,7 +102,8 @@ def _in_file(dataset: Any, place: Tensor, level: int, is_snapshot: bool) -> Any:
         if reader := _usable(path, digest.hex(), site):
             facts = reader.identity, len(reader.chunks)
             return [resource(reader), path_array(path), *map(int64s, facts)]
-        writer = Writer(path, {"pipeline": digest.hex(), "spec": spec}, level)
+        outline = {"pipeline": digest.hex(), "spec": spec, "inputs": inputs.stamps(mark.names)}
+        writer = Writer(path, outline, level)
         return [resource(writer), path_array(path), int64s(0), int64s(-1)]
 
     def decide() -> Any:

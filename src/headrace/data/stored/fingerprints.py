@@ -21,6 +21,7 @@ from headrace.core import dtypes
 from headrace.core.dtypes import DType
 from headrace.core.sites import is_internal
 from headrace.data.stage import Stage
+from headrace.data.stored import inputs
 from headrace.ir import types
 from headrace.ir.nodes import Function
 from headrace.ir.types import TensorType, contents_of, role_of
@@ -57,13 +58,14 @@ class Fingerprint:
         self._eager = [handle._value] if is_eager else []
         self._facts = repr(dataset.element_spec), _seeds_of(dataset._stage), extras
         self._known: bytes | None = None
+        self.names: list[bytes] = []  # After a call: strings of the dataset that may name files.
 
     def __call__(self, *arrays: np.ndarray) -> bytes:
         if self._known is None or arrays:
             digest = _Digest()
             digest.add(self._facts)
             digest.add_cells([*self._eager, *arrays][0].item(), types.handle(types.DATASET))
-            self._known = digest.hash.digest()
+            self._known, self.names = digest.hash.digest(), digest.names
             return digest.hash.digest()
         return self._known
 
@@ -100,6 +102,7 @@ def _names_only_read(code: CodeType) -> list[str]:
 class _Digest:
     def __init__(self) -> None:
         self.hash = hashlib.sha256()
+        self.names: list[bytes] = []
         self._seen: dict[int, tuple[int, Any]] = {}
 
     def _note(self, text: Any) -> None:
@@ -121,6 +124,7 @@ class _Digest:
     def _add_array(self, array: np.ndarray, dtype: DType) -> None:
         self._note((dtype.name, array.shape))
         if dtype is dtypes.string:
+            self.names += inputs.possible_names(array)
             strings = array.ravel().tolist()
             self.hash.update(np.fromiter(map(len, strings), np.int64).data)
             self.hash.update(b"".join(strings))
