@@ -1,4 +1,4 @@
-"""Three short programs that TensorFlow runs eagerly, but refuses or gets wrong once compiled."""
+"""Three short programs that TensorFlow refuses to compile, or compiles to another meaning."""
 
 import headrace as tf
 
