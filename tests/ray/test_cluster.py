@@ -23,7 +23,8 @@ from headrace.ray.cluster import private_settings
 
 Dataset = tf.data.Dataset
 # A killed node is noticed in seconds, and one that is only starved of CPU is not given up.
-HEALTH = {
+SETTINGS = {
+    "worker_niceness": 0,  # Or on a busy machine, workers would hardly run.
     "health_check_initial_delay_ms": 0,
     "health_check_period_ms": 500,
     "health_check_timeout_ms": 60_000,
@@ -41,7 +42,7 @@ def cluster():
         with private_settings():
             cluster = Cluster()
             try:
-                cluster.add_node(num_cpus=0, include_dashboard=False, _system_config=HEALTH)
+                cluster.add_node(num_cpus=0, include_dashboard=False, _system_config=SETTINGS)
                 cluster.add_node(num_cpus=0, resources={"far": 8})
                 patch.setenv("RAY_ADDRESS", cluster.address)
                 yield cluster

@@ -2,11 +2,11 @@
 
 import json
 import os
-import secrets
 import socket
 import subprocess
 import sys
 
+import platformdirs
 import psutil
 import pytest
 
@@ -29,7 +29,7 @@ print(json.dumps({"pids": pids, "hosts": hosts}))
 """
 
 
-def test_it_stays_on_loopback_looks_nothing_up_and_ends_with_the_program():
+def test_it_stays_on_loopback_looks_nothing_up_and_ends_with_the_program(tmp_path):
     # Any web request that Ray made would come to this proxy, and go no further.
     with socket.create_server(("127.0.0.1", 0)) as proxy:
         url = f"http://127.0.0.1:{proxy.getsockname()[1]}"
@@ -39,7 +39,8 @@ def test_it_stays_on_loopback_looks_nothing_up_and_ends_with_the_program():
             if not name.startswith("RAY_") and not name.lower().endswith("_proxy")
         }
         settings |= {"http_proxy": url, "https_proxy": url, "no_proxy": "127.0.0.1"}
-        settings["RAY_AUTH_TOKEN"] = secrets.token_hex(16)
+        cache = os.environ.get("HEADRACE_CACHE_DIR") or platformdirs.user_cache_dir("headrace")
+        settings |= {"RAY_worker_niceness": "0", "HOME": str(tmp_path), "HEADRACE_CACHE_DIR": cache}
         command = [sys.executable, "-c", PROGRAM]
         run = subprocess.run(command, env=settings, capture_output=True, text=True, timeout=400)
         assert run.returncode == 0, run.stderr

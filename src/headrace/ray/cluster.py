@@ -14,6 +14,7 @@ from typing import Any
 
 import ray
 from ray._private import ray_constants
+from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 
 from headrace.core.errors import FailedPreconditionError
 
@@ -83,6 +84,10 @@ def private_settings() -> Iterator[None]:
         "PYTHONUSERBASE": site.getuserbase(),
         "HOME": _home_with_cluster_file(),
     }
+    # Nodes keep to the token that Ray would have used in the real home.
+    ensure_token_if_auth_enabled()
+    if not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys():
+        settings["RAY_AUTH_TOKEN_PATH"] = os.path.expanduser("~/.ray/auth_token")
     before = {name: os.environ.get(name) for name in settings}
     os.environ.update(settings)
     # This process read the first setting when it imported Ray.
@@ -102,11 +107,12 @@ def _home_with_cluster_file() -> str:
     """Even with usage reports off, a head node asks the clouds' metadata servers where it is
     running, unless its home has a file that describes the cluster."""
     home, owner = tempfile.mkdtemp(prefix="headrace-ray-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(home, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(home, ignore_errors=True)
+
     with open(os.path.join(home, "ray_bootstrap_config.yaml"), "w") as file:
         file.write("provider: {type: local}\n")
-    settings = os.path.expanduser("~/.ray")  # Ray goes on using the user's own.
-    with contextlib.suppress(OSError):
-        os.makedirs(settings, exist_ok=True)
-        os.symlink(settings, os.path.join(home, ".ray"))
     return home

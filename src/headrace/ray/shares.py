@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -79,7 +80,8 @@ class KeyRole(enum.Flag):
     SAME_IN_ALL_PASSES = enum.auto()
 
 
-class _Draw(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Draw:
     """A role is kept with a key's draw, which stages with threads hand on."""
 
     draw: Callable[[], Tensor]

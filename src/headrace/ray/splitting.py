@@ -40,10 +40,6 @@ _REFUSED: dict[type[Stage], tuple[str, str]] = {
         "`from_generator` has no index or file to split by",
         "Map `tf.numpy_function` over a `Dataset.range`, or `interleave` several generators.",
     ),
-    sources.Indirect: (
-        "its stages are hidden in a dataset that a compiled function gave",
-        "Build it in plain Python.",
-    ),
     scanning.Scan: (f"`scan` {_IN_ORDER}", _MOVE_IT),
     sifting.Unique: (f"`unique` {_IN_ORDER}", _MOVE_IT),
     sifting.TakeWhile: (f"`take_while` {_IN_ORDER}", _MOVE_IT),
@@ -178,11 +174,19 @@ class Splitter:
         cost = work.of_stage(stage)
         if cost.has(work.Trait.RUNS_USER_CODE):
             return "a Python callback, which every worker would have to repeat", _MOVE_IT
+        if any(map(self._hides_state, stages_in(stage))):
+            what = "a dataset with state whose stages are hidden: a very long one, or one"
+            return f"{what} that a compiled function gave", "Build it in Python, with fewer stages."
         is_unseeded = any(epochs.seed is None for epochs in held_by(stage, Epochs))
         if not self._is_alone and (is_unseeded or cost.has(work.Trait.COUNTS_PASSES)):
             fix = "Give a shuffle a `seed` and `reshuffle_each_iteration=False`, or move this."
             return "random draws, on which several consumers would not agree", fix
         return None
+
+    def _hides_state(self, stage: Stage) -> bool:
+        return isinstance(stage, sources.Indirect) and (
+            not self._is_alone or not work.of_stage(stage).may_run_ahead
+        )
 
     def _sifted(self, stage: Stage, share: Share, cause: Stage) -> Stage:
         needs = "needs the places of elements that come from"
@@ -198,6 +202,7 @@ class Splitter:
 
 
 def _computes(stage: Stage) -> bool:
-    """Whether it has a function that does more than make datasets."""
+    """Whether it may have a function that does more than make datasets."""
     results = [callback.structure for callback in held_by(stage, Callback)]
-    return work.of_stage(stage).may_be_slow or not all(map(work.has_datasets, results))
+    is_hidden = any(isinstance(each, sources.Indirect) for each in stages_in(stage))
+    return is_hidden or work.of_stage(stage).may_be_slow or not all(map(work.has_datasets, results))
