@@ -79,7 +79,7 @@ class Stage:
     def __init__(self, structure: Structure, *sources: Stage) -> None:
         self.structure = structure
         self.sources = sources
-        self.extent = Extent(
+        self.extent: Extent = Extent(
             self.nesting + max((source.extent.depth for source in sources), default=0),
             1 + sum(source.extent.traced for source in sources),
             1 + sum(source.extent.total for source in sources),

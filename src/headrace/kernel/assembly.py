@@ -46,7 +46,8 @@ class Assembly:
     def __init__(self, key: str, notes: Any, image: bytes = b"", text: str = "") -> None:
         self.key, self.notes, self._image, self._text = key, notes, image, text
         # Not `Thread.join`, which takes a running thread for finished once Ctrl-C has ended a wait.
-        self._done: threading.Event | None = None
+        self._working = threading.Lock()
+        self.is_done = True
         self._failure: Exception | None = None
 
     @staticmethod
@@ -68,16 +69,17 @@ class Assembly:
         )
 
     def _started(self, optimised: bool) -> Assembly:
-        self._done = done = threading.Event()
-        thread = RoomyThread(None, self._assemble, _THREAD_NAME, [optimised, done], daemon=False)
+        self._working.acquire()
+        self.is_done = False
+        thread = RoomyThread(None, self._assemble, _THREAD_NAME, [optimised], daemon=False)
         with _starting:
             try:
                 thread.start()
             except RuntimeError:  # Python is shutting down, or the system has no thread to spare.
-                self._assemble(optimised, done)
+                self._assemble(optimised)
         return self
 
-    def _assemble(self, optimised: bool, done: threading.Event) -> None:
+    def _assemble(self, optimised: bool) -> None:
         try:
             self._image = target.assemble(self._text, target.host(), optimised)
             cache.save(_cache_key(self.key, optimised), self._image, self.notes)
@@ -85,19 +87,15 @@ class Assembly:
             self._failure = error
         if optimised:
             self._text = ""
-        done.set()
-
-    @property
-    def is_done(self) -> bool:
-        return self._done is None or self._done.is_set()
+        self.is_done = True
+        self._working.release()
 
     def image(self) -> bytes:
         """Waits for the object code."""
-        if self._done is not None:
-            self._done.wait()
-        if self._failure is not None:
-            raise self._failure
-        return self._image
+        with self._working:
+            if self._failure is not None:
+                raise self._failure
+            return self._image
 
 
 def _before_fork() -> None:

@@ -8,6 +8,7 @@ import importlib
 import itertools
 import os
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,12 +20,17 @@ from headrace.kernel.assembly import Assembly
 from headrace.kernel.code import Code
 from headrace.kernel.subset import Kernel
 
+# An engine keeps 10 KB for each library that it has unloaded, so it is replaced now and then.
+_LIBRARIES_PER_ENGINE = 32
 _lock = threading.RLock()
 _numbers = itertools.count()  # LLVM never lets a library's name be used again.
 # The addresses of data that kernels name with `Code.external_data`.
 symbols: dict[str, int] = {}
 _module_addresses: dict[str, dict[str, int]] = {}
 _expected_modules: dict[str, Assembly] = {}
+# Code is unloaded when more is loaded. A destructor would wait for LLVM, and swallow Ctrl-C.
+_trackers: dict[weakref.ref[Library], tuple[Any, Any]] = {}  # Each with its engine.
+_dropped: list[weakref.ref[Library]] = []
 
 
 def _after_fork() -> None:
@@ -46,11 +52,10 @@ def immortal(item: Any) -> Any:
     return item
 
 
-@functools.cache
-def _engine() -> Any:
+@functools.lru_cache(maxsize=1)
+def _engine(generation: int) -> Any:
     # The default linker leaks 9 KB for each library.
-    machine = target.machine(target.host(), True)
-    return immortal(binding.create_lljit_compiler(machine, use_jit_link=True))
+    return binding.create_lljit_compiler(target.machine(target.host(), True), use_jit_link=True)
 
 
 class Library:
@@ -66,8 +71,14 @@ class Library:
             builder.add_object_img(assembly.image())
             for name in exports:
                 builder.export_symbol(name)
-            self._tracker = builder.link(_engine(), f"library{next(_numbers)}")
-            self.addresses = {name: self._tracker[name] for name in exports}
+            with target.interruptible():
+                while _dropped:
+                    _trackers.pop(_dropped.pop())[0].close()
+                number = next(_numbers)
+                engine = _engine(number // _LIBRARIES_PER_ENGINE)
+                tracker = builder.link(engine, f"library{number}")
+            _trackers[weakref.ref(self, _dropped.append)] = tracker, engine
+            self.addresses = {name: tracker[name] for name in exports}
 
 
 def _resolve(name: str) -> int | None:

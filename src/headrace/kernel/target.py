@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import llvmlite
@@ -44,7 +46,20 @@ def _limited(target: Target, level: str) -> Target:
     return Target(target.triple, level, X86_LEVELS[level])
 
 
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """Around calls of LLVM on a user's thread. Ctrl-C can leave llvmlite's lock held for ever."""
+    try:
+        yield
+    except BaseException:
+        lock = binding.ffi.lib._lock._lock
+        while lock._is_owned():
+            lock.release()
+        raise
+
+
 @functools.cache
+@interruptible()
 def host() -> Target:
     """This machine's CPU, or the older one that HEADRACE_CPU names."""
     binding.initialize_native_target()

@@ -13,7 +13,7 @@ from headrace.ir.nodes import Function, Op
 from headrace.kernel import compiler
 from headrace.kernel.code import Code, Variable
 from headrace.kernel.values import Val
-from headrace.runtime import threads
+from headrace.runtime import blocks, threads
 
 if TYPE_CHECKING:
     from headrace.native.calls import Calls
@@ -27,7 +27,7 @@ _LONG_WORK = 1 << 18
 # A kernel's time may depend on what no shape tells, such as the lengths of strings. So a loop
 # reaches a safepoint, which mostly just reads the clock, after this many calls.
 _CALLS_PER_SAFEPOINT = 64
-_QUICK_KERNELS = {f"headrace.runtime.{name}" for name in ("blocks", "marshal", "pool", "threads")}
+_QUICK_MODULES = {f"headrace.runtime.{name}" for name in ("blocks", "marshal", "pool", "threads")}
 
 
 class Emitter:
@@ -55,7 +55,9 @@ class Emitter:
 
     def call(self, kernel: Any, *arguments: Any) -> Any:
         """Calls a function of the kernel subset."""
-        if kernel.mode == "compiled" and kernel.function.__module__ not in _QUICK_KERNELS:
+        if kernel.mode == "compiled" and (
+            kernel.function.__module__ not in _QUICK_MODULES or kernel is blocks.strings_equal
+        ):
             self.static_cost += 8 * threads.FUEL // _CALLS_PER_SAFEPOINT
         return compiler.call(self.code, kernel, *arguments)
 

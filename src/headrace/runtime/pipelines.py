@@ -57,6 +57,8 @@ def _run(context: Context, which: int, arguments: Ptr[Block], results: Bytes) ->
             return False
         entry = view(Ptr[Entry], entries)[which]
     context.fuel -= _CALL_FUEL
+    if context.fuel < 0 and not threads.safepoint(context):  # Datasets can nest without a loop.
+        return False
     began = 0 if entry.is_final else system.now()
     done: bool = call_pointer(entry.code, bool, context, entry.linkage, arguments, results)
     if began:

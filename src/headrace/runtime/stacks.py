@@ -55,7 +55,8 @@ def _find_floor() -> int:
 @inline
 def floor() -> int:
     """The lowest address that this thread's stack may reach."""
-    return pthread_getspecific(world().stack_key) or _find_floor()
+    known = pthread_getspecific(world().stack_key)
+    return known if known else _find_floor()
 
 
 @inline

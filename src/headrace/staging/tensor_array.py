@@ -8,7 +8,12 @@ from typing import Any, NamedTuple
 
 from headrace.core import dtypes, shapes
 from headrace.core.dtypes import DType
-from headrace.core.errors import InvalidArgumentError, OutOfRangeError, ShapeError
+from headrace.core.errors import (
+    InvalidArgumentError,
+    OutOfRangeError,
+    ResourceExhaustedError,
+    ShapeError,
+)
 from headrace.core.shapes import Shape, TensorShape
 from headrace.core.sites import public
 from headrace.core.specs import MakeTensor, TypeSpec
@@ -38,6 +43,13 @@ class _Rules(NamedTuple):
     element_shape: Shape | None
     dynamic_size: bool
     infer_shape: bool
+
+
+def _gaps(count: Any) -> list[Any]:
+    try:
+        return [None] * int(count)
+    except (MemoryError, OverflowError):
+        raise ResourceExhaustedError(f"{count} elements cannot fit in memory.") from None
 
 
 class TensorArray(Composite):
@@ -75,7 +87,7 @@ class TensorArray(Composite):
         check(size >= 0, "The size of a TensorArray cannot be {}.", size)
         element = TensorType(self.dtype, shape) if shapes.is_static(shape) else None
         if current.trace is None:
-            self._start([None] * size, None, element)
+            self._start(_gaps(size), None, element)
         else:
             self._start(None, Rows(size, element), element)
 
@@ -222,7 +234,7 @@ class TensorArray(Composite):
         items = self._list()
         self._will_change_eagerly()
         self._value, self._items_type = None, common_element(self._items_type, value._type)
-        items += [None] * (index + 1 - len(items))
+        items += _gaps(index + 1 - len(items))
         items[index] = value
         return self
 
