@@ -27,6 +27,7 @@ from pathlib import Path
 import numpy as np
 
 FILES, BATCH, WIDTH, CLASSES = 16, 256, 16, 10
+LARGE = 16 << 20  # Bytes that fill a message.
 IMAGE = (32, 32, 3)
 IMAGE_BYTES = 1 + int(np.prod(IMAGE))
 # Elements in each file or range. Files are read many times over, to keep them small.
@@ -67,43 +68,50 @@ def write_files(options):
                 writer.write(record)
 
 
-def tf_pipeline(tf, name, options):
-    """For TensorFlow and Headrace alike. Functions take whole batches, as is fastest for peers."""
-    size = per_part(name, options)
-    if name == "numbers":
-        source = tf.data.Dataset.range(FILES).flat_map(
-            lambda part: tf.data.Dataset.range(part * size, (part + 1) * size, BATCH).map(
-                lambda first: tf.range(first, tf.minimum(first + BATCH, (part + 1) * size))
-            )
-        )
+def tf_numbers(tf, options):
+    size = per_part("numbers", options)
 
-        def prepare(numbers):
-            weights = np.arange(WIDTH, dtype=np.float32)
-            x = tf.sqrt(tf.cast(numbers, tf.float32)[:, None] * weights + 1)
-            return {"x": x, "label": numbers % CLASSES}
+    def batches(part):
+        stop = (part + 1) * size
+        firsts = tf.data.Dataset.range(part * size, stop, BATCH)
+        return firsts.map(lambda first: tf.range(first, tf.minimum(first + BATCH, stop)))
 
-        return source.map(prepare)
+    def prepare(numbers):
+        weights = np.arange(WIDTH, dtype=np.float32)
+        x = tf.sqrt(tf.cast(numbers, tf.float32)[:, None] * weights + 1)
+        return {"x": x, "label": numbers % CLASSES}
 
-    names = tf.data.Dataset.from_tensor_slices(files_of(name, options))
-    if name == "records":
-        features = {
-            "x": tf.io.FixedLenFeature([WIDTH], tf.float32),
-            "label": tf.io.FixedLenFeature([], tf.int64),
-        }
+    return tf.data.Dataset.range(FILES).flat_map(batches).map(prepare)
 
-        def parse(records):
-            parsed = tf.io.parse_example(records, features)
-            return {"x": parsed["x"] * 2 - 1, "label": parsed["label"]}
 
-        return names.flat_map(tf.data.TFRecordDataset).batch(BATCH).map(parse)
+def tf_records(tf, options):
+    features = {
+        "x": tf.io.FixedLenFeature([WIDTH], tf.float32),
+        "label": tf.io.FixedLenFeature([], tf.int64),
+    }
 
+    def parse(records):
+        parsed = tf.io.parse_example(records, features)
+        return {"x": parsed["x"] * 2 - 1, "label": parsed["label"]}
+
+    names = tf.data.Dataset.from_tensor_slices(files_of("records", options))
+    return names.flat_map(tf.data.TFRecordDataset).batch(BATCH).map(parse)
+
+
+def tf_images(tf, options):
     def augment(records):
         rows = tf.io.decode_raw(records, tf.uint8)
         x = tf.image.random_flip_left_right(tf.reshape(rows[:, 1:], [-1, *IMAGE]))
         return {"x": tf.cast(x, tf.float32) * (1 / 255), "label": rows[:, 0]}
 
+    names = tf.data.Dataset.from_tensor_slices(files_of("images", options))
     records = names.flat_map(lambda path: tf.data.FixedLengthRecordDataset(path, IMAGE_BYTES))
     return records.batch(BATCH).map(augment)
+
+
+def tf_pipeline(tf, name, options):
+    """For TensorFlow and Headrace alike. Functions take whole batches, which suits TensorFlow."""
+    return {"numbers": tf_numbers, "records": tf_records, "images": tf_images}[name](tf, options)
 
 
 def ray_data_pipeline(ray, name, options):
@@ -181,10 +189,10 @@ def consumer_costs(tf, spread, options):
         return tf.fill([1 << 14], number)
 
     message = seconds_each(slow, 100)
-    large = seconds_each(lambda number: tf.fill([1 << 19], number), 500)
+    large = seconds_each(lambda number: tf.fill([LARGE // 8], number), 150)
     return {
         "message": message,
-        "byte": max(large - message, 0) / ((4 << 20) - (128 << 10)),
+        "byte": max(large - message, 0) / (LARGE - (128 << 10)),
         "full message": large,
         "scalar": seconds_each(lambda number: number, 20_000_000),
         "string": seconds_each(tf.strings.as_string, 4_000_000),
@@ -267,7 +275,7 @@ def report(results, options):
         print("|", " | ".join(cells), "|")
     costs = ours["costs"]
     message, scalar, string = costs["message"], costs["scalar"], costs["string"]
-    most_bytes = (4 << 20) / costs["full message"]
+    most_bytes = LARGE / costs["full message"]
     print(f"""
 | The consumer's cost | CPU time | It saturates at |
 |---|---:|---:|

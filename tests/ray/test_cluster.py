@@ -180,6 +180,20 @@ def test_the_iterator_saves_and_restores(tmp_path):
         iter(build(3)).set_state(unstarted)
 
 
+def test_threads_and_generators_run_in_workers_and_survive_a_new_connection():
+    def part(number):
+        return Dataset.from_generator(lambda n: range(n, 400, 4), tf.int64, [], args=[number])
+
+    rows = Dataset.range(4).shuffle(4).interleave(part, 2, num_parallel_calls=2)
+    noisy = rows.map(lambda x: (in_python(np.int64, x), tf.random.uniform([])), 2).prefetch(2)
+    iterator = iter(noisy.apply(tf.ray.distribute(1, shards=2)))
+    got = listed(itertools.islice(iterator, 5))
+    ray.shutdown()
+    got += listed(iterator)
+    assert sorted(x for x, _ in got) == list(range(400))
+    assert len({draw for _, draw in got}) > 390
+
+
 def test_errors_arrive_at_their_places_with_the_users_line_and_class():
     class BadRowError(Exception):
         def __init__(self, row, reason):
@@ -219,7 +233,7 @@ def test_workers_wait_for_their_consumer_and_end_with_its_iterator(tmp_path):
     iterator = iter(dataset.apply(tf.ray.distribute(1)))
     kept = list(itertools.islice(iterator, 120))  # More than a node's object store holds.
     time.sleep(1)
-    assert len(log.read_text()) < 135
+    assert len(log.read_text()) < 150
     pid = int(kept[0][0])
     del iterator
     gc.collect()
@@ -231,7 +245,7 @@ def test_each_element_arrives_once_and_in_order_when_a_worker_and_a_node_are_kil
     # The buffer is too large to be saved with each message, so recovery replays some elements.
     def build():
         tf.random.set_seed(3)
-        rows = Dataset.range(1300).map(lambda x: tf.fill([1 << 14], x)).shuffle(16)
+        rows = Dataset.range(2000).map(lambda x: tf.fill([1 << 14], x)).shuffle(16)
         marked = rows.map(lambda row: (row, tf.random.uniform([]), with_pid(row[0])[1]))
         options = {"resources": {"far": 1}}
         spread = marked.apply(tf.ray.distribute(2, shards=3, actor_options=options))
@@ -242,12 +256,12 @@ def test_each_element_arrives_once_and_in_order_when_a_worker_and_a_node_are_kil
         return {int(pid) for *_, pid in got[-3:]}
 
     wanted = [row[:2] for row in listed(build())]
-    assert sorted(x for x, _ in wanted) == list(range(1300))
+    assert sorted(x for x, _ in wanted) == list(range(2000))
     got, iterator = [], iter(build())
     first_pids = take(30)
     os.kill(int(got[0][2]), signal.SIGKILL)
     (doomed,) = cluster.worker_nodes
-    second_pids = take(600)
+    second_pids = take(900)
     assert len(second_pids) == 2
     assert second_pids != first_pids
     cluster.add_node(num_cpus=0, resources={"far": 8})

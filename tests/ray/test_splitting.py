@@ -104,11 +104,11 @@ def test_repeated_work_is_warned_of_and_its_error_belongs_to_one_shard():
 
 
 def test_a_dataset_from_a_compiled_function_is_sifted_unless_it_has_state():
-    doubled = tf.function(lambda dataset: dataset.map(lambda x: 2 * x))
+    evens = tf.function(lambda: Dataset.range(5).map(lambda x: 2 * x))
     with pytest.warns(tf.ray.SplitWarning):
-        assert in_turn(shards_of(doubled(Dataset.range(5)))) == [0, 2, 4, 6, 8]
+        assert in_turn(shards_of(evens())) == [0, 2, 4, 6, 8]
     with pytest.raises(ValueError, match="hidden"):
-        shards_of(doubled(Dataset.range(5).shuffle(5)))
+        shards_of(tf.function(lambda: Dataset.range(5).shuffle(5))())
 
 
 def in_python(x):

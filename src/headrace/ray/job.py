@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 import sys
@@ -71,7 +72,7 @@ class Crew:
 class Job:
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self.dataset, self.settings = dataset, settings
-        self._resting: list[tuple[Crew, threading.Timer]] = []
+        self._resting: dict[Any, Crew] = {}  # By the timer that ends their rest.
 
     def __reduce__(self) -> Any:
         return Job, (self.dataset, self.settings)
@@ -92,11 +93,9 @@ class Job:
     def hire(self, crew: Crew | None = None) -> Crew:
         """A crew for a pass: the one given, or one that has just finished a pass, or a new one."""
         if crew is None:
-            try:
-                crew, timer = self._resting.pop()
+            with contextlib.suppress(KeyError):
+                timer, crew = self._resting.popitem()
                 timer.cancel()
-            except IndexError:
-                pass
         if crew is None or crew.session != cluster.session():
             return Crew(self)
         if contents.reads_variables(self.dataset._stage):
@@ -107,15 +106,10 @@ class Job:
         """Keeps a crew for a moment, since the next epoch usually follows at once."""
         timer = threading.Timer(_SECONDS_BETWEEN_PASSES, _end_rest, [weakref.ref(self)])
         timer.daemon = True
-        self._resting.append((crew, timer))
+        self._resting[timer] = crew
         timer.start()
 
 
 def _end_rest(reference: weakref.ref[Job]) -> None:
-    job = reference()
-    for entry in list(job._resting) if job else ():
-        if job and entry[1] is threading.current_thread():
-            try:
-                job._resting.remove(entry)
-            except ValueError:  # It has just been hired.
-                pass
+    if job := reference():
+        job._resting.pop(threading.current_thread(), None)

@@ -13,9 +13,11 @@ from ray import exceptions
 from headrace.core.errors import UnavailableError
 from headrace.ray import cluster
 from headrace.ray.job import Crew, Job
-from headrace.ray.worker import Message, Place
+from headrace.ray.worker import Edition, Message, Place
 
-_MESSAGES_AHEAD, _MOST_ATTEMPTS = 3, 4
+_MESSAGES_AHEAD, _MOST_ATTEMPTS = 2, 4
+# Ray's cost is mostly for each message, but the consumer holds one from every shard.
+_ROUND_BYTES, _FEWEST_BYTES, _MOST_BYTES = 32 << 20, 4 << 20, 16 << 20
 _LOSSES = (exceptions.RayActorError, exceptions.ObjectLostError, exceptions.WorkerCrashedError)
 
 
@@ -46,7 +48,8 @@ class Link:
         stream, settings = self._streams[shard], self._job.settings
         number = settings.number_of(shard)
         if not stream.requests:
-            edition = self._job.parcel(crew, shard), self._lasting
+            size = min(max(_ROUND_BYTES // settings.shards, _FEWEST_BYTES), _MOST_BYTES)
+            edition = Edition(self._job.parcel(crew, shard), self._lasting, size)
             stream.actor = crew.actor(shard % settings.workers)
             first = stream.actor.open.remote(number, edition, self._keys, stream.place)
             stream.requests.append(first)

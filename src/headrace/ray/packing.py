@@ -17,7 +17,6 @@ from headrace.tensor.conversion import convert
 from headrace.tensor.placeholders import blank
 from headrace.tensor.variable import Variable
 
-_MESSAGE_BYTES = 4 << 20
 _ANY_SHARD = -2  # -1 is what `repeat` mixes in.
 
 
@@ -27,10 +26,10 @@ class Packing(Stage):
     After an error, it still has the elements before it. A pass takes its random keys from `keys`.
     """
 
-    def __init__(self, source: Stage, number: int) -> None:
+    def __init__(self, source: Stage, number: int, most_bytes: int) -> None:
         self.layout = Layout(source.structure)
         super().__init__(flat_structure([INDEX, BOOL, *self.layout.vectors]), source)
-        self.number, self.site = number, source.site
+        self.number, self.most_bytes, self.site = number, most_bytes, source.site
         self.limit = Variable(0, dtype=dtypes.int64)
         self.keys = Variable(shaping.zeros([0], dtypes.uint64), shape=[None])
 
@@ -46,8 +45,9 @@ class Packing(Stage):
         return random_keys.mix(shaping.row(convert(self.keys), place), number)
 
     def next(self, state: State) -> Step:
-        limit, has_ended = convert(self.limit), convert(False)
-        while ~has_ended & (state.filled.get() < limit) & (state.size.get() < _MESSAGE_BYTES):
+        limit, most_bytes = convert(self.limit), argument(self.most_bytes)
+        has_ended = convert(False)
+        while ~has_ended & (state.filled.get() < limit) & (state.size.get() < most_bytes):
             given = state.upstream.next()
             if given.found:
                 state.size.add(self.layout.keep(state.chunk, state.filled.get(), given.tensors))

@@ -41,6 +41,14 @@ class Place(NamedTuple):
     state: bytes
 
 
+class Edition(NamedTuple):
+    """While this stays the same, a worker keeps a shard's code and caches."""
+
+    parcel: Any  # The shard's dataset, in the object store.
+    lasting_keys: bytes
+    message_bytes: int
+
+
 class Message(NamedTuple):
     """Some elements, or one error, or with neither, the end. `state`, if any, is that after it."""
 
@@ -57,8 +65,8 @@ class Message(NamedTuple):
 class _Pipeline:
     """A shard's code and caches, which last from pass to pass."""
 
-    def __init__(self, shard: Dataset, number: int) -> None:
-        self.packing = Packing(shard._stage, number)
+    def __init__(self, shard: Dataset, number: int, message_bytes: int) -> None:
+        self.packing = Packing(shard._stage, number, message_bytes)
         self._dataset = Dataset(self.packing)
         is_sifted = any(isinstance(stage, Sifted) for stage in stages_in(shard._stage))
         self._number = 0 if is_sifted else number
@@ -142,14 +150,14 @@ class Worker:
         for file, text in lines.items():
             if not os.path.isfile(file):
                 linecache.cache[file] = (0, None, text, file)
-        self._pipelines: dict[int, tuple[Any, _Pipeline]] = {}
+        self._pipelines: dict[int, tuple[Edition, _Pipeline]] = {}
         self._passes: dict[int, _Pass] = {}
 
-    def open(self, number: int, edition: Any, keys: np.ndarray, place: Place) -> Message:
-        """`edition` is the reference of the shard's dataset, and what its caches depend on."""
+    def open(self, number: int, edition: Edition, keys: np.ndarray, place: Place) -> Message:
         self._passes.pop(number, None)
         if self._pipelines.get(number, [None])[0] != edition:
-            self._pipelines[number] = edition, _Pipeline(ray.get(edition[0]), number)
+            pipeline = _Pipeline(ray.get(edition.parcel), number, edition.message_bytes)
+            self._pipelines[number] = edition, pipeline
         self._passes[number] = _Pass(self._pipelines[number][1], keys, place)
         return self._passes[number].next_message()
 
