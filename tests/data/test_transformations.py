@@ -93,9 +93,9 @@ def test_ragged_and_sparse_batches_of_dense_tensors():
 def test_numpy_iterator_gives_ragged_and_sparse_elements():
     whole = tf.ragged.constant([[1], [2, 3]]), tf.sparse.from_dense([0, 5]), 7
     rows, cells, number = next(Dataset.from_tensors(whole).as_numpy_iterator())
-    assert ([row.tolist() for row in rows], cells.indices.tolist(), number) == (
+    assert ([row.tolist() for row in rows], cells.tolist(), number) == (
         [[1], [2, 3]],
-        [[1]],
+        [0, 5],
         7,
     )
 

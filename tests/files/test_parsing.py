@@ -215,3 +215,11 @@ def test_gfile(tmp_path):
     assert not gfile.exists(folder)
     with pytest.raises(tf.errors.NotFoundError):
         gfile.GFile(folder / ".y").read()
+
+
+def test_a_parsed_tensor_is_reshaped_to_an_open_dimension_without_python():
+    pairs = tf.function(lambda message: tf.reshape(io.parse_tensor(message, tf.int32), [-1, 2]))
+    message = io.serialize_tensor([[1, 2, 3], [4, 5, 6]])
+    assert plain(pairs(message)) == [[1, 2], [3, 4], [5, 6]]
+    stated = tf.function(lambda message: tf.reshape(io.parse_tensor(message, tf.int32), [3, 2]))
+    assert pairs.explain(message).count("host call") == stated.explain(message).count("host call")

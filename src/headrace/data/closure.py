@@ -10,6 +10,7 @@ import numpy as np
 from headrace.core import dtypes
 from headrace.data.ahead import work
 from headrace.data.deferring import deferred
+from headrace.data.packing import packed
 from headrace.data.stage import Stage, State
 from headrace.ir import types
 from headrace.ir.clone import clone_into
@@ -37,7 +38,7 @@ class Closure:
         self._captures: dict[tuple[int, TensorType], Tensor] = {}
         starting = Trace(type(stage).__name__)
         with starting.active():
-            state = deferred(stage).started()
+            state = packed(deferred(stage)).started()
             starting.function.results = [value_of(cell.first_value()) for _, cell in state.cells()]
         cell_types = [cell.type for _, cell in state.cells()]
         advancing = self._trace_next(state, cell_types)
@@ -62,7 +63,7 @@ class Closure:
 
     @property
     def must_be_staged(self) -> bool:
-        """Whether a trace must see its random streams: a stage around it replaces them by its own."""
+        """Whether a trace must see its random streams, which a stage around it replaces."""
         return self._draws and current.trace is not None
 
     def _trace_next(self, state: State, cell_types: Sequence[TensorType]) -> Trace:

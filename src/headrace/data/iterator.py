@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 from headrace.core import trees
 from headrace.core.errors import EndOfSequence, OutOfRangeError, StagingError
@@ -177,16 +177,12 @@ class NumpyIterator(_Saveable):
         return f"<NumpyIterator element_spec={self._iterator.element_spec!r}>"
 
 
-class SparseTensorValue(NamedTuple):
-    indices: Any
-    values: Any
-    dense_shape: Any
-
-
 def _as_numpy(part: Any) -> Any:
     if hasattr(part, "numpy"):
         return part.numpy()
-    return SparseTensorValue(*(getattr(part, name).numpy() for name in SparseTensorValue._fields))
+    from headrace import sparse
+
+    return sparse.to_dense(part, validate_indices=False).numpy()  # As in TensorFlow.
 
 
 class IteratorSpec(TypeSpec):

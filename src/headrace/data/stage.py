@@ -87,7 +87,7 @@ class Stage:
         self.site = user_site()
         depth = 1 + max((source.label.depth for source in sources), default=0)
         kind, (name, call) = type(self).__name__, users_call()
-        self.label = Label(name or kind, kind, self.site, call, depth)
+        self.label: Label = Label(name or kind, kind, self.site, call, depth)
 
     @property
     def source(self) -> Stage:

@@ -12,7 +12,7 @@ from headrace.core.shapes import TensorShape
 from headrace.core.sites import public
 from headrace.prims.arithmetic import Select
 from headrace.prims.conversion import ComplexPart, MakeComplex
-from headrace.prims.layout import ShapeOf
+from headrace.prims.layout import ShapeOf, SizeOf
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Operand, Tensor, TensorLike
@@ -82,7 +82,7 @@ def reshape(tensor: TensorLike, shape: Any, name: str | None = None) -> Tensor:
 def _left_over(x: Tensor, others: list[Dim], must_fit: bool = True) -> Dim:
     """What -1 stands for beside the `others`."""
     if x._value.shape is None:
-        have = [shaping.to_dim(size(x, dtypes.int64))]
+        have = [shaping.to_dim(bind(SizeOf, x))]
     else:
         have = dims_of(x)
     # Cancelling equal dimensions keeps `reshape(x, [shape(x)[0], -1])` static in its last.

@@ -143,6 +143,23 @@ class ShapeOf(Primitive):
 
 
 @primitive
+class SizeOf(Primitive):
+    """The number of elements of a tensor whose rank is unknown."""
+
+    def result_type(self, x: TensorType) -> TensorType:
+        return INDEX
+
+    def evaluate(self, xp: Any, x: Any) -> Any:
+        return np.int64(x.size)
+
+    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+        return _with_ranked_operand(rewriter, op, FLAT)
+
+    def lower(self, k: Lowering, x: Array) -> Array:
+        return k.scalar(x.size)
+
+
+@primitive
 class AsShape(_Rearrangement):
     """The same tensor under another static shape, checked where that says more."""
 
