@@ -235,5 +235,11 @@ def _on_host(*call: _typing.Any) -> _typing.Any:
     return on_host(*call)
 
 
-_sites.serve_unknown_ranks(_on_host)
+def _call_python(*call: _typing.Any) -> _typing.Any:
+    from headrace.autodiff.callbacks import call_python
+
+    return call_python(*call)
+
+
+_sites.serve_unknown_ranks(_on_host, _call_python)
 _namespaces.equip_module(__name__)

@@ -118,9 +118,13 @@ def test_callbacks_inside_maps_and_scans(function):
     assert plain(run(tf.constant([2, 1, 3]))) == ([[2, -2], [1, -1], [3, -3]], [2, 2, 3])
 
 
-def test_a_staged_numpy_function_must_keep_its_word():
+def test_only_a_mapped_numpy_function_must_keep_its_word(function):
+    def ones(*_):
+        return tf.numpy_function(lambda: np.ones(2), [], tf.float32)
+
+    assert function(ones)().dtype == tf.float32
     with pytest.raises(tf.errors.InvalidArgumentError, match="returned float64"):
-        tf.function(lambda: tf.numpy_function(lambda: np.ones(2), [], tf.float32))()
+        list(tf.data.Dataset.range(1).map(ones))
 
 
 def test_a_callbacks_error_has_both_classes(function):

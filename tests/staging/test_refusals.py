@@ -66,13 +66,55 @@ def test_staged_list_where_python_needs_its_length():
     assert "return divmod(" in text and "tf.stack" in text
 
 
-def test_staged_list_of_two_ranks():
-    def run(n):
-        items = [n]
-        for i in tf.range(n):
-            items.append(tf.stack([i, i]))
+def test_recursion_that_changes_outer_python_state():
+    def digits(n):
+        found = []
 
-    assert "one known rank" in refusal(run, 2)
+        def peel(rest):
+            if rest > 0:
+                peel(rest // 10)
+                found.append(rest % 10)
+
+        peel(n)
+        return tf.stack(found)
+
+    def depth(n):
+        count = 0
+
+        def halve(rest):
+            nonlocal count
+            count += 1
+            if rest > 1:
+                halve(rest // 2)
+
+        halve(n)
+        return count
+
+    assert "This list is changed by `peel`" in refusal(digits, 123)
+    assert "count += 1" in refusal(depth, 9) and "tf.Variable" in refusal(depth, 9)
+
+
+@pytest.mark.parametrize("source", ["last", "item", "list"])
+def test_gradient_by_a_tensor_that_a_loop_made_and_used(source):
+    def run(x, n):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            inner = []
+            for _ in tf.range(n):
+                doubled = 2 * x
+                inner.append(doubled)
+                x = doubled * doubled
+        return tape.gradient(x, {"last": doubled, "item": inner[0], "list": inner}[source])
+
+    text = refusal(run, 1.5, 2)
+    assert "tape.gradient(x," in text and "Open the tape inside" in text
+
+
+def test_numpy_on_a_staged_tensor_has_tensorflows_classes_and_only_user_frames():
+    for use, kind in [(lambda x: x.numpy(), AttributeError), (np.asarray, NotImplementedError)]:
+        with pytest.raises(kind, match="no value until") as caught:
+            tf.function(lambda x, use=use: use(x))(tf.constant([1]))
+        assert {str(entry.path) for entry in caught.traceback} == {__file__}
 
 
 def test_generator_that_wraps_a_dataset():

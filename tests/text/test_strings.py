@@ -110,3 +110,26 @@ def test_cleaning_and_encoding_a_line_needs_no_python():
 
     assert plain(encode(tf.constant("The cat, the hat!"))) == [0, 1, 0, 2]
     assert "host call" not in encode.explain(tf.constant(""))
+
+
+@pytest.mark.parametrize(
+    ("precision", "width", "fill"), [(6, 0, ""), (0, 9, "0"), (2, 12, "-"), (100, 0, "+")]
+)
+def test_floats_are_written_as_printf_does(function, precision, width, fill):
+    rng = np.random.default_rng(0)
+    anything = rng.integers(-(2**63), 2**63, 300).view(np.float64)
+    edges = [0.0, -0.0, 0.5, 1.5, 2.5, 0.125, 999.9999999, 5e-324, 1.7976931348623157e308]
+    values = np.concatenate([edges, anything[np.isfinite(anything)], rng.normal(0, 100, 300)])
+    write = function(lambda x: tf.strings.as_string(x, precision, width=width, fill=fill))
+    expected = [(f"%{fill}{width or ''}.{precision}f" % x).encode() for x in values]
+    assert write(values).numpy().tolist() == expected
+
+
+def test_numbers_become_text_without_python():
+    @tf.function
+    def label(step, x):
+        return tf.strings.format("step {}: ", step) + tf.strings.as_string(x, width=5, fill="0")
+
+    given = tf.constant(3), tf.constant([-np.inf, np.nan])
+    assert label(*given).numpy().tolist() == [b"step 3:  -inf", b"step 3:   nan"]
+    assert not any(op in label.get_concrete_function(*given).as_text() for op in ("host", "Host"))

@@ -132,3 +132,17 @@ def test_a_checkpoint_holds_a_mutable_table_unless_told_not_to(tmp_path):
         table.insert("b", 2)
     checkpoint.read(path)
     assert (as_dict(kept), as_dict(skipped)) == ({b"a": 1}, {b"b": 2})
+
+
+def test_dense_table_refuses_its_reserved_keys(function):
+    table = tf.lookup.experimental.DenseHashTable(tf.int32, tf.int32, -7, 0, -1)
+
+    @function
+    def keep_later(keys):
+        table.insert(keys, keys * 10)
+        table.erase(keys[:1])
+        return table.lookup(keys)
+
+    assert keep_later(tf.constant([1, 2])).numpy().tolist() == [-7, 20]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="empty_key"):
+        keep_later(tf.constant([0, 2]))

@@ -60,6 +60,51 @@ def test_scheduled_learning_rate_cannot_be_set():
         optimizer.learning_rate = 0.1
 
 
+@pytest.mark.parametrize(
+    ("make", "from_keras"),
+    [
+        (optimizers.Adam, [0.77594024, 0.83299565, 0.9255873]),
+        (optimizers.Adagrad, [0.86715776, 0.90055096, 0.9046537]),
+        (optimizers.RMSprop, [0.57573605, 0.6837722, 0.6837724]),
+    ],
+)
+def test_repeated_rows_are_squared_one_by_one(function, make, from_keras):
+    weight, optimizer = tf.Variable([1.0, 1.0, 1.0]), make(0.1)
+
+    @function
+    def steps():
+        optimizer.apply([tf.IndexedSlices([1.0, 2.0, 3.0], [0, 0, 1], [3])], [weight])
+        optimizer.apply([tf.IndexedSlices([1.0], [2], [3])], [weight])
+
+    steps()
+    np.testing.assert_allclose(weight.numpy(), from_keras, rtol=1e-5)
+
+
+def test_schedule_and_constraint_may_branch_on_tensors(function):
+    class WarmUp(optimizers.schedules.LearningRateSchedule):
+        def __call__(self, step):
+            return 1.0 if step < 2 else 10.0
+
+    weight = tf.Variable(0.0, constraint=lambda w: w if w > -20 else w * 0)
+    optimizer = optimizers.SGD(WarmUp())
+    step = function(lambda: (optimizer.apply([tf.constant(1.0)], [weight]), weight + 0)[1])
+    assert [float(step()) for _ in range(4)] == [-1, -2, -12, 0]
+
+
+def test_exponential_moving_average(function):
+    weight, ema = tf.Variable(1.0), tf.train.ExponentialMovingAverage(0.5)
+    ema.apply([weight])
+
+    @function
+    def climb(steps):
+        for _ in tf.range(steps):
+            weight.assign_add(2.0)
+            ema.apply([weight])
+
+    climb(tf.constant(2))
+    assert ema.average(weight).numpy() == 3.5 and ema.average(tf.Variable(0.0)) is None
+
+
 @pytest.mark.parametrize("name", ["sgd", "adam", "rmsprop", "adagrad"])
 def test_sparse_gradient_acts_as_its_dense_form(function, name):
     sparse, dense = (tf.Variable(tf.ones([4, 2])) for _ in range(2))
@@ -73,8 +118,8 @@ def test_sparse_gradient_acts_as_its_dense_form(function, name):
         assert isinstance(gradient, tf.IndexedSlices)
         optimizer.apply([gradient, tf.convert_to_tensor(gradient)], [sparse, dense])
 
-    step(tf.constant([2, 0, 2]))
-    step(tf.constant([1, 2, 2]))
+    step(tf.constant([2, 0]))
+    step(tf.constant([1, 2]))
     np.testing.assert_allclose(sparse.numpy(), dense.numpy(), rtol=1e-6)
     assert (sparse.numpy()[:3] < 1).all() and (sparse.numpy()[3] == 1).all()
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, staged
 from headrace.tensor.checks import host_call
 from headrace.tensor.conversion import convert
-from headrace.tensor.trace import suspended
+from headrace.tensor.trace import current, suspended
 
 if TYPE_CHECKING:
     from headrace.autodiff.tape import GradientTape
@@ -89,6 +90,19 @@ class _Reversal:
 
 def _arrays(tensors: Tensors) -> list[np.ndarray]:
     return [x._concrete("a result").view() for x in tensors]
+
+
+@contextlib.contextmanager
+def only_through_inputs() -> Iterator[None]:
+    """Hides an eager callback's reads of Variables from open tapes, as a staged one's are."""
+    recorders = [recorder for recorder in current.recorders if recorder.sees_reads]
+    for recorder in recorders:
+        recorder.sees_reads = False
+    try:
+        yield
+    finally:
+        for recorder in recorders:
+            recorder.sees_reads = True
 
 
 def calls_user(host_call: Op) -> bool:

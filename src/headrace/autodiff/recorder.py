@@ -23,6 +23,7 @@ class Recorder:
     def __init__(self, watches_variables: bool, is_persistent: bool) -> None:
         self.is_persistent = is_persistent
         self.watches_variables = watches_variables
+        self.sees_reads = True
         self.variables: dict[Key, Any] = {}
         self._tracked: set[Key] = set()
         # Ops with regions are kept as they are, since a gradient may give them more results.
@@ -68,6 +69,8 @@ class Recorder:
         attrs: dict[str, Any],
     ) -> None:
         if not results or not is_differentiable(primitive):
+            return
+        if not self.sees_reads and any(is_variable(x._type) for x in operands):
             return
         if primitive.regions:
             self._record_structured(results[0]._value.op)

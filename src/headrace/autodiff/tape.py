@@ -7,7 +7,7 @@ import enum
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from headrace.autodiff import calls
+from headrace.autodiff import boundaries, calls
 from headrace.autodiff.backward import Backward, Memory
 from headrace.autodiff.cotangents import dims_like, filled_like
 from headrace.autodiff.indexed_slices import IndexedSlices
@@ -82,6 +82,7 @@ class GradientTape:
     def _start_afresh(self) -> None:
         self._recorder = Recorder(self._watches_variables, self._persistent)
         self._memory = Memory()
+        self._watched: set[Key] = set()  # The tensors that were given to `watch`.
         self._is_spent = False
 
     @public
@@ -92,6 +93,7 @@ class GradientTape:
                 self._recorder.watch_variable(leaf)
             elif isinstance(leaf, Tensor):
                 self._recorder.watch(leaf._value)
+                self._watched.add(key_of(leaf._value))
             else:
                 raise ValueError(f"A tape can watch tensors and Variables, and got {leaf!r}.")
 
@@ -155,6 +157,8 @@ class GradientTape:
                 f"and got {len(weights)}."
             )
         primals = [self._as_source(leaf) for leaf in leaves_of(sources)]
+        if current.trace is not None:
+            boundaries.require_whole_lists(targets, sources)
         with self._one_use(primals) as pull_back:
             found = pull_back(targets, weights)
         if wants_zeros:
@@ -267,7 +271,12 @@ class GradientTape:
                 if has_cotangent(target.dtype):
                     backward.add(key_of(target._value), _seed(target, weight))
             seeded = set(backward.cotangents)
-            backward.run(steps, sources | carried)
+            reads = []
+            if current.trace is not None:
+                unwatched = [x for x in primals if key_of(x._value) not in self._watched]
+                boundaries.require_whole_gradients(targets, unwatched)
+                reads = boundaries.unrecorded_reads(targets, steps)
+            backward.run([*steps, *reads], sources | carried)
             found = backward.cotangents
             if not (carried - sources).isdisjoint(found):
                 raise _opened_outside("follow a value from the last iteration")

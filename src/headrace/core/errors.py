@@ -141,6 +141,14 @@ class StagingError(TypeError, ValueError):
     """A program cannot be staged with its eager meaning. It is never deferred to run time."""
 
 
+class NoValueError(StagingError, AttributeError):
+    """`numpy()` was called on a staged tensor. TensorFlow's have no such attribute."""
+
+
+class NoArrayError(StagingError, NotImplementedError):
+    """NumPy was given a staged tensor."""
+
+
 class UnknownRankError(StagingError):
     """An op needs a rank that only running the program would tell."""
 

@@ -144,4 +144,11 @@ def map_structure(
     for other in structure[1:]:
         assert_same_structure(structure[0], other, check_types, expand_composites)
     columns = zip(*(flatten(nest, expand_composites) for nest in structure), strict=True)
-    return _packed(structure[0], iter([func(*atoms) for atoms in columns]), expand_composites)
+    return _packed(structure[0], iter([_applied(func, x) for x in columns]), expand_composites)
+
+
+def _applied(func: Callable[..., Any], atoms: tuple[Any, ...]) -> Any:
+    """A list whose length is staged counts as an atom, but `func` is for its items."""
+    if not hasattr(type(atoms[0]), "_mapped"):
+        return func(*atoms)
+    return atoms[0]._mapped(func, *atoms[1:], through=map_structure)

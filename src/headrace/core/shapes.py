@@ -79,6 +79,8 @@ def normalize_axis(axis: Any, rank: int) -> int:
 def _dimension(dim: Any) -> int | None:
     if dim is None:
         return None
+    if getattr(dim, "_is_weak", False):  # A Python int that is only known at run time.
+        return None
     dim = operator.index(dim)
     if dim < 0:
         raise ValueError(f"Dimension {dim} must be >= 0")

@@ -91,10 +91,12 @@ def hide_internal_frames(error: BaseException) -> None:
     """Drops Headrace's frames from a traceback, unless HEADRACE_FULL_TRACEBACK is set."""
     if os.environ.get("HEADRACE_FULL_TRACEBACK", "0") != "0":
         return
-    kept = []
+    kept, is_ours = [], False
     entry = error.__traceback__
     while entry is not None:
-        if not is_internal(entry.tb_frame.f_code.co_filename):
+        file = entry.tb_frame.f_code.co_filename
+        is_ours = is_internal(file) or (is_ours and file.endswith(_CONTEXTLIB))
+        if not is_ours:
             kept.append(entry)
         entry = entry.tb_next
     for step in reversed(kept):
@@ -107,12 +109,14 @@ def _refuse(function: Any, args: Any, kwargs: Any, error: UnknownRankError) -> A
 
 
 without_ranks = _refuse
+call_python: Callable[..., Any]
 
 
-def serve_unknown_ranks(fallback: Callable[..., Any]) -> None:
-    """Sets what makes a public call that failed for want of a rank, or raises its error again."""
-    global without_ranks
-    without_ranks = fallback
+def serve_unknown_ranks(fallback: Callable[..., Any], python_call: Callable[..., Any]) -> None:
+    """Sets what makes a public call that failed for want of a rank, or raises its error again,
+    and what stages a call to Python that gradients go through."""
+    global without_ranks, call_python
+    without_ranks, call_python = fallback, python_call
 
 
 def public(function: _F) -> _F:

@@ -49,7 +49,7 @@ class Value:
 class Op:
     """One use of a primitive. Static facts are in `attrs`, and so are its regions."""
 
-    __slots__ = ("attrs", "operands", "primitive", "results", "site")
+    __slots__ = ("__weakref__", "attrs", "operands", "primitive", "results", "site")
 
     def __init__(
         self, primitive: AnyPrimitive, operands: Sequence[Value], attrs: dict[str, Any], site: Site

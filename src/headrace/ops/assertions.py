@@ -13,6 +13,7 @@ from headrace.ops.logic import equal, is_finite, not_equal
 from headrace.tensor.box import Operand, Tensor, TensorLike
 from headrace.tensor.checks import check
 from headrace.tensor.conversion import cast, convert, convert_alike
+from headrace.tensor.texts import filling
 
 _DEFAULT_SUMMARY = 3
 
@@ -31,10 +32,15 @@ def _require(
     """Raises unless all of `ok` holds, with the user's message above `describe(*arrays)`."""
     staged = [convert(message)] if isinstance(message, Operand) else []
     heading = [] if staged or not message else [str(message)]
+    if heading and (marked := filling(heading[0])):
+        (staged, fill), heading = marked, []
+    else:
+        fill = None
     count = len(details)
 
     def error(*arrays: np.ndarray) -> InvalidArgumentError:
-        lines = [*heading, *(summary(text, -1) for text in arrays[count:])]
+        given = arrays[count:]
+        lines = [fill(*given)] if fill else [*heading, *(summary(text, -1) for text in given)]
         return InvalidArgumentError("\n".join([*lines, describe(*arrays[:count])]))
 
     check(ok, error, *details, *staged)
@@ -67,7 +73,7 @@ def Assert(
 ) -> None:
     """Raises InvalidArgumentError, showing `data`, unless the condition holds."""
     items = [data] if isinstance(data, str | bytes | Operand) else list(data)
-    texts = [item if isinstance(item, str) else None for item in items]
+    texts = [item if isinstance(item, str) and not filling(item) else None for item in items]
 
     def describe(*arrays: np.ndarray) -> str:
         summaries = (summary(array, summarize) for array in arrays)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.autodiff.callbacks import call_python
+from headrace.autodiff.callbacks import call_python, only_through_inputs
 from headrace.core import dtypes, errors, shapes, trees
 from headrace.core.sites import public
 from headrace.core.specs import TensorSpec, TypeSpec
@@ -125,7 +125,8 @@ def _call(func: Callable[..., Any], inp: Any, declared: Any, has_gradient: bool 
         x if keep else convert(x).__copy__() for x, keep in zip(inp, is_composite, strict=True)
     ]
     if current.trace is None:
-        return results.finished(results.checked(_guarded(func, *inputs)))
+        with only_through_inputs():
+            return results.finished(results.checked(_guarded(func, *inputs)))
     leaves, tree = trees.flatten(inputs)
     is_tensor = [leaf is not None for leaf in leaves]
 
@@ -183,13 +184,13 @@ def numpy_function(
         raise ValueError(f"`func` must be callable, and is {func!r}.")
 
     wanted = [getattr(spec, "dtype", None) for spec in _Results(Tout).specs]
-    is_staged = current.trace is not None
+    is_strict = current.trace is not None and current.trace.is_repeated
 
     def on_tensors(*tensors: Tensor) -> Any:
         returned = func(*(x.numpy() for x in tensors))
         values = returned if isinstance(returned, list | tuple) else [returned]
-        # As in TensorFlow, only a staged call is strict about an array's dtype.
-        for value, dtype in zip(values, wanted, strict=False) if is_staged else ():
+        # As in TensorFlow, only a mapped function is strict about an array's dtype.
+        for value, dtype in zip(values, wanted, strict=False) if is_strict else ():
             if isinstance(value, np.ndarray | np.generic) and dtypes.as_dtype(value.dtype) != dtype:
                 raise errors.InvalidArgumentError(
                     f"The function returned {value.dtype}, and `Tout` says {dtype!r}. "

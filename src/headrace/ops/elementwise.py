@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.autodiff.indexed_slices import IndexedSlices
 from headrace.autodiff.overrides import sum_to, with_gradient
 from headrace.core import shapes
 from headrace.core.sites import public
@@ -301,8 +302,10 @@ def xdivy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
 
 
 @public
-def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
+def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Any:
     """Returns `scalar * x`, where `scalar` has rank 0."""
+    if isinstance(x, IndexedSlices):
+        return x.with_values(scalar_mul(scalar, x.values))
     x = convert(x)
     return as_shape(convert(scalar, x._dtype), ()) * x
 
@@ -343,8 +346,10 @@ def polyval(coeffs: list[TensorLike], x: TensorLike, name: str | None = None) ->
 @public
 def clip_by_value(
     t: TensorLike, clip_value_min: TensorLike, clip_value_max: TensorLike, name: str | None = None
-) -> Tensor:
+) -> Any:
     """Limits `t` to a range, whose ends broadcast to its shape."""
+    if isinstance(t, IndexedSlices):
+        return t.with_values(clip_by_value(t.values, clip_value_min, clip_value_max))
     t = convert(t)
     clipped = _maximum(_minimum(t, clip_value_max), clip_value_min)
     shapes.merge(t._value.shape, clipped._value.shape)

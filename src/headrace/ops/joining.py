@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace.core import dtypes, shapes
-from headrace.core.errors import ShapeError, StagingError
-from headrace.core.sites import explained, public
+from headrace.core.errors import ShapeError
+from headrace.core.sites import public
 from headrace.ops import shortcuts
 from headrace.ops.mapping import quickly
 from headrace.prims.indexing import Gather, Scatter
@@ -65,12 +65,8 @@ def unstack(
         x = shaping.as_shape(x, tuple(static))
     count = static[axis]
     if count is None:
-        raise StagingError(
-            explained(
-                f"Cannot tell how many tensors to unstack from shape {x.shape}.",
-                "Pass `num`, or loop over the tensor itself with `for`.",
-            )
-        )
+        order = [axis, *(other for other in range(len(static)) if other != axis)]
+        return StagedList.unstacked(shaping.transpose(x, order))  # type: ignore[return-value]
     before: list[Any] = [slice(None)] * axis
     array: Any = plain_array(x)
     if array is not None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from headrace.core import dtypes, trees
 from headrace.core.sites import public
+from headrace.tensor import texts
 from headrace.tensor.box import Operand, Tensor
 from headrace.tensor.checks import host_call
 from headrace.tensor.conversion import convert
@@ -157,7 +158,7 @@ def print(
     shows: list[tuple[Show, slice]] = []
 
     def marked(leaf: Any) -> Any:
-        parts = printable_parts(leaf, edge)
+        parts = texts.filling(leaf) if type(leaf) is str else printable_parts(leaf, edge)
         if parts is None:
             return leaf
         shows.append((parts[1], slice(len(tensors), len(tensors) + len(parts[0]))))
@@ -166,7 +167,7 @@ def print(
 
     pieces = [
         (True, item)
-        if isinstance(item, str)
+        if isinstance(item, str) and texts.filling(item) is None
         else (False, pprint.pformat(trees.map_leaves(marked, item, composites=False)))
         for item in inputs
     ]

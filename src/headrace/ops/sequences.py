@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace.autodiff.callbacks import call_python
 from headrace.autodiff.overrides import stop_gradient
 from headrace.core import dtypes, nests, shapes
 from headrace.core.errors import DTypeError, ShapeError
@@ -14,13 +13,13 @@ from headrace.core.sites import public
 from headrace.core.specs import TypeSpec
 from headrace.ir.types import INDEX
 from headrace.ops.ragged.tensor import RaggedTensor
-from headrace.ops.shapes import reshape, shape
 from headrace.prims.arithmetic import Maximum, Minimum
 from headrace.staging import regions
 from headrace.staging.conversion import converted
 from headrace.staging.function import Function
 from headrace.staging.lists import Rows, storage_types
 from headrace.staging.loops import while_loop
+from headrace.staging.streams import row_count
 from headrace.staging.tensor_array import BadIndex, TensorArray
 from headrace.staging.tracing import trace_function
 from headrace.tensor import shaping
@@ -60,7 +59,7 @@ class _Elements:
             place = index
             if self._broadcasts and length is not self.count:
                 place = bind(Minimum, dim_tensor(index), dim_tensor(length - 1))
-            is_staged_tensor = isinstance(column, Tensor) and current.trace is not None
+            is_staged_tensor = isinstance(column, Tensor) and current.trace and column.shape
             rows.append(shaping.row(column, place) if is_staged_tensor else column[place])
         return nests.pack_sequence_as(self._nest, rows)
 
@@ -75,7 +74,7 @@ def _tensor_or_ragged(value: Any, hint: Any = None) -> Any:
 
 def _length(column: Any) -> Dim:
     if isinstance(column, Tensor):
-        return shaping.dims_of(column)[0]
+        return row_count(column)
     return shaping.to_dim(column.nrows())
 
 
@@ -110,7 +109,7 @@ def _taken_apart(row: Any, spec: Any, count: Dim) -> tuple[list[Tensor], Join]:
         inner = [cast(lengths, length.dtype) for lengths in row.nested_row_lengths()]
         return [row.flat_values, length, *inner], _join_ragged
     if row._type.shape is None:
-        return [reshape(row, [-1]), shape(row)], _join_unranked
+        return [row], lambda rows: rows.stack()
 
     def join(rows: Any) -> Tensor:
         stacked, length = rows.stack(), count if isinstance(count, int) else None
@@ -122,15 +121,6 @@ def _taken_apart(row: Any, spec: Any, count: Dim) -> tuple[list[Tensor], Join]:
 def _join_ragged(values: Any, *lengths: Any) -> RaggedTensor:
     levels = [level.concat() for level in lengths]
     return RaggedTensor.from_nested_row_lengths(values.concat(), levels, validate=False)
-
-
-def _join_unranked(flat: Any, row_shapes: Any) -> Tensor:
-    def restore(rows: Tensor, dims: Tensor) -> list[Tensor]:
-        check(dims == dims[:1], "Shapes of all results must match to be stacked.")
-        return [reshape(rows, [len(rows), *dims[:1].numpy().flat])]
-
-    rows = flat.stack()
-    return call_python(restore, [rows, row_shapes.stack()], [rows._type.with_shape(None)], True)[0]
 
 
 def _map_rows(fn: Callable[[Any], Any], elements: _Elements, signature: Any) -> Any:

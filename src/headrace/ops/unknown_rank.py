@@ -25,7 +25,12 @@ from headrace.tensor.conversion import from_array
 from headrace.tensor.trace import Trace, current
 
 _LIKELY_RANKS = range(6)
-_OPS = ("headrace.ops.", "headrace.tensor.operators")
+_OPS = (
+    "headrace.ops.",
+    "headrace.tensor.operators",
+    "headrace.train.losses.",
+    "headrace.train.metrics.",
+)
 
 
 class _State(threading.local):
@@ -149,12 +154,24 @@ def _find_outcome(call: _Call, tensors: list[Tensor]) -> _Outcome | None:
     return _Outcome(found[0].tree, types)
 
 
+def _is_users_code(leaf: Any) -> bool:
+    return callable(leaf) and not (isinstance(leaf, type) or getattr(leaf, "_is_plain_op", False))
+
+
+def at_any_rank(function: Callable[..., Any], *args: Any) -> Any:
+    """Calls the part of an op that has no effects, on the host if it needs an unknown rank."""
+    try:
+        return function(*args)
+    except UnknownRankError as error:
+        return on_host(function, args, {}, error)
+
+
 def on_host(function: Callable[..., Any], args: Any, kwargs: Any, error: UnknownRankError) -> Any:
     """Records the call that raised `error` as a host call, or else raises `error` again."""
     if current.trace is None or _state.is_probing or not function.__module__.startswith(_OPS):
         raise error
     call = _Call(function, args, kwargs)
-    if any(callable(leaf) and not isinstance(leaf, type) for leaf in call.leaves):
+    if any(map(_is_users_code, call.leaves)):
         raise error  # The user's own code must be traced once only.
     tensors = call.take_tensors()
     _state.is_probing = True

@@ -26,6 +26,7 @@ ParseFloat64 = EachElement("text.numerals.parse_float64", float64, error=_BAD_NU
 ParseSigned = EachElement("text.numerals.parse_signed", int64, error=_BAD_NUMBER)
 ParseUnsigned = EachElement("text.numerals.parse_unsigned", int64, error=_BAD_NUMBER)
 FormatIntegers = EachElement("text.numerals.format_integers", string)
+FormatDecimals = EachElement("text.decimals.format_decimals", string)
 
 HashFast = EachElement("text.hashing.hash_fast", uint64)
 HashStrong = EachElement("text.hashing.hash_strong", uint64)

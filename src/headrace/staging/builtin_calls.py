@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 from headrace.core import trees
-from headrace.prims import arithmetic, transcendental
-from headrace.staging import branches, folds, iteration, journal, streams, weak
+from headrace.staging import branches, folds, iteration, journal, number_calls, streams, weak
 from headrace.staging.comprehensions import (
     Beside,
     Clause,
@@ -25,12 +23,10 @@ from headrace.staging.failures import Caught
 from headrace.staging.generators import InvertedGenerator
 from headrace.staging.python_lists import StagedList
 from headrace.tensor import shaping
-from headrace.tensor.binding import bind
 from headrace.tensor.box import Operand, Tensor
-from headrace.tensor.checks import check
 from headrace.tensor.conversion import convert
 
-OVERLOADS: dict[Any, Callable[..., Any]] = {}
+OVERLOADS: dict[Any, Callable[..., Any]] = dict(number_calls.OVERLOADS)
 
 
 def _overloads(builtin: Any) -> Callable[[Any], Any]:
@@ -104,8 +100,9 @@ def contains(item: Any, container: Any) -> Any:
 
 @_overloads(len)
 def _len(value: Any, /) -> Any:
-    if isinstance(value, Operand) and value._type.rank and value._type.dims[0] is None:
-        return weak.weaken(shaping.dims_of(convert(value))[0])
+    shape = value._type.shape if isinstance(value, Operand) else ()
+    if shape is None or shape[:1] == (None,):
+        return weak.weaken(streams.row_count(convert(value)))
     if isinstance(value, streams.Counted):
         return value.count
     if not hasattr(type(value), "_staged_len"):
@@ -204,11 +201,20 @@ def _tuple(*iterable: Any) -> Any:
     return found if isinstance(found, StagedList) else tuple(found)
 
 
+def _are_settled_by_names(ranks: list[Any]) -> bool:
+    """Whether they start with distinct Python values, as the items of a dict do."""
+    if not all(type(rank) is tuple and rank and type(rank[0]) in (str, int) for rank in ranks):
+        return False
+    return len({rank[0] for rank in ranks}) == len(ranks)
+
+
 @_overloads(sorted)
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
     items = to_list(iterable) if is_lazy(iterable) else list(iterable)
     if isinstance(items, list):
         ranks = items if key is None else list(map(_converted(key), items))
+        if _are_settled_by_names(ranks):
+            ranks = [rank[0] for rank in ranks]
         if not any(map(is_dynamic, ranks)):
             order = sorted(range(len(items)), key=ranks.__getitem__, reverse=reverse)
             return [items[place] for place in order]
@@ -252,54 +258,6 @@ def _chain(*iterables: Any) -> Any:
     return Generator(Clause(iterables, lambda part: [lambda: Clause(part, lambda x: [lambda: x])]))
 
 
-def _scalar(value: Any) -> Tensor:
-    tensor = value._as_tensor()
-    if tensor._dtype.kind not in "biuf":
-        raise TypeError(f"A tensor of {tensor._dtype.name} cannot become a Python number here.")
-    return tensor if tensor._type.shape == () else shaping.reshape(tensor, [])
-
-
-def _is_staged_number(value: Any) -> bool:
-    return isinstance(value, Operand) and is_dynamic(value)
-
-
-def _whole(number: Tensor) -> Any:
-    if number._dtype.is_floating:
-        is_finite = abs(weak.wide(number, "f")) < math.inf
-        check(is_finite, lambda: ValueError("cannot convert float NaN or infinity to integer"))
-    return weak.weaken(number, "i")
-
-
-@_overloads(int)
-def _int(*args: Any, **kwargs: Any) -> Any:
-    return _whole(_scalar(args[0])) if args and _is_staged_number(args[0]) else int(*args, **kwargs)
-
-
-@_overloads(float)
-def _float(value: Any = 0.0, /) -> Any:
-    return weak.weaken(_scalar(value), "f") if _is_staged_number(value) else float(value)
-
-
-@_overloads(bool)
-def _bool(value: Any = False, /) -> Any:
-    test = branches.decide(value)
-    return weak.weaken(test) if isinstance(test, Tensor) else test
-
-
-@_overloads(round)
-def _round(number: Any, ndigits: Any = None) -> Any:
-    if isinstance(number, Operand) and not getattr(number, "_is_weak", False):
-        return round(number, ndigits)  # type: ignore[call-overload]
-    if not _is_staged_number(number) or ndigits is not None:
-        return round(float(number) if _is_staged_number(number) else number, ndigits)
-    return _whole(bind(arithmetic.Round, weak.wide(_scalar(number), "f")))
-
-
-@_overloads(divmod)
-def _divmod(x: Any, y: Any, /) -> Any:
-    return (x // y, x % y) if isinstance(x, Operand) or isinstance(y, Operand) else divmod(x, y)
-
-
 @_overloads(str)
 def _str(*args: Any, **kwargs: Any) -> Any:
     return args[0].message if args and isinstance(args[0], Caught) else str(*args, **kwargs)
@@ -328,35 +286,3 @@ def _getattr(*args: Any) -> Any:
 @_overloads(setattr)
 def _setattr(owner: Any, name: str, value: Any, /) -> None:
     setattr(attributes(owner), name, value)
-
-
-def _math(function: Any, staged: Callable[[Tensor], Any]) -> None:
-    def overload(x: Any, /, *rest: Any) -> Any:
-        if rest or not _is_staged_number(x):
-            return function(x, *rest)
-        return staged(weak.wide(_scalar(x), "f"))
-
-    OVERLOADS[function] = overload
-
-
-def _pointwise(primitive: Any, domain: Callable[[Tensor], Tensor] | None = None) -> Any:
-    def staged(x: Tensor) -> Tensor:
-        if domain is not None:
-            check(domain(x), lambda: ValueError("math domain error"))
-        return weak.weaken(bind(primitive, x))
-
-    return staged
-
-
-_math(math.sqrt, _pointwise(arithmetic.Sqrt, lambda x: ~(x < 0)))
-_math(math.log, _pointwise(transcendental.Log, lambda x: ~(x <= 0)))
-_math(math.exp, _pointwise(transcendental.Exp))
-_math(math.sin, _pointwise(transcendental.Sin))
-_math(math.cos, _pointwise(transcendental.Cos))
-_math(math.tanh, _pointwise(transcendental.Tanh))
-_math(math.fabs, _pointwise(arithmetic.Absolute))
-_math(math.floor, lambda x: _whole(bind(arithmetic.Floor, x)))
-_math(math.ceil, lambda x: _whole(bind(arithmetic.Ceil, x)))
-_math(math.isnan, lambda x: weak.weaken(x != x))
-_math(math.isinf, lambda x: weak.weaken(abs(x) == math.inf))
-_math(math.isfinite, lambda x: weak.weaken(abs(x) < math.inf))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import warnings
 import weakref
@@ -15,8 +14,9 @@ from headrace.core.sites import explained, user_site
 from headrace.ir.types import TensorType
 from headrace.staging.arguments import Arguments
 from headrace.staging.conversion import converted
-from headrace.staging.recursion import in_progress, record_recursive
+from headrace.staging.recursion import in_progress, record_recursive, tracing_call
 from headrace.staging.signature import Signature
+from headrace.staging.trace_locks import TraceLock
 from headrace.staging.tracing import Traced, record, record_with_variables
 from headrace.tensor.assignments import watch_captures
 from headrace.tensor.box import Tensor
@@ -111,6 +111,7 @@ class TraceCache:
         self.name = name
         self.trace_count = 0
         self.on_forget: Callable[[], Any] = lambda: None
+        self.on_keep: Callable[[Traced], Any] = lambda traced: None
         self._get_function = get_function
         self._signature = signature
         self._converts = converts
@@ -118,12 +119,11 @@ class TraceCache:
         self._variants: dict[Hashable, dict[Types, Variant]] = {}
         self._served: dict[Hashable, Variant] = {}
         self._keys_variables_by_identity = False
-        self._lock = threading.RLock()
+        self._lock = TraceLock()
         self._lookups = 0
         self._traced_at: list[int] = []
         self._last_traced: list[Hashable] = []
         self._has_warned = False
-        _CACHES.add(self)
 
     def variants(self) -> list[Variant]:
         return [variant for group in self._variants.values() for variant in group.values()]
@@ -156,8 +156,7 @@ class TraceCache:
 
     def find(self, arguments: Arguments, exact: bool = False) -> Any:
         """What to call for these arguments. Unless `exact`, a trace for wider types will do."""
-        with self._lock:
-            return self._find_or_trace(arguments, exact)
+        return self._lock.run(self._find_or_trace, arguments, exact)
 
     def _find_or_trace(self, arguments: Arguments, exact: bool) -> Any:
         structure, types = self._structure(arguments), arguments.types
@@ -198,7 +197,8 @@ class TraceCache:
                 key, trace, lambda t: record(t, call, arguments, True), new_trace
             )
 
-        return Variant(*record_with_variables(new_trace, run))
+        with tracing_call(self, arguments.values):
+            return Variant(*record_with_variables(new_trace, run))
 
     @staticmethod
     def _can_keep(traced: Traced) -> bool:
@@ -216,6 +216,7 @@ class TraceCache:
         self._variants.setdefault(structure, {})[types] = variant
         self._served.clear()
         variant.is_kept = True
+        self.on_keep(variant.traced)
         own = weakref.ref(self)
 
         def forget(_: Any = None) -> None:
@@ -236,6 +237,8 @@ class TraceCache:
         variant.keepalive.append(watch_captures(variant.traced.captures, forget))
 
     def _note_retracing(self, arguments: Arguments) -> None:
+        if any(call[0] is self for call in in_progress.calls):
+            return  # It has called itself.
         before, now = self._last_traced, [_facts(value) for value in arguments.values]
         self._last_traced = now
         self._traced_at = [at for at in self._traced_at if at > self._lookups - _RECENT_CALLS]
@@ -281,15 +284,3 @@ def _widened(known: Types, types: Types) -> Types:
     return tuple(
         a.with_shape(shapes.join(a.shape, b.shape)) for a, b in zip(known, types, strict=True)
     )
-
-
-_CACHES: weakref.WeakSet[TraceCache] = weakref.WeakSet()
-
-
-def _reset_locks() -> None:
-    for cache in _CACHES:
-        cache._lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_locks)

@@ -102,7 +102,7 @@ def resolve(function: Any, is_call: bool = True) -> Any:
         if is_library_file(function.__code__.co_filename):
             return staged_tqdm(function) or function
         return _helper(function) if is_call else convert_function(function)
-    if kind is BuiltinFunctionType or kind is type:
+    if kind is BuiltinFunctionType or kind is type or kind is np.ufunc:
         if function in OVERLOADS:
             return OVERLOADS[function]
     if isinstance(function, type):
@@ -110,6 +110,9 @@ def resolve(function: Any, is_call: bool = True) -> Any:
     owner = getattr(function, "__self__", None) if kind is not functools.partial else None
     if type(owner) is list and function.__name__ == "extend":
         return functools.partial(extend, owner)
+    if kind is BuiltinFunctionType and isinstance(owner, dict):
+        if function.__name__ in ("get", "setdefault"):
+            return functools.partial(getattr(containers, function.__name__), owner)
     if is_call and journal.state.journals and (watched := _watched(function, owner)):
         return watched
     if kind is MethodType:

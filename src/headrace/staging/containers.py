@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from headrace.core import dtypes
 from headrace.core.sites import user_site
 from headrace.ir.nodes import Value
-from headrace.staging import aliases, branches, journal, layouts, reach, weak
+from headrace.ir.types import TensorType
+from headrace.staging import aliases, branches, journal, layouts, open_shapes, reach, weak
 from headrace.staging.absence import UNBOUND, Perhaps, Unusable
 from headrace.staging.choices import Choice, dispatch
 from headrace.staging.libraries import is_users_class
@@ -99,13 +101,36 @@ def select(items: Sequence[Any], index: Any) -> Any:
 
 
 def _key_position(mapping: dict[Any, Any], key: Tensor) -> Tensor:
-    """Where a staged Python number is among a dict's keys."""
+    """Where a staged Python number or string is among a dict's keys, or else -1."""
     position = shaping.dim_tensor(-1)
     for place, candidate in enumerate(mapping):
-        if weak.kind_of(candidate):
+        if weak.kind_of(candidate) if key._is_weak else isinstance(candidate, str | bytes):
             position = choose(branches.truth(key == candidate), place, position)
-    check(position >= 0, lambda missing: KeyError(missing.item()), weak.wide(key, key._dtype.kind))
     return position
+
+
+def _is_staged_key(key: Any) -> bool:
+    is_text = type(key) is Tensor and key._type == TensorType(dtypes.string) and is_dynamic(key)
+    return is_text or type(key) is weak.WeakNumber
+
+
+def get(mapping: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
+    """`mapping.get`, where the key, or whether it is there, may be staged."""
+    if _is_staged_key(key):
+        position = _key_position(mapping, key)
+        values = list(mapping.values())
+        return branches.choose(position >= 0, lambda: select(values, position), lambda: default)
+    found = mapping.get(key, default)
+    if type(found) is Perhaps and found.absent is UNBOUND:
+        return peek(branches.choose(found.present, lambda: found.value, lambda: default))
+    return peek(found)
+
+
+def setdefault(mapping: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
+    if key not in mapping or type(mapping[key]) is Perhaps:
+        journal.will_change(Item(mapping, key))
+        mapping[key] = get(mapping, key, default)
+    return peek(mapping[key])
 
 
 def _callee(function: Any) -> Any:
@@ -128,8 +153,10 @@ class _Items:
             return container[key]
         if isinstance(container, np.ndarray):
             return _array_item(container, key)
-        if isinstance(container, dict) and type(key) is weak.WeakNumber:
-            return select(list(container.values()), _key_position(container, key))
+        if isinstance(container, dict) and _is_staged_key(key):
+            position, plain = _key_position(container, key), Tensor(key._value, key._dtype)
+            check(position >= 0, lambda missing: KeyError(missing.item()), plain)
+            return select(list(container.values()), position)
         if isinstance(container, list | tuple | range | str):
             is_slice = isinstance(key, slice)
             return StagedList.of(container)[key] if is_slice else select(container, key)
@@ -237,6 +264,8 @@ class _Properties:
 
 def properties(owner: Any) -> Any:
     owner = load(owner)
+    if current.trace is not None and isinstance(owner, Operand):
+        return open_shapes.viewed(owner)
     is_users = current.trace is not None and is_users_class(type(owner))
     return _Properties(owner) if is_users else owner
 

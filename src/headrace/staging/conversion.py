@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 from headrace.core.sites import is_internal
 from headrace.staging import journal
+from headrace.tensor.trace import current
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 LEFT_ALONE = "_headrace_do_not_convert"
@@ -20,6 +21,15 @@ def converted(function: _F) -> _F:
     Where there is no source, it is `function` itself.
     """
     return cast(_F, _converted(function))
+
+
+def hook(function: _F) -> _F:
+    """A method or callback that may be the user's, to be called now: converted, if tracing."""
+    if current.trace is None:
+        return function
+    from headrace.staging import callees
+
+    return cast(_F, callees.resolve(function))
 
 
 def _converted(function: Any) -> Any:

@@ -18,6 +18,7 @@ from headrace.ir.nodes import Value
 from headrace.ir.types import BOOL, TensorType, blank_array, object_scalar
 from headrace.prims.control import Check
 from headrace.staging.absence import UNBOUND
+from headrace.staging.open_shapes import calls_for_measuring
 from headrace.staging.places import Cell
 from headrace.staging.regions import active_trace
 from headrace.tensor.box import Tensor
@@ -31,6 +32,8 @@ def can_stage(error: BaseException) -> bool:
         entries = list(traceback.walk_tb(error.__traceback__))
         depth = sum(1 for _ in traceback.walk_stack(entries[-1][0]))
         return depth < sys.getrecursionlimit() // 2
+    if calls_for_measuring(error):
+        return False
     return not isinstance(error, StagingError | MemoryError | Warning)
 
 

@@ -75,6 +75,14 @@ def index(items: Any, wanted: Any) -> Any:
     raise ValueError("The item is not in the list.")
 
 
+def mapped(function: Callable[..., Any], *lists: Any) -> Any:
+    return [function(*items) for items in zip(*lists, strict=len(lists) > 1)]
+
+
+def repeated(items: Any, times: Any) -> Any:
+    return [item for _ in range(times) for item in items]
+
+
 def sort(items: Any, key: Callable[[Any], Any], reverse: bool) -> None:
     """A stable merge sort, in place."""
     width, size = 1, len(items)

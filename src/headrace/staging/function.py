@@ -12,13 +12,15 @@ from typing import Any
 
 from headrace.core.devices import open_blocks
 from headrace.core.sites import hide_internal_frames, public
+from headrace.staging import owners
 from headrace.staging.arguments import Arguments, are_all_tensors
 from headrace.staging.cache import TraceCache, Variant, no_gate
 from headrace.staging.concrete import ConcreteFunction
 from headrace.staging.conversion import converted
 from headrace.staging.modes import settings
+from headrace.staging.recursion import like_outer_call
 from headrace.staging.signature import Signature, checked_input_signature, conform
-from headrace.staging.tracing import ChangesCapture
+from headrace.staging.tracing import ChangesCapture, Traced
 from headrace.tensor.trace import current
 
 
@@ -50,7 +52,9 @@ class Function:
         # The compiled entry of the last call that had only tensors. It declines other arguments.
         self._gate: Callable[..., Any] = no_gate
         self._cache.on_forget = functools.partial(_close_gate, weakref.ref(self))
-        self._methods: dict[int, tuple[Function, Any]] = {}
+        self._concrete: Any = weakref.WeakValueDictionary()
+        # By an object's id: weak references to its method and to it, and mostly the method too.
+        self._methods: dict[int, list[Any]] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -92,6 +96,8 @@ class Function:
 
     def _find(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Arguments]:
         cache, values = self._cache, self._signature.bind(args, kwargs)
+        if current.trace is not None:
+            values = like_outer_call(cache, values)
         arguments = Arguments(values)
         key = cache.key(arguments)
         variant = cache.recall(key)
@@ -130,7 +136,8 @@ class Function:
         if instance is None:
             return self
         known = self._methods.get(id(instance))
-        if known is None:
+        method = known and known[0]()
+        if not method:
             if not hasattr(self._unbound, "__get__") or isinstance(self._unbound, types.MethodType):
                 return self
             methods, key = self._methods, id(instance)
@@ -139,8 +146,12 @@ class Function:
             except TypeError:
                 return types.MethodType(self, instance)
             method = Function(self._unbound, self.input_signature, *self._options, reference)
-            known = methods.setdefault(key, (method, reference))
-        return BoundFunction(known[0], instance)
+            entry = [weakref.ref(method), reference, method]
+            method._cache.on_keep = functools.partial(_avoid_keeping_object, methods, key)
+            if known:  # The object has lost the attribute that held its method.
+                methods[key] = entry
+            method = methods.setdefault(key, entry)[0]()
+        return BoundFunction(method, instance)
 
     @property
     def python_function(self) -> Callable[..., Any]:
@@ -155,7 +166,8 @@ class Function:
         values = self._signature.bind(args, kwargs)
         if self.input_signature is not None:
             values = self._conform(values)[1]
-        return ConcreteFunction(self._cache, self._signature, values, self._get_function())
+        made = ConcreteFunction(self._cache, self._signature, values, self._get_function())
+        return self._concrete.setdefault(made._variant, made)
 
     @public
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
@@ -193,6 +205,13 @@ class Function:
 
 def _bound(fn: Any, instance: Any) -> Callable[..., Any]:
     return fn.__get__(instance, type(instance))
+
+
+def _avoid_keeping_object(methods: dict[int, list[Any]], key: int, traced: Traced) -> None:
+    entry = methods[key]
+    method, instance = entry[2], entry[1]()
+    if method and owners.refers_to(traced, instance) and owners.hand_over(method, instance):
+        entry[2] = None
 
 
 def _close_gate(reference: Callable[[], Function | None]) -> None:

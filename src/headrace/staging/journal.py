@@ -112,7 +112,7 @@ class Journal:
         changes = [
             change
             for change in changes
-            if not _is_unchanged(change) or (change.place.key in self._live and _is_copied(change))
+            if not is_unchanged(change) or (change.place.key in self._live and _is_copied(change))
         ]
         for cell, value in self._variables:
             cell.set(value)
@@ -126,11 +126,14 @@ class Journal:
             [change.place.owner for change in found if not reach.is_global(change.place)],
         )
         carried = {change.place.key: change for change in changes if change.place.key in self._live}
-        frozen = []
-        for change in found:
-            if id(change.place.owner) not in older and not reach.is_global(change.place):
+        outer, frozen = [], []
+        for change in found:  # The block's own objects first, as other changes may hold them.
+            if id(change.place.owner) in older or reach.is_global(change.place):
+                outer.append(change)
+            else:
                 change.place.set(change.new)
-            elif _can_carry(change):
+        for change in outer:
+            if _can_carry(change):
                 carried[change.place.key] = change
             else:
                 frozen.append(change)
@@ -148,7 +151,7 @@ def _sealed(leaf: Any) -> Any:
     return tree.build(parts) if len(ops) > count else leaf
 
 
-def _is_unchanged(change: Change) -> bool:
+def is_unchanged(change: Change) -> bool:
     old, new = change.old, change.new
     if isinstance(change.place.owner, list) and type(old) is type(new) is list:
         return len(old) == len(new) and all(map(layouts.same, old, new))

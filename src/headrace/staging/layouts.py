@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.core import shapes, trees
+from headrace.core import dtypes, shapes, trees
 from headrace.core.sites import Site
 from headrace.ir.nodes import Value
 from headrace.ir.types import BOOL, INDEX, TensorType
@@ -23,7 +23,7 @@ from headrace.staging.absence import NOTHING, UNBOUND, Perhaps, Unusable
 from headrace.staging.arguments import abstract_tensor
 from headrace.staging.libraries import is_users_class
 from headrace.staging.lists import Rows, common_element, storage_types
-from headrace.tensor import shaping
+from headrace.tensor import shaping, texts
 from headrace.tensor.box import Operand, Tensor
 from headrace.tensor.conversion import convert
 from headrace.tensor.placeholders import blank
@@ -275,7 +275,9 @@ def opened(value: Any) -> Layout:
         return Number(kind)
     if isinstance(value, Tensor):
         return Slot(value._type)
-    if isinstance(value, str | bytes | np.ndarray | np.generic):
+    if isinstance(value, str | bytes):
+        return Slot(TensorType(dtypes.string))
+    if isinstance(value, np.ndarray | np.generic):
         return Slot(convert(value)._type)
     if isinstance(value, Perhaps):
         return Optional(Same(value.value), value.absent, value.name)
@@ -293,6 +295,8 @@ def leaving(value: Any, seen: tuple[int, ...] = ()) -> Layout:
     """The layout of a value from a region that has ended, whose own tensors must be carried."""
     if isinstance(value, Tensor):
         return opened(value) if _has_ended(value) else Same(value)
+    if type(value) is str and (marked := texts.filling(value)) and any(map(_has_ended, marked[0])):
+        return opened(value)
     if id(value) in seen or isinstance(value, int | float | str | bytes | np.ndarray):
         return Same(value)
     layout, seen = opened(value), (*seen, id(value))
@@ -371,7 +375,7 @@ def _without(layout: Layout, absent: Any) -> Layout | None:
 
 def _opened_against(layout: Layout, other: Layout) -> Layout:
     """Opens a layout. Next to a tensor, a Variable is read and an array or a list is converted."""
-    if isinstance(other, Same) and isinstance(other.value, Tensor):
+    if isinstance(other, Same) and (isinstance(other.value, Tensor) or weak.kind_of(other.value)):
         other = opened(other.value)
     value = layout.value if isinstance(layout, Same) else None
     if isinstance(other, Slot | Number):

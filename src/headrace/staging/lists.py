@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 from headrace.core import dtypes, shapes
-from headrace.core.errors import StagingError
-from headrace.core.sites import explained
 from headrace.core.trees import Composite
+from headrace.ir.nodes import Op
 from headrace.ir.types import INDEX, TensorType, same_dtype
 from headrace.prims.arithmetic import Maximum, Select
 from headrace.prims.indexing import Gather
 from headrace.prims.reductions import Reduce
-from headrace.staging import regions
+from headrace.staging import regions, unranked
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor
 from headrace.tensor.checks import check
 from headrace.tensor.placeholders import blank
 from headrace.tensor.shaping import Dim, dim_tensor, dims_of
+from headrace.tensor.trace import current
+
+# Eagerly, taking an item is no op at all, so a tape need not be open to follow these.
+item_reads: weakref.WeakSet[Op] = weakref.WeakSet()
 
 
 def storage_types(element: TensorType | None) -> list[TensorType]:
@@ -30,12 +34,7 @@ def storage_types(element: TensorType | None) -> list[TensorType]:
     if shapes.is_static(element.shape):
         return [element.with_shape((None, *element.dims))]
     if element.shape is None:
-        raise StagingError(
-            explained(
-                "The elements of a staged list or TensorArray must have one known rank.",
-                "Give them one with `tf.reshape` or `tf.ensure_shape`.",
-            )
-        )
+        return [element.with_shape((None,)), INDEX, INDEX.with_shape((None, unranked.WIDTH))]
     return [element.with_shape((None,)), INDEX, INDEX.with_shape((None, 1 + element.rank))]
 
 
@@ -95,13 +94,20 @@ class Rows(Composite):
     def _is_dense(self) -> bool:
         return len(self.storage) == 1
 
+    @property
+    def _is_unranked(self) -> bool:
+        return self.element is not None and self.element.shape is None
+
     def retyped(self, element: TensorType | None) -> Rows:
         """The same list, with an element type that accepts the present one."""
         if self.element is None:
             return Rows(self.size, element)
         assert element is not None
         flattens = self._is_dense and len(storage_types(element)) > 1
-        return Rows(self.size, element, _flattened(self.storage[0]) if flattens else self.storage)
+        storage = _flattened(self.storage[0]) if flattens else self.storage
+        if element.shape is None and self.element.shape is not None:
+            storage = [*storage[:2], unranked.widened(storage[2])]
+        return Rows(self.size, element, storage)
 
     def grown(self, size: Dim) -> Rows:
         """The list with blank rows added, if it has fewer than `size`."""
@@ -119,18 +125,31 @@ class Rows(Composite):
         if rows._is_dense:
             return Rows(rows.size, rows.element, [shaping.with_row(rows.storage[0], index, value)])
         flat, used, table = rows.storage
-        dims = dims_of(value)
-        count = shaping.product(dims)
-        end = used + count
-        flat = shaping.with_block(with_room(flat, end), shaping.reshape(value, [count]), [used])
-        entry = shaping.stack([end, *map(dim_tensor, dims)])
+        if rows._is_unranked:
+            items, facts = unranked.taken_apart(value)
+            end = used + dims_of(items)[0]
+            entry = shaping.concat([shaping.expand(end, 0), facts])
+        else:
+            dims = dims_of(value)
+            count = shaping.product(dims)
+            items, end = shaping.reshape(value, [count]), used + count
+            entry = shaping.stack([end, *map(dim_tensor, dims)])
+        flat = shaping.with_block(with_room(flat, end), items, [used])
         return Rows(rows.size, rows.element, [flat, end, shaping.with_row(table, index, entry)])
 
     def read(self, index: Dim) -> Tensor:
         """Needs `element`, as `stack` and `concat` do."""
+        ops = [] if current.trace is None else current.trace.region.ops
+        start, item = len(ops), self._row(index)
+        item_reads.update(ops[start:])
+        return item
+
+    def _row(self, index: Dim) -> Tensor:
         if self._is_dense:
             return shaping.row(self.storage[0], index)
         flat, _, table = self.storage
+        if self._is_unranked:
+            return unranked.read(flat, shaping.row(table, index))
         end, *stored = shaping.elements_of(shaping.row(table, index))
         dims = self._element_dims(stored)
         count = shaping.product(dims)
@@ -146,6 +165,8 @@ class Rows(Composite):
             return shaping.block(self.storage[0], [0], [self.size])
         flat, _, table = self.storage
         table = shaping.block(table, [0], [self.size])
+        if self._is_unranked:
+            return unranked.joined(flat, table, None)
         largest = _column_maxima(table)
         is_blank = bind(Reduce, table, axes=(1,), kind="max")[:, None] == 0
         fits = (table[:, 1:] == largest[1:]) | is_blank
@@ -160,6 +181,9 @@ class Rows(Composite):
     def concat(self, axis: int = 0) -> Tensor:
         """The elements joined along one of their own axes."""
         assert self.element is not None
+        if self._is_unranked:
+            flat, _, table = self.storage
+            return unranked.joined(flat, shaping.block(table, [0], [self.size]), axis)
         axis = shapes.normalize_axis(axis, self.element.rank)
         order = [axis, *(other for other in range(self.element.rank) if other != axis)]
         if self._is_dense:

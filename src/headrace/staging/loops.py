@@ -24,6 +24,7 @@ from headrace.tensor.box import Operand, Tensor, TensorLike, staged
 from headrace.tensor.conversion import cast, convert
 from headrace.tensor.trace import current
 
+_BECOME_TENSORS = (Operand, np.ndarray, str, bytes)
 _MOST_TRACES = 16
 _MOST_RESTARTS = 2  # An object that each iteration makes anew, such as a tape, never settles.
 
@@ -261,7 +262,7 @@ def _as_sequence(result: Any, loop_vars: Sequence[Any]) -> Any:
 
 
 def _finished(leaf: Any, back_prop: bool) -> Any:
-    leaf = convert(leaf) if weak.kind_of(leaf) or isinstance(leaf, Operand | np.ndarray) else leaf
+    leaf = convert(leaf) if weak.kind_of(leaf) or isinstance(leaf, _BECOME_TENSORS) else leaf
     if back_prop or not isinstance(leaf, Tensor):
         return leaf
     return bind(StopGradient, leaf)

@@ -126,6 +126,14 @@ class StagedList(Composite):
         layout = ListLayout.of(map(Same, items), Subject(_ITEM, user_site()))
         return cls(layout, layout.encode(items))
 
+    @classmethod
+    def unstacked(cls, tensor: Tensor) -> StagedList:
+        rows = Rows.unstacked(tensor)
+        element = layouts.Slot(tensor._type.with_shape(tensor._type.dims[1:]))
+        return cls(
+            ListLayout.of([element], Subject(_ITEM, user_site())), _packed(rows.size, [rows])
+        )
+
     def _layout(self) -> ListLayout:
         return self._state[0]
 
@@ -248,6 +256,25 @@ class StagedList(Composite):
     def __radd__(self, items: Any) -> StagedList:
         return StagedList.of(items).__iadd__(self)
 
+    def __mul__(self, times: Any) -> StagedList:
+        from headrace.staging.conversion import converted
+
+        if not weak.kind_of(times):
+            return NotImplemented
+        return converted(folds.repeated)(self, times)
+
+    __rmul__ = __mul__
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return self._as_tensor().__array__(dtype)
+
+    def _mapped(self, function: Any, *others: Any, through: Any = None) -> Any:
+        """`function` of each item and those beside it, called `through` another if given."""
+        from headrace.staging.conversion import converted
+
+        apply = function if through is None else functools.partial(through, converted(function))
+        return converted(folds.mapped)(apply, self, *others)
+
     def _truth(self) -> Tensor:
         return self.size > 0
 
@@ -257,7 +284,9 @@ class StagedList(Composite):
     def _column(self) -> Rows:
         """The items as tensors."""
         element = self._layout().element
-        usable(element.decode(iter(element.encode(NOTHING))))
+        example = usable(element.decode(iter(element.encode(NOTHING))))
+        if isinstance(element, layouts.Node) and isinstance(example, Composite):
+            convert(example)  # A ragged item must refuse now, for the op to try its other version.
         if isinstance(element, layouts.Slot):
             return self._layout().columns(self._tensors)[0]
         from headrace.staging.iteration import for_each

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from headrace.core import shapes
@@ -11,15 +12,19 @@ from headrace.core.errors import StagingError
 from headrace.core.sites import explained
 from headrace.ir.types import TensorType
 from headrace.prims.control import Call
+from headrace.staging import journal, layouts, weak
 from headrace.staging.arguments import Arguments
 from headrace.staging.results import Results
 from headrace.staging.tracing import Traced
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor
+from headrace.tensor.conversion import convert
 from headrace.tensor.trace import Trace
 
 _MOST_ATTEMPTS = 6
+# A Python argument that differs in this many nested calls is taken to be a count without a bound.
+DEEPEST = 12
 
 
 class EndlessRecursion(RuntimeError):
@@ -58,9 +63,40 @@ class Recursion:
 class _InProgress(threading.local):
     def __init__(self) -> None:
         self.by_key: dict[Hashable, Recursion] = {}
+        # The calls being traced: (their function's cache, how many blocks were open, the values).
+        self.calls: list[tuple[Any, int, Sequence[Any]]] = []
 
 
 in_progress = _InProgress()
+
+
+@contextlib.contextmanager
+def tracing_call(cache: Any, values: Sequence[Any]) -> Iterator[None]:
+    in_progress.calls.append((cache, len(journal.state.journals), values))
+    try:
+        yield
+    finally:
+        in_progress.calls.pop()
+
+
+def like_outer_call(cache: Any, values: Sequence[Any]) -> Sequence[Any]:
+    """The values for a function's call to itself in a staged block. So that tracing ends, a number
+    becomes a tensor where the call around it had one, or where it keeps changing."""
+    outer = [(depth, seen) for owner, depth, seen in in_progress.calls if owner is cache]
+    if not outer or outer[-1][0] == len(journal.state.journals):
+        return values
+    is_endless = len({depth for depth, _ in outer}) > DEEPEST
+
+    def alike(value: Any, before: Any) -> Any:
+        if not weak.kind_of(value) or type(before) is weak.WeakNumber is type(value):
+            return value
+        if type(before) is Tensor and before._type.shape == ():
+            return convert(value, hint=before.dtype)
+        if type(before) is weak.WeakNumber or (is_endless and not layouts.same(value, before)):
+            return weak.weaken(weak.wide(value, str(weak.kind_of(value))))
+        return value
+
+    return list(map(alike, values, outer[-1][1]))
 
 
 def _is_unfinished(traced: Traced) -> bool:

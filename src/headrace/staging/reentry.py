@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 from headrace.core import trees
-from headrace.staging import journal, layouts
+from headrace.core.errors import StagingError
+from headrace.core.sites import explained
+from headrace.staging import journal, layouts, reach
 from headrace.staging.function import Function
+from headrace.staging.places import Box, Untracked
+from headrace.staging.recursion import DEEPEST
 from headrace.tensor.box import Tensor
 from headrace.tensor.conversion import convert
 from headrace.tensor.trace import Trace, current
-
-# A Python argument that differs in this many nested calls is taken to be a count without a bound.
-_DEEPEST = 12
 
 
 class _Calls(threading.local):
@@ -41,9 +43,9 @@ def call_helper(original: Any, converted: Any, /, *args: Any, **kwargs: Any) -> 
     outer = _calls.active.get(key, [])
     if original not in compiled:
         if any(before < depth and _alike(seen, leaves) for before, seen in outer):
-            compiled[original] = Function(original)
-        elif len({before for before, _ in outer}) > _DEEPEST and _counts(outer[-1][1], leaves):
-            compiled[original] = _with_staged_numbers(Function(original))
+            compiled[original] = _recursive(original, converted)
+        elif len({before for before, _ in outer}) > DEEPEST and _counts(outer[-1][1], leaves):
+            compiled[original] = _with_staged_numbers(_recursive(original, converted))
     if original in compiled:
         return compiled[original](*args, **kwargs)
     _calls.active[key] = outer
@@ -54,6 +56,36 @@ def call_helper(original: Any, converted: Any, /, *args: Any, **kwargs: Any) -> 
         outer.pop()
         if not outer:
             del _calls.active[key]
+
+
+def _recursive(original: Any, converted: Any) -> Function:
+    """The helper as a function of its own, which no block around it can see into."""
+
+    @functools.wraps(original)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        with journal.Journal(journal.Scope(), is_staged=False) as notes:
+            result = converted(*args, **kwargs)
+        changes = [
+            entry
+            for entry in notes.entries.values()
+            if not isinstance(entry.place, Box | Untracked)
+            and not journal.is_unchanged(entry._replace(new=entry.place.get()))
+        ]
+        older = reach.reachable([original, args, kwargs], [c.place.owner for c in changes])
+        for change in changes:
+            if id(change.place.owner) in older or reach.is_global(change.place):
+                raise StagingError(
+                    explained(
+                        f"{change.place.name} is changed by `{original.__name__}`, which calls "
+                        "itself on a tensor condition.",
+                        "Compiled recursion cannot carry Python state from outside the function.",
+                        "Return the new value, or keep it in a `tf.Variable`.",
+                        site=change.site,
+                    )
+                )
+        return result
+
+    return Function(guarded, autograph=False)
 
 
 def _alike(first: list[Any], second: list[Any]) -> bool:

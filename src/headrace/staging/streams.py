@@ -6,16 +6,19 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any
 
+import numpy as np
+
 from headrace.core import dtypes
 from headrace.core.errors import StagingError
 from headrace.core.sites import explained
+from headrace.ir.types import INDEX
 from headrace.staging import branches, journal, regions, weak
 from headrace.staging.journal import Scope
 from headrace.staging.places import Attribute, Place
 from headrace.staging.python_lists import StagedList
 from headrace.tensor import shaping
 from headrace.tensor.box import Operand, Tensor
-from headrace.tensor.checks import check
+from headrace.tensor.checks import check, host_call
 from headrace.tensor.conversion import cast, convert
 from headrace.tensor.subscripts import clamp
 from headrace.tensor.trace import current
@@ -203,11 +206,20 @@ def stream_of(value: Any) -> Stream:
     return Counted(len(items), lambda position: select(items, position))
 
 
-def _rows(tensor: Tensor) -> Counted:
+def row_count(tensor: Tensor) -> Any:
+    """The first dimension, even of a tensor whose rank is unknown."""
+    if tensor._type.shape is None:
+        return host_call(lambda x: [np.array(len(x), np.int64)], [tensor], [INDEX])[0]
     if not tensor._type.rank:
         raise TypeError("Cannot iterate over a scalar tensor.")
+    return shaping.dims_of(tensor)[0]
+
+
+def _rows(tensor: Tensor) -> Counted:
     whole = tensor.__copy__()
-    return Counted(shaping.dims_of(whole)[0], lambda position: shaping.row(whole, position))
+    if whole._type.shape is None:
+        return Counted(row_count(whole), whole.__getitem__)
+    return Counted(row_count(whole), lambda position: shaping.row(whole, position))
 
 
 def _progression(count: Any, start: Any, step: Any) -> Counted:

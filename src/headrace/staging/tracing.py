@@ -19,6 +19,7 @@ from headrace.native.program import Program
 from headrace.staging.arguments import Arguments, StandIns, abstract_tensor
 from headrace.staging.conversion import converted
 from headrace.staging.failures import to_the_end
+from headrace.staging.open_shapes import with_second_try
 from headrace.staging.placement import PlacedProgram
 from headrace.staging.results import Collector, Results
 from headrace.tensor import shaping
@@ -185,14 +186,14 @@ def record_with_variables(
     those that it makes again are local, and each run gets its own.
     """
     trace = new_trace()
-    first = run(trace)
+    first = with_second_try(run, trace, new_trace)
     if not first.births or trace.makes_local_variables:
         return first, None
     if trace.parent is not None:
         trace.parent.births += first.births
     trace = new_trace()
     trace.makes_local_variables = True
-    steady = run(trace)
+    steady = with_second_try(run, trace, new_trace)
     del trace
     kept = _first_kept(steady.births)
     if kept is not None and steady.results.changed_nodes:

@@ -6,15 +6,16 @@ Its operators and indexing are attached by `operators`, which is built on `bind`
 from __future__ import annotations
 
 import copy
+import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from headrace.core import shapes
 from headrace.core.dtypes import DType
-from headrace.core.errors import StagingError
+from headrace.core.errors import NoArrayError, NoValueError, StagingError
 from headrace.core.shapes import TensorShape
 from headrace.core.sites import explained
 from headrace.ir.nodes import Value
@@ -23,6 +24,7 @@ from headrace.tensor.trace import current, escaped
 
 TensorLike = Any
 _blank = object.__new__
+_mark_numbers = itertools.count(1)
 CPU_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
@@ -144,10 +146,10 @@ class Operand:
         return (whole[row] for row in range(len(whole)))
 
     def __format__(self, spec: str) -> str:
-        value = self._as_tensor()._value
-        if type(value) is not np.ndarray:
-            return repr(self)
-        return format(value[()], spec)
+        tensor = self._as_tensor()
+        if type(tensor._value) is not np.ndarray:
+            return _marked(tensor, lambda value: format(value, spec))
+        return format(tensor._value[()], spec)
 
     def ref(self) -> Reference:
         """A hashable stand-in, for use as a key."""
@@ -164,7 +166,8 @@ def _no_value_yet(use: str) -> StagingError:
             "`if`, `while` and `for` are staged only in functions whose source Python can find.",
             "Define this one in a file, or write `tf.cond` or `tf.while_loop`.",
         ]
-    return StagingError(explained(f"A staged tensor cannot be used as {use}.", *advice))
+    kind = {"a NumPy value": NoValueError, "a NumPy array": NoArrayError}.get(use, StagingError)
+    return kind(explained(f"A staged tensor cannot be used as {use}.", *advice))
 
 
 class Reference:
@@ -249,8 +252,17 @@ class Tensor(Operand):
 
     def __str__(self) -> str:
         if isinstance(self._value, Value):
-            return repr(self)
+            return _marked(self, str)
         return f"tf.Tensor({shown(self._value, str)}, shape={self.shape}, dtype={self._dtype.name})"
+
+
+def _marked(tensor: Tensor, show: Callable[[Any], str]) -> str:
+    """What stands in a Python string for `show(tensor)`, until `texts` fills that in."""
+    if current.trace is None:
+        return repr(tensor)
+    number = next(_mark_numbers)
+    current.trace.marks[number] = tensor.__copy__(), show
+    return f"{repr(tensor)[:-1]} #{number}>"
 
 
 def shown(array: np.ndarray, show: Any) -> str:

@@ -51,6 +51,10 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
             if value in _INT32:
                 return from_array(np.array(value, dtypes.int32.numpy), dtypes.int32)
         if not hasattr(value, "_as_tensor"):
+            if current.trace is not None and current.trace.marks:
+                value = _with_texts_filled_in(value)
+                if type(value) is Tensor:
+                    return convert(value, dtype)
             if isinstance(value, _SEQUENCES):
                 simple = _from_simple_list(value, dtype, hint)
                 if simple is not None:
@@ -67,6 +71,15 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
             "Convert it with `tf.cast`."
         )
     return value
+
+
+def _with_texts_filled_in(value: Any, depth: int = 0) -> Any:
+    from headrace.tensor.texts import filled_in
+
+    if type(value) in _SEQUENCES and depth <= MAX_RANK:
+        return [_with_texts_filled_in(item, depth + 1) for item in value]
+    filled = filled_in(value) if type(value) is str else None
+    return value if filled is None else filled
 
 
 def optional_dtype(dtype: Any) -> DType | None:

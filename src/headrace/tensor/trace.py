@@ -50,6 +50,7 @@ class Trace:
         # Boxes with a value from outside that had an item assigned: (weak box, that value, site).
         self.assigned_boxes: list[tuple[Any, Any, Site]] = []
         self.watchers: list[Any] = []  # Each is called with every op that is recorded.
+        self.marks: dict[int, Any] = {}  # Tensors that Python formatted: see `texts`.
         self._imported: dict[int, Value] = {}
         self._arguments: dict[tuple[int, TensorType], Value] = {}
         self._literals: dict[int, np.ndarray] = {}

@@ -16,6 +16,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         Int64List,
         SequenceExample,
     )
+    from headrace.train.averages import ExponentialMovingAverage
     from headrace.train.checkpoints.checkpoint import Checkpoint, CheckpointOptions
     from headrace.train.checkpoints.manager import CheckpointManager
     from headrace.train.checkpoints.reading import (

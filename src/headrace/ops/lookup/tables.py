@@ -177,3 +177,47 @@ class MutableHashTable(_HashTable):
     def remove(self, keys: TensorLike, name: str | None = None) -> None:
         """Drops those of the keys that are there."""
         storage.remove(self._cells, shaping.flatten(convert(keys, self.key_dtype)))
+
+
+class DenseHashTable(MutableHashTable):
+    """A mutable table that refuses two keys, which TensorFlow's needs for its own use."""
+
+    @public
+    def __init__(
+        self,
+        key_dtype: Any,
+        value_dtype: Any,
+        default_value: TensorLike,
+        empty_key: TensorLike,
+        deleted_key: TensorLike,
+        initial_num_buckets: int | None = None,
+        name: str = "MutableDenseHashTable",
+        checkpoint: bool = True,
+        experimental_is_anonymous: bool = False,
+    ) -> None:
+        super().__init__(key_dtype, value_dtype, default_value, name, checkpoint)
+        self._reserved = [convert(key, self.key_dtype) for key in (empty_key, deleted_key)]
+        if any(key.shape.rank for key in self._reserved):
+            raise ShapeError("`empty_key` and `deleted_key` must be scalars, as every key is one.")
+        check(self._reserved[0] != self._reserved[1], "Empty and deleted keys cannot be equal.")
+
+    def _allowed(self, keys: TensorLike) -> Tensor:
+        keys = convert(keys, self.key_dtype)
+        for reserved, kind in zip(self._reserved, ("empty", "deleted"), strict=True):
+            check(keys != reserved, f"Using the {kind}_key as a table key is not allowed.")
+        return keys
+
+    def _find(self, keys: Tensor) -> Tensor:
+        return super()._find(self._allowed(keys))
+
+    @public
+    def insert(self, keys: TensorLike, values: TensorLike, name: str | None = None) -> None:
+        """Sets the value of each key. Of two for one key, the later stays."""
+        super().insert(self._allowed(keys), values)
+
+    @public
+    def remove(self, keys: TensorLike, name: str | None = None) -> None:
+        """Drops those of the keys that are there."""
+        super().remove(self._allowed(keys))
+
+    insert_or_assign, erase = insert, remove

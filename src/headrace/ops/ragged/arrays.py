@@ -9,6 +9,7 @@ from typing import Any
 from headrace.core import dtypes, shapes
 from headrace.core.errors import ShapeError
 from headrace.core.sites import public
+from headrace.ops import joining
 from headrace.ops.ragged import rows, splits
 from headrace.ops.ragged.elementwise import elementwise, map_flat
 from headrace.ops.ragged.tensor import (
@@ -22,6 +23,7 @@ from headrace.ops.ragged.tensor import (
     unflatten,
 )
 from headrace.prims.arithmetic import Select
+from headrace.staging.python_lists import StagedList
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
@@ -71,6 +73,8 @@ def _concat(parts: Sequence[Rows], axis: int) -> Rows:
 
 
 def concat(values: Sequence[Any], axis: Any, name: str | None = None) -> Rows:
+    if isinstance(values, StagedList) and axis_of(values[0], axis) == 0:
+        return _append_staged(values)
     parts = _convert_all(values)
     return _concat(parts, axis_of(parts[0], axis))
 
@@ -78,6 +82,8 @@ def concat(values: Sequence[Any], axis: Any, name: str | None = None) -> Rows:
 @public
 def stack(values: Sequence[Any], axis: Any = 0, name: str | None = None) -> Rows:
     """Stacks tensors of one rank, whose sizes may differ, along a new axis."""
+    if isinstance(values, StagedList):
+        return _stack_staged(values, axis)
     parts = _convert_all(values if isinstance(values, list | tuple) else [values])
     axis = axis_of(parts[0], axis, added=1)
     if not _has_ragged(parts) and (axis == rank_of(parts[0]) or axis == rank_of(parts[0]) - 1 > 0):
@@ -88,6 +94,22 @@ def stack(values: Sequence[Any], axis: Any = 0, name: str | None = None) -> Rows
         return RaggedTensor(_append(parts), splits.from_lengths(counts))
     parts = parts if _has_ragged(parts) else [_fully_ragged(part) for part in parts]
     return _concat([rows.expand_dims(part, axis) for part in parts], axis)
+
+
+def _stack_staged(values: StagedList, axis: Any) -> Rows:
+    rank = rank_of(values[0])
+    if not rank or axis_of(values[0], axis, added=1):
+        return joining.stack(values, axis)
+    counts = values._mapped(lambda x: shaping.dim_tensor(row_count(x)))._as_tensor()
+    return RaggedTensor(_append_staged(values._mapped(_fully_ragged)), splits.from_lengths(counts))
+
+
+def _append_staged(values: StagedList) -> Rows:
+    if not isinstance(values[0], RaggedTensor):
+        return values._concat(0)
+    lengths = values._mapped(lambda x: x.row_lengths())._concat(0)
+    inner = _append_staged(values._mapped(lambda x: x.values))
+    return RaggedTensor(inner, splits.from_lengths(lengths))
 
 
 def _differ_inside(parts: Sequence[Rows]) -> bool:

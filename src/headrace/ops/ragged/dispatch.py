@@ -17,6 +17,7 @@ from headrace.ops.ragged.elementwise import elementwise
 from headrace.ops.ragged.tensor import RaggedTensor
 from headrace.ops.sparse import layout
 from headrace.ops.sparse.tensor import SparseTensor
+from headrace.staging.python_lists import StagedList
 from headrace.tensor import shaping
 from headrace.tensor.conversion import cast, convert
 
@@ -86,7 +87,13 @@ def _dense_name(op: Op, arguments: Any, kind: type) -> str:
     """The name of `op`, if it is a dense op and was itself given a value of this kind."""
     is_dense = not op.__module__.startswith(_OWN_OPS)
     leaves, _ = trees.flatten(arguments, composites=False)
-    return op.__qualname__ if is_dense and any(isinstance(x, kind) for x in leaves) else ""
+    return op.__qualname__ if is_dense and any(_is_or_lists(x, kind) for x in leaves) else ""
+
+
+def _is_or_lists(value: Any, kind: type) -> bool:
+    if isinstance(value, StagedList):
+        return getattr(value._layout().element, "kind", None) is kind
+    return isinstance(value, kind)
 
 
 def _broadcasting(op: Op, count: int, *args: Any, **kwargs: Any) -> Any:

@@ -14,6 +14,7 @@ from headrace.core.errors import DTypeError, InvalidArgumentError
 from headrace.core.sites import public
 from headrace.ir.types import TensorType, object_scalar
 from headrace.ops import printing
+from headrace.ops.casting import bitcast
 from headrace.ops.ragged.elementwise import map_flat
 from headrace.ops.ragged.splits import select
 from headrace.ops.ragged.tensor import convert_rows
@@ -25,6 +26,8 @@ from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.checks import host_call
 from headrace.tensor.conversion import cast, convert
 
+_MOST_PRECISION = 100  # For which the kernel has room.
+_PLAIN_NAN = float("nan")  # The sign of a computed one may differ between modes.
 _PARSERS = {
     dtypes.float32: strings.ParseFloat32,
     dtypes.float64: strings.ParseFloat64,
@@ -59,6 +62,10 @@ def _printf(specifier: str, dtype: DType) -> Callable[[Any], bytes]:
 
 def _spell(x: Tensor, precision: int, style: str, width: int, fill: str) -> Tensor:
     dtype = x.dtype
+    if dtype.is_floating and style == "f" and fill != "#" and precision <= _MOST_PRECISION:
+        bits = bitcast(select(x != x, _PLAIN_NAN, cast(x, dtypes.float64)), dtypes.int64)
+        options = 6 if precision < 0 else precision, width, ord(fill or "\0")
+        return bind(strings.FormatDecimals, bits, *map(convert, options))
     if dtype.is_floating or dtype.is_complex:
         digits = f".{precision}" if precision >= 0 else ""
         return map_on_host(_printf(f"%{fill}{width or ''}{digits}{style}", dtype), x)
@@ -103,6 +110,9 @@ def format(
     first, *pieces = template.split(placeholder)
     if len(pieces) != len(values):
         raise ValueError(f"The template has {len(pieces)} placeholders for {len(values)} inputs.")
+    if all(type(x) is Tensor and x.dtype.is_integer and x.shape.rank == 0 for x in values):
+        texts = zip(map(as_string, values), pieces, strict=True)
+        return sum((text + piece for text, piece in texts), convert(first))
     shown = [printing.printable_parts(convert_rows(value), summarize) for value in values]
     parts = [part for part in shown if part is not None]
 

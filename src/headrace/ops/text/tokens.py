@@ -16,6 +16,7 @@ from headrace.ops.ragged.tensor import RaggedTensor, Rows, as_ragged, axis_of, r
 from headrace.ops.text.arguments import as_int64, as_strings, one_string
 from headrace.prims import strings
 from headrace.prims.reductions import Reduce
+from headrace.staging.python_lists import StagedList
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
 from headrace.tensor.box import Tensor, TensorLike
@@ -97,6 +98,8 @@ def join(inputs: Sequence[TensorLike], separator: str = "", name: str | None = N
     if type(inputs) in (list, tuple) and type(separator) is str:
         if (joined := shortcuts.join_strings(inputs, separator.encode())) is not None:
             return Tensor(joined, dtypes.string)
+    if isinstance(inputs, StagedList):
+        return reduce_join(inputs._as_tensor(), 0, separator=separator)
     between = one_string(separator, "separator")
 
     def join_dense(*parts: Tensor) -> Tensor:

@@ -44,7 +44,7 @@ def parse_unsigned(context: Context, out: Ptr[int], strings: Strings, count: int
 
 
 @inline
-def _padded(context: Context, text: Bytes, length: int, width: int, fill: int) -> Block:
+def padded(context: Context, text: Bytes, length: int, width: int, fill: int) -> Block:
     """Pads as `printf` does with the flag `fill`."""
     gap = max(width - length, 0)
     string = blocks.allocate(context, length + gap, 0)
@@ -79,7 +79,7 @@ def format_integers(
         if is_negative or (is_signed and fill in (ord("+"), ord(" "))):
             start -= 1
             text[start] = ord("-") if is_negative else fill
-        out[i] = _padded(context, text + start, _ROOM - start, width, fill)
+        out[i] = padded(context, text + start, _ROOM - start, width, fill)
         if not out[i]:
             return NO_MEMORY
     return DONE

@@ -11,6 +11,7 @@ from headrace.ops.creation import cast
 from headrace.ops.elementwise import divide_no_nan
 from headrace.ops.reductions import reduce_sum
 from headrace.ops.shapes import size
+from headrace.staging.conversion import hook
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.conversion import convert
 from headrace.tensor.shaping import rank_of
@@ -46,6 +47,11 @@ class Loss(Configurable):
         """The loss of each sample, before weights and reduction. A subclass defines it."""
         raise NotImplementedError(f"{type(self).__name__} must define `call(y_true, y_pred)`.")
 
+    @property
+    def _is_plain_op(self) -> bool:
+        """Whether a call runs none of the user's code."""
+        return type(self).__module__ == __name__
+
     @public
     def __call__(
         self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None
@@ -53,7 +59,7 @@ class Loss(Configurable):
         dtype = dtype_or_float32(self.dtype)
         y_pred = as_dtype(y_pred, dtype)
         y_true = self._labels(y_true, y_pred)
-        losses = as_dtype(self.call(y_true, y_pred), dtype)
+        losses = as_dtype(hook(self.call)(y_true, y_pred), dtype)
         weights = None if sample_weight is None else as_dtype(sample_weight, dtype)
         counted = self._counted(y_true)
         if weights is not None:

@@ -11,6 +11,8 @@ from headrace.core.sites import public
 from headrace.ops.creation import cast, zeros
 from headrace.ops.elementwise import divide_no_nan
 from headrace.ops.reductions import reduce_mean, reduce_sum
+from headrace.ops.unknown_rank import at_any_rank
+from headrace.staging.conversion import hook
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.conversion import convert
 from headrace.tensor.shaping import broadcast, dim_tensor, dims_of, rank_of
@@ -71,8 +73,8 @@ class Metric(Configurable, Trackable):
             variable.assign(zeros(variable.shape, variable.dtype))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
-        self.update_state(*args, **kwargs)
-        return self.result()
+        hook(self.update_state)(*args, **kwargs)
+        return hook(self.result)()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} name={self.name}>"
@@ -94,6 +96,17 @@ def _per_sample(
     return down_to(values * weights, 1), down_to(weights, 1)
 
 
+def _sum(values: Tensor, sample_weight: TensorLike) -> Tensor:
+    return reduce_sum(_per_sample(values, sample_weight, reduce_sum)[0])
+
+
+def _sum_and_count(values: Tensor, sample_weight: TensorLike) -> tuple[Tensor, Tensor]:
+    values, weights = _per_sample(values, sample_weight, reduce_mean)
+    samples = dims_of(values)[0] if rank_of(values) else 1
+    count = dim_tensor(samples, values.dtype) if weights is None else reduce_sum(weights)
+    return reduce_sum(values), count
+
+
 class Sum(Metric):
     """The weighted sum of all values."""
 
@@ -104,8 +117,7 @@ class Sum(Metric):
     @public
     def update_state(self, values: TensorLike, sample_weight: TensorLike = None) -> None:
         """Adds a batch."""
-        values, _ = _per_sample(as_dtype(values, self.total.dtype), sample_weight, reduce_sum)
-        self.total.assign_add(reduce_sum(values))
+        self.total.assign_add(at_any_rank(_sum, as_dtype(values, self.total.dtype), sample_weight))
 
     @public
     def result(self) -> Tensor:
@@ -124,13 +136,10 @@ class Mean(Metric):
     @public
     def update_state(self, values: TensorLike, sample_weight: TensorLike = None) -> None:
         """Adds a batch."""
-        dtype = self.total.dtype
-        values, weights = _per_sample(as_dtype(values, dtype), sample_weight, reduce_mean)
-        self.total.assign_add(reduce_sum(values))
-        samples = dims_of(values)[0] if rank_of(values) else 1
-        self.count.assign_add(
-            dim_tensor(samples, dtype) if weights is None else reduce_sum(weights)
-        )
+        values = as_dtype(values, self.total.dtype)
+        total, count = at_any_rank(_sum_and_count, values, sample_weight)
+        self.total.assign_add(total)
+        self.count.assign_add(count)
 
     @public
     def result(self) -> Tensor:
@@ -153,8 +162,10 @@ class MeanMetricWrapper(Mean):
         self, y_true: TensorLike, y_pred: TensorLike, sample_weight: TensorLike = None
     ) -> None:
         """Adds a batch."""
-        values = self.fn(*self._operands(y_true, y_pred), **self._options)
-        super().update_state(values, sample_weight)
+        super().update_state(at_any_rank(self._values, y_true, y_pred), sample_weight)
+
+    def _values(self, y_true: TensorLike, y_pred: TensorLike) -> Tensor:
+        return hook(self.fn)(*self._operands(y_true, y_pred), **self._options)
 
     def _operands(self, y_true: TensorLike, y_pred: TensorLike) -> tuple[Tensor, Tensor]:
         return as_dtype(y_true, self.total.dtype), as_dtype(y_pred, self.total.dtype)

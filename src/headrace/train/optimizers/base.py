@@ -19,6 +19,7 @@ from headrace.ops.creation import cast, zeros
 from headrace.ops.elementwise import clip_by_value
 from headrace.ops.indexing import where
 from headrace.staging.branches import cond
+from headrace.staging.conversion import hook
 from headrace.tensor.box import Reference, Tensor, TensorLike
 from headrace.tensor.conversion import convert
 from headrace.tensor.shaping import broadcast, dims_of
@@ -40,6 +41,8 @@ class Optimizer(Configurable, Trackable):
     `update_step(gradient, variable, learning_rate)`. Attributes have the names that they have in
     Keras, as those are the names in a checkpoint.
     """
+
+    _is_linear = False  # Whether the rule takes a sparse gradient just as its dense form.
 
     @public
     def __init__(
@@ -101,8 +104,8 @@ class Optimizer(Configurable, Trackable):
     def learning_rate(self) -> Any:
         """A Variable, whose changes compiled code sees, or else the schedule's value now."""
         if isinstance(self._learning_rate, schedules.LearningRateSchedule):
-            return self._learning_rate(convert(self._iterations))
-        return self._learning_rate() if callable(self._learning_rate) else self._learning_rate
+            return hook(self._learning_rate)(convert(self._iterations))
+        return hook(self._learning_rate)() if callable(self._learning_rate) else self._learning_rate
 
     @learning_rate.setter
     def learning_rate(self, value: Any) -> None:
@@ -234,7 +237,7 @@ class Optimizer(Configurable, Trackable):
         self._iterations.assign_add(1)
         for variable in variables:
             if variable.constraint is not None:
-                variable.assign(variable.constraint(convert(variable)))
+                variable.assign(hook(variable.constraint)(convert(variable)))
 
     def _checked(
         self, gradients: list[Gradient], variables: list[Variable]
@@ -269,7 +272,7 @@ class Optimizer(Configurable, Trackable):
             if self.weight_decay is not None and self._decays(variable):
                 decay = cast(convert(self.weight_decay, hint=variable.dtype), variable.dtype)
                 variable.assign_sub(variable * decay * rates[variable.dtype])
-            self.update_step(gradient, variable, factors[variable.dtype])
+            hook(self.update_step)(gradient, variable, factors[variable.dtype])
 
     def _step_size(self, learning_rate: Tensor) -> Tensor:
         """The learning rate as `update_step` wants it."""
@@ -283,7 +286,8 @@ class Optimizer(Configurable, Trackable):
         if self.clipnorm:
             return [clip_by_norm(gradient, self.clipnorm) for gradient in gradients]
         if self.global_clipnorm:
-            return list(clip_by_global_norm(gradients, self.global_clipnorm)[0])
+            clipped = clip_by_global_norm(gradients, self.global_clipnorm)[0]
+            return clipped if self._is_linear else list(map(convert, clipped))  # As in Keras.
         if limit := self.clipvalue:
             return [_mapped(lambda x: clip_by_value(x, -limit, limit), g) for g in gradients]
         return gradients

@@ -24,6 +24,14 @@ def _store(slot: Variable, value: Tensor) -> Tensor:
     return convert(slot.assign(value))
 
 
+def _with_square(gradient: Gradient) -> tuple[Tensor, Tensor]:
+    """Both dense. As in Keras, repeated rows of a sparse gradient are squared, and then summed."""
+    if isinstance(gradient, IndexedSlices):
+        return convert(gradient), convert(gradient.with_values(gradient.values * gradient.values))
+    gradient = convert(gradient)
+    return gradient, gradient * gradient
+
+
 def _spelled_out(init: _Init) -> _Init:
     """Makes a constructor's signature show the arguments that it passes on to `Optimizer`."""
     own, shared = (inspect.signature(each) for each in (init, Optimizer.__init__))
@@ -35,6 +43,8 @@ def _spelled_out(init: _Init) -> _Init:
 
 class SGD(Optimizer):
     """Gradient descent. Without momentum, a sparse gradient touches only its own rows."""
+
+    _is_linear = True
 
     @_spelled_out
     def __init__(
@@ -96,10 +106,10 @@ class Adam(Optimizer):
         return learning_rate * sqrt(1.0 - self.beta_2**step) / (1.0 - self.beta_1**step)
 
     def update_step(self, gradient: Gradient, variable: Variable, learning_rate: Tensor) -> None:
-        gradient, place = convert(gradient), self._get_variable_index(variable)
+        (gradient, squared), place = _with_square(gradient), self._get_variable_index(variable)
         mean, square = convert(self._momentums[place]), convert(self._velocities[place])
         mean = _store(self._momentums[place], mean + (gradient - mean) * (1 - self.beta_1))
-        square = square + (gradient * gradient - square) * (1 - self.beta_2)
+        square = square + (squared - square) * (1 - self.beta_2)
         square = _store(self._velocities[place], square)
         if self.amsgrad:
             square = _store(self._velocity_hats[place], maximum(self._velocity_hats[place], square))
@@ -152,12 +162,12 @@ class RMSprop(Optimizer):
             self._average_gradients = self.add_optimizer_variables(variables, "average_gradient")
 
     def update_step(self, gradient: Gradient, variable: Variable, learning_rate: Tensor) -> None:
-        gradient, place = convert(gradient), self._get_variable_index(variable)
+        (gradient, squared), place = _with_square(gradient), self._get_variable_index(variable)
 
         def running_mean(slot: Variable, value: Tensor) -> Tensor:
             return _store(slot, self.rho * slot + (1 - self.rho) * value)
 
-        spread = running_mean(self._velocities[place], gradient * gradient)
+        spread = running_mean(self._velocities[place], squared)
         if self.centered:
             mean = running_mean(self._average_gradients[place], gradient)
             spread = spread - mean * mean
@@ -187,8 +197,9 @@ class Adagrad(Optimizer):
         self._accumulators = self.add_optimizer_variables(variables, "accumulator", start)
 
     def update_step(self, gradient: Gradient, variable: Variable, learning_rate: Tensor) -> None:
-        gradient, slot = convert(gradient), self._accumulators[self._get_variable_index(variable)]
-        total = _store(slot, slot + gradient * gradient)
+        gradient, squared = _with_square(gradient)
+        slot = self._accumulators[self._get_variable_index(variable)]
+        total = _store(slot, slot + squared)
         variable.assign_sub(learning_rate * gradient / sqrt(total + self.epsilon))
 
 
