@@ -129,3 +129,9 @@ def test_the_command(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 3 and "1,234" in done.stderr
     assert (tmp_path / "p.txt").read_text() in done.stderr
+
+
+def test_the_helpers_of_a_parallel_interleave_have_the_users_line():
+    rows = Dataset.range(2).interleave(lambda _: Dataset.range(2).map(slow), 2, 1, 2)
+    table = str(tf.profile(rows.prefetch(1)))
+    assert "functools.py" not in table

@@ -14,7 +14,7 @@ from headrace.core.errors import NotDenseError, UnknownRankError
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_CONTEXTLIB = os.sep + "contextlib.py"
+_WRAPPERS = os.sep + "contextlib.py", os.sep + "functools.py"  # They stand between our own frames.
 
 
 class Site(NamedTuple):
@@ -46,7 +46,7 @@ def user_site() -> Site:
     op = inner = ""
     while frame is not None:
         code = frame.f_code
-        if not code.co_filename.startswith(_PACKAGE) and not code.co_filename.endswith(_CONTEXTLIB):
+        if not code.co_filename.startswith(_PACKAGE) and not code.co_filename.endswith(_WRAPPERS):
             return Site(code.co_filename, frame.f_lineno, op)
         if code.co_name == "public_call":
             op = inner
@@ -95,7 +95,7 @@ def hide_internal_frames(error: BaseException) -> None:
     entry = error.__traceback__
     while entry is not None:
         file = entry.tb_frame.f_code.co_filename
-        is_ours = is_internal(file) or (is_ours and file.endswith(_CONTEXTLIB))
+        is_ours = is_internal(file) or (is_ours and file.endswith(_WRAPPERS))
         if not is_ours:
             kept.append(entry)
         entry = entry.tb_next

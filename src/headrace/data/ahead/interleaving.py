@@ -59,11 +59,14 @@ class Begun(Computed):
     def computed(self, tensors: Tensors) -> Tensors:
         prefetching = EarlyPrefetch(Indirect(self.inner, tensors[0]), self.cost, self.ahead)
         prefetching.limits, prefetching.team = self.limits, self.label.order
+        prefetching.site, prefetching.label = self.site, self.label
         return [bind(Start, Closure(prefetching).handle())]
 
 
 class EarlyPrefetch(Prefetch):
     """It sets to work when it is started, not when it is first asked."""
+
+    is_helper = True
 
     def _reads_unseen(self) -> bool:
         return self.cost.has(work.Trait.UNSEEN)
