@@ -192,8 +192,7 @@ def consumer_costs(tf, spread, options):
     large = seconds_each(lambda number: tf.fill([LARGE // 8], number), 150)
     return {
         "message": message,
-        "byte": max(large - message, 0) / (LARGE - (128 << 10)),
-        "full message": large,
+        "byte": large / LARGE,
         "scalar": seconds_each(lambda number: number, 20_000_000),
         "string": seconds_each(tf.strings.as_string, 4_000_000),
     }
@@ -275,12 +274,12 @@ def report(results, options):
         print("|", " | ".join(cells), "|")
     costs = ours["costs"]
     message, scalar, string = costs["message"], costs["scalar"], costs["string"]
-    most_bytes = LARGE / costs["full message"]
+    byte = costs["byte"]
     print(f"""
 | The consumer's cost | CPU time | It saturates at |
 |---|---:|---:|
 | A message | {message * 1e6:,.0f} µs | {1 / message:,.0f} messages a second |
-| A byte | {costs["byte"] * 1e9:.2f} ns | {most_bytes / 1e9:.1f} GB a second |
+| A byte of a 16 MB message | {byte * 1e9:.2f} ns | {1e-9 / byte:.1f} GB a second |
 | An int64 element | {scalar * 1e9:.0f} ns | {1e-6 / scalar:.0f} million a second |
 | A short string element | {string * 1e9:.0f} ns | {1e-6 / string:.1f} million a second |""")
 

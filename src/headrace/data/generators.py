@@ -22,8 +22,11 @@ from headrace.tensor.checks import host_call
 from headrace.tensor.conversion import to_array
 from headrace.tensor.trace import suspended
 
-_END = object()
 _YES, _NO = np.array(True), np.array(False)
+
+
+class _END:
+    """A class, so that it is still itself in a pickled dataset."""
 
 
 class _Cursor:
