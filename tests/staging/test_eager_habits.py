@@ -193,3 +193,12 @@ def test_scaling_and_clipping_keep_a_gradient_sparse():
     rows = tf.IndexedSlices([3.0, 3.0], [0, 0], [2])
     assert plain(tf.clip_by_value(rows, -1, 1).values) == [1, 1]
     assert plain(tf.math.scalar_mul(2, rows).values) == [6, 6]
+
+
+def test_batch_size_in_a_comparison_or_a_slice(function):
+    @function
+    def total(batches):
+        return sum(tf.reduce_sum(tf.range(9)[: x.shape[0]]) for x in batches)
+
+    full = function(lambda batches: sum(1 for x in batches if x.shape[0] == 2))
+    assert plain([how(Dataset.range(5).batch(2)) for how in (total, full)]) == [2, 2]

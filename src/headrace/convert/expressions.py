@@ -161,7 +161,24 @@ class Expressions(ast.NodeTransformer):
         branches = [build.thunk(self.moved(branch)) for branch in (node.body, node.orelse)]
         return build.call("choose", node, self.test(node.test), *branches)
 
+    def _number(self, node: ast.expr) -> ast.expr:
+        """An operand that may be `x.shape[0]`, and would take a None without complaint."""
+        match node:
+            case ast.Subscript(ast.Attribute(attr="shape"), ast.Constant(value=0)):
+                return build.call("dimension", node, self.visit(node))
+        return self.visit(node)
+
+    def visit_Slice(self, node: ast.Slice) -> ast.AST:
+        bounds = (node.lower, node.upper, node.step)
+        node.lower, node.upper, node.step = (x and self._number(x) for x in bounds)
+        return node
+
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        sides = [node.left, *node.comparators]
+        if len(sides) == 2 and isinstance(node.ops[0], ast.Eq | ast.NotEq):
+            if not any(isinstance(x, ast.Constant) and x.value is None for x in sides):
+                node.left, node.comparators[0] = map(self._number, sides)
+                return node
         special = isinstance(node.ops[0], ast.Is | ast.IsNot | ast.In | ast.NotIn)
         if (len(node.ops) == 1 and not special) or Facts([node]).pinned:
             return self.generic_visit(node)

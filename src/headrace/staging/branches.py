@@ -9,12 +9,12 @@ from headrace.core import dtypes, shapes
 from headrace.core.sites import public, user_site
 from headrace.ir.nodes import Region
 from headrace.prims.control import If
-from headrace.staging import aliases, journal, layouts, regions
-from headrace.staging.absence import NOTHING, Unusable
+from headrace.staging import aliases, journal, layouts, reach, regions, twins
+from headrace.staging.absence import NOTHING, Absent, Unusable
 from headrace.staging.failures import attempt
 from headrace.staging.journal import Journal, Scope
 from headrace.staging.layouts import Subject
-from headrace.staging.places import Cell, Place
+from headrace.staging.places import Attribute, Cell, Item, Place
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind, value_of
 from headrace.tensor.box import Operand, Tensor, TensorLike
@@ -114,7 +114,7 @@ class _Path:
 def _stage(test: Tensor, blocks: Sequence[Block], scope: Scope) -> None:
     paths = [_Path(block, scope) for block in blocks]
     places = {key: c.place for path in paths if not path.error for key, c in path.changes.items()}
-    plans = []
+    plans, olds = [], {}
     pairs: list[tuple[Tensor, Tensor]] = []
     for place in places.values():
         values = [path.value_at(place) for path in paths]
@@ -124,6 +124,13 @@ def _stage(test: Tensor, blocks: Sequence[Block], scope: Scope) -> None:
         first, second = map(layouts.leaving, values)
         layout = layouts.join(first, second, subject_of(place))
         plans.append((place, layout, [value for value in values if value is not NOTHING]))
+        is_whole = isinstance(place, Cell | Item | Attribute) and not isinstance(
+            layout, layouts.Same
+        )
+        olds[place.key] = [
+            side.value if is_whole and isinstance(side, layouts.Same) else None
+            for side in (first, second)
+        ]
         pairs += zip(
             *(p.encode(layout, v) for p, v in zip(paths, values, strict=True)), strict=True
         )
@@ -143,7 +150,23 @@ def _stage(test: Tensor, blocks: Sequence[Block], scope: Scope) -> None:
     remaining = iter(outputs)
     tensors = iter([next(remaining) if result is None else result for result in results])
     for place, layout, values in plans:
-        journal.settle(place, aliases.one_of(layout.decode(tensors), values))
+        value = aliases.one_of(layout.decode(tensors), values)
+        journal.settle(place, _linked(value, test, olds[place.key]))
+
+
+def _linked(value: Any, test: Tensor, sides: Sequence[Any]) -> Any:
+    """`value`, which stands for an older container on each side that is not None."""
+    sides = [None if isinstance(x, Absent | Tensor | int | float | str) else x for x in sides]
+
+    def apply(change: twins.Change) -> None:
+        blocks = [
+            None if x is None or not reach.is_named(x) else (lambda x=x: change(x)) for x in sides
+        ]
+        if any(blocks):
+            branch(test, blocks[0], blocks[1], Scope(blocks))
+
+    sources = [x for x in sides if x is not None]
+    return twins.link(value, sources, test, apply) if sources else value
 
 
 def _without_branching(test: Tensor, a: Tensor, b: Tensor) -> Tensor | None:

@@ -7,6 +7,7 @@ import inspect
 import random
 import sys
 import time
+from collections.abc import Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
@@ -14,15 +15,16 @@ import numpy as np
 
 from headrace.convert.functions import convert
 from headrace.convert.names import is_converted
-from headrace.staging import containers, journal, streams
+from headrace.staging import containers, journal, streams, twins
 from headrace.staging.absence import UNBOUND, Perhaps
 from headrace.staging.builtin_calls import OVERLOADS
-from headrace.staging.comprehensions import extend, is_lazy
+from headrace.staging.comprehensions import extend, is_lazy, to_list
 from headrace.staging.conversion import LEFT_ALONE
 from headrace.staging.generators import InvertedGenerator
 from headrace.staging.libraries import is_library_file, is_users_class
 from headrace.staging.places import Item, Untracked
 from headrace.staging.progress import staged_tqdm
+from headrace.staging.python_lists import StagedList
 from headrace.tensor.trace import current
 
 _MUTATORS = frozenset(
@@ -108,6 +110,23 @@ def resolve(function: Any, is_call: bool = True) -> Any:
     if isinstance(function, type):
         return staged_tqdm(function) or _constructor(function)
     owner = getattr(function, "__self__", None) if kind is not functools.partial else None
+    if twins.sources_of(owner) and getattr(function, "__name__", "") in _MUTATORS:
+        if is_call and isinstance(owner, list | dict | StagedList):
+            return functools.partial(_change_twin, owner, function.__name__)
+    return _resolve_method(function, owner, is_call)
+
+
+def _change_twin(owner: Any, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    if method in ("extend", "update") and args and isinstance(args[0], Iterator):
+        args = (to_list(args[0]), *args[1:])  # It is needed twice.
+    own = getattr(containers.load(owner), method)
+    result = _resolve_method(own, own.__self__, True)(*args, **kwargs)
+    twins.repeat(owner, lambda x: resolve(getattr(containers.load(x), method))(*args, **kwargs))
+    return result
+
+
+def _resolve_method(function: Any, owner: Any, is_call: bool) -> Any:
+    kind = type(function)
     if type(owner) is list and function.__name__ == "extend":
         return functools.partial(extend, owner)
     if kind is BuiltinFunctionType and isinstance(owner, dict):

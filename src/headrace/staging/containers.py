@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from headrace.core import dtypes
-from headrace.core.sites import user_site
+from headrace.core.errors import StagingError
+from headrace.core.sites import explained, user_site
 from headrace.ir.nodes import Value
 from headrace.ir.types import TensorType
-from headrace.staging import aliases, branches, journal, layouts, open_shapes, reach, weak
+from headrace.staging import aliases, branches, journal, layouts, open_shapes, reach, twins, weak
 from headrace.staging.absence import UNBOUND, Perhaps, Unusable
 from headrace.staging.choices import Choice, dispatch
 from headrace.staging.libraries import is_users_class
@@ -97,7 +98,17 @@ def select(items: Sequence[Any], index: Any) -> Any:
         return Choice(items, position)
     if len(items) > 8 and all(isinstance(x, str | bytes | np.ndarray) for x in items):
         return StagedList.of(items)._read(position)
-    return dispatch(position, len(items), items.__getitem__)
+    options = list(items)
+
+    def apply(change: twins.Change) -> None:
+        def case(place: int) -> None:
+            change(options[place])
+
+        dispatch(position, len(options), case)
+
+    return twins.link(
+        dispatch(position, len(options), options.__getitem__), options, position, apply
+    )
 
 
 def _key_position(mapping: dict[Any, Any], key: Tensor) -> Tensor:
@@ -163,7 +174,14 @@ class _Items:
         return container[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        self._assign(key, value)
+        twins.repeat(self.container, lambda real: _Items(load(real)).__setitem__(key, value))
+
+    def _assign(self, key: Any, value: Any) -> None:
         container = self.container
+        if isinstance(container, dict) and container and _is_staged_key(key):
+            _assign_by_staged_key(container, key, value)
+            return
         self._will_change(key)
         if isinstance(container, dict):
             _note_reset(Item(container, key), value)
@@ -181,6 +199,7 @@ class _Items:
     def __delitem__(self, key: Any) -> None:
         self._will_change(key)
         del self.container[key]
+        twins.repeat(self.container, lambda real: _Items(load(real)).__delitem__(key))
 
     def _will_change(self, key: Any) -> None:
         if isinstance(self.container, Tensor):
@@ -190,6 +209,16 @@ class _Items:
             journal.will_change(Item(self.container, key))
         else:
             will_mutate(self.container)
+
+
+def _assign_by_staged_key(mapping: dict[Any, Any], key: Tensor, value: Any) -> None:
+    position, keys = _key_position(mapping, key), list(mapping)
+    refusal = explained(
+        "A value that is only known at run time cannot become a key of a dict.",
+        "Give the dict all its keys first, or use a `tf.lookup` table.",
+    )
+    check(position >= 0, lambda: StagingError(refusal))
+    dispatch(position, len(keys), lambda place: _Items(mapping)._assign(keys[place], value))
 
 
 def _array_item(array: np.ndarray, key: Any) -> Any:
@@ -231,6 +260,7 @@ class _Attributes:
             journal.will_change(Attribute(owner, name))
             _note_reset(Attribute(owner, name), value)
         setattr(owner, name, value)
+        twins.repeat(owner, lambda real: setattr(_Attributes(real), name, value))
 
     def __delattr__(self, name: str) -> None:
         journal.will_change(Attribute(_owner(self), name))

@@ -84,6 +84,14 @@ def viewed(tensor: Operand) -> Any:
     return _View(tensor) if None in (tensor._type.shape or ()) else tensor
 
 
+def dimension(value: Any) -> Any:
+    """`x.shape[0]`, in a comparison or a slice, where a None would pass without an error."""
+    if value is None and current.trace in _gave_none:
+        if not any(birth.is_pending for trace in _traces() for birth in trace.births):
+            raise TypeError("This dimension is None while tracing. Use `tf.shape(x)[0]`.")
+    return value
+
+
 def _is_about_none(error: BaseException) -> bool:
     return isinstance(error, TypeError | ValueError) and "None" in str(error)
 

@@ -23,14 +23,15 @@ from headrace.staging.comprehensions import collect, to_list, unpacked
 from headrace.staging.containers import attributes, items, load, peek, properties, updating
 from headrace.staging.iteration import Exits, unstaged
 from headrace.staging.journal import Scope
+from headrace.staging.open_shapes import dimension
 from headrace.staging.places import Cell, Item, Place
 from headrace.tensor.box import Tensor
 from headrace.tensor.trace import current
 
 __all__ = [
     "NOTHING", "and_", "assert_", "attributes", "call", "choose", "clause", "collect", "compare",
-    "decided", "exception", "for_", "if_", "items", "iterated", "load", "not_", "or_", "peek",
-    "properties", "rebinding", "reraise", "store", "to_list", "truth", "try_", "unless",
+    "decided", "dimension", "exception", "for_", "if_", "items", "iterated", "load", "not_", "or_",
+    "peek", "properties", "rebinding", "reraise", "store", "to_list", "truth", "try_", "unless",
     "unpacked", "unstaged", "unzip", "updating", "while_",
 ]  # fmt: skip
 

@@ -13,7 +13,7 @@ from headrace.core.sites import explained, user_site
 from headrace.core.trees import Composite
 from headrace.ir.types import INDEX, TensorType
 from headrace.prims.reductions import Reduce
-from headrace.staging import folds, journal, layouts, regions, weak
+from headrace.staging import folds, journal, layouts, regions, twins, weak
 from headrace.staging.absence import NOTHING
 from headrace.staging.branches import usable
 from headrace.staging.layouts import ANYTHING, Layout, Same, Subject
@@ -118,6 +118,7 @@ class StagedList(Composite):
     def __init__(self, layout: ListLayout, tensors: Sequence[Tensor]) -> None:
         self._state = layout, list(tensors)
         self._home: list[Any] | None = None
+        self._moves = 0  # How many changes were more than an `append`.
         self._function: Any = None  # What was being traced when it got its home.
 
     @classmethod
@@ -163,8 +164,11 @@ class StagedList(Composite):
         rows = (column.read(index) for column in layout.columns(self._tensors))
         return usable(layout.element.decode(rows))
 
-    def _update(self, layout: ListLayout, tensors: Sequence[Tensor]) -> None:
+    def _update(
+        self, layout: ListLayout, tensors: Sequence[Tensor], keeps_places: bool = False
+    ) -> None:
         journal.will_change(Contents(self))
+        self._moves += not keeps_places
         self._state = layout, list(tensors)
 
     def _widened(self, item: Any) -> tuple[ListLayout, list[Tensor]]:
@@ -183,8 +187,22 @@ class StagedList(Composite):
         return twin
 
     def append(self, item: Any) -> None:
-        layout, tensors = self._widened(item)
-        self._update(layout, layout.appended(tensors, item))
+        (layout, tensors), index = self._widened(item), self.size
+        self._update(layout, layout.appended(tensors, item), keeps_places=True)
+        self._linked(item, index)
+
+    def _linked(self, item: Any, index: Tensor) -> Any:
+        """`item`, whose changes go to the row at `index` too, for as long as that stays put."""
+        moves = self._moves
+
+        def apply(change: twins.Change) -> None:
+            if moves == self._moves:
+                stored = self._read(index)
+                change(stored)
+                self[index] = forwarded(stored)
+                self._moves = moves
+
+        return twins.link(item, [self], index, apply)
 
     def extend(self, items: Any) -> None:
         from headrace.staging.iteration import for_each
@@ -226,7 +244,8 @@ class StagedList(Composite):
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, slice):
-            return self._read(self._checked(key))
+            index = self._checked(key)
+            return self._linked(self._read(index), index)
         layout, places = self._layout(), shaping.iota(self.size)[key]
         if layout.element == ANYTHING:
             return self.copy()

@@ -13,6 +13,7 @@ from typing import Any
 from headrace.convert.names import is_converted
 from headrace.core import trees
 from headrace.ir.nodes import Op, Region, Value
+from headrace.staging import twins
 from headrace.staging.libraries import is_library_file, is_users_class, is_users_module
 from headrace.staging.places import Cell, Place
 from headrace.tensor.box import Tensor
@@ -21,7 +22,7 @@ from headrace.tensor.trace import Trace, current
 _DEAD_ENDS = (Tensor, Value, Op, Region, Trace, FrameType, CodeType, BaseException)
 
 
-def reachable(roots: Iterable[Any], wanted: Iterable[Any]) -> set[int]:
+def reachable(roots: Iterable[Any], wanted: Iterable[Any], by_twins: bool = True) -> set[int]:
     """The ids of those `wanted` objects that code could get to from `roots`."""
     missing = set(map(id, wanted))
     found: set[int] = set()
@@ -33,7 +34,20 @@ def reachable(roots: Iterable[Any], wanted: Iterable[Any]) -> set[int]:
         unseen = {id(x): x for x in filter(gc.is_tracked, frontier) if id(x) not in seen}
         seen.update(unseen)
         frontier = [inner for item in unseen.values() for inner in _inside(item)]
+        if by_twins:
+            frontier += [x for item in unseen.values() for x in twins.sources_of(item)]
     return found
+
+
+def is_named(value: Any) -> bool:
+    """Whether a variable of the converted functions on the stack still leads to an object."""
+    roots: list[Any] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if is_converted(frame.f_code):
+            roots += [*frame.f_locals.values(), *_globals_of(frame.f_code, frame.f_globals)]
+        frame = frame.f_back
+    return bool(reachable(roots, [value], by_twins=False))
 
 
 def _inside(item: Any) -> Iterable[Any]:

@@ -16,6 +16,7 @@ from headrace.core.specs import specs_of
 from headrace.ir.nodes import Effect, Function, Value
 from headrace.ir.types import TensorType
 from headrace.native.program import Program
+from headrace.staging import twins
 from headrace.staging.arguments import Arguments, StandIns, abstract_tensor
 from headrace.staging.conversion import converted
 from headrace.staging.failures import to_the_end
@@ -140,6 +141,8 @@ def record(
             for box, before, _ in trace.assigned_boxes:
                 _restore(box(), before)
             raise
+        finally:
+            twins.forget(trace)
     traced = Traced(trace, results, stand_ins)
     _refuse_assigned_captures(trace)
     return traced
