@@ -81,14 +81,15 @@ def test_a_thread_with_a_small_stack_compiles_and_runs_or_is_told():
 
     rows, square = tf.random.uniform([3, 8192]), tf.ones([300, 300])
     product = tf.function(lambda x: x @ x)
+    assert product(square)[0, 0] == 300
+    threading.stack_size(128 << 10)  # First, or the C library would reuse the larger stack.
+    with pytest.raises(RecursionError, match="stack_size"):
+        on_threads(1, lambda _: product(square))
     threading.stack_size(256 << 10)
     (result,) = on_threads(1, lambda _: tf.function(normalised_often)(rows))
     np.testing.assert_allclose(result, normalised_often(rows), rtol=1e-4)
     assert on_threads(1, lambda _: product(square))[0][0, 0] == 300
-    assert threading.stack_size(128 << 10) == 256 << 10
-    with pytest.raises(RecursionError, match="stack_size"):
-        on_threads(1, lambda _: product(square))
-    assert product(square)[0, 0] == 300
+    assert threading.stack_size() == 256 << 10
 
 
 @isolated

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import ctypes
+import itertools
 import os
 import pickle
 import sys
@@ -43,16 +44,19 @@ def usage():
 
 
 def assert_flat(action, count, bytes_each=0):
-    """Less than one object or word for each action, beyond what caches may take."""
-    for number in range(max(count // 10, 20)):
-        action(number)
-    before = usage()
-    for number in range(count):
-        action(count + number)
-    grown = {name: value - before[name] for name, value in usage().items()}
-    assert grown["bytes"] < 400_000 + bytes_each * count, grown
-    assert grown["objects"] < 1000, grown
-    assert grown["code"] < 10 and grown["files"] <= 0 and grown["threads"] <= 0, grown
+    """Caches fill and hot iterators are optimised only once. A leak happens in every round."""
+    allowed = {"bytes": 200_000 + bytes_each * count, "objects": 500, "code": 4}
+    numbers = itertools.count()
+    for _ in range(20):
+        action(next(numbers))
+    for _ in range(4):
+        before = usage()
+        for _ in range(count):
+            action(next(numbers))
+        grown = {name: value - before[name] for name, value in usage().items()}
+        if all(value <= allowed.get(name, 0) for name, value in grown.items()):
+            return
+    pytest.fail(f"Use has grown by {grown}.")
 
 
 def calls():

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite.binding import ffi
+from llvmlite.ir import values
 
 from headrace.core.threads import RoomyThread
 from headrace.kernel import cache, target
@@ -34,6 +35,12 @@ def _generating() -> Iterator[None]:
         sys.setswitchinterval(min(interval, _SWITCH_SECONDS))
         gc.disable()
         yield
+    except BaseException:
+        # llvmlite fills this table at its first use, and would trust one that Ctrl-C cut short.
+        (escapes,) = values._escape_string.__defaults__
+        if len(escapes) < 256:
+            escapes.clear()
+        raise
     finally:
         sys.setswitchinterval(interval)
         if collects:
