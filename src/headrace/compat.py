@@ -11,7 +11,7 @@ from typing import Any
 import headrace
 from headrace.core.namespaces import OUT_OF_SCOPE, explain_missing
 
-__all__ = ["as_bytes", "as_str", "as_str_any", "as_text", "install", "path_to_str"]
+__all__ = ["as_bytes", "as_str", "as_str_any", "as_text", "install", "path_to_str", "v2"]
 
 _EVERYDAY_NAMES = ("function", "data", "GradientTape", "constant", "reduce_sum", "gather", "matmul")
 

@@ -1,5 +1,6 @@
 """The namespaces, `import tensorflow`, and the command line."""
 
+import inspect
 import subprocess
 import sys
 
@@ -60,8 +61,20 @@ def test_run_reports_a_missing_script(tmp_path):
     ],
 )
 def test_a_missing_name_says_what_to_use(look_up, text):
-    with pytest.raises(AttributeError, match=text):
+    with pytest.raises(AttributeError, match=text) as caught:
         look_up()
+    assert {str(entry.path) for entry in caught.traceback} == {__file__}
+
+
+def test_a_namespace_lists_only_public_names():
+    def modules_in(namespace):
+        return {x for x in dir(namespace) if inspect.ismodule(getattr(namespace, x))}
+
+    assert modules_in(tf.data) == {"experimental"}
+    assert modules_in(tf.train) == modules_in(tf.keras.utils) == set()
+    assert not {"core", "ops", "tensor", "xla"} & set(dir(tf))
+    assert {"Dataset", "TFRecordDataset"} <= set(tf.data.__all__) <= set(dir(tf.data))
+    assert "convert" not in dir(tf.keras.activations)
 
 
 def test_small_namespaces_load():

@@ -400,6 +400,17 @@ def test_a_traceback_shows_the_users_frames():
     assert {str(entry.path) for entry in caught.traceback} == {__file__}
 
 
+def test_a_traceback_through_a_method_shows_the_users_frames():
+    class Model:
+        @tf.function
+        def mismatched(self, x):
+            return x + tf.ones([3])
+
+    with pytest.raises(ValueError) as caught:
+        Model().mismatched.get_concrete_function(tf.ones([2]))
+    assert {str(entry.path) for entry in caught.traceback} == {__file__}
+
+
 def test_specs():
     spec = tf.TensorSpec([None, 2], tf.int32)
     assert spec == pickle.loads(pickle.dumps(spec)) != tf.TensorSpec([None, 2])

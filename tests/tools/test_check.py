@@ -40,6 +40,7 @@ def test_it_follows_aliases_and_runs_nothing(check):
         later = getattr(flow, "strings")
         getattr(flow, "maybe", None), hasattr(flow, "maybe"), flow.__version__
         flow.float32.max, flow.staging, flow.reduce_sum(1, axes=0)
+        flow.train.optimizers
     """
     assert check({"a.py": script}) == (
         1,
@@ -54,6 +55,7 @@ def test_it_follows_aliases_and_runs_nothing(check):
             ("a.py:11", "tf.keras.layers.Dense"),
             ("a.py:14", "tf.reduce_sum(axes=)"),
             ("a.py:14", "tf.staging"),
+            ("a.py:15", "tf.train.optimizers"),
         ],
     )
     for advice in ("Did you mean `tf.nn.relu`", "Write a `tf.Module`", "Did you mean `axis`"):

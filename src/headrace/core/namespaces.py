@@ -9,9 +9,10 @@ import importlib.util
 import os
 import sys
 import threading
-from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
+
+from headrace.core.sites import hide_internal_frames
 
 _ROOT = "headrace"
 _INTERNAL = {
@@ -19,6 +20,8 @@ _INTERNAL = {
     *("tensor", "staging", "autodiff", "ops", "formats", "tools", "cli"),
 }
 _EXTRAS = {"ray", "xla"}  # They need libraries that may be absent.
+# Namespaces whose folders also hold their implementation, and the modules there that are public.
+_PUBLIC_MODULES = {f"{_ROOT}.data": {"experimental"}, f"{_ROOT}.train": (), f"{_ROOT}.ray": ()}
 # Namespaces that TensorFlow also offers at its top level.
 _ALIASES = {name: f"keras.{name}" for name in ("initializers", "losses", "metrics", "optimizers")}
 
@@ -88,7 +91,7 @@ class Namespace(ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
-            return [x for x in dir(self) if is_offered(x) and x not in _EXTRAS]
+            return [x for x in dir(self) if is_offered(self, x) and x not in _EXTRAS]
         if name.startswith("_"):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         if name in _deferred(self):
@@ -103,7 +106,11 @@ class Namespace(ModuleType):
             if path != name:
                 setattr(self, name, module)
             return module
-        raise _Missing(self, name)
+        try:
+            raise _Missing(self, name)
+        except AttributeError as error:
+            hide_internal_frames(error)
+            raise  # Unlike the first, a bare `raise` does not add this frame.
 
     def __setattr__(self, name: str, value: Any) -> None:
         # The import system comes here with each submodule that it has loaded.
@@ -117,7 +124,9 @@ class Namespace(ModuleType):
 
     def __dir__(self) -> list[str]:
         names = {*super().__dir__(), *_submodules(self), *_deferred(self)}
-        return sorted(names | _ALIASES.keys() if self.__name__ == _ROOT else names)
+        if self.__name__ == _ROOT:
+            names.update(_ALIASES)
+        return sorted(x for x in names if x.startswith("__") or is_offered(self, x))
 
 
 def equip(module: ModuleType) -> None:
@@ -134,8 +143,15 @@ def equip_module(name: str) -> None:
     equip(sys.modules[name])
 
 
-def is_offered(name: str) -> bool:
-    return not name.startswith("_") and name not in _INTERNAL
+def is_offered(module: ModuleType, name: str) -> bool:
+    """Whether a name that a namespace has is public, and not part of how it is built."""
+    if name.startswith("_"):
+        return False
+    if module.__name__ == _ROOT:
+        return name not in _INTERNAL and name != "xla"  # `tf.device` is its interface.
+    if module.__name__ in _PUBLIC_MODULES:
+        return name in _PUBLIC_MODULES[module.__name__] or name not in _submodules(module)
+    return name in vars(module).get("__all__", [name])
 
 
 def _is_public_child(parent: ModuleType, value: Any) -> bool:
@@ -152,12 +168,11 @@ def _exists(module_name: str) -> bool:
     return importlib.util.find_spec(module_name) is not None
 
 
-def _submodules(module: ModuleType) -> Iterator[str]:
+@functools.cache
+def _submodules(module: ModuleType) -> list[str]:
     import pkgutil
 
-    for found in pkgutil.iter_modules(vars(module).get("__path__", ())):
-        if is_offered(found.name):
-            yield found.name
+    return [found.name for found in pkgutil.iter_modules(vars(module).get("__path__", ()))]
 
 
 class _Missing(AttributeError):
@@ -196,8 +211,9 @@ def _nearest(module: ModuleType, name: str) -> list[str]:
         return f"{owner.__name__}.{attribute}".removeprefix(f"{_ROOT}.")
 
     root = sys.modules[_ROOT]
-    owners = [root, *(getattr(root, child) for child in _submodules(root) if child not in _EXTRAS)]
+    children = [x for x in _submodules(root) if is_offered(root, x) and x not in _EXTRAS]
+    owners = [root, *(getattr(root, child) for child in children)]
     moved = [path_of(owner, name) for owner in owners if name in dir(owner)]
-    known = list(filter(is_offered, dir(module)))
+    known = [x for x in dir(module) if is_offered(module, x)]
     similar = difflib.get_close_matches(name, known, n=2)
     return (moved or [path_of(module, found) for found in similar])[:2]

@@ -1,6 +1,6 @@
 """`tf.keras.losses`, also known as `tf.losses`."""
 
-from typing import Any
+import typing as _typing
 
 from headrace.train.configuration import look_up as _look_up
 from headrace.train.losses.classes import (
@@ -52,6 +52,6 @@ _BY_NAME = {
 }
 
 
-def get(identifier: Any) -> Any:
+def get(identifier: _typing.Any) -> _typing.Any:
     """The loss that a name, such as `"mse"`, stands for."""
     return _look_up(identifier, _BY_NAME, "loss")

@@ -250,7 +250,11 @@ class BoundFunction:
 
 
 def _keeping(instance: Any, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return method(*args, **kwargs)
+    try:
+        return method(*args, **kwargs)
+    except Exception as error:
+        hide_internal_frames(error)
+        raise
 
 
 @public

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import headrace
-from headrace.core.namespaces import explain_missing, is_offered
+from headrace.core.namespaces import Namespace, explain_missing, is_offered
 
 _ROOTS = ("tensorflow", "headrace")
 _ADD_ONS = re.compile(r"tensorflow_\w+|tf_(keras|agents|slim)")
@@ -46,7 +46,7 @@ def attribute_of(owner: Known, name: str) -> Meaning:
     if name.startswith("_") and not is_module:
         return None
     try:
-        if item is not headrace or is_offered(name) or name.startswith("__"):
+        if not isinstance(item, Namespace) or is_offered(item, name) or name.startswith("__"):
             found = getattr(item, name)
             return TF if found is headrace else Known(found, path)
     except (AttributeError, ImportError):
