@@ -55,13 +55,9 @@ def _field(op: Op) -> Field | None:
     return (op.operands[0], op.attrs["field"]) if op.primitive in (Read, Write) else None
 
 
-def _with_inner(op: Op) -> list[Op]:
-    return [op, *(inner for region in op.regions for inner in region.walk())]
-
-
 def _fields_of(top: Op) -> dict[Field, TensorType]:
     """The cells from which handlers read floats that may have a gradient."""
-    ops = _with_inner(top)
+    ops = top.walk()
     writes = [op for op in ops if op.primitive is Write]
     written = {
         _field(op)
@@ -123,7 +119,7 @@ class _Copier:
         return self._outcome(flat, len(self._fields))
 
     def _is_plain(self, op: Op) -> bool:
-        return not any(_field(inner) in self._fields for inner in _with_inner(op))
+        return not any(_field(inner) in self._fields for inner in op.walk())
 
     def _region(self, region: Region, arguments: Tensors, contents: Tensors) -> _Outcome:
         self._define(region.parameters, arguments)
@@ -178,7 +174,7 @@ class _Copier:
     def _clone(self, target: Region, region: Region, arguments: Sequence[Value]) -> list[Value]:
         start = len(target.ops)
         results = clone_into(target, region, arguments, self._renaming)
-        copies = (inner for op in target.ops[start:] for inner in _with_inner(op))
+        copies = (inner for op in target.ops[start:] for inner in op.walk())
         pairs = zip(region.walk(), copies, strict=True)
         self._hidden.update([copy for op, copy in pairs if op in self._hidden])
         return results

@@ -232,6 +232,10 @@ class State:
                 else:
                     yield from item.cells(here + "/")
 
+    def key_cells(self) -> list[KeyCell]:
+        """The cells that hold random keys."""
+        return [cell for _, cell in self.cells() if isinstance(cell, KeyCell)]
+
     def next(self) -> Step:
         with self.stage._at_own_line():
             self.stage.mark_border()

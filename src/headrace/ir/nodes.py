@@ -72,6 +72,10 @@ class Op:
                 effects |= op.effects
         return effects
 
+    def walk(self) -> list[Op]:
+        """This op, then every op inside it."""
+        return [self, *(inner for region in self.regions for inner in region.walk())]
+
     def inputs(self) -> list[Value]:
         """The operands, and the outer values that its regions use."""
         if not self.primitive.regions:

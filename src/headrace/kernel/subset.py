@@ -86,7 +86,6 @@ stack = intrinsic(lambda code, kind, count: code.stack(kind_of(kind), count))
 # `table(data, U32)` points to constant bytes.
 table = intrinsic(lambda code, content, kind: code.data(content, kind_of(kind)))
 copy_bytes = intrinsic(lambda code, target, source, count: code.copy_bytes(target, source, count))
-move_bytes = intrinsic(lambda code, *arguments: code.copy_bytes(*arguments, may_overlap=True))
 fill_bytes = intrinsic(lambda code, target, byte, count: code.fill_bytes(target, byte, count))
 prefetch = intrinsic(lambda code, pointer: code.prefetch(pointer))
 load_lanes = intrinsic(lambda code, pointer, lanes, mask=None: code.load(pointer, lanes, mask))

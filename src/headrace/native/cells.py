@@ -112,7 +112,7 @@ class Cells:
         """Secures what is borrowed from the cells that an op, or those inside it, may change."""
         if not op.primitive.regions and not may_synchronise(op):
             return
-        inside = [op, *(inner for region in op.regions for inner in region.walk())]
+        inside = op.walk()
         written = [(o.operands[0], o.attrs["field"]) for o in inside if o.primitive is Write]
         synchronises = any(map(may_synchronise, inside))
         for storage, cell in list(self.k.frame.borrowed_from_cells(operands)):

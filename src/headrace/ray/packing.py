@@ -10,7 +10,7 @@ from headrace.data.slots import Slots
 from headrace.data.stage import Cell, Stage, State, Step, argument
 from headrace.data.stored.vectors import Layout
 from headrace.ir.types import BOOL, INDEX
-from headrace.ray.shares import KeyRole, key_cells, role_of_key
+from headrace.ray.shares import KeyRole, role_of_key
 from headrace.tensor import random_keys, shaping
 from headrace.tensor.box import Tensor
 from headrace.tensor.conversion import convert
@@ -35,7 +35,7 @@ class Packing(Stage):
 
     def start(self) -> State:
         upstream = self.source.started()
-        for place, cell in enumerate(key_cells(upstream)):
+        for place, cell in enumerate(upstream.key_cells()):
             cell._draw = functools.partial(self._key, place, role_of_key(cell))
         chunk = Slots(self.layout.ranked)
         return State(upstream=upstream, chunk=chunk, filled=Cell(0), size=Cell(0))

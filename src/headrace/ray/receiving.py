@@ -32,7 +32,7 @@ from headrace.ir import types
 from headrace.ir.types import BOOL, INDEX, PYTHON, TensorType, blank_array, object_scalar
 from headrace.ray.job import Job
 from headrace.ray.link import Link
-from headrace.ray.shares import KeyRole, key_cells, role_of_key
+from headrace.ray.shares import KeyRole, role_of_key
 from headrace.ray.worker import Place
 from headrace.runtime.handles import Handle
 from headrace.tensor import shaping
@@ -50,7 +50,7 @@ _ENDED = -1  # As the number of elements in a shard's message.
 def _keys_of(shard: Stage) -> tuple[list[KeyCell], list[int]]:
     """Cells that are drawn as a shard's keys would be here, and which of them never change."""
     with Trace("keys").active():
-        cells = key_cells(shard.started())
+        cells = shard.started().key_cells()
     lasting = [n for n, x in enumerate(cells) if KeyRole.SAME_IN_ALL_PASSES in role_of_key(x)]
     for place in lasting:
         cells[place] = KeyCell(functools.partial(argument, cells[place].first_value()), False)

@@ -95,12 +95,8 @@ def role_of_key(cell: KeyCell) -> KeyRole:
     return cell._draw.role if isinstance(cell._draw, _Draw) else KeyRole.OWN
 
 
-def key_cells(state: State) -> list[KeyCell]:
-    return [cell for _, cell in state.cells() if isinstance(cell, KeyCell)]
-
-
 def _with_role(state: State, role: KeyRole) -> State:
-    for cell in key_cells(state):
+    for cell in state.key_cells():
         cell._draw = _Draw(cell._draw, role | role_of_key(cell))
     return state
 

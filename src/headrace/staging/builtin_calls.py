@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace.core import trees
-from headrace.staging import branches, folds, iteration, journal, number_calls, streams, weak
+from headrace.staging import branches, folds, iteration, journal, streams, weak
 from headrace.staging.comprehensions import (
     Beside,
     Clause,
@@ -21,16 +21,11 @@ from headrace.staging.comprehensions import (
 from headrace.staging.containers import attributes, is_dynamic, load
 from headrace.staging.failures import Caught
 from headrace.staging.generators import InvertedGenerator
+from headrace.staging.number_calls import OVERLOADS, overloads
 from headrace.staging.python_lists import StagedList
 from headrace.tensor import shaping
 from headrace.tensor.box import Operand, Tensor
 from headrace.tensor.conversion import convert
-
-OVERLOADS: dict[Any, Callable[..., Any]] = dict(number_calls.OVERLOADS)
-
-
-def _overloads(builtin: Any) -> Callable[[Any], Any]:
-    return lambda function: OVERLOADS.setdefault(builtin, function)
 
 
 def _converted(function: Any) -> Any:
@@ -79,7 +74,7 @@ OVERLOADS[min] = functools.partial(_extreme, min)
 OVERLOADS[max] = functools.partial(_extreme, max)
 
 
-@_overloads(functools.reduce)
+@overloads(functools.reduce)
 def _reduce(function: Any, items: Any, /, *initial: Any) -> Any:
     if not is_lazy(items):
         return functools.reduce(_converted(function), items, *initial)
@@ -98,7 +93,7 @@ def contains(item: Any, container: Any) -> Any:
     return item in container
 
 
-@_overloads(len)
+@overloads(len)
 def _len(value: Any, /) -> Any:
     shape = value._type.shape if isinstance(value, Operand) else ()
     if shape is None or shape[:1] == (None,):
@@ -111,12 +106,12 @@ def _len(value: Any, /) -> Any:
     return weak.weaken(length) if isinstance(length, Tensor) else length
 
 
-@_overloads(range)
+@overloads(range)
 def _range(*bounds: Any) -> Any:
     return streams.python_range(*bounds) if is_dynamic(bounds) else range(*bounds)
 
 
-@_overloads(enumerate)
+@overloads(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
     iterable = iteration.iterable_of(iterable)
     if isinstance(iterable, Generator):
@@ -129,7 +124,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
     return enumerate(iterable, start)
 
 
-@_overloads(zip)
+@overloads(zip)
 def _zip(*iterables: Any, strict: bool = False) -> Any:
     parts = [iteration.iterable_of(iterable) for iterable in iterables]
     for place, part in enumerate(parts):
@@ -146,7 +141,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
     return streams.Zipped([streams.stream_of(part) for part in parts], strict)
 
 
-@_overloads(map)
+@overloads(map)
 def _map(function: Any, *iterables: Any) -> Any:
     function = _converted(function)
     if not any(map(is_lazy, iterables)):
@@ -156,26 +151,26 @@ def _map(function: Any, *iterables: Any) -> Any:
     return Generator(Clause(_zip(*iterables), lambda items: [lambda: function(*items)]))
 
 
-@_overloads(filter)
+@overloads(filter)
 def _filter(function: Any, iterable: Any, /) -> Any:
     test = _converted(function or bool)
     return Generator(Clause(iterable, lambda item: [lambda: test(item), lambda: item]))
 
 
-@_overloads(reversed)
+@overloads(reversed)
 def _reversed(sequence: Any, /) -> Any:
     if isinstance(sequence, Operand | StagedList | streams.Counted):
         return streams.stream_of(sequence).reversed()  # type: ignore[attr-defined]
     return reversed(sequence)
 
 
-@_overloads(iter)
+@overloads(iter)
 def _iter(source: Any, /, *sentinel: Any) -> Any:
     is_sequence = isinstance(source, Operand | StagedList) and not sentinel
     return streams.stream_of(source) if is_sequence else iter(source, *sentinel)
 
 
-@_overloads(next)
+@overloads(next)
 def _next(iterator: Any, /, *default: Any) -> Any:
     if isinstance(iterator, streams.Stream) and iterator.length is not None:
         return next(iterator, *default)
@@ -190,12 +185,12 @@ def _next(iterator: Any, /, *default: Any) -> Any:
     return journal.once(id(iterator), lambda: (iterator, next(iterator, *default)))[1]
 
 
-@_overloads(list)
+@overloads(list)
 def _list(*iterable: Any) -> Any:
     return to_list(*iterable) if iterable and is_lazy(iterable[0]) else list(*iterable)
 
 
-@_overloads(tuple)
+@overloads(tuple)
 def _tuple(*iterable: Any) -> Any:
     found = _list(*iterable) if iterable and is_lazy(iterable[0]) else tuple(*iterable)
     return found if isinstance(found, StagedList) else tuple(found)
@@ -208,7 +203,7 @@ def _are_settled_by_names(ranks: list[Any]) -> bool:
     return len({rank[0] for rank in ranks}) == len(ranks)
 
 
-@_overloads(sorted)
+@overloads(sorted)
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
     items = to_list(iterable) if is_lazy(iterable) else list(iterable)
     if isinstance(items, list):
@@ -235,7 +230,7 @@ def unzip(function: Any, rows: Any, **options: Any) -> Any:
     return iter([_list(_map(operator.itemgetter(column), rows)) for column in range(width)])
 
 
-@_overloads(itertools.islice)
+@overloads(itertools.islice)
 def _islice(iterable: Any, /, *bounds: Any) -> Any:
     if not must_be_listed(iterable):
         return itertools.islice(iterable, *bounds)
@@ -251,19 +246,19 @@ def _islice(iterable: Any, /, *bounds: Any) -> Any:
     return Generator(Clause(pairs, steps))
 
 
-@_overloads(itertools.chain)
+@overloads(itertools.chain)
 def _chain(*iterables: Any) -> Any:
     if not any(map(is_lazy, iterables)):
         return itertools.chain(*iterables)
     return Generator(Clause(iterables, lambda part: [lambda: Clause(part, lambda x: [lambda: x])]))
 
 
-@_overloads(str)
+@overloads(str)
 def _str(*args: Any, **kwargs: Any) -> Any:
     return args[0].message if args and isinstance(args[0], Caught) else str(*args, **kwargs)
 
 
-@_overloads(isinstance)
+@overloads(isinstance)
 def _isinstance(value: Any, classes: Any, /) -> Any:
     if type(value) is Caught:
         return weak.weaken(value.is_instance(classes))
@@ -273,16 +268,16 @@ def _isinstance(value: Any, classes: Any, /) -> Any:
     return isinstance([] if type(value) is StagedList else value, classes)
 
 
-@_overloads(print)
+@overloads(print)
 def _print(*args: Any, **kwargs: Any) -> None:
     journal.once(print, lambda: print(*args, **kwargs))
 
 
-@_overloads(getattr)
+@overloads(getattr)
 def _getattr(*args: Any) -> Any:
     return load(getattr(*args))
 
 
-@_overloads(setattr)
+@overloads(setattr)
 def _setattr(owner: Any, name: str, value: Any, /) -> None:
     setattr(attributes(owner), name, value)

@@ -133,7 +133,7 @@ def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outc
         raise
     # Counted only now, as a gradient in the body may have put ops before an earlier loop.
     start = region.ops.index(earlier[0]) + 1 if earlier else 0
-    traced = {op for top in region.ops[start:] for op in _with_inner(top)}
+    traced = {op for top in region.ops[start:] for op in top.walk()}
     samples = [sample for sample in samples if sample.op in traced]
     if not samples:
         notes.commit()
@@ -163,10 +163,6 @@ def _follow_assigned(
             sample.values[key] = aliases.as_it_was(sample.values[key], sample.contents)
 
 
-def _with_inner(op: Op) -> list[Op]:
-    return [op, *(inner for region in op.regions for inner in region.walk())]
-
-
 @contextlib.contextmanager
 def _watching(watch: Callable[[Op], None]) -> Iterator[None]:
     watchers = regions.active_trace().watchers
@@ -178,7 +174,7 @@ def _watching(watch: Callable[[Op], None]) -> Iterator[None]:
 
 
 def _may_raise(top: Op, classes: Callable[[], list[Any]]) -> bool:
-    for op in _with_inner(top):
+    for op in top.walk():
         effects = op.primitive.effects_of(op)
         if Effect.RAISES not in effects:
             continue

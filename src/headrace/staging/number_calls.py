@@ -16,10 +16,10 @@ from headrace.tensor.binding import bind
 from headrace.tensor.box import Operand, Tensor
 from headrace.tensor.checks import check, host_call
 
-OVERLOADS: dict[Any, Callable[..., Any]] = {}
+OVERLOADS: dict[Any, Callable[..., Any]] = {}  # `builtin_calls` adds the rest.
 
 
-def _overloads(builtin: Any) -> Callable[[Any], Any]:
+def overloads(builtin: Any) -> Callable[[Any], Any]:
     return lambda function: OVERLOADS.setdefault(builtin, function)
 
 
@@ -41,23 +41,23 @@ def _whole(number: Tensor) -> Any:
     return weak.weaken(number, "i")
 
 
-@_overloads(int)
+@overloads(int)
 def _int(*args: Any, **kwargs: Any) -> Any:
     return _whole(_scalar(args[0])) if args and _is_staged_number(args[0]) else int(*args, **kwargs)
 
 
-@_overloads(float)
+@overloads(float)
 def _float(value: Any = 0.0, /) -> Any:
     return weak.weaken(_scalar(value), "f") if _is_staged_number(value) else float(value)
 
 
-@_overloads(bool)
+@overloads(bool)
 def _bool(value: Any = False, /) -> Any:
     test = branches.decide(value)
     return weak.weaken(test) if isinstance(test, Tensor) else test
 
 
-@_overloads(round)
+@overloads(round)
 def _round(number: Any, ndigits: Any = None) -> Any:
     if isinstance(number, Operand) and not getattr(number, "_is_weak", False):
         return round(number, ndigits)  # type: ignore[call-overload]
@@ -70,7 +70,7 @@ def _round(number: Any, ndigits: Any = None) -> Any:
     return _whole(bind(arithmetic.Round, weak.wide(_scalar(number), "f")))
 
 
-@_overloads(divmod)
+@overloads(divmod)
 def _divmod(x: Any, y: Any, /) -> Any:
     return (x // y, x % y) if isinstance(x, Operand) or isinstance(y, Operand) else divmod(x, y)
 
@@ -102,7 +102,7 @@ def _exactly(function: Any) -> Any:
     return staged
 
 
-@_overloads(math.log)
+@overloads(math.log)
 def _logarithm(x: Any, /, *base: Any) -> Any:
     if not any(map(_is_staged_number, (x, *base))):
         return math.log(x, *base)
@@ -111,7 +111,7 @@ def _logarithm(x: Any, /, *base: Any) -> Any:
     return _pointwise(transcendental.Log, lambda x: ~(x <= 0))(weak.wide(_scalar(x), "f"))
 
 
-@_overloads(math.pow)
+@overloads(math.pow)
 def _power(x: Any, y: Any, /) -> Any:
     return _float(x) ** _float(y) if any(map(_is_staged_number, (x, y))) else math.pow(x, y)
 

@@ -34,7 +34,6 @@ class Signature:
         kinds = {parameter.kind for parameter in self._parameters}
         self._is_simple = kinds <= {_Parameter.POSITIONAL_OR_KEYWORD}
         self.positional_count = sum(p.kind < _Parameter.VAR_POSITIONAL for p in self._parameters)
-        self.has_rest = _Parameter.VAR_POSITIONAL in kinds
         self._defaults = {p.name: p.default for p in self._parameters if p.default is not p.empty}
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:

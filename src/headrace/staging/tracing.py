@@ -12,12 +12,11 @@ import numpy as np
 from headrace.core import probing
 from headrace.core.errors import StagingError
 from headrace.core.sites import explained
-from headrace.core.specs import specs_of
 from headrace.ir.nodes import Effect, Function, Value
 from headrace.ir.types import TensorType
 from headrace.native.program import Program
 from headrace.staging import twins
-from headrace.staging.arguments import Arguments, StandIns, abstract_tensor
+from headrace.staging.arguments import Arguments, StandIns
 from headrace.staging.conversion import converted
 from headrace.staging.failures import to_the_end
 from headrace.staging.open_shapes import with_second_try
@@ -74,13 +73,6 @@ class Traced:
     def captures_staged_values(self) -> bool:
         """Whether it uses values of an outer trace, and so can only be inlined there."""
         return any(isinstance(capture._value, Value) for capture in self.captures)
-
-    @property
-    def result_specs(self) -> Any:
-        """The result, with a spec for each tensor and Composite."""
-        return specs_of(
-            self.results.build([abstract_tensor(*t) for t in self.function.result_types])
-        )
 
     @functools.cached_property
     def program(self) -> Program:
@@ -234,8 +226,7 @@ def _live_ops(function: Function) -> list[Any]:
         if op.effects & ~(Effect.READS | Effect.RAISES) or not needed.isdisjoint(op.results):
             needed.update(op.inputs())
             if op.site.line:
-                inner = [other for region in op.regions for other in region.walk()]
-                live += [(each.primitive, each.site) for each in (op, *inner)]
+                live += [(each.primitive, each.site) for each in op.walk()]
     return live
 
 

@@ -75,7 +75,7 @@ class _Sources:
         """Whether an op that stays in the program may write the cell before `read`."""
         cells = read.operands[0]
         for outer in earlier:
-            for op in (outer, *(inner for region in outer.regions for inner in region.walk())):
+            for op in outer.walk():
                 if op.primitive is Write and op not in self.ops:
                     target = op.operands[0]
                     if target.type.dtype is cells.type.dtype and (

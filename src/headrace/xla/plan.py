@@ -80,8 +80,7 @@ class Plan:
         """Adds an op to a launch, if it can. The host drives loops, handlers, and branches that
         have them or may give different shapes."""
         if op.regions:
-            inside = [op, *(inner for region in op.regions for inner in region.walk())]
-            if any(each.primitive in (While, Try) for each in inside):
+            if any(each.primitive in (While, Try) for each in op.walk()):
                 return False
             if not all(shapes.is_static(value.shape) for value in op.results):
                 return False

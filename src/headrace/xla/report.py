@@ -45,7 +45,7 @@ class _Report:
 
     def _place(self, ops: Sequence[Op], place: str) -> None:
         for op in ops:
-            for each in (op, *(inner for region in op.regions for inner in region.walk())):
+            for each in op.walk():
                 self.places[each] = place
 
     def block(self, block: Block, indent: str) -> Iterator[str]:

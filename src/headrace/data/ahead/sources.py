@@ -21,10 +21,6 @@ from headrace.tensor.trace import Trace
 _KEY = TensorType(dtypes.uint64)
 
 
-def _key_cells(state: State) -> list[KeyCell]:
-    return [cell for _, cell in state.cells() if isinstance(cell, KeyCell)]
-
-
 class Source(Stage):
     """Gives items: the tensors of an element, then the random keys."""
 
@@ -43,13 +39,13 @@ class Source(Stage):
 
     def start(self) -> State:
         state = self._fresh()
-        for cell in _key_cells(state):
+        for cell in state.key_cells():
             cell.skip_draw()
         return state
 
     def next(self, state: State) -> Step:
         given = state.upstream.next()
-        return self.step(given.found, [*given.tensors, *(key.get() for key in _key_cells(state))])
+        return self.step(given.found, [*given.tensors, *(key.get() for key in state.key_cells())])
 
 
 class Jobs(Source):
@@ -65,7 +61,7 @@ class Jobs(Source):
 
     def next(self, state: State) -> Step:
         given = state.upstream.next()
-        keys = [key.get() for key in _key_cells(state)]
+        keys = [key.get() for key in state.key_cells()]
         job = Job(self.item, self.function, given, self.function.draw(state.function), keys)
         job.site, job.label = self.site, self.label
         return self.step(given.found, [bind(Start, Closure(job).handle())])
