@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from headrace.core import dtypes
 from headrace.data.ahead import work
+from headrace.data.ahead.plan import Plan
 from headrace.data.deferring import deferred
 from headrace.data.packing import packed
 from headrace.data.stage import Stage, State
@@ -33,7 +34,8 @@ _UNSET = TensorType(types.handle(types.CELLS))
 
 
 class Closure:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, make_plan: Callable[[], Plan] | None = None) -> None:
+        """`make_plan`, for a stage that feeds workers, is called once the stage has been traced."""
         self._stage = stage
         self._captures: dict[tuple[int, TensorType], Tensor] = {}
         starting = Trace(type(stage).__name__)
@@ -46,20 +48,21 @@ class Closure:
         captured = [type_ for _, type_ in self._captures]
         box = TensorType(types.handle(types.BOX, [*HEADER, INDEX, *captured]))
         record = TensorType(types.handle(types.CELLS, [*HEADER, box, _UNREAD, *cell_types]))
+        payloads = [x._value for x in self._captures.values()]
+        self._draws = any(map(random_keys.is_stream, payloads))
         self.table = Table(
             _start_function(starting.function, fields[0], box, record),
             _next_function(advancing.function, fields[1], record),
             stage.structure.types,
             [name for name, _ in state.cells()],
+            constants={
+                field: payload
+                for field, payload in enumerate(payloads, _FIRST_CAPTURE)
+                if type(payload) is np.ndarray and not random_keys.is_stream(payload)
+            },
+            work=work.of_stage(stage),
+            plan=make_plan() if make_plan else None,
         )
-        self.table.work = work.of_stage(stage)
-        payloads = [x._value for x in self._captures.values()]
-        self._draws = any(map(random_keys.is_stream, payloads))
-        self.table.constants = {
-            field: payload
-            for field, payload in enumerate(payloads, _FIRST_CAPTURE)
-            if type(payload) is np.ndarray and not random_keys.is_stream(payload)
-        }
 
     @property
     def must_be_staged(self) -> bool:

@@ -29,7 +29,9 @@ class Table:
     """`start` takes a dataset's box and gives an iterator's cells, which `next` takes.
 
     Their code is made when first called, unoptimised, and replaced once it has run for long
-    enough. `field_names` names the cells after the header, for saved states.
+    enough. `field_names` names the cells after the header, for saved states. `constants` are the
+    fields of the box that are the same in all of its datasets, which states leave out. It keeps two
+    things for `data.ahead`: the `work` that an element takes, and if it feeds workers, a `plan`.
     """
 
     def __init__(
@@ -38,6 +40,10 @@ class Table:
         next: Function,
         element_types: Sequence[TensorType],
         field_names: Sequence[str],
+        *,
+        constants: dict[int, np.ndarray],
+        work: Any,
+        plan: Any,
     ) -> None:
         self.start, self.next = start, next
         self.element_types = tuple(element_types)
@@ -45,10 +51,7 @@ class Table:
         self.box_dtype = start.parameters[0].type.dtype
         self.state_dtype = next.parameters[0].type.dtype
         self.name = start.name
-        # The fields of the box that are the same in all of its datasets, which states leave out.
-        self.constants: dict[int, np.ndarray] = {}
-        self.work: Any = None  # What an element takes, and if it feeds workers, their plan:
-        self.plan: Any = None  # see `data.ahead`.
+        self.constants, self.work, self.plan = constants, work, plan
         self.is_interpreted = is_interpreting()
         self._linkages: dict[str, Any] = {}
         self._loaded: list[Any] = []  # Older entries may still be in use.

@@ -95,11 +95,14 @@ class _Fed(Stage):
     def _feeding(self) -> tuple[Source, Closure, Plan]:
         source = self._new_source()
         source.site, source.label = self.site, self.label
-        closure = Closure(source)
+        closure = Closure(source, lambda: self._plan(source))
+        return source, closure, closure.table.plan
+
+    def _plan(self, source: Source) -> Plan:
         iterator = types.handle(types.ITERATOR, source.structure.types)
         item = types.handle(types.BOX, [BOOL, *source.item.types])
         dtype = types.handle(FEED, [TensorType(iterator), TensorType(item)])
-        closure.table.plan = Plan(
+        return Plan(
             dtype,
             self.cost,
             has_jobs=isinstance(source, Jobs),
@@ -110,7 +113,6 @@ class _Fed(Stage):
             team=self.team,
             reads_unseen=self._reads_unseen(),
         )
-        return source, closure, closure.table.plan
 
     def start(self) -> State:
         source, _, plan = self._feeding

@@ -114,7 +114,7 @@ class _Digest:
         if role_of(dtype) == types.DATASET:
             table = table_of(handle)
             self.add(table)
-            dtype, known, first = table.box_dtype, table.constants or {}, len(HEADER)
+            dtype, known, first = table.box_dtype, table.constants, len(HEADER)
         elif role_of(dtype) != types.BOX:
             return
         cells = handle.seen_as(dtype)
