@@ -10,7 +10,7 @@ from headrace.core import trees
 Level = tuple[Sequence[Any], Sequence[Any]]
 
 
-def _sorted_keys(mapping: Mapping[Any, Any]) -> list[Any]:
+def sorted_keys(mapping: Mapping[Any, Any]) -> list[Any]:
     try:
         return sorted(mapping)
     except TypeError:
@@ -26,7 +26,7 @@ def _attribute_names(value: Any) -> Sequence[str] | None:
 def level_of(value: Any, expand_composites: bool = False) -> Level | None:
     """The keys and children of one level of a nest. None for an atom."""
     if isinstance(value, Mapping):
-        keys = _sorted_keys(value)
+        keys = sorted_keys(value)
         return keys, [value[key] for key in keys]
     if isinstance(value, trees.Composite):
         if not expand_composites or getattr(value, "_is_atom", False):

@@ -49,7 +49,9 @@ def parts_of(element: Any) -> list[Any]:
     level = trees.split(element, composites=False)
     if level is None:
         return [] if element is None else [element]
-    children = nests.level_of(element)[1] if isinstance(element, dict) else level[1]  # type: ignore[index]
+    children = level[1]
+    if isinstance(element, dict):
+        children = [element[key] for key in nests.sorted_keys(element)]
     return [part for child in children for part in parts_of(child)]
 
 
@@ -60,7 +62,7 @@ def map_parts(function: Any, element: Any) -> Any:
         return None if element is None else function(element)
     if not isinstance(element, dict):
         return trees.join(type(element), level[0], [map_parts(function, x) for x in level[1]])
-    mapped = {key: map_parts(function, element[key]) for key in nests.level_of(element)[0]}  # type: ignore[index]
+    mapped = {key: map_parts(function, element[key]) for key in nests.sorted_keys(element)}
     return trees.join(type(element), level[0], [mapped[key] for key in element])
 
 
@@ -69,7 +71,7 @@ def parts_like(spec: Any, value: Any, what: str) -> list[Any]:
     if spec is None or isinstance(spec, TypeSpec):
         return [] if spec is None else [value]
     if isinstance(spec, dict):
-        keys = nests.level_of(spec)[0]  # type: ignore[index]
+        keys = nests.sorted_keys(spec)
         if not isinstance(value, Mapping) or value.keys() != spec.keys():
             found = list(value) if isinstance(value, Mapping) else f"a {type(value).__name__}"
             raise ValueError(f"{what} must be a dict with the keys {keys}, and has {found}.")

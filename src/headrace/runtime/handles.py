@@ -48,7 +48,7 @@ class Handle:
     @property
     def address(self) -> int:
         """That of the native block, and so the same for all handles of these cells."""
-        return _bridge().block_in(self.native)  # type: ignore[no-any-return]
+        return _bridge().block_in(self.native)
 
     @property
     def identity(self) -> int:

@@ -95,7 +95,7 @@ def entries_of(iterator: Handle) -> list[Entry]:
     """What waits to be read, in order."""
     if not in_existence or role_of(iterator.dtype) not in (types.ITERATOR, types.CELLS):
         return []
-    buffer = iterator.seen_as(_FIRST_CELLS).load(FIELD)[()]
+    buffer: Any = iterator.seen_as(_FIRST_CELLS).load(FIELD)[()]
     return [entry for entry in list(buffer.entries) if not _is_spent(entry)] if buffer else []
 
 

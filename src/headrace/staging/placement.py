@@ -36,7 +36,8 @@ class PlacedProgram(Program):
         return self._plans[around]
 
     def run(self, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
-        return (self._plan() or super()).run(arrays)
+        plan = self._plan()
+        return plan.run(arrays) if plan else super().run(arrays)
 
     def gate(self, tensor_class: Any, captures: Sequence[np.ndarray], single: bool = False) -> Any:
         if self._names_a_device:
@@ -44,4 +45,5 @@ class PlacedProgram(Program):
         return super().gate(tensor_class, captures, single)
 
     def explain(self, arrays: Sequence[np.ndarray]) -> str:
-        return (self._plan() or super()).explain(arrays)
+        plan = self._plan()
+        return plan.explain(arrays) if plan else super().explain(arrays)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.ir.types import contents_of
 from headrace.runtime import bridge, loans
 from headrace.runtime.handles import Handle
 from headrace.runtime.structs import Block
@@ -105,7 +106,7 @@ def borrow_all(handles: Sequence[Handle], residents: Sequence[Resident], device:
 
 def place(handle: Handle, device_name: str) -> None:
     """Moves a new Variable to a device, if that can hold it."""
-    if not handle.dtype.contents[0].dtype.is_handle:  # type: ignore[attr-defined]
+    if not contents_of(handle.dtype)[0].dtype.is_handle:
         resident_of(handle).borrow(handle, device_named(device_name))
 
 

@@ -31,7 +31,7 @@ def outline_of(spec: Any) -> Any:
         what = f"Only dense, ragged and sparse tensors can go in a file, not a {spec}."
         raise TypeError(explained(what, "Batch each window, or `flat_map` it, first."))
     if isinstance(spec, dict):
-        keys = nests.level_of(spec)[0]  # type: ignore[index]
+        keys = nests.sorted_keys(spec)
         return ["dict", [[_key_outline(key), outline_of(spec[key])] for key in keys]]
     names, children = trees.split(spec)  # type: ignore[misc]
     names, inner = names or getattr(spec, "_fields", None), list(map(outline_of, children))

@@ -13,7 +13,7 @@ import numpy as np
 
 from headrace.core import trees
 from headrace.core.sites import Site, user_site
-from headrace.ir.types import role_of
+from headrace.ir.types import contents_of, role_of
 from headrace.runtime.handles import Handle
 from headrace.staging.libraries import is_library_file
 from headrace.tensor.box import Tensor
@@ -127,5 +127,5 @@ class Watcher:
     def _note_writes(self, site: Site, code: CodeType) -> None:
         written, self._written = self._written, {}
         for cells in written:
-            for array in self._fresh(Tensor(cells.load(0), cells.dtype.contents[0].dtype)):  # type: ignore[attr-defined]
+            for array in self._fresh(Tensor(cells.load(0), contents_of(cells.dtype)[0].dtype)):
                 self.events.append(Event(site, code, "The Variable's new value", array, True))
