@@ -213,7 +213,8 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace.staging.optional import OptionalSpec
     from headrace.staging.tensor_array import TensorArray, TensorArraySpec
     from headrace.tensor.box import Tensor
-    from headrace.tensor.variable import Variable, VariableAggregation, VariableSynchronization
+    from headrace.tensor.labels import VariableAggregation, VariableSynchronization
+    from headrace.tensor.variable import Variable
     from headrace.tools.profiling.profile import Profile, profile
     from headrace.train.plain_initializers import (
         constant_initializer,

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import copy
-import enum
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,39 +19,13 @@ from headrace.prims.cells import Read, Write
 from headrace.prims.slicing import UpdateSlice
 from headrace.tensor import shaping, subscripts
 from headrace.tensor.binding import bind
-from headrace.tensor.births import cell_for, new_cell
+from headrace.tensor.births import cell_for
 from headrace.tensor.box import Reference, Tensor, TensorLike, shown
 from headrace.tensor.checks import check
 from headrace.tensor.conversion import convert
+from headrace.tensor.labels import Labels, VariableAggregation, VariableSynchronization
 from headrace.tensor.scatters import Scatters
 from headrace.tensor.trace import Trace, current, suspended
-
-__all__ = ["Variable", "VariableAggregation", "VariableSynchronization", "new_cell"]
-
-
-class VariableSynchronization(enum.Enum):
-    """When replicas would agree. With one device, only ON_READ matters: it is not trainable."""
-
-    AUTO = 0
-    NONE = 1
-    ON_WRITE = 2
-    ON_READ = 3
-
-
-class VariableAggregation(enum.Enum):
-    """How the updates of replicas would combine. With one device, all are the same."""
-
-    NONE = 0
-    SUM = 1
-    MEAN = 2
-    ONLY_FIRST_REPLICA = 3
-
-
-class _Labels(NamedTuple):
-    name: str = "Variable:0"
-    constraint: Callable[[Tensor], Tensor] | None = None
-    synchronization: Any = VariableSynchronization.AUTO
-    aggregation: Any = VariableAggregation.NONE
 
 
 class Variable(Scatters, Composite):
@@ -63,7 +36,7 @@ class Variable(Scatters, Composite):
     """
 
     _is_atom = True  # `tf.nest` never looks inside.
-    _labels = _Labels()
+    _labels = Labels()
     # While tracing, an argument is seen through a stand-in, so that one trace serves every Variable
     # of its type. If Python asks which Variable it is, the trace is kept for that one alone.
     _origin: Variable | None = None
@@ -99,7 +72,7 @@ class Variable(Scatters, Composite):
         is_per_replica = synchronization is VariableSynchronization.ON_READ
         self._trainable = not is_per_replica if trainable is None else bool(trainable)
         label = f"{scoped(name or 'Variable')}:0"
-        self._labels = _Labels(label, constraint, synchronization, aggregation)
+        self._labels = Labels(label, constraint, synchronization, aggregation)
         if waiting.has_watchers():  # Its first use will then come to `__getattr__`.
             self._unused_handle = vars(self).pop("_handle")
 

@@ -9,9 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from headrace.autodiff.indexed_slices import IndexedSlices
-from headrace.core import dtypes, shapes, waiting
-from headrace.core.errors import ShapeError
+from headrace.core import dtypes, waiting
 from headrace.core.names import snake_case
 from headrace.core.sites import explained, public
 from headrace.ops.clipping import clip_by_global_norm, clip_by_norm
@@ -22,16 +20,14 @@ from headrace.staging.branches import cond
 from headrace.staging.conversion import hook
 from headrace.tensor.box import Reference, Tensor, TensorLike
 from headrace.tensor.conversion import convert
-from headrace.tensor.shaping import broadcast, dims_of
 from headrace.tensor.trace import suspended
 from headrace.tensor.variable import Variable
 from headrace.train import initializers
 from headrace.train.configuration import Configurable, dtype_or_float32, serialized
 from headrace.train.optimizers import schedules
 from headrace.train.optimizers.birthplace import Birthplace
+from headrace.train.optimizers.gradients import Gradient, gradient_for, map_values
 from headrace.train.trackable import Trackable
-
-Gradient = Any  # A tensor or IndexedSlices.
 
 
 class Optimizer(Configurable, Trackable):
@@ -227,7 +223,7 @@ class Optimizer(Configurable, Trackable):
             self.built = True
         gradients, variables = self._checked(gradients, variables)
         if self.loss_scale_factor:
-            gradients = [_mapped(lambda x: x / self.loss_scale_factor, g) for g in gradients]
+            gradients = [map_values(lambda x: x / self.loss_scale_factor, g) for g in gradients]
         if self.gradient_accumulation_steps:
             self._accumulate(gradients, variables, self.gradient_accumulation_steps)
         else:
@@ -249,7 +245,7 @@ class Optimizer(Configurable, Trackable):
             if gradient is None:
                 missing.append(variable.name)
             else:
-                kept.append(_gradient_for(variable, gradient))
+                kept.append(gradient_for(variable, gradient))
                 trained.append(variable)
         if not kept:
             raise ValueError(
@@ -289,7 +285,7 @@ class Optimizer(Configurable, Trackable):
             clipped = clip_by_global_norm(gradients, self.global_clipnorm)[0]
             return clipped if self._is_linear else list(map(convert, clipped))  # As in Keras.
         if limit := self.clipvalue:
-            return [_mapped(lambda x: clip_by_value(x, -limit, limit), g) for g in gradients]
+            return [map_values(lambda x: clip_by_value(x, -limit, limit), g) for g in gradients]
         return gradients
 
     def _decays(self, variable: Variable) -> bool:
@@ -387,25 +383,3 @@ def _identity(variable: Variable) -> Reference:
 def _require_count(value: Any, least: int, name: str) -> None:
     if value is not None and (not isinstance(value, int) or value < least):
         raise ValueError(f"`{name}` must be None or an integer of {least} or more: got {value!r}.")
-
-
-def _mapped(function: Any, gradient: Gradient) -> Gradient:
-    """Applies an elementwise function that takes 0 to 0, keeping a sparse gradient sparse."""
-    if isinstance(gradient, IndexedSlices):
-        return gradient.with_values(function(gradient.values))
-    return function(gradient)
-
-
-def _gradient_for(variable: Variable, gradient: Gradient) -> Gradient:
-    if isinstance(gradient, IndexedSlices):
-        values = cast(gradient.values, variable.dtype)
-        return IndexedSlices(values, gradient.indices, variable.shape)
-    gradient = cast(convert(gradient, hint=variable.dtype), variable.dtype)
-    if gradient._type.shape == ():
-        return broadcast(gradient, dims_of(convert(variable)))
-    if not shapes.are_compatible(gradient._type.shape, variable._type.shape):
-        raise ShapeError(
-            f"A gradient of shape {gradient.shape} does not fit Variable {variable.name}, "
-            f"of shape {variable.shape}."
-        )
-    return gradient

@@ -14,7 +14,8 @@ from headrace.tensor.conversion import convert
 from headrace.tensor.variable import Variable
 from headrace.train import initializers
 from headrace.train.configuration import by_name, look_up
-from headrace.train.optimizers.base import Gradient, Optimizer
+from headrace.train.optimizers.base import Optimizer
+from headrace.train.optimizers.gradients import Gradient
 
 _Init = TypeVar("_Init", bound=Callable[..., None])
 
