@@ -11,7 +11,7 @@ from headrace.core.dtypes import DType
 from headrace.core.errors import DTypeError
 from headrace.core.sites import public
 from headrace.ops import shortcuts
-from headrace.ops.mapping import quickly
+from headrace.ops.operands import quickly
 from headrace.prims.arithmetic import Ceil, Select
 from headrace.prims.layout import AsShape
 from headrace.tensor import conversion, shaping

@@ -12,7 +12,7 @@ from headrace.autodiff.indexed_slices import IndexedSlices
 from headrace.autodiff.overrides import sum_to, with_gradient
 from headrace.core import shapes
 from headrace.core.sites import public
-from headrace.ops.mapping import binary, unary
+from headrace.ops.operands import binary, unary
 from headrace.prims import arithmetic
 from headrace.prims.conversion import ComplexPart, MakeComplex
 from headrace.staging.python_lists import StagedList

@@ -10,7 +10,7 @@ from headrace.core import dtypes
 from headrace.core.errors import DTypeError, InvalidArgumentError, ShapeError
 from headrace.core.sites import public
 from headrace.ops import shortcuts
-from headrace.ops.mapping import quickly
+from headrace.ops.operands import quickly
 from headrace.prims.arithmetic import Select
 from headrace.prims.indexing import Gather
 from headrace.prims.reductions import Reduce

@@ -9,7 +9,7 @@ from headrace.core import dtypes, shapes
 from headrace.core.errors import ShapeError
 from headrace.core.sites import public
 from headrace.ops import shortcuts
-from headrace.ops.mapping import quickly
+from headrace.ops.operands import quickly
 from headrace.prims.indexing import Gather, Scatter
 from headrace.prims.reductions import Cumulate, Reduce
 from headrace.staging.python_lists import StagedList

@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace.core.sites import public
 from headrace.ir.primitive import Primitive
-from headrace.ops.mapping import Binary, binary, quickly, unary
+from headrace.ops.operands import Binary, binary, quickly, unary
 from headrace.prims import arithmetic
 from headrace.tensor import operators
 from headrace.tensor.binding import bind

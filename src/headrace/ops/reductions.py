@@ -16,7 +16,7 @@ from headrace.ops import elementwise, transcendental
 from headrace.ops.along import along_axes, along_axis
 from headrace.ops.elementwise import select
 from headrace.ops.logic import is_finite
-from headrace.ops.mapping import quickly
+from headrace.ops.operands import quickly
 from headrace.prims.conversion import ComplexPart
 from headrace.prims.reductions import COMBINERS, ArgReduce, Reduce
 from headrace.tensor.binding import bind

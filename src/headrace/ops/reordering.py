@@ -10,7 +10,7 @@ from headrace.core.sites import public
 from headrace.ops import shortcuts
 from headrace.ops.indexing import gather, to_indices, where
 from headrace.ops.joining import pad, to_margins
-from headrace.ops.mapping import quickly
+from headrace.ops.operands import quickly
 from headrace.tensor import shaping
 from headrace.tensor.box import Tensor, TensorLike
 from headrace.tensor.checks import check, check_shape

@@ -10,7 +10,7 @@ from headrace.core.errors import ShapeError
 from headrace.core.sites import public
 from headrace.ops import shortcuts
 from headrace.ops.indexing import are_inside, ignores_bad_indices, index_columns, to_indices
-from headrace.ops.mapping import quickly
+from headrace.ops.operands import quickly
 from headrace.prims.indexing import Scatter
 from headrace.prims.reductions import Reduce
 from headrace.tensor import shaping, subscripts

@@ -7,7 +7,7 @@ from headrace.core.errors import ShapeError
 from headrace.core.sites import public
 from headrace.ops import shortcuts
 from headrace.ops.elementwise import maximum, select, sqrt, truncatediv
-from headrace.ops.mapping import quickly
+from headrace.ops.operands import quickly
 from headrace.ops.reductions import reduce_max, widened
 from headrace.prims.indexing import Scatter
 from headrace.prims.reductions import identity

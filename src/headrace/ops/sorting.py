@@ -9,7 +9,7 @@ from headrace.core.errors import ShapeError
 from headrace.core.sites import public
 from headrace.ops import shortcuts
 from headrace.ops.along import Along, along_axis
-from headrace.ops.mapping import quickly
+from headrace.ops.operands import quickly
 from headrace.ops.reductions import index_dtype, reduce_all
 from headrace.prims.indexing import Gather, Scatter
 from headrace.prims.sorting import Bisect, Distinct, Order

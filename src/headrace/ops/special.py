@@ -11,7 +11,7 @@ from headrace.autodiff.overrides import with_gradient
 from headrace.core import dtypes
 from headrace.core.sites import public
 from headrace.ops.elementwise import floor, select, sqrt
-from headrace.ops.mapping import unary
+from headrace.ops.operands import unary
 from headrace.ops.reductions import reduce_sum
 from headrace.ops.transcendental import erf, erfc, exp, lgamma, log
 from headrace.prims import transcendental

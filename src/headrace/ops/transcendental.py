@@ -9,7 +9,7 @@ import numpy as np
 from headrace.autodiff.overrides import sum_to, with_gradient
 from headrace.core.sites import public
 from headrace.ops.elementwise import conjugate, minimum, select, xdivy
-from headrace.ops.mapping import binary, unary
+from headrace.ops.operands import binary, unary
 from headrace.prims import special, transcendental
 from headrace.tensor.box import Tensor, TensorLike
 

@@ -12,7 +12,7 @@ from headrace.core.errors import ShapeError
 from headrace.core.sites import public
 from headrace.ops import shortcuts
 from headrace.ops.linear.products import contract, require_same_dim
-from headrace.ops.mapping import quickly
+from headrace.ops.operands import quickly
 from headrace.prims.indexing import Gather
 from headrace.prims.reductions import Reduce
 from headrace.tensor import shaping

@@ -11,7 +11,7 @@ from headrace.core import dtypes
 from headrace.core.sites import public
 from headrace.ops import shortcuts
 from headrace.ops.elementwise import minimum, select
-from headrace.ops.mapping import quickly, unary
+from headrace.ops.operands import quickly, unary
 from headrace.ops.reductions import reduce_max, reduce_sum, widened
 from headrace.ops.transcendental import erf, exp, expm1, log, log1p, sigmoid, tanh
 from headrace.prims.special import Relu

@@ -13,8 +13,8 @@ from headrace.ops import shortcuts
 from headrace.ops.elementwise import select
 from headrace.ops.linear.products import require_same_dim
 from headrace.ops.logic import is_finite
-from headrace.ops.mapping import quickly
 from headrace.ops.neural.activations import log_softmax, softmax, softplus, to_floats
+from headrace.ops.operands import quickly
 from headrace.ops.reductions import reduce_all, reduce_max, reduce_sum, widened
 from headrace.ops.transcendental import exp, log, sigmoid
 from headrace.prims.indexing import Gather
