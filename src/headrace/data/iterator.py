@@ -180,9 +180,9 @@ class NumpyIterator(_Saveable):
 def _as_numpy(part: Any) -> Any:
     if hasattr(part, "numpy"):
         return part.numpy()
-    from headrace import sparse
+    from headrace.ops.sparse.layout import to_dense
 
-    return sparse.to_dense(part, validate_indices=False).numpy()  # As in TensorFlow.
+    return to_dense(part, validate_indices=False).numpy()  # As in TensorFlow.
 
 
 class IteratorSpec(TypeSpec):

@@ -92,13 +92,15 @@ class Unique(Stage):
             return cast(x, dtypes.int64) if self.is_number else x
         if self.type.shape is None:
             return host_call(_spelled, [x], [TensorType(dtypes.string)])[0]
-        from headrace import strings
+        from headrace.ops.text.editing import length
+        from headrace.ops.text.numerals import as_string
+        from headrace.ops.text.tokens import reduce_join
 
         cells, numbers = shaping.flatten(x), [shaping.dims_tensor(shaping.dims_of(x), dtypes.int64)]
         texts = [cells] if x.dtype is dtypes.string else []
-        numbers.append(cast(strings.length(cells) if texts else cells, dtypes.int64))
-        pieces = shaping.concat([strings.as_string(shaping.concat(numbers)), *texts])
-        return strings.reduce_join(pieces, separator=",")
+        numbers.append(cast(length(cells) if texts else cells, dtypes.int64))
+        pieces = shaping.concat([as_string(shaping.concat(numbers)), *texts])
+        return reduce_join(pieces, separator=",")
 
 
 def _spelled(array: np.ndarray) -> list[np.ndarray]:

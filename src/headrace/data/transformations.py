@@ -196,9 +196,9 @@ def parse_example_dataset(
     dataset: Dataset, features: Any, num_parallel_calls: Any = 1, deterministic: Any = None
 ) -> Dataset:
     """Maps `tf.io.parse_example` over batches of records."""
-    from headrace import io
+    from headrace.ops.parsing.examples import parse_example
 
-    return dataset.map(lambda records: io.parse_example(records, features), num_parallel_calls)
+    return dataset.map(lambda records: parse_example(records, features), num_parallel_calls)
 
 
 class Reducer:
