@@ -5,8 +5,8 @@ import re
 import zlib
 from pathlib import Path
 
-import numpy as np
 import pytest
+from conformance.pulling import drain, plain, pulled
 
 import headrace as tf
 
@@ -15,35 +15,6 @@ INTEROP = Path(__file__).resolve().parent.parent / "interop"
 EXAMPLES = INTEROP / "examples.tfrecord"
 SUFFIXES = {"": "", "GZIP": ".gz", "ZLIB": ".zz"}
 THIRD_RECORD = 211  # its offset in EXAMPLES
-
-
-def plain(element):
-    def convert(part):
-        if isinstance(part, tf.RaggedTensor):
-            return part.to_list()
-        return np.asarray(part.numpy(), dtype=object if part.dtype == tf.string else None).tolist()
-
-    return tf.nest.map_structure(convert, element)
-
-
-def pulled(function, source):
-    """Yields the elements as plain Python. Each is fetched by one call of a `function`."""
-
-    @function
-    def pull(iterator):
-        return next(iterator)
-
-    iterator = iter(source)
-    while True:
-        try:
-            element = pull(iterator)
-        except (StopIteration, tf.errors.OutOfRangeError):
-            return
-        yield plain(element)
-
-
-def drain(function, source):
-    return list(pulled(function, source))
 
 
 def write(path, content):
