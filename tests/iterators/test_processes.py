@@ -14,6 +14,7 @@ import numpy as np
 import headrace as tf
 from iterators.support import *
 Dataset = tf.data.Dataset
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts out ignoring it.
 """
 
 

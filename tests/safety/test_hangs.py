@@ -126,6 +126,7 @@ def compile_under_interrupts():
             function(x)
             is_armed = False
         is_armed = False
+    signal.setitimer(signal.ITIMER_REAL, 0)
     assert function(x) == 0.25
 
 

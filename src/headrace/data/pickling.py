@@ -128,7 +128,9 @@ class _Pickler(cloudpickle.Pickler):
             return Structure, (item.spec,)
         if kind is Table:
             definition = item.start, item.next, item.element_types, item.field_names
-            return Table, definition, {name: getattr(item, name) for name in _FACTS_OF_TABLES}
+            facts = {name: getattr(item, name) for name in _FACTS_OF_TABLES}
+            # The facts come afterwards, as they may lead back to the table.
+            return functools.partial(Table, **dict.fromkeys(facts)), definition, facts
         if issubclass(kind, Handle):
             return self._reduce_handle(item)
         for base, blanks in _LEFT_OUT.items():
