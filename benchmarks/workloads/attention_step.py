@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 STEPS, BATCH, LENGTH, WIDTH, HEADS, WORDS = 10, 16, 64, 64, 4, 100
+EXPECTED = {"loss": 4.123636}
 
 
 def normalised(x):

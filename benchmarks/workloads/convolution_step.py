@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 STEPS, BATCH = 5, 64
+EXPECTED = {"loss": 2.28289}
 
 
 def prepare(folder, scale, jit):

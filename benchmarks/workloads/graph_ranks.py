@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 NODES, EDGES, ROUNDS = 10_000, 100_000, 50
+EXPECTED = {"top": 0.002192476}
 
 
 def prepare(folder, scale, jit):

@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 ROWS, FEATURES, CHAINS, DRAWS, LEAPS, STRIDE = 500, 10, 8, 100, 8, 0.02
+EXPECTED = {"size": 0.6394022}
 
 
 def prepare(folder, scale, jit):

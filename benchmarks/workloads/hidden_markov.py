@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 CALLS, BATCH, LENGTH, STATES, SYMBOLS = 10, 16, 200, 12, 30
+EXPECTED = {"evidence": -684.2778, "states": 17667.2}
 
 
 def prepare(folder, scale, jit):

@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 POINTS, FEATURES, CENTRES, ROUNDS = 20_000, 8, 12, 10
+EXPECTED = {"error": 24.50121}
 
 
 def prepare(folder, scale, jit):

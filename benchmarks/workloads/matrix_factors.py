@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 RATINGS, USERS, ITEMS, WIDTH, BATCH = 51_200, 2_000, 1_000, 32, 256
+EXPECTED = {"loss": 1.050786}
 
 
 def prepare(folder, scale, jit):

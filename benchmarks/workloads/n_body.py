@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 BODIES, STEPS, DT = 256, 100, 1e-3
+EXPECTED = {"energy": 0.0003495787}
 
 
 def prepare(folder, scale, jit):

@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 CALLS, PATHS, DAYS = 10, 10_000, 64
+EXPECTED = {"value": 2.30612, "risk": 81.5646}
 
 
 def prepare(folder, scale, jit):

@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 SIDE, STEPS = 128, 500
+EXPECTED = {"u": 0.9442455}
 
 
 def by_rolls(x):

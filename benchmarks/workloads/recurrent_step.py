@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 STEPS, BATCH, LENGTH, INPUTS, UNITS = 20, 32, 30, 16, 64
+EXPECTED = {"loss": 0.4072624}
 
 
 def prepare(folder, scale, jit):
