@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from headrace.data import slots
 from headrace.data.stage import Cell, Stage, State, Step, argument
 from headrace.data.structure import Structure
+from headrace.prims.control import Usually
 from headrace.prims.pipelines import Cardinality, Next, Start
 from headrace.tensor import shaping
 from headrace.tensor.binding import bind
@@ -36,7 +37,7 @@ class Indexed(Stage):
         return State(position=Cell(0))
 
     def next(self, state: State) -> Step:
-        if state.position.get() < self.limit():
+        if bind(Usually, state.position.get() < self.limit()):
             step = self.element(self.at(state.position.add(1)))
         else:
             step = self.end()

@@ -13,6 +13,7 @@ from headrace.native import places
 from headrace.native.arrays import Array, Scalar, Storage
 from headrace.native.frame import reachable
 from headrace.native.places import Place
+from headrace.prims.control import Usually
 from headrace.runtime import threads
 
 if TYPE_CHECKING:
@@ -43,7 +44,8 @@ class Regions:
 
     def branch(self, condition: Array, then: Region, otherwise: Region) -> list[Array]:
         k, frame = self.k, self.k.frame
-        targets, dying = self._result_places(), k.dying
+        targets, dying, test = self._result_places(), k.dying, k.op.operands[0].op
+        likely = True if test and test.primitive is Usually else None
         # What only the branches still need is theirs, so they can update it in place.
         needed_later = reachable(a for value, a in frame.values.items() if value not in dying)
         inherited = [storage for storage in frame.owned if storage not in needed_later]
@@ -52,7 +54,7 @@ class Regions:
             with self._scope(inherited):
                 self._yield(region, targets, dying)
 
-        k.code.either(condition.value, lambda: emit(then), lambda: emit(otherwise))
+        k.code.either(condition.value, lambda: emit(then), lambda: emit(otherwise), likely)
         frame.owned = [storage for storage in frame.owned if storage in needed_later]
         return [place.adopt(k) for place in targets]
 

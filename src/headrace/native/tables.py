@@ -50,6 +50,7 @@ class Table:
         self.field_names = tuple(field_names)
         self.box_dtype = start.parameters[0].type.dtype
         self.state_dtype = next.parameters[0].type.dtype
+        self.iterator_dtype = types.handle(types.ITERATOR, self.element_types)
         self.name = start.name
         self.constants, self.work, self.plan = constants, work, plan
         self.is_interpreted = is_interpreting()
@@ -123,9 +124,7 @@ class Table:
 
     @functools.cached_property
     def _start_gate(self) -> Any:
-        return _gate(
-            "start", (TensorType(types.handle(types.ITERATOR, self.element_types)),), single=True
-        )
+        return _gate("start", (TensorType(self.iterator_dtype),), single=True)
 
     @functools.cached_property
     def _next_gate(self) -> Any:

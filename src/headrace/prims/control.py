@@ -69,6 +69,20 @@ class If(_Structured):
 
 
 @primitive
+class Usually(Primitive):
+    """A condition that is nearly always true. Machine code then runs straight through it."""
+
+    def result_type(self, condition: TensorType) -> TensorType:
+        return condition
+
+    def evaluate(self, xp: Any, condition: Any) -> Any:
+        return condition
+
+    def lower(self, k: Lowering, condition: Array) -> Array:
+        return condition
+
+
+@primitive
 class While(_Structured):
     """Both regions take the carried values. `condition` yields a bool, `body` the next values."""
 

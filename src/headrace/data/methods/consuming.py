@@ -3,30 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace.core.sites import explained, public
 from headrace.data.iterator import Iterator, NumpyIterator
 from headrace.data.methods.recipe import Recipe
 from headrace.data.stage import INFINITE, UNKNOWN
 from headrace.data.structure import normalized
-from headrace.prims.pipelines import Start
+from headrace.prims.pipelines import Start, table_of
 from headrace.staging.conversion import converted
 from headrace.tensor import shaping
-from headrace.tensor.binding import bind
+from headrace.tensor.binding import bind, plain_array
 from headrace.tensor.box import Tensor
 from headrace.tensor.checks import check
 from headrace.tensor.trace import current
-
-if TYPE_CHECKING:
-    pass
 
 
 class Consuming(Recipe):
     @public
     def __iter__(self) -> Iterator:
         handle = self._handle
-        return Iterator(self._structure, bind(Start, handle))
+        array = plain_array(handle)
+        if array is None:
+            return Iterator(self._structure, bind(Start, handle))
+        table = table_of(array.item())
+        return Iterator(self._structure, Tensor(table.run_start(array), table.iterator_dtype))
 
     @public
     def as_numpy_iterator(self) -> NumpyIterator:
