@@ -21,6 +21,7 @@ _THREAD_NAME = "headrace-llvm"
 # The thread needs the GIL between its few dozen calls of LLVM, and would wait 5 ms for each.
 _SWITCH_SECONDS = 1e-4
 _starting = threading.RLock()
+_turns = threading.Semaphore(3)  # Each module in LLVM takes memory, and more would only queue.
 
 
 def _cache_key(key: str, optimised: bool) -> str:
@@ -88,7 +89,8 @@ class Assembly:
 
     def _assemble(self, optimised: bool) -> None:
         try:
-            self._image = target.assemble(self._text, target.host(), optimised)
+            with _turns:
+                self._image = target.assemble(self._text, target.host(), optimised)
             cache.save(_cache_key(self.key, optimised), self._image, self.notes)
         except Exception as error:
             self._failure = error

@@ -55,7 +55,8 @@ def immortal(item: Any) -> Any:
 @functools.lru_cache(maxsize=1)
 def _engine(generation: int) -> Any:
     # The default linker leaks 9 KB for each library.
-    return binding.create_lljit_compiler(target.machine(target.host(), True), use_jit_link=True)
+    machine = target.new_machine(target.host(), True)
+    return binding.create_lljit_compiler(machine, use_jit_link=True)
 
 
 class Library:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import os
 from collections.abc import Iterator
@@ -25,6 +26,8 @@ class Target(NamedTuple):
     def key(self) -> str:
         return f"{llvmlite.__version__} {self.triple} {self.cpu} {self.features}"
 
+
+_idle_machines: dict[tuple[Target, bool], list[Any]] = {}
 
 # The levels of x86-64, each with those of its features that the generators ask about.
 X86_LEVELS = {
@@ -73,21 +76,32 @@ def host() -> Target:
     return _limited(target, level) if level else target
 
 
-@functools.cache
-def machine(target: Target, optimised: bool) -> Any:
+def new_machine(target: Target, optimised: bool) -> Any:
     return binding.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=2 if optimised else 0, reloc="pic", codemodel="small"
     )
 
 
-def optimise(text: str, target: Target, optimised: bool, context: Any) -> Any:
+@contextlib.contextmanager
+def _own_machine(target: Target, optimised: bool) -> Iterator[Any]:
+    """One that no other thread is using."""
+    idle = _idle_machines.setdefault((target, optimised), [])
+    try:
+        machine = idle.pop()
+    except IndexError:
+        machine = new_machine(target, optimised)
+    yield machine
+    idle.append(machine)
+
+
+def _optimise(text: str, target: Target, machine: Any, optimised: bool, context: Any) -> Any:
     """Parses a module and runs a short pipeline on it: our loops come vectorised already."""
     module = binding.parse_assembly(text, context)
     module.triple = target.triple
-    module.data_layout = str(machine(target, optimised).target_data)
+    module.data_layout = str(machine.target_data)
     module.verify()
     tuning = binding.create_pipeline_tuning_options(speed_level=2 if optimised else 0)
-    builder = binding.create_pass_builder(machine(target, optimised), tuning)
+    builder = binding.create_pass_builder(machine, tuning)
     passes = binding.create_new_module_pass_manager()
     passes.add_simplify_cfg_pass()
     passes.add_sroa_pass()
@@ -107,10 +121,28 @@ def optimise(text: str, target: Target, optimised: bool, context: Any) -> Any:
     return module
 
 
+def _emit(module: Any, machine: Any) -> bytes:
+    """`machine.emit_object(module)` without llvmlite's global lock, so that modules can overlap.
+
+    LLVM allows that for threads that share neither a context nor a machine.
+    """
+    library = binding.ffi.lib
+    with binding.ffi.OutputString() as complaint:
+        buffer = library.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, True, complaint)
+        if not buffer:
+            raise RuntimeError(str(complaint))
+    try:
+        start, size = library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer)
+        return ctypes.string_at(start, size)
+    finally:
+        library.LLVMPY_DisposeMemoryBuffer(buffer)
+
+
 def assemble(text: str, target: Target, optimised: bool) -> bytes:
     """LLVM text as object code."""
     context = binding.create_context()  # The global one would keep every constant for ever.
-    with optimise(text, target, optimised, context) as module:
-        image: bytes = machine(target, optimised).emit_object(module)
+    with _own_machine(target, optimised) as machine:
+        with _optimise(text, target, machine, optimised, context) as module:
+            image = _emit(module, machine)
     context.close()
     return image

@@ -15,7 +15,7 @@ from headrace.runtime.structs import Context
 
 DEPTH = 512  # Steps of the inner dimension for which one panel of the right matrix is kept.
 PANEL_BYTES = DEPTH * 256  # On the stack, with the widest registers.
-_ROWS_AHEAD = 16
+_ROWS_AHEAD, _SQUARES_AHEAD = 16, 4  # How far copying and transposing prefetch.
 _TALLEST_BLOCK = 384
 _LEAST_FLOPS_TO_SHARE = 1 << 20
 # A right matrix with rows further apart than this is copied, lest they evict one another.
@@ -107,6 +107,8 @@ def transpose(
     with code.loop(rows, step=lanes) as top, code.loop(columns, step=lanes) as left:
         tall, wide = rows - top, columns - left
         mask = _below(code, lanes, wide)
+        for row in range(lanes):
+            code.prefetch(source + (top + row) * stride + left + _SQUARES_AHEAD * lanes)
         starts = [top + (tall > row).select(row, 0) for row in range(lanes)]
         square = [code.load(source + start * stride + left, lanes, mask) for start in starts]
         for _ in range(lanes.bit_length() - 1):
