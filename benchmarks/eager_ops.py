@@ -1,17 +1,16 @@
-"""Times everyday eager ops on small tensors, and prints each one's best time in microseconds.
+"""Times everyday eager ops on small tensors under Headrace and TensorFlow, in one process.
 
-python benchmarks/eager_ops.py > headrace.json
-python benchmarks/eager_ops.py --library tensorflow > tensorflow.json
-python benchmarks/eager_ops.py --against tensorflow.json    # How many times faster.
+Run it with a Python that has both. It prints each op's best times in microseconds, and their ratio.
 """
 
 import argparse
-import importlib
-import json
+import statistics
 import timeit
-from pathlib import Path
 
 import numpy as np
+import tensorflow
+
+import headrace
 
 OPS = """
 x + y
@@ -152,27 +151,26 @@ def operands(tf):
     }
 
 
-def best_times(tf, ops, rounds):
-    """Each round visits every op, so that a busy moment spoils no op's minimum."""
-    names = operands(tf)
-    timers = {op: timeit.Timer(op, globals=names) for op in ops}
-    visits = [{op: timer.timeit(20) / 20 for op, timer in timers.items()} for _ in range(rounds)]
-    return {op: round(1e6 * min(visit[op] for visit in visits), 2) for op in ops}
+def best_times(ops, rounds):
+    """Each round visits every op in both libraries, so that a busy moment spoils no ratio."""
+    spaces = [operands(headrace), operands(tensorflow)]
+    timers = [timeit.Timer(op, globals=names) for op in ops for names in spaces]
+    visits = [[timer.timeit(20) / 20 for timer in timers] for _ in range(rounds)]
+    best = [1e6 * min(times) for times in zip(*visits, strict=True)]
+    return dict(zip(ops, zip(best[::2], best[1::2], strict=True), strict=True))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--library", default="headrace", choices=["headrace", "tensorflow"])
-    parser.add_argument("--against", type=Path, help="the output of another run")
     parser.add_argument("--only", default="", help="time just the ops that contain this text")
     parser.add_argument("--rounds", type=int, default=30)
     options = parser.parse_args()
-    ops = [op for op in OPS if options.only in op]
-    found = best_times(importlib.import_module(options.library), ops, options.rounds)
-    if options.against:
-        other = json.loads(options.against.read_text())
-        found = {op: round(other[op] / found[op], 1) for op in found}
-    print(json.dumps(found, indent=1))
+    times = best_times([op for op in OPS if options.only in op], options.rounds)
+    ratios = {op: theirs / ours for op, (ours, theirs) in times.items()}
+    for op in sorted(times, key=ratios.get):
+        print(f"{times[op][0]:8.2f} {times[op][1]:8.2f} {ratios[op]:6.1f}x  {op}")
+    mean, ahead = statistics.geometric_mean(ratios.values()), sum(x >= 3 for x in ratios.values())
+    print(f"Geometric mean: {mean:.1f}x. At least 3x: {ahead} of {len(ratios)}.")
 
 
 if __name__ == "__main__":
