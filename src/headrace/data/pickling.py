@@ -130,7 +130,7 @@ class _Pickler(cloudpickle.Pickler):
             definition = item.start, item.next, item.element_types, item.field_names
             facts = {name: getattr(item, name) for name in _FACTS_OF_TABLES}
             # The facts come afterwards, as they may lead back to the table.
-            return functools.partial(Table, **dict.fromkeys(facts)), definition, facts
+            return functools.partial(Table, constants={}, work=None, plan=None), definition, facts
         if issubclass(kind, Handle):
             return self._reduce_handle(item)
         for base, blanks in _LEFT_OUT.items():

@@ -41,7 +41,7 @@ def refers_to(traced: Traced, instance: Any) -> bool:
             continue
         seen.add(id(item))
         if isinstance(item, types.FunctionType):
-            seen.update((id(item.__globals__), id(item.__builtins__)))  # type: ignore[attr-defined]
+            seen.update((id(item.__globals__), id(item.__builtins__)))
         if len(pending) < _MOST_VISITED:
             pending += gc.get_referents(item)
     return False
