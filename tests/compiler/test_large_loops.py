@@ -30,6 +30,11 @@ def test_reductions(shape, open_shapes):
     agree(program, x, open_shapes=open_shapes)
 
 
+def test_a_vector_that_every_fused_row_reads():
+    x = np.random.default_rng(0).integers(-1, 2, (260, 130)).astype(np.float32)
+    agree(lambda x: [tf.nn.softmax((tf.reduce_sum(x, 0) + 1) * x)], x)
+
+
 @pytest.mark.parametrize(("length", "count"), [(803, 4), (5000, 41), (100, 1)])
 def test_top_k_with_ties(length, count):
     x = np.random.default_rng(0).integers(0, 300, (4, length)).astype(np.float32)

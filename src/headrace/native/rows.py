@@ -83,10 +83,10 @@ def _store_row(
 
 
 def cached(k: TensorEmitter, x: Array) -> Array:
-    """A formula, as one that is computed once for each row; or in memory, if its rows are long."""
+    """A formula, computed once for each row; or in memory, if it has none or long ones."""
     leading = leading_of(x) or len(x.dims) - 1
     length = product(x.dims[leading:])
-    if not isinstance(length, int) or length * x.dtype.size > _LONGEST_ROW_BYTES:
+    if not leading or not isinstance(length, int) or length * x.dtype.size > _LONGEST_ROW_BYTES:
         return k.dense(x)
     if sum(cache.row_bytes for cache in x.row_caches) >= _MOST_CACHED_BYTES:
         return k.dense(x)

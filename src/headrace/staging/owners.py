@@ -6,6 +6,7 @@ into the object instead, which makes a cycle that Python collects.
 
 from __future__ import annotations
 
+import builtins
 import gc
 import types
 from typing import Any
@@ -41,7 +42,7 @@ def refers_to(traced: Traced, instance: Any) -> bool:
             continue
         seen.add(id(item))
         if isinstance(item, types.FunctionType):
-            seen.update((id(item.__globals__), id(item.__builtins__)))
+            seen.update((id(item.__globals__), id(vars(builtins))))
         if len(pending) < _MOST_VISITED:
             pending += gc.get_referents(item)
     return False
