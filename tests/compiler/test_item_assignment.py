@@ -112,3 +112,29 @@ def test_a_copy_made_on_one_path_might_be_the_original(copies_if):
 
     with pytest.raises(TypeError, match="another name"):
         program(tf.constant(1))
+
+
+@pytest.mark.parametrize("always", [True, False])
+def test_a_loop_may_not_go_on_assigning_in_an_older_tensor(always):
+    @tf.function
+    def program(n):
+        t, fresh = tf.stack([n, n]), tf.stack([n, -n])
+        for step in tf.range(n):
+            t[0] += 1
+            if always or step > 0:
+                t = fresh
+        return t
+
+    with pytest.raises(TypeError, match="another name"):
+        program(tf.constant(3))
+
+
+@agrees(0, 3)
+def test_a_loop_may_go_on_assigning_in_a_copy_or_swap_two_tensors(n):
+    t, fresh = tf.stack([n, n]), tf.stack([n, -n])
+    now, other = tf.stack([n, 1]), tf.stack([2, n])
+    for _ in tf.range(n):
+        t[0] += 1
+        now[0] += other[1] + t[0]
+        t, now, other = tf.identity(fresh), other, now
+    return t, fresh, now, other

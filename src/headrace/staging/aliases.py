@@ -38,6 +38,17 @@ def may_be(result: Tensor, sources: Iterable[Tensor]) -> None:
     _ORIGINS.setdefault(active_trace(), {})[id(result)] = result, list(sources)
 
 
+def with_origins(box: Tensor) -> list[Tensor]:
+    """`box`, and the tensors that eagerly it might be."""
+    origins, found = _ORIGINS.get(active_trace(), {}), {id(box): box}
+    pending = [box]
+    while pending:
+        sources = origins.get(id(pending.pop()), (None, []))[1]
+        pending += [x for x in sources if id(x) not in found]
+        found.update((id(x), x) for x in sources)
+    return list(found.values())
+
+
 def one_of(result: Any, values: Sequence[Any]) -> Any:
     """`result`, or a stand-in if it is but one of the boxes that the paths left one value in."""
     if type(result) is not Tensor or len({x is result for x in values}) < 2:

@@ -9,11 +9,11 @@ import numpy as np
 
 from headrace.core import dtypes, trees
 from headrace.core.errors import StagingError
-from headrace.core.sites import explained, public, user_site
+from headrace.core.sites import Site, explained, public, user_site
 from headrace.ir.nodes import Region
 from headrace.prims.control import While
 from headrace.prims.markers import StopGradient
-from headrace.staging import aliases, branches, journal, layouts, regions, weak
+from headrace.staging import aliases, branches, journal, layouts, reach, regions, weak
 from headrace.staging.absence import NOTHING
 from headrace.staging.failures import attempt
 from headrace.staging.journal import Journal, Key, Scope
@@ -172,10 +172,24 @@ class Loop:
         finally:
             self._restore()
         results = bind(While, *start, condition=condition, body=body)
+        for box, value, final in zip(parameters, body.parameters, finals, strict=True):
+            if box._value is not value and final is not box:
+                self._refuse_older(final, self._site_of(box))
         slots = zip(start, parameters, body.parameters, finals, results, strict=True)
         tensors = iter([self._box_after(body, *slot) for slot in slots])
         for item in items:
             journal.settle(item.place, item.layout.decode(tensors))
+
+    def _site_of(self, box: Tensor) -> Site:
+        """Where an item is assigned in it."""
+        assigned = self._entries.get(Box(box).key)
+        return (assigned and assigned.site) or user_site()
+
+    def _refuse_older(self, final: Tensor, site: Site) -> None:
+        """Eagerly, the next iteration would assign in `final` itself, under all of its names."""
+        roots = [*self._scope.roots, *(item.initial for item in self._carried.values())]
+        if reach.reachable(roots, aliases.with_origins(final)):
+            raise StagingError(aliases.refusal(site))
 
     def _box_after(
         self, body: Region, start: Tensor, box: Tensor, value: Any, final: Tensor, result: Tensor
@@ -184,8 +198,7 @@ class Loop:
         if box._value is value:
             aliases.may_be(result, [start, final])
             return start if final is box else result
-        assigned = self._entries.get(Box(box).key)
-        site = (assigned and assigned.site) or user_site()
+        site = self._site_of(box)
         if value_of(start) in body.free_values() and value_of(start).concrete is None:
             raise StagingError(aliases.refusal(site))
         if final is not box or not (value_of(start).op or value_of(start).concrete is None):
