@@ -59,3 +59,8 @@ def test_a_complex_product_rounds_each_step(function, dtype):
 def test_relu_and_sign_of_a_negative_zero_are_positive(function, dtype):
     found = function(lambda x: 1 / tf.stack([tf.nn.relu(x), tf.sign(x)]))(tf.constant(-0.0, dtype))
     assert found.numpy().tolist() == [np.inf, np.inf]
+
+
+def test_a_half_quotient_is_rounded_before_its_floor(function):
+    x, y = tf.constant([-1e-4, 4094], tf.float16), tf.constant([60000, 2.002], tf.float16)
+    assert function(lambda x, y: x // y)(x, y).numpy().tolist() == [0, 2045]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from headrace.core.dtypes import DType
+from headrace.ir.nodes import Op, Value
 from headrace.ir.primitive import primitive
 from headrace.ir.types import TensorType, same_dtype
 from headrace.prims.conversion import conjugated, from_parts
@@ -36,17 +37,6 @@ def _safe_divisor(y: Lanes) -> Lanes:
     """The hardware traps on 0 and on -1 under the lowest integer. Callers check for both."""
     traps = (y == 0) | (y == -1) if y.type.kind == "i" else y == 0
     return traps.select(1, y)
-
-
-def _floor_divide(k: Lowering, x: Lanes, y: Lanes) -> Lanes:
-    if x.type.kind == "f":
-        return (x / y).intrinsic("floor")
-    quotient = x // _safe_divisor(y)
-    return (y == -1).select(-x, quotient) if x.type.kind == "i" else quotient
-
-
-def _evaluate_floor_divide(xp: Any, x: Any, y: Any) -> Any:
-    return xp.floor_divide(x, y) if x.dtype.kind in "iu" else xp.floor(xp.divide(x, y))
 
 
 def _floor_mod(k: Lowering, x: Lanes, y: Lanes) -> Lanes:
@@ -122,7 +112,6 @@ Divide = pointwise(
     ),
     native=NUMBERS,
 )  # fmt: skip
-FloorDivide = pointwise("floor_divide", REALS, _evaluate_floor_divide, _floor_divide)
 FloorMod = pointwise(
     "floor_mod", REALS, _evaluate_floor_mod, _floor_mod,
     lambda emit, g, r, x, y: (g, lambda: -g * emit(FloorDivide, x, y)),
@@ -166,6 +155,29 @@ ShiftRight = pointwise(
     "shift_right", "iu", lambda xp, x, y: xp.right_shift(x, _clipped(xp, y)),
     lambda k, x, y: x >> _shift_count(y),
 )  # fmt: skip
+
+
+@primitive
+class FloorDivide(Pointwise):
+    native_kinds = REALS
+
+    def result_dtype(self, x: TensorType, y: TensorType) -> DType:
+        dtype = same_dtype(self.name, x, y)
+        x.require(REALS, self.name)
+        return dtype
+
+    def evaluate(self, xp: Any, x: Any, y: Any) -> Any:
+        return xp.floor_divide(x, y) if x.dtype.kind in "iu" else xp.floor(xp.divide(x, y))
+
+    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+        """Floats take two ops, so that a half type's quotient is rounded in between."""
+        if not op.results[0].type.dtype.is_floating:
+            return None
+        return rewriter.emit(Floor, rewriter.emit(Divide, op.operands, {}), {})
+
+    def lanes(self, k: Lowering, x: Lanes, y: Lanes) -> Lanes:
+        quotient = x // _safe_divisor(y)
+        return (y == -1).select(-x, quotient) if x.type.kind == "i" else quotient
 
 
 @primitive
