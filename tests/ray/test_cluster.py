@@ -35,6 +35,8 @@ SETTINGS = {
 @pytest.fixture(scope="module", autouse=True)
 def cluster():
     with pytest.MonkeyPatch.context() as patch:
+        # Its nodes have this environment already, and need no `uv run` of their own.
+        patch.setattr("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(16))
         # The nodes have another home, and would compile everything again.
         cache = os.environ.get("HEADRACE_CACHE_DIR") or platformdirs.user_cache_dir("headrace")

@@ -70,9 +70,21 @@ def _require_connected_to(address: str) -> None:
 
 def _start_local() -> None:
     runtime_env = {"env_vars": {"HOME": os.path.expanduser("~")}}
-    with private_settings():
+    # Under `uv run`, Ray would copy the working folder and build the workers a new environment.
+    with private_settings(), _constant("RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
         # On a TPU machine, Ray would ask the cloud to describe it.
         ray.init("local", include_dashboard=False, resources={"TPU": 0}, runtime_env=runtime_env)
+
+
+@contextlib.contextmanager
+def _constant(name: str, value: bool) -> Iterator[None]:
+    """Changes a setting that this process read from the environment when it imported Ray."""
+    before = getattr(ray_constants, name)
+    setattr(ray_constants, name, value)
+    try:
+        yield
+    finally:
+        setattr(ray_constants, name, before)
 
 
 @contextlib.contextmanager
@@ -90,12 +102,10 @@ def private_settings() -> Iterator[None]:
         settings["RAY_AUTH_TOKEN_PATH"] = os.path.expanduser("~/.ray/auth_token")
     before = {name: os.environ.get(name) for name in settings}
     os.environ.update(settings)
-    # This process read the first setting when it imported Ray.
-    was_open, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     try:
-        yield
+        with _constant("ENABLE_RAY_CLUSTER", False):
+            yield
     finally:
-        ray_constants.ENABLE_RAY_CLUSTER = was_open
         for name, value in before.items():
             if value is None:
                 del os.environ[name]
