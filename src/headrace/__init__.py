@@ -2,9 +2,10 @@
 
 import typing as _typing
 
-from headrace.core import namespaces as _namespaces
-from headrace.core import sites as _sites
-from headrace.core.dtypes import (
+from headrace._src import namespaces as _namespaces
+from headrace._src import released_modules as _released_modules
+from headrace._src.core import sites as _sites
+from headrace._src.core.dtypes import (
     DType,
     as_dtype,
     bfloat16,
@@ -23,10 +24,11 @@ from headrace.core.dtypes import (
     uint32,
     uint64,
 )
-from headrace.core.dtypes import bool_ as bool
+from headrace._src.core.dtypes import bool_ as bool
 
 if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace import (
+        autodiff,
         autograph,
         bitwise,
         compat,
@@ -50,22 +52,21 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         strings,
         train,
     )
-    from headrace.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
-    from headrace.autodiff.indexed_slices import IndexedSlices
-    from headrace.autodiff.overrides import stop_gradient
-    from headrace.autodiff.tape import GradientTape, UnconnectedGradients
-    from headrace.core.devices import device
-    from headrace.core.names import get_current_name_scope, name_scope
-    from headrace.core.shapes import TensorShape
-    from headrace.core.specs import TensorSpec, TypeSpec, type_spec_from_value
-    from headrace.linalg import einsum, matmul, norm, tensordot
-    from headrace.ops.assertions import Assert, assert_equal, assert_greater, assert_less
-    from headrace.ops.callbacks import numpy_function, py_function
-    from headrace.ops.casting import bitcast, saturate_cast
-    from headrace.ops.choices import case, switch_case
-    from headrace.ops.clipping import clip_by_global_norm, clip_by_norm
-    from headrace.ops.complex_parts import complex
-    from headrace.ops.context import (
+    from headrace._src.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
+    from headrace._src.autodiff.indexed_slices import IndexedSlices
+    from headrace._src.autodiff.overrides import stop_gradient
+    from headrace._src.autodiff.tape import GradientTape, UnconnectedGradients
+    from headrace._src.core.devices import device
+    from headrace._src.core.names import get_current_name_scope, name_scope
+    from headrace._src.core.shapes import TensorShape
+    from headrace._src.core.specs import TensorSpec, TypeSpec, type_spec_from_value
+    from headrace._src.ops.assertions import Assert, assert_equal, assert_greater, assert_less
+    from headrace._src.ops.callbacks import numpy_function, py_function
+    from headrace._src.ops.casting import bitcast, saturate_cast
+    from headrace._src.ops.choices import case, switch_case
+    from headrace._src.ops.clipping import clip_by_global_norm, clip_by_norm
+    from headrace._src.ops.complex_parts import complex
+    from headrace._src.ops.context import (
         control_dependencies,
         get_logger,
         get_static_value,
@@ -74,8 +75,8 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         no_op,
         timestamp,
     )
-    from headrace.ops.counting import histogram_fixed_width, histogram_fixed_width_bins
-    from headrace.ops.creation import (
+    from headrace._src.ops.counting import histogram_fixed_width, histogram_fixed_width_bins
+    from headrace._src.ops.creation import (
         cast,
         constant,
         convert_to_tensor,
@@ -91,8 +92,8 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         zeros,
         zeros_like,
     )
-    from headrace.ops.cumulative import cumsum
-    from headrace.ops.elementwise import (
+    from headrace._src.ops.cumulative import cumsum
+    from headrace._src.ops.elementwise import (
         abs,
         add,
         add_n,
@@ -115,7 +116,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         truncatediv,
         truncatemod,
     )
-    from headrace.ops.indexing import (
+    from headrace._src.ops.indexing import (
         boolean_mask,
         gather,
         gather_nd,
@@ -125,8 +126,8 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         unravel_index,
         where,
     )
-    from headrace.ops.joining import concat, meshgrid, pad, repeat, split, stack, tile, unstack
-    from headrace.ops.logic import (
+    from headrace._src.ops.joining import concat, meshgrid, pad, repeat, split, stack, tile, unstack
+    from headrace._src.ops.logic import (
         equal,
         greater,
         greater_equal,
@@ -137,9 +138,9 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         logical_or,
         not_equal,
     )
-    from headrace.ops.printing import print
-    from headrace.ops.ragged import RaggedTensor, RaggedTensorSpec
-    from headrace.ops.reductions import (
+    from headrace._src.ops.printing import print
+    from headrace._src.ops.ragged import RaggedTensor, RaggedTensorSpec
+    from headrace._src.ops.reductions import (
         argmax,
         argmin,
         reduce_all,
@@ -151,15 +152,15 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         reduce_prod,
         reduce_sum,
     )
-    from headrace.ops.reordering import (
+    from headrace._src.ops.reordering import (
         batch_to_space,
         reverse,
         reverse_sequence,
         roll,
         space_to_batch,
     )
-    from headrace.ops.reordering import space_to_batch as space_to_batch_nd
-    from headrace.ops.scattering import (
+    from headrace._src.ops.reordering import space_to_batch as space_to_batch_nd
+    from headrace._src.ops.scattering import (
         dynamic_partition,
         dynamic_stitch,
         scatter_nd,
@@ -169,8 +170,8 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         tensor_scatter_nd_sub,
         tensor_scatter_nd_update,
     )
-    from headrace.ops.sequences import foldl, foldr, map_fn, scan, vectorized_map
-    from headrace.ops.shapes import (
+    from headrace._src.ops.sequences import foldl, foldr, map_fn, scan, vectorized_map
+    from headrace._src.ops.shapes import (
         broadcast_dynamic_shape,
         broadcast_static_shape,
         broadcast_to,
@@ -184,10 +185,10 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         squeeze,
         transpose,
     )
-    from headrace.ops.sorting import argsort, searchsorted, sort, unique, unique_with_counts
-    from headrace.ops.sparse import SparseTensor, SparseTensorSpec
-    from headrace.ops.text.numerals import as_string
-    from headrace.ops.transcendental import (
+    from headrace._src.ops.sorting import argsort, searchsorted, sort, unique, unique_with_counts
+    from headrace._src.ops.sparse import SparseTensor, SparseTensorSpec
+    from headrace._src.ops.text.numerals import as_string
+    from headrace._src.ops.transcendental import (
         acos,
         acosh,
         asin,
@@ -204,25 +205,26 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         tan,
         tanh,
     )
-    from headrace.ops.type_assertions import assert_rank
-    from headrace.staging.branches import cond
-    from headrace.staging.function import function
-    from headrace.staging.loops import while_loop
-    from headrace.staging.modes import executing_eagerly, init_scope, inside_function
-    from headrace.staging.module import Module
-    from headrace.staging.optional import OptionalSpec
-    from headrace.staging.tensor_array import TensorArray, TensorArraySpec
-    from headrace.tensor.box import Tensor
-    from headrace.tensor.labels import VariableAggregation, VariableSynchronization
-    from headrace.tensor.variable import Variable
-    from headrace.tools.profiling.profile import Profile, profile
-    from headrace.train.plain_initializers import (
+    from headrace._src.ops.type_assertions import assert_rank
+    from headrace._src.staging.branches import cond
+    from headrace._src.staging.function import function
+    from headrace._src.staging.loops import while_loop
+    from headrace._src.staging.modes import executing_eagerly, init_scope, inside_function
+    from headrace._src.staging.module import Module
+    from headrace._src.staging.optional import OptionalSpec
+    from headrace._src.staging.tensor_array import TensorArray, TensorArraySpec
+    from headrace._src.tensor.box import Tensor
+    from headrace._src.tensor.labels import VariableAggregation, VariableSynchronization
+    from headrace._src.tensor.variable import Variable
+    from headrace._src.tools.profiling.profile import Profile, profile
+    from headrace._src.train.plain_initializers import (
         constant_initializer,
         ones_initializer,
         random_normal_initializer,
         random_uniform_initializer,
         zeros_initializer,
     )
+    from headrace.linalg import einsum, matmul, norm, tensordot
 
 __version__ = "0.1.0"
 
@@ -231,16 +233,17 @@ newaxis = None
 
 
 def _on_host(*call: _typing.Any) -> _typing.Any:
-    from headrace.ops.unknown_rank import on_host
+    from headrace._src.ops.unknown_rank import on_host
 
     return on_host(*call)
 
 
 def _call_python(*call: _typing.Any) -> _typing.Any:
-    from headrace.autodiff.callbacks import call_python
+    from headrace._src.autodiff.callbacks import call_python
 
     return call_python(*call)
 
 
 _sites.serve_unknown_ranks(_on_host, _call_python)
+_released_modules.install()
 _namespaces.equip_module(__name__)

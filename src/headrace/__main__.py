@@ -2,7 +2,7 @@
 
 import sys
 
-from headrace.cli import main
+from headrace._src.tools.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

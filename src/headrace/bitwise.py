@@ -1,3 +1,10 @@
 """`tf.bitwise`: operations on the bits of integers."""
 
-from headrace.ops.logic import bitwise_and, bitwise_or, bitwise_xor, invert, left_shift, right_shift
+from headrace._src.ops.logic import (
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    invert,
+    left_shift,
+    right_shift,
+)

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 import headrace
-from headrace.core.namespaces import OUT_OF_SCOPE, explain_missing
+from headrace._src.namespaces import OUT_OF_SCOPE, explain_missing
 
 __all__ = ["as_bytes", "as_str", "as_str_any", "as_text", "install", "path_to_str", "v2"]
 

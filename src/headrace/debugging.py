@@ -2,10 +2,10 @@
 
 import typing as _typing
 
-from headrace.core import namespaces as _namespaces
+from headrace._src import namespaces as _namespaces
 
 if _typing.TYPE_CHECKING:  # These load on first use.
-    from headrace.ops.assertions import (
+    from headrace._src.ops.assertions import (
         Assert,
         assert_all_finite,
         assert_equal,
@@ -21,7 +21,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         assert_positive,
         check_numerics,
     )
-    from headrace.ops.type_assertions import (
+    from headrace._src.ops.type_assertions import (
         assert_integer,
         assert_rank,
         assert_rank_at_least,
@@ -32,7 +32,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         assert_type,
         is_numeric_tensor,
     )
-    from headrace.tools.comparison.compare import (
+    from headrace._src.tools.comparison.compare import (
         DivergenceError,
         compare_with_eager,
         disable_eager_comparison,

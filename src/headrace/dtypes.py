@@ -1,6 +1,6 @@
 """`tf.dtypes`."""
 
-from headrace.core.dtypes import (
+from headrace._src.core.dtypes import (
     DType,
     as_dtype,
     bfloat16,
@@ -19,9 +19,9 @@ from headrace.core.dtypes import (
     uint32,
     uint64,
 )
-from headrace.core.dtypes import bool_ as bool
-from headrace.ops.casting import saturate_cast
-from headrace.ops.complex_parts import complex
-from headrace.ops.creation import cast
+from headrace._src.core.dtypes import bool_ as bool
+from headrace._src.ops.casting import saturate_cast
+from headrace._src.ops.complex_parts import complex
+from headrace._src.ops.creation import cast
 
 half, double = float16, float64

@@ -1,6 +1,6 @@
 """`tf.errors`."""
 
-from headrace.core.errors import (
+from headrace._src.core.errors import (
     AbortedError,
     AlreadyExistsError,
     CancelledError,

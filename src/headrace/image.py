@@ -2,10 +2,10 @@
 
 import typing as _typing
 
-from headrace.core import namespaces as _namespaces
+from headrace._src import namespaces as _namespaces
 
 if _typing.TYPE_CHECKING:  # These load on first use.
-    from headrace.ops.images.augmentation import (
+    from headrace._src.ops.images.augmentation import (
         random_brightness,
         random_contrast,
         random_crop,
@@ -21,7 +21,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         stateless_random_hue,
         stateless_random_saturation,
     )
-    from headrace.ops.images.codecs import (
+    from headrace._src.ops.images.codecs import (
         decode_and_crop_jpeg,
         decode_bmp,
         decode_gif,
@@ -33,7 +33,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         extract_jpeg_shape,
         is_jpeg,
     )
-    from headrace.ops.images.colours import (
+    from headrace._src.ops.images.colours import (
         adjust_brightness,
         adjust_contrast,
         adjust_gamma,
@@ -47,7 +47,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         rgb_to_hsv,
         total_variation,
     )
-    from headrace.ops.images.layout import (
+    from headrace._src.ops.images.layout import (
         central_crop,
         crop_to_bounding_box,
         extract_patches,
@@ -58,6 +58,6 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         rot90,
         transpose,
     )
-    from headrace.ops.images.resizing import ResizeMethod, resize, resize_with_pad
+    from headrace._src.ops.images.resizing import ResizeMethod, resize, resize_with_pad
 
 _namespaces.equip_module(__name__)

@@ -2,13 +2,13 @@
 
 import typing as _typing
 
-from headrace.core import namespaces as _namespaces
+from headrace._src import namespaces as _namespaces
 
 if _typing.TYPE_CHECKING:  # These load on first use.
-    from headrace.ops.clipping import global_norm
-    from headrace.ops.creation import eye
-    from headrace.ops.linear.decompositions import eigh, eigvalsh, matrix_rank, pinv, qr, svd
-    from headrace.ops.linear.diagonals import (
+    from headrace._src.ops.clipping import global_norm
+    from headrace._src.ops.creation import eye
+    from headrace._src.ops.linear.decompositions import eigh, eigvalsh, matrix_rank, pinv, qr, svd
+    from headrace._src.ops.linear.diagonals import (
         band_part,
         diag,
         diag_part,
@@ -17,9 +17,9 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         tensor_diag_part,
         trace,
     )
-    from headrace.ops.linear.einsum import einsum
-    from headrace.ops.linear.norms import l2_normalize, norm, normalize
-    from headrace.ops.linear.products import (
+    from headrace._src.ops.linear.einsum import einsum
+    from headrace._src.ops.linear.norms import l2_normalize, norm, normalize
+    from headrace._src.ops.linear.products import (
         adjoint,
         cross,
         matmul,
@@ -27,7 +27,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         matvec,
         tensordot,
     )
-    from headrace.ops.linear.solvers import (
+    from headrace._src.ops.linear.solvers import (
         cholesky,
         cholesky_solve,
         det,

@@ -2,13 +2,13 @@
 
 import typing as _typing
 
-from headrace.core import namespaces as _namespaces
+from headrace._src import namespaces as _namespaces
 
 if _typing.TYPE_CHECKING:  # These load on first use.
-    from headrace.ops.complex_parts import angle, conj, imag, real
-    from headrace.ops.counting import bincount, confusion_matrix
-    from headrace.ops.cumulative import cumprod, cumsum, cumulative_logsumexp
-    from headrace.ops.elementwise import (
+    from headrace._src.ops.complex_parts import angle, conj, imag, real
+    from headrace._src.ops.counting import bincount, confusion_matrix
+    from headrace._src.ops.cumulative import cumprod, cumsum, cumulative_logsumexp
+    from headrace._src.ops.elementwise import (
         abs,
         add,
         add_n,
@@ -39,9 +39,9 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         truediv,
         xdivy,
     )
-    from headrace.ops.elementwise import floormod as mod
-    from headrace.ops.linear.norms import l2_normalize
-    from headrace.ops.logic import (
+    from headrace._src.ops.elementwise import floormod as mod
+    from headrace._src.ops.linear.norms import l2_normalize
+    from headrace._src.ops.logic import (
         equal,
         greater,
         greater_equal,
@@ -56,9 +56,9 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         logical_xor,
         not_equal,
     )
-    from headrace.ops.neural.activations import log_softmax, softmax, softplus, softsign
-    from headrace.ops.neural.losses import in_top_k
-    from headrace.ops.reductions import (
+    from headrace._src.ops.neural.activations import log_softmax, softmax, softplus, softsign
+    from headrace._src.ops.neural.losses import in_top_k
+    from headrace._src.ops.reductions import (
         argmax,
         argmin,
         count_nonzero,
@@ -75,7 +75,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         reduce_variance,
         zero_fraction,
     )
-    from headrace.ops.segments import (
+    from headrace._src.ops.segments import (
         segment_max,
         segment_mean,
         segment_min,
@@ -88,14 +88,14 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         unsorted_segment_sqrt_n,
         unsorted_segment_sum,
     )
-    from headrace.ops.sorting import (
+    from headrace._src.ops.sorting import (
         invert_permutation,
         is_non_decreasing,
         is_strictly_increasing,
         top_k,
     )
-    from headrace.ops.special import digamma, erfcinv, erfinv, lbeta, ndtri
-    from headrace.ops.transcendental import (
+    from headrace._src.ops.special import digamma, erfcinv, erfinv, lbeta, ndtri
+    from headrace._src.ops.transcendental import (
         acos,
         acosh,
         asin,

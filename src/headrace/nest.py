@@ -1,6 +1,6 @@
 """`tf.nest`: functions over nested tuples, lists and dicts."""
 
-from headrace.core.nests import (
+from headrace._src.core.nests import (
     assert_same_structure,
     flatten,
     is_nested,

@@ -2,11 +2,11 @@
 
 import typing as _typing
 
-from headrace.core import namespaces as _namespaces
+from headrace._src import namespaces as _namespaces
 
 if _typing.TYPE_CHECKING:  # These load on first use.
-    from headrace.ops.linear.norms import l2_normalize
-    from headrace.ops.neural.activations import (
+    from headrace._src.ops.linear.norms import l2_normalize
+    from headrace._src.ops.neural.activations import (
         crelu,
         elu,
         gelu,
@@ -20,9 +20,9 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         softplus,
         softsign,
     )
-    from headrace.ops.neural.activations import silu as swish
-    from headrace.ops.neural.blocks import depth_to_space, space_to_depth
-    from headrace.ops.neural.convolution import (
+    from headrace._src.ops.neural.activations import silu as swish
+    from headrace._src.ops.neural.blocks import depth_to_space, space_to_depth
+    from headrace._src.ops.neural.convolution import (
         atrous_conv2d,
         conv1d,
         conv1d_transpose,
@@ -35,9 +35,9 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         depthwise_conv2d,
         separable_conv2d,
     )
-    from headrace.ops.neural.dropout import dropout
-    from headrace.ops.neural.embedding import embedding_lookup
-    from headrace.ops.neural.losses import (
+    from headrace._src.ops.neural.dropout import dropout
+    from headrace._src.ops.neural.embedding import embedding_lookup
+    from headrace._src.ops.neural.losses import (
         in_top_k,
         l2_loss,
         log_poisson_loss,
@@ -46,13 +46,13 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         sparse_softmax_cross_entropy_with_logits,
         weighted_cross_entropy_with_logits,
     )
-    from headrace.ops.neural.normalization import (
+    from headrace._src.ops.neural.normalization import (
         batch_normalization,
         bias_add,
         moments,
         weighted_moments,
     )
-    from headrace.ops.neural.pooling import (
+    from headrace._src.ops.neural.pooling import (
         avg_pool,
         avg_pool1d,
         avg_pool2d,
@@ -63,8 +63,8 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         max_pool3d,
         pool,
     )
-    from headrace.ops.reductions import zero_fraction
-    from headrace.ops.sorting import top_k
-    from headrace.ops.transcendental import sigmoid, tanh
+    from headrace._src.ops.reductions import zero_fraction
+    from headrace._src.ops.sorting import top_k
+    from headrace._src.ops.transcendental import sigmoid, tanh
 
 _namespaces.equip_module(__name__)

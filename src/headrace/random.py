@@ -1,14 +1,14 @@
 """`tf.random`. A seed gives the same numbers eagerly and compiled, though not TensorFlow's."""
 
-from headrace.ops.randomness import experimental
-from headrace.ops.randomness.generator import (
+from headrace._src.ops.randomness import experimental
+from headrace._src.ops.randomness.generator import (
     Algorithm,
     Generator,
     create_rng_state,
     get_global_generator,
     set_global_generator,
 )
-from headrace.ops.randomness.stateful import (
+from headrace._src.ops.randomness.stateful import (
     categorical,
     gamma,
     normal,
@@ -18,7 +18,7 @@ from headrace.ops.randomness.stateful import (
     truncated_normal,
     uniform,
 )
-from headrace.ops.randomness.stateless import (
+from headrace._src.ops.randomness.stateless import (
     fold_in,
     split,
     stateless_binomial,

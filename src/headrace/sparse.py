@@ -1,7 +1,7 @@
 """`tf.sparse`."""
 
-from headrace.ops.sparse.arithmetic import add, reduce_max, reduce_sum, sparse_dense_matmul
-from headrace.ops.sparse.layout import (
+from headrace._src.ops.sparse.arithmetic import add, reduce_max, reduce_sum, sparse_dense_matmul
+from headrace._src.ops.sparse.layout import (
     concat,
     expand_dims,
     eye,
@@ -17,4 +17,4 @@ from headrace.ops.sparse.layout import (
     to_indicator,
     transpose,
 )
-from headrace.ops.sparse.tensor import SparseTensor
+from headrace._src.ops.sparse.tensor import SparseTensor

@@ -2,10 +2,10 @@
 
 import typing as _typing
 
-from headrace.core import namespaces as _namespaces
+from headrace._src import namespaces as _namespaces
 
 if _typing.TYPE_CHECKING:  # These load on first use.
-    from headrace.ops.text.editing import (
+    from headrace._src.ops.text.editing import (
         length,
         lower,
         strip,
@@ -15,9 +15,9 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         to_hash_bucket_strong,
         upper,
     )
-    from headrace.ops.text.numerals import as_string, format, to_number
-    from headrace.ops.text.regex import regex_full_match, regex_replace
-    from headrace.ops.text.tokens import (
+    from headrace._src.ops.text.numerals import as_string, format, to_number
+    from headrace._src.ops.text.regex import regex_full_match, regex_replace
+    from headrace._src.ops.text.tokens import (
         bytes_split,
         join,
         ngrams,
@@ -25,7 +25,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         split,
         unsorted_segment_join,
     )
-    from headrace.ops.text.unicode import (
+    from headrace._src.ops.text.unicode import (
         unicode_decode,
         unicode_decode_with_offsets,
         unicode_encode,

@@ -8,10 +8,10 @@ import pytest
 
 SCRIPT = """
 import ctypes
-from headrace.kernel import jit
-from headrace.runtime import blocks, bridge
-from headrace.runtime.checked_memory import report
-from headrace.runtime.structs import HEADER
+from headrace._src.kernel import jit
+from headrace._src.runtime import blocks, bridge
+from headrace._src.runtime.checked_memory import report
+from headrace._src.runtime.structs import HEADER
 
 def callable_of(kernel, arguments):
     return ctypes.PYFUNCTYPE(*[ctypes.c_int64] * (1 + arguments))(jit.address_of(kernel))

@@ -6,8 +6,8 @@ import weakref
 import pytest
 
 import headrace as tf
-from headrace.native.program import interpreted
-from headrace.native.tables import Table
+from headrace._src.native.program import interpreted
+from headrace._src.native.tables import Table
 
 
 def collect():

@@ -1,6 +1,6 @@
 import pytest
 
-from headrace.formats import streams
+from headrace._src.formats import streams
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ import pytest
 from file_models import frame, outcomes
 
 import headrace as tf
-from headrace.kernel import compiler, jit, target
-from headrace.kernel.code import Code
-from headrace.runtime.files import crc
+from headrace._src.kernel import compiler, jit, target
+from headrace._src.kernel.code import Code
+from headrace._src.runtime.files import crc
 
 Dataset, Lines, Records = tf.data.Dataset, tf.data.TextLineDataset, tf.data.TFRecordDataset
 

@@ -8,15 +8,15 @@ from gradient_checks import gradient_of
 from gradients import test_control_flow, test_linalg_and_windows, test_rules
 
 import headrace as tf
-from headrace import prims
-from headrace.autodiff.backward import Backward
-from headrace.autodiff.steps import is_differentiable
-from headrace.ir.primitive import all_primitives
-from headrace.prims.cells import Read
+from headrace._src import prims
+from headrace._src.autodiff.backward import Backward
+from headrace._src.autodiff.steps import is_differentiable
+from headrace._src.ir.primitive import all_primitives
+from headrace._src.prims.cells import Read
 
 
 def test_every_rule_is_checked(monkeypatch):
-    for module in pkgutil.walk_packages(prims.__path__, "headrace.prims."):
+    for module in pkgutil.walk_packages(prims.__path__, "headrace._src.prims."):
         importlib.import_module(module.name)
     # A Variable is no input of a case. The tests of the tape check its gradients by value.
     applied, apply = {Read}, Backward._apply

@@ -11,10 +11,10 @@ from llvmlite import binding
 from manual.pages import ROOT
 
 import headrace as tf
-from headrace.kernel import compiler, jit, target
-from headrace.kernel.code import Code
-from headrace.native.linkage import Linkage
-from headrace.runtime import stacks
+from headrace._src.kernel import compiler, jit, target
+from headrace._src.kernel.code import Code
+from headrace._src.native.linkage import Linkage
+from headrace._src.runtime import stacks
 
 ELF_ARM, ELF_X86 = (b"\x7fELF", 18, b"\xb7\x00"), (b"\x7fELF", 18, b"\x3e\x00")
 MACH_ARM = (b"\xcf\xfa\xed\xfe", 4, b"\x0c\x00\x00\x01")
@@ -53,7 +53,7 @@ def check(generate, name):
 def test_the_runtime_generates(name, monkeypatch):
     monkeypatch.setattr(stacks, "_IS_MACOS", name == "arm macos")
     source = ROOT / "src"
-    for path in sorted(source.glob("headrace/runtime/**/[a-z]*.py")):
+    for path in sorted(source.glob("headrace/_src/runtime/**/[a-z]*.py")):
         kernels = jit.kernels_of(".".join(path.relative_to(source).with_suffix("").parts))
         if kernels:
             check(lambda code, kernels=kernels: [compiler.define(code, k) for k in kernels], name)

@@ -140,5 +140,5 @@ if TENSORFLOW_PYTHON:
 def test_every_public_op_has_a_row(namespace):
     covered = {table.Named(row.op).find(tf) for row in ROWS.values()}
     ops = inspect.getmembers(getattr(tf, namespace), inspect.isfunction)
-    ops = [(name, op) for name, op in ops if not op.__module__.startswith("headrace.tools")]
+    ops = [(name, op) for name, op in ops if not op.__module__.startswith("headrace._src.tools")]
     assert [name for name, op in ops if not name.startswith("_") and op not in covered] == []

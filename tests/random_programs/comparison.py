@@ -11,10 +11,10 @@ from unittest import mock
 import numpy as np
 
 import headrace as tf
-from headrace.core.errors import DTypeError, ShapeError, StagingError
-from headrace.kernel import cache
-from headrace.native.program import interpreted
-from headrace.runtime import checked_memory
+from headrace._src.core.errors import DTypeError, ShapeError, StagingError
+from headrace._src.kernel import cache
+from headrace._src.native.program import interpreted
+from headrace._src.runtime import checked_memory
 from random_programs.inputs import drained
 from random_programs.verdicts import AGREED, INVALID, RAISED, REFUSED, Verdict
 
@@ -148,7 +148,7 @@ def _runtime_only_on_disk():
     """Random programs never recur, and a planted fault must not outlive its test."""
 
     def only_runtime(function):
-        return lambda key, *rest: function(key, *rest) if "headrace.runtime" in key else None
+        return lambda key, *rest: function(key, *rest) if "headrace._src.runtime" in key else None
 
     with mock.patch.multiple(cache, load=only_runtime(cache.load), save=only_runtime(cache.save)):
         yield

@@ -6,9 +6,9 @@ import weakref
 
 import pytest
 
-from headrace.native import linkage, reducing, single_ops
-from headrace.passes import simplify
-from headrace.prims import arithmetic
+from headrace._src.native import linkage, reducing, single_ops
+from headrace._src.passes import simplify
+from headrace._src.prims import arithmetic
 from random_programs.comparison import check
 from random_programs.programs import program_of
 from random_programs.shrinking import shrink

@@ -7,8 +7,8 @@ import pytest
 from safety.support import command, environment, run
 
 import headrace as tf
-from headrace.kernel import cache, target
-from headrace.kernel.assembly import Assembly
+from headrace._src.kernel import cache, target
+from headrace._src.kernel.assembly import Assembly
 
 IMAGE = bytes(range(256)) * 12
 

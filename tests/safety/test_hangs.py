@@ -12,7 +12,7 @@ from llvmlite.ir import values
 from safety.support import assert_ctrl_c_stops, isolated, linux_only, run
 
 import headrace as tf
-from headrace.kernel.assembly import Assembly
+from headrace._src.kernel.assembly import Assembly
 
 Dataset = tf.data.Dataset
 FOR_EVER = 2**62
@@ -116,7 +116,7 @@ def compile_under_interrupts():
     function = tf.function(lambda x: tf.sort(tf.nn.softmax(x))[-1])
     x, choices = tf.zeros([4]), random.Random(0)
     function.get_concrete_function(x)
-    import headrace.native.linkage  # noqa: F401  Python's own imports do not survive interrupts.
+    import headrace._src.native.linkage  # noqa: F401  Python's own imports do not survive interrupts.
 
     signal.signal(signal.SIGALRM, attempt)
     for _ in range(40):

@@ -3,7 +3,7 @@
 import pytest
 
 import headrace as tf
-from headrace.kernel import cache, target
+from headrace._src.kernel import cache, target
 
 MARK = "zqzq"
 TEXT = MARK + '"\' \\00 {} {0.__class__} {x %s %n @"a" ; ) é\n}'

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from headrace.cli import main
+from headrace._src.tools.cli import main
 
 
 @pytest.fixture

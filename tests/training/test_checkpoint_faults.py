@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import headrace as tf
-from headrace.formats import bundle, protos, snappy, sorted_table
+from headrace._src.formats import bundle, protos, snappy, sorted_table
 
 MILL = Path(__file__).parent / "data" / "mill"
 

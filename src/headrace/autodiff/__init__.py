@@ -1,10 +1,10 @@
-"""Reverse-mode gradients: one tape over `bind`, eager and staged alike."""
+"""`tf.autodiff`: automatic differentiation."""
 
 import typing as _typing
 
-from headrace.core import namespaces as _namespaces
+from headrace._src import namespaces as _namespaces
 
 if _typing.TYPE_CHECKING:  # It loads on first use.
-    from headrace.autodiff.tape import GradientTape
+    from headrace._src.autodiff.tape import GradientTape
 
 _namespaces.equip_module(__name__)

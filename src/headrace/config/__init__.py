@@ -1,7 +1,6 @@
 """`tf.config`."""
 
-from headrace.config import experimental, optimizer
-from headrace.core.devices import (
+from headrace._src.core.devices import (
     LogicalDevice,
     PhysicalDevice,
     get_soft_device_placement,
@@ -11,7 +10,8 @@ from headrace.core.devices import (
     set_soft_device_placement,
     set_visible_devices,
 )
-from headrace.staging.modes import functions_run_eagerly, run_functions_eagerly
+from headrace._src.staging.modes import functions_run_eagerly, run_functions_eagerly
+from headrace.config import experimental, optimizer
 
 experimental_run_functions_eagerly = run_functions_eagerly
 experimental_functions_run_eagerly = functions_run_eagerly

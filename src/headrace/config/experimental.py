@@ -1,6 +1,6 @@
 """`tf.config.experimental`."""
 
-from headrace.core.devices import (
+from headrace._src.core.devices import (
     get_memory_growth,
     get_visible_devices,
     list_logical_devices,

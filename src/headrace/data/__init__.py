@@ -2,22 +2,22 @@
 
 import typing as _typing
 
-from headrace.core import namespaces as _namespaces
-from headrace.data.caching import StaleCacheWarning
-from headrace.data.dataset import Dataset
-from headrace.data.iterator import Iterator, IteratorSpec, NumpyIterator
-from headrace.data.leaks import ReshuffleWarning
-from headrace.data.methods.recipe import AUTOTUNE, DatasetSpec
-from headrace.data.options import Options, ThreadingOptions
-from headrace.data.stage import INFINITE as INFINITE_CARDINALITY
-from headrace.data.stage import UNKNOWN as UNKNOWN_CARDINALITY
+from headrace._src import namespaces as _namespaces
+from headrace._src.data.caching import StaleCacheWarning
+from headrace._src.data.dataset import Dataset
+from headrace._src.data.iterator import Iterator, IteratorSpec, NumpyIterator
+from headrace._src.data.leaks import ReshuffleWarning
+from headrace._src.data.methods.recipe import AUTOTUNE, DatasetSpec
+from headrace._src.data.options import Options, ThreadingOptions
+from headrace._src.data.stage import INFINITE as INFINITE_CARDINALITY
+from headrace._src.data.stage import UNKNOWN as UNKNOWN_CARDINALITY
 
 if _typing.TYPE_CHECKING:  # These load on first use.
-    from headrace.data.files.datasets import (
+    from headrace._src.data.files.datasets import (
         FixedLengthRecordDataset,
         TextLineDataset,
         TFRecordDataset,
     )
-    from headrace.data.frameworks.parquet import ParquetDataset
+    from headrace._src.data.frameworks.parquet import ParquetDataset
 
 _namespaces.equip_module(__name__)

@@ -2,10 +2,10 @@
 
 import typing as _typing
 
-from headrace.core import namespaces as _namespaces
-from headrace.data.callback import enable_debug_mode
-from headrace.data.methods.recipe import AUTOTUNE
-from headrace.data.options import (
+from headrace._src import namespaces as _namespaces
+from headrace._src.data.callback import enable_debug_mode
+from headrace._src.data.methods.recipe import AUTOTUNE
+from headrace._src.data.options import (
     AutoShardPolicy,
     AutotuneAlgorithm,
     AutotuneOptions,
@@ -15,9 +15,9 @@ from headrace.data.options import (
     ServiceOptions,
     ThreadingOptions,
 )
-from headrace.data.stage import INFINITE as INFINITE_CARDINALITY
-from headrace.data.stage import UNKNOWN as UNKNOWN_CARDINALITY
-from headrace.data.transformations import (
+from headrace._src.data.stage import INFINITE as INFINITE_CARDINALITY
+from headrace._src.data.stage import UNKNOWN as UNKNOWN_CARDINALITY
+from headrace._src.data.transformations import (
     Counter,
     RandomDataset,
     Reducer,
@@ -55,13 +55,13 @@ from headrace.data.transformations import (
     unbatch,
     unique,
 )
-from headrace.staging.optional import Optional
+from headrace._src.staging.optional import Optional
 
 if _typing.TYPE_CHECKING:  # These load on first use.
-    from headrace.data.files.datasets import CsvDataset
-    from headrace.data.files.examples import TFRecordWriter, make_batched_features_dataset
-    from headrace.data.files.named_columns import make_csv_dataset
-    from headrace.data.vocabularies import (
+    from headrace._src.data.files.datasets import CsvDataset
+    from headrace._src.data.files.examples import TFRecordWriter, make_batched_features_dataset
+    from headrace._src.data.files.named_columns import make_csv_dataset
+    from headrace._src.data.vocabularies import (
         DatasetInitializer,
         index_table_from_dataset,
         table_from_dataset,

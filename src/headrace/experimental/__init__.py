@@ -1,3 +1,3 @@
 """`tf.experimental`."""
 
-from headrace.staging.optional import Optional
+from headrace._src.staging.optional import Optional

@@ -2,14 +2,18 @@
 
 import typing as _typing
 
-from headrace.core import namespaces as _namespaces
+from headrace._src import namespaces as _namespaces
 
 if _typing.TYPE_CHECKING:  # These load on first use.
-    from headrace.formats.file_ops import decode_compressed, matching_files, read_file, write_file
-    from headrace.formats.tensor_protos import parse_tensor, serialize_tensor
-    from headrace.formats.tfrecord import TFRecordOptions, TFRecordWriter
-    from headrace.io import gfile
-    from headrace.ops.images.codecs import (
+    from headrace._src.formats.file_ops import (
+        decode_compressed,
+        matching_files,
+        read_file,
+        write_file,
+    )
+    from headrace._src.formats.tensor_protos import parse_tensor, serialize_tensor
+    from headrace._src.formats.tfrecord import TFRecordOptions, TFRecordWriter
+    from headrace._src.ops.images.codecs import (
         decode_and_crop_jpeg,
         decode_bmp,
         decode_gif,
@@ -21,20 +25,21 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         extract_jpeg_shape,
         is_jpeg,
     )
-    from headrace.ops.parsing.csv import decode_csv
-    from headrace.ops.parsing.examples import (
+    from headrace._src.ops.parsing.csv import decode_csv
+    from headrace._src.ops.parsing.examples import (
         parse_example,
         parse_sequence_example,
         parse_single_example,
         parse_single_sequence_example,
     )
-    from headrace.ops.parsing.features import (
+    from headrace._src.ops.parsing.features import (
         FixedLenFeature,
         FixedLenSequenceFeature,
         RaggedFeature,
         SparseFeature,
         VarLenFeature,
     )
-    from headrace.ops.parsing.raw import decode_base64, decode_raw, encode_base64
+    from headrace._src.ops.parsing.raw import decode_base64, decode_raw, encode_base64
+    from headrace.io import gfile
 
 _namespaces.equip_module(__name__)

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from headrace.core.sites import public
-from headrace.ops.elementwise import minimum
-from headrace.ops.indexing import where
-from headrace.ops.neural import activations as _nn
-from headrace.ops.neural.activations import (
+from headrace._src.core.sites import public
+from headrace._src.ops.elementwise import minimum
+from headrace._src.ops.indexing import where
+from headrace._src.ops.neural import activations as _nn
+from headrace._src.ops.neural.activations import (
     gelu,
     log_softmax,
     relu6,
@@ -16,11 +16,11 @@ from headrace.ops.neural.activations import (
     softplus,
     softsign,
 )
-from headrace.ops.transcendental import exp as exponential
-from headrace.ops.transcendental import sigmoid, tanh
-from headrace.tensor.box import Tensor, TensorLike
-from headrace.tensor.conversion import convert
-from headrace.train.configuration import by_name, look_up
+from headrace._src.ops.transcendental import exp as exponential
+from headrace._src.ops.transcendental import sigmoid, tanh
+from headrace._src.tensor.box import Tensor, TensorLike
+from headrace._src.tensor.conversion import convert
+from headrace._src.train.configuration import by_name, look_up
 
 __all__ = [
     *("elu", "exponential", "gelu", "get", "leaky_relu", "linear", "log_softmax", "relu", "relu6"),

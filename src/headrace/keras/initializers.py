@@ -1,7 +1,7 @@
 """`tf.keras.initializers`, also known as `tf.initializers`."""
 
-from headrace.train.configuration import serialized as serialize
-from headrace.train.initializers import (
+from headrace._src.train.configuration import serialized as serialize
+from headrace._src.train.initializers import (
     Constant,
     GlorotNormal,
     GlorotUniform,

@@ -2,8 +2,8 @@
 
 import typing as _typing
 
-from headrace.train.configuration import look_up as _look_up
-from headrace.train.losses.classes import (
+from headrace._src.train.configuration import look_up as _look_up
+from headrace._src.train.losses.classes import (
     BinaryCrossentropy,
     CategoricalCrossentropy,
     CosineSimilarity,
@@ -21,7 +21,7 @@ from headrace.train.losses.classes import (
     SparseCategoricalCrossentropy,
     SquaredHinge,
 )
-from headrace.train.losses.functions import (
+from headrace._src.train.losses.functions import (
     binary_crossentropy,
     categorical_crossentropy,
     cosine_similarity,
@@ -48,7 +48,7 @@ logcosh = log_cosh
 _BY_NAME = {
     name: member
     for name, member in list(globals().items())
-    if getattr(member, "__module__", "").startswith("headrace.train.losses")
+    if getattr(member, "__module__", "").startswith("headrace._src.train.losses")
 }
 
 

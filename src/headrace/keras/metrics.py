@@ -1,18 +1,6 @@
 """`tf.keras.metrics`, also known as `tf.metrics`."""
 
-from headrace.keras.losses import (
-    MAE,
-    MSE,
-    binary_crossentropy,
-    categorical_crossentropy,
-    huber,
-    mae,
-    mean_absolute_error,
-    mean_squared_error,
-    mse,
-    sparse_categorical_crossentropy,
-)
-from headrace.train.metrics.accuracy import (
+from headrace._src.train.metrics.accuracy import (
     Accuracy,
     BinaryAccuracy,
     CategoricalAccuracy,
@@ -25,13 +13,25 @@ from headrace.train.metrics.accuracy import (
     sparse_top_k_categorical_accuracy,
     top_k_categorical_accuracy,
 )
-from headrace.train.metrics.base import Mean, MeanMetricWrapper, Metric, Sum
-from headrace.train.metrics.confusion import AUC, Precision, Recall
-from headrace.train.metrics.errors import (
+from headrace._src.train.metrics.base import Mean, MeanMetricWrapper, Metric, Sum
+from headrace._src.train.metrics.confusion import AUC, Precision, Recall
+from headrace._src.train.metrics.errors import (
     BinaryCrossentropy,
     CategoricalCrossentropy,
     MeanAbsoluteError,
     MeanSquaredError,
     RootMeanSquaredError,
     SparseCategoricalCrossentropy,
+)
+from headrace.keras.losses import (
+    MAE,
+    MSE,
+    binary_crossentropy,
+    categorical_crossentropy,
+    huber,
+    mae,
+    mean_absolute_error,
+    mean_squared_error,
+    mse,
+    sparse_categorical_crossentropy,
 )

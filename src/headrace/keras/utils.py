@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.ops.randomness.stateful import set_seed
+from headrace._src.ops.randomness.stateful import set_seed
 
 __all__ = ["set_random_seed", "to_categorical"]
 

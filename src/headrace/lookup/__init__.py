@@ -1,9 +1,9 @@
 """`tf.lookup`."""
 
-from headrace.lookup import experimental
-from headrace.ops.lookup.initializers import (
+from headrace._src.ops.lookup.initializers import (
     KeyValueTensorInitializer,
     TextFileIndex,
     TextFileInitializer,
 )
-from headrace.ops.lookup.tables import StaticHashTable, StaticVocabularyTable
+from headrace._src.ops.lookup.tables import StaticHashTable, StaticVocabularyTable
+from headrace.lookup import experimental

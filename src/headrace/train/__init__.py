@@ -1,11 +1,11 @@
-"""`tf.train`: checkpoints and the `Example` messages. Also the home of what `tf.keras` offers."""
+"""`tf.train`: checkpoints and the `Example` messages."""
 
 import typing as _typing
 
-from headrace.core import namespaces as _namespaces
+from headrace._src import namespaces as _namespaces
 
 if _typing.TYPE_CHECKING:  # These load on first use.
-    from headrace.formats.protos import (
+    from headrace._src.formats.protos import (
         BytesList,
         Example,
         Feature,
@@ -16,10 +16,10 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         Int64List,
         SequenceExample,
     )
-    from headrace.train.averages import ExponentialMovingAverage
-    from headrace.train.checkpoints.checkpoint import Checkpoint, CheckpointOptions
-    from headrace.train.checkpoints.manager import CheckpointManager
-    from headrace.train.checkpoints.reading import (
+    from headrace._src.train.averages import ExponentialMovingAverage
+    from headrace._src.train.checkpoints.checkpoint import Checkpoint, CheckpointOptions
+    from headrace._src.train.checkpoints.manager import CheckpointManager
+    from headrace._src.train.checkpoints.reading import (
         get_checkpoint_state,
         latest_checkpoint,
         list_variables,

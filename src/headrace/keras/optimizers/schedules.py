@@ -1,7 +1,7 @@
 """`tf.keras.optimizers.schedules`: learning rates as functions of the step."""
 
-from headrace.train.configuration import serialized as serialize
-from headrace.train.optimizers.schedules import (
+from headrace._src.train.configuration import serialized as serialize
+from headrace._src.train.optimizers.schedules import (
     CosineDecay,
     CosineDecayRestarts,
     ExponentialDecay,

@@ -1,0 +1,1 @@
+"""The implementation. Only the namespaces beside this folder are public."""

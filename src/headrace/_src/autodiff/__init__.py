@@ -1,0 +1,1 @@
+"""Reverse-mode gradients: one tape over `bind`, eager and staged alike."""

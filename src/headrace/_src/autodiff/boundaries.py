@@ -1,0 +1,109 @@
+"""Targets and sources that came out of a staged list, branch or loop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from headrace._src.autodiff.steps import Step, has_cotangent, is_differentiable
+from headrace._src.core import trees
+from headrace._src.core.errors import StagingError
+from headrace._src.core.sites import explained
+from headrace._src.ir.nodes import Op, Region, Value
+from headrace._src.staging.lists import item_reads
+from headrace._src.staging.python_lists import StagedList
+from headrace._src.tensor.box import Tensor
+
+
+def _staged_values(tensors: Iterable[Tensor]) -> list[Value]:
+    return [x._value for x in tensors if type(x._value) is Value]
+
+
+def unrecorded_reads(targets: Sequence[Tensor], steps: Sequence[Step]) -> list[Step]:
+    """The steps that took targets from staged lists while the tape was closed."""
+    seen, found = {step.op for step in steps}, []
+
+    def visit(value: Value) -> None:
+        op = value.op
+        if op is not None and op in item_reads and op not in seen:
+            seen.add(op)
+            for operand in op.operands:
+                visit(operand)
+            if is_differentiable(op.primitive):
+                found.append(Step.of(op))
+
+    for value in _staged_values(targets):
+        visit(value)
+    return found
+
+
+def _ancestors(values: Iterable[Value], within: Region | None = None) -> set[Value]:
+    """The floats that these were computed from, and themselves."""
+    found = {value for value in values if has_cotangent(value.type.dtype)}
+    unvisited = list(found)
+    while unvisited:
+        op = unvisited.pop().op
+        if op is not None and is_differentiable(op.primitive):
+            for value in op.inputs():
+                is_inside = within is None or value.region is within
+                if is_inside and value not in found and has_cotangent(value.type.dtype):
+                    found.add(value)
+                    unvisited.append(value)
+    return found
+
+
+def _feeds_others_inside(op: Op, source: Value, useful: set[Value]) -> bool:
+    place = op.results.index(source)
+    others = [at for at, result in enumerate(op.results) if result in useful and at != place]
+    return any(
+        region.results[place].region is region
+        and region.results[place] in _ancestors([region.results[at] for at in others], region)
+        for region in op.regions
+        if len(region.results) == len(op.results)
+    )
+
+
+def _is_item_beside(item: Value, useful: set[Value]) -> bool:
+    """Whether an item's list was filled by a branch or loop that the targets depend on."""
+    op = item.op
+    while op is not None and op in item_reads:
+        op = op.operands[0].op
+    return op is not None and bool(op.regions) and not useful.isdisjoint(op.results)
+
+
+def require_whole_gradients(targets: Sequence[Tensor], unwatched: Sequence[Tensor]) -> None:
+    """Refuses a source whose uses inside a branch or loop would be left out of its gradient."""
+    sources = [
+        (value, value.op)
+        for value in _staged_values(unwatched)
+        if value.op
+        and value.type.dtype.kind in "fc"
+        and (value.op.regions or value.op in item_reads)
+    ]
+    useful = _ancestors(_staged_values(targets)) if sources else set()
+    for source, op in sources:
+        if op.regions:
+            is_partial = _feeds_others_inside(op, source, useful)
+        else:
+            is_partial = source not in useful and _is_item_beside(source, useful)
+        if is_partial:
+            raise _used_inside()
+
+
+def require_whole_lists(targets: Sequence[Tensor], sources: Any) -> None:
+    """Refuses a staged list as a source, if its items may have reached a target by another way."""
+    for leaf in trees.flatten(sources, composites=False)[0]:
+        if type(leaf) is StagedList:
+            useful, own = _ancestors(_staged_values(targets)), _staged_values(leaf._tensors)
+            if any(x.op and x.op.regions and useful & {*x.op.results} - {*own} for x in own):
+                raise _used_inside()
+
+
+def _used_inside() -> StagingError:
+    return StagingError(
+        explained(
+            "A gradient's source was made, and also used, inside a staged branch or loop.",
+            "A tape from outside cannot see that use. Open the tape inside, or add",
+            "watched zeros to the tensor there, and take the gradient by the zeros.",
+        )
+    )

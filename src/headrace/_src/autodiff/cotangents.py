@@ -1,0 +1,150 @@
+"""Sums of cotangents. Those of slices and gathers stay small until they can be added in place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from headrace._src.autodiff.indexed_slices import IndexedSlices
+from headrace._src.autodiff.steps import cotangent_type, is_variable
+from headrace._src.core import dtypes, shapes
+from headrace._src.core.dtypes import DType
+from headrace._src.prims.arithmetic import Add
+from headrace._src.prims.cells import Read
+from headrace._src.prims.indexing import Scatter, checked_key
+from headrace._src.prims.slicing import UpdateSlice
+from headrace._src.tensor import shaping
+from headrace._src.tensor.binding import bind
+from headrace._src.tensor.box import Tensor
+from headrace._src.tensor.checks import host_call
+from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.shaping import Dim
+from headrace._src.tensor.trace import current
+
+
+class Block(NamedTuple):
+    """Zero but for a strided block."""
+
+    values: Tensor
+    starts: Sequence[Dim]
+    steps: Sequence[Dim]
+
+    def added_to(self, total: Tensor, is_zero: bool) -> Tensor:
+        values = self.values
+        if not is_zero:
+            values = shaping.block(total, self.starts, shaping.dims_of(values), self.steps) + values
+        return shaping.with_block(total, values, self.starts, self.steps)
+
+
+class Rows(NamedTuple):
+    """Zero but for the places that a gather read."""
+
+    values: Tensor
+    indices: Sequence[Tensor]
+    axis: int
+
+    def added_to(self, total: Tensor, is_zero: bool) -> Tensor:
+        return bind(Scatter, total, self.values, *self.indices, axis=self.axis, combine="sum")
+
+
+def dims_like(primal: Tensor) -> list[Dim]:
+    """The dimensions of a value's cotangent."""
+    shape = cotangent_type(primal._type).shape
+    if shape is not None and None not in shape:
+        return list(shape)
+    return shaping.dims_of(_value_of(primal))
+
+
+def _value_of(primal: Tensor) -> Tensor:
+    return bind(Read, primal, field=0) if is_variable(primal._type) else primal
+
+
+def filled_like(primal: Tensor, number: int) -> Tensor:
+    """A cotangent for `primal` that is `number` everywhere."""
+    type_ = cotangent_type(primal._type)
+    if type_.shape is None and current.trace is not None:
+        return host_call(lambda x: [np.full_like(x, number)], [_value_of(primal)], [type_])[0]
+    return shaping.broadcast(convert(number, type_.dtype), dims_like(primal))
+
+
+class Cotangent:
+    """The sum of a dense part and any number of sparse ones."""
+
+    __slots__ = ("dense", "sparse")
+
+    def __init__(self, dense: Tensor | None = None) -> None:
+        self.dense = dense
+        self.sparse: list[Block | Rows] = []
+
+    def add(self, part: Any) -> None:
+        if type(part) is Cotangent:
+            self.sparse += part.sparse
+            part = part.dense
+        if isinstance(part, IndexedSlices):
+            part = Rows(part.values, [part.indices], 0)
+        if isinstance(part, Block | Rows):
+            self.sparse.append(part)
+        elif part is not None:
+            self.dense = part if self.dense is None else bind(Add, self.dense, part)
+
+    def as_dense(self, primal: Tensor) -> Tensor:
+        """The whole sum, of whose static shape at least as much is known as of the primal's."""
+        total = filled_like(primal, 0) if self.dense is None else self.dense
+        is_zero = self.dense is None
+        if self.sparse and current.trace is None and not current.recorders:
+            total = _added_in_one_copy(total, self.sparse)
+        else:
+            for part in self.sparse:
+                total, is_zero = part.added_to(total, is_zero), False
+        if current.trace is not None:
+            known = shapes.merge(cotangent_type(primal._type).shape, total._value.shape)
+            total = shaping.as_shape(total, known)
+        self.dense, self.sparse = total, []
+        return total
+
+    def as_carried(self, primal: Tensor) -> Tensor:
+        """The whole sum, with exactly the primal's static shape."""
+        return shaping.as_shape(self.as_dense(primal), cotangent_type(primal._type).shape)
+
+    def as_gradient(self, primal: Tensor) -> Tensor | IndexedSlices:
+        """The sum as users get it: IndexedSlices if it is nothing but whole rows."""
+        rows = [p for p in self.sparse if type(p) is Rows and not p.axis and len(p.indices) == 1]
+        if self.dense is not None or not rows or len(rows) < len(self.sparse):
+            return self.as_dense(primal).__copy__()
+        dims = dims_like(primal)
+        kinds = {part.indices[0].dtype for part in rows}
+        values, indices = self.as_rows(dims[1:], kinds.pop() if len(kinds) == 1 else dtypes.int64)
+        dense_shape = convert([shaping.dim_tensor(dim, dtypes.int32) for dim in dims])
+        return IndexedSlices(values, indices, dense_shape)
+
+    def as_rows(self, row: Sequence[Dim], index_dtype: DType) -> tuple[Tensor, Tensor]:
+        """A sum of whole rows as their values, one after another, and a vector of their indices."""
+        values, indices = [], []
+        for part in self.sparse:
+            assert type(part) is Rows
+            count = shaping.product(shaping.dims_of(part.indices[0]))
+            values.append(shaping.reshape(part.values, [count, *row]))
+            indices.append(cast(shaping.reshape(part.indices[0], [count]), index_dtype))
+        return _joined(values), _joined(indices)
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else shaping.concat(parts)
+
+
+def _added_in_one_copy(total: Tensor, parts: Sequence[Block | Rows]) -> Tensor:
+    """An eager op would copy the whole tensor for each part."""
+    array = np.array(total)
+    with np.errstate(all="ignore"):
+        for part in parts:
+            values = part.values._concrete("a cotangent")
+            if type(part) is Block:
+                starts, steps = tuple(map(int, part.starts)), tuple(map(int, part.steps))
+                update: Any = UpdateSlice
+                array[update.block_of(array, values, starts=starts, steps=steps)] += values
+            elif type(part) is Rows:
+                indices = [index._concrete("an index") for index in part.indices]
+                np.add.at(array, checked_key(array, indices, part.axis), values)
+    return Tensor(array, total.dtype)

@@ -1,0 +1,123 @@
+"""What a forward loop writes down, each iteration, for its backward loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from headrace._src.autodiff import residuals
+from headrace._src.core import dtypes, shapes
+from headrace._src.ir.nodes import Op, Region, Value
+from headrace._src.ir.types import BOX, INDEX, PYTHON, TensorType, handle, object_scalar
+from headrace._src.prims.arithmetic import Add, Less, Maximum
+from headrace._src.prims.cells import NewCells, Read
+from headrace._src.staging import lists
+from headrace._src.tensor import shaping
+from headrace._src.tensor.binding import bind, value_of
+from headrace._src.tensor.box import Tensor, staged
+from headrace._src.tensor.checks import host_call
+from headrace._src.tensor.conversion import cast
+from headrace._src.tensor.shaping import dim_tensor
+
+_LARGEST_COPY = 32  # Elements of a Variable. A larger one is saved by reference.
+
+
+class LoopLog:
+    """Gives a `while` op more carried values: a count of iterations, and a list for each residual.
+
+    The lists are plain tensors, so the gradient of a gradient goes through them like any other.
+    """
+
+    def __init__(self, op: Op) -> None:
+        self._op = op
+        self._body: Region = op.attrs["body"]
+        self._lists: dict[Value, lists.Rows] = {}
+        with residuals.before(op):
+            self._expected = _expected_iterations(op)
+            self._iteration = self._carry([dim_tensor(0)], [INDEX])[0]
+        with residuals.inserting(self._body, len(self._body.ops)):
+            (self.count,) = self._yield([self._iteration + 1])
+
+    def _carry(self, start: Sequence[Tensor], types: Sequence[TensorType]) -> list[Tensor]:
+        self._op.operands += map(value_of, start)
+        for type_ in types:
+            self._op.attrs["condition"].add_parameter(type_)
+        return [staged(self._body.add_parameter(type_)) for type_ in types]
+
+    def _yield(self, finals: Sequence[Tensor]) -> list[Tensor]:
+        parameters = self._body.parameters[len(self._body.results) :]
+        self._body.results += map(value_of, finals)
+        return [staged(residuals.add_result(self._op, value.type)) for value in parameters]
+
+    def save(self, value: Value) -> Callable[[Tensor], Tensor]:
+        """Returns what reads the value as it was in some iteration, after the loop."""
+        packing = _packing_of(value)
+        if value not in self._lists:
+            self._lists[value] = self._new_list(value, packing)
+        return lambda index: packing.unpack(self._lists[value].read(index))
+
+    def _new_list(self, value: Value, packing: _Packing) -> lists.Rows:
+        element = packing.element
+        with residuals.before(self._op):
+            start = lists.Rows(0 if self._expected is None else self._expected, element)
+            storage = self._carry(start.storage, lists.storage_types(element))
+        with residuals.after(value):
+            item = packing.pack(staged(value))
+            rows = lists.Rows(self._iteration, element, storage)
+            rows = rows.append(item) if self._expected is None else rows.write(rows.size, item)
+            return lists.Rows(self.count, element, self._yield(rows.storage))
+
+
+class _Packing(NamedTuple):
+    """How a value becomes an element of a list, and comes back."""
+
+    element: TensorType
+    pack: Callable[[Tensor], Tensor] = lambda x: x
+    unpack: Callable[[Tensor], Tensor] = lambda x: x
+
+
+def _packing_of(value: Value) -> _Packing:
+    if value.shape is None:  # It lives in Python, and is saved as a Python object.
+        element = TensorType(PYTHON)
+        return _Packing(
+            element,
+            lambda x: host_call(lambda array: [object_scalar(array)], [x], [element])[0],
+            lambda item: host_call(lambda box: [box[()]], [item], [value.type])[0],
+        )
+    is_small = (shapes.static_size(value.shape) or math.inf) <= _LARGEST_COPY
+    if is_small or value.op is None or not residuals.reads_outer_variable(value.op):
+        return _Packing(value.type)
+    # Iterations between which a Variable is not assigned share its buffer.
+    dtype, variable = handle(BOX, [value.type]), staged(value.op.operands[0])
+    return _Packing(
+        TensorType(dtype),
+        lambda x: bind(NewCells, x, dtype=dtype),
+        lambda box: residuals.standing_for(bind(Read, box, field=0), variable),
+    )
+
+
+def _expected_iterations(op: Op) -> Tensor | None:
+    """How often the loop will run, if it counts up by one to a fixed limit."""
+    condition, body = op.regions
+    test = condition.results[0].op
+    if test is None or test.primitive is not Less or test.operands[0] not in condition.parameters:
+        return None
+    place, limit = condition.parameters.index(test.operands[0]), test.operands[1]
+    step = body.results[place].op
+    if limit.region is condition or not limit.type.dtype.is_integer or step is None:
+        return None
+    if step.primitive is not Add or step.operands[0] is not body.parameters[place]:
+        return None
+    stride = step.operands[1]
+    if stride.op is None or stride.concrete is None or stride.concrete.tolist() != 1:
+        return None
+    first, last = (cast(_known(value), dtypes.int64) for value in (op.operands[place], limit))
+    return bind(Maximum, last - first, dim_tensor(0))
+
+
+def _known(value: Value) -> Tensor:
+    """A constant as its array, so that arithmetic on it is done while tracing."""
+    is_constant = value.op is not None and value.concrete is not None
+    tensor = Tensor(value.concrete, value.type.dtype) if is_constant else staged(value)
+    return shaping.as_shape(tensor, ())

@@ -1,0 +1,131 @@
+"""The gradient of `while`: a loop over the same iterations, last first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from headrace._src.autodiff import activity
+from headrace._src.autodiff.cotangents import Cotangent
+from headrace._src.autodiff.loop_log import LoopLog
+from headrace._src.autodiff.outer_values import OuterValue, outer_values
+from headrace._src.autodiff.residuals import Residuals
+from headrace._src.autodiff.steps import Step, cotangent_type, key_of
+from headrace._src.ir.nodes import Op, Region
+from headrace._src.ir.types import INDEX, TensorType
+from headrace._src.prims.control import While
+from headrace._src.staging import lists, regions
+from headrace._src.tensor import shaping
+from headrace._src.tensor.binding import bind, value_of
+from headrace._src.tensor.box import Tensor, staged
+from headrace._src.tensor.placeholders import blank
+
+if TYPE_CHECKING:
+    from headrace._src.autodiff.backward import Backward
+
+
+class _DenseSum:
+    """The sum of an outer value's cotangents, which the backward loop adds to in place."""
+
+    def __init__(self, item: OuterValue, body: Region, inner: Backward) -> None:
+        self.item = item
+        self.parameters = [staged(body.add_parameter(item.type))]
+        self.entered: Tensor | None = self.parameters[0]
+        inner.add(item.key, self.entered)
+
+    def start(self, walk: Backward) -> list[Tensor]:
+        return [Cotangent(self.item.sum_so_far(walk)).as_carried(self.item.primal)]
+
+    def step(self, inner: Backward) -> list[Tensor]:
+        return [inner.cotangents[self.item.key].as_carried(self.item.primal)]
+
+    def finish(self, walk: Backward, total: Tensor) -> None:
+        self.item.replace_sum(walk, total)
+
+
+class _RowList:
+    """The rows that were gathered from a Variable: their number, cotangents and indices."""
+
+    def __init__(self, item: OuterValue, body: Region, inner: Backward) -> None:
+        self.item = item
+        self.parameters = [staged(body.add_parameter(t)) for t in (INDEX, *item.row_types)]
+        self.entered: Tensor | None = None
+
+    def start(self, walk: Backward) -> list[Tensor]:
+        return [blank(parameter._type) for parameter in self.parameters]
+
+    def step(self, inner: Backward) -> list[Tensor]:
+        used, *buffers = self.parameters
+        found = self.item.rows(inner)
+        end = used + shaping.dims_of(found[1])[0]
+        pairs = zip(buffers, found, strict=True)
+        return [end, *(shaping.with_block(lists.with_room(b, end), x, [used]) for b, x in pairs)]
+
+    def finish(self, walk: Backward, used: Tensor, *buffers: Tensor) -> None:
+        self.item.add_rows(walk, *(shaping.block(buffer, [0], [used]) for buffer in buffers))
+
+
+def differentiate(
+    backward: Backward, step: Step, upstream: Sequence[Cotangent | None]
+) -> list[Tensor | None]:
+    op: Op = step.op
+    forward: Region = op.attrs["body"]
+    places = _places_with_cotangents(backward, step, upstream)
+    body = Region([INDEX, *(cotangent_type(forward.parameters[place].type) for place in places)])
+    left, *carried = map(staged, body.parameters)
+    with backward.mirroring(forward, body) as inner:
+        sums: list[Any] = [
+            (_DenseSum if item.index_dtype is None else _RowList)(item, body, inner)
+            for item in outer_values(backward, op, [forward])
+        ]
+        for place, cotangent in zip(places, carried, strict=True):
+            inner.add(key_of(forward.results[place]), cotangent)
+        inner.run_region(forward)
+        sums = [total for total in sums if total.item.was_reached(inner, total.entered)]
+        finals = [left - 1]
+        for parameter in (forward.parameters[place] for place in places):
+            found = inner.cotangents.get(key_of(parameter), Cotangent())
+            finals.append(found.as_carried(staged(parameter)))
+        finals += [tensor for total in sums for tensor in total.step(inner)]
+        body.results = [value_of(tensor) for tensor in finals]
+    body.parameters[1 + len(places) :] = [x._value for total in sums for x in total.parameters]
+
+    start = [_provide_residuals(backward, op, body, left)]
+    start += [(upstream[place] or Cotangent()).as_carried(step.results[place]) for place in places]
+    start += [tensor for total in sums for tensor in total.start(backward)]
+    types: list[TensorType] = [parameter.type for parameter in body.parameters]
+    condition = regions.traced(lambda left, *_: [left > 0], types)
+    results = iter(bind(While, *start, condition=condition, body=body)[1:])
+    by_place = {place: next(results) for place in places}
+    for total in sums:
+        total.finish(backward, *(next(results) for _ in total.parameters))
+    return [by_place.get(place) for place in range(len(upstream))]
+
+
+def _places_with_cotangents(
+    backward: Backward, step: Step, upstream: Sequence[Cotangent | None]
+) -> list[int]:
+    """The carried values that both depend on a source and lead to a target."""
+    useful = {key for key, found in zip(step.result_keys, upstream, strict=True) if found}
+    activity.spread_backward(step.op, useful, backward.memory.hidden)
+    keys = map(key_of, step.op.attrs["body"].parameters[: len(upstream)])
+    return [place for place, key in enumerate(keys) if key in useful and key in backward.active]
+
+
+def _provide_residuals(backward: Backward, op: Op, body: Region, left: Tensor) -> Tensor:
+    """Returns how many iterations the forward loop ran."""
+    forward: Region = op.attrs["body"]
+    slots = zip(forward.parameters, forward.results, op.operands, strict=True)
+    unchanged = {parameter: start for parameter, result, start in slots if result is parameter}
+    plan = Residuals(op, forward, body, backward.enclosing, unchanged)
+    if op not in backward.memory.logs:
+        backward.memory.logs[op] = LoopLog(op)
+    log = backward.memory.logs[op]
+    readers = [log.save(value) for value in plan.saved]
+
+    def fetch() -> list[Tensor]:
+        iteration = left - 1
+        return [read(iteration) for read in readers]
+
+    plan.restore(fetch)
+    return log.count

@@ -1,0 +1,154 @@
+"""Element types. Each is a single object, so they compare by identity."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+from typing import Any
+
+import numpy as np
+
+
+class DType:
+    """The type of a tensor's elements.
+
+    `kind` is `b`ool, signed `i`nt, `u`nsigned int, `f`loat, `c`omplex or `h`andle. A handle
+    points to a counted block: a string, or one of the kinds in `headrace._src.ir.types`.
+    """
+
+    def __init__(self, name: str, numpy: Any, kind: str, enum: int = 0) -> None:
+        self.name = name
+        if numpy is not None:
+            self.numpy = np.dtype(numpy)
+        self.kind = kind
+        self.as_datatype_enum: int = enum
+        self.size = 2 if numpy is None else self.numpy.itemsize
+        self.is_bool = kind == "b"
+        self.is_integer = kind in "iu"
+        self.is_unsigned = kind == "u"
+        self.is_floating = kind == "f"
+        self.is_complex = kind == "c"
+        self.is_handle = kind == "h"
+        self.is_numeric = kind in "iufc"
+        self.is_half = kind == "f" and self.size == 2
+        self.is_quantized = False
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype:
+        """Set at once for all but bfloat16, whose library takes longer to import than NumPy."""
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+
+    @property
+    def as_numpy_dtype(self) -> Any:
+        """NumPy's scalar type for it."""
+        return self.numpy.type
+
+    @property
+    def base_dtype(self) -> DType:
+        """The dtype itself, as there are no reference dtypes."""
+        return self
+
+    @property
+    def real_dtype(self) -> DType:
+        """The dtype of a complex number's parts. Any other dtype gives itself."""
+        return {complex64: float32, complex128: float64}.get(self, self)
+
+    @property
+    def min(self) -> Any:
+        """The smallest finite value, which is negative for signed types."""
+        return self._limits().min
+
+    @property
+    def max(self) -> Any:
+        """The largest finite value."""
+        return self._limits().max
+
+    def _limits(self) -> Any:
+        if self.is_integer:
+            return np.iinfo(self.numpy)
+        if self is bfloat16:
+            import ml_dtypes
+
+            return ml_dtypes.finfo(self.numpy)
+        if self.is_floating:
+            return np.finfo(self.numpy)
+        raise TypeError(f"{self!r} has no smallest or largest value.")
+
+    def is_compatible_with(self, other: Any) -> builtins.bool:
+        """Whether `other` names the same dtype."""
+        return self is as_dtype(other)
+
+    def __eq__(self, other: object) -> builtins.bool:
+        if isinstance(other, DType) or other is None:
+            return self is other
+        try:
+            return self is as_dtype(other)
+        except TypeError:
+            return False
+
+    __hash__ = object.__hash__
+
+    def __reduce__(self) -> Any:
+        return as_dtype, (self.name,)
+
+    def __repr__(self) -> str:
+        return f"tf.{self.name}"
+
+    def __str__(self) -> str:
+        return f"<dtype: {self.name!r}>"
+
+
+bool_ = DType("bool", np.bool_, "b", 10)
+int8 = DType("int8", np.int8, "i", 6)
+int16 = DType("int16", np.int16, "i", 5)
+int32 = DType("int32", np.int32, "i", 3)
+int64 = DType("int64", np.int64, "i", 9)
+uint8 = DType("uint8", np.uint8, "u", 4)
+uint16 = DType("uint16", np.uint16, "u", 17)
+uint32 = DType("uint32", np.uint32, "u", 22)
+uint64 = DType("uint64", np.uint64, "u", 23)
+float16 = DType("float16", np.float16, "f", 19)
+bfloat16 = DType("bfloat16", None, "f", 14)
+float32 = DType("float32", np.float32, "f", 1)
+float64 = DType("float64", np.float64, "f", 2)
+complex64 = DType("complex64", np.complex64, "c", 8)
+complex128 = DType("complex128", np.complex128, "c", 18)
+string = DType("string", object, "h", 7)
+
+ALL = (
+    *(bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64),
+    *(float16, bfloat16, float32, float64, complex64, complex128, string),
+)
+
+
+class _ByNumpy(dict[np.dtype, DType]):
+    def __missing__(self, key: np.dtype) -> DType:
+        if key.name != "bfloat16":
+            raise KeyError(key)
+        return self.setdefault(key, bfloat16)
+
+
+BY_NUMPY = _ByNumpy({dtype.numpy: dtype for dtype in ALL if dtype is not bfloat16})
+_BY_ALIAS: dict[Any, DType] = {
+    **{dtype.name: dtype for dtype in ALL},
+    **{dtype.as_datatype_enum: dtype for dtype in ALL},
+    **{"half": float16, "float": float32, "double": float64},
+    **{float: float32, str: string, bytes: string},
+}
+
+
+def as_dtype(type_value: Any) -> DType:
+    """The DType that a name, a NumPy dtype or a Python type stands for."""
+    if isinstance(type_value, DType):
+        return type_value
+    try:
+        if isinstance(type_value, str | int | type) and type_value in _BY_ALIAS:
+            return _BY_ALIAS[type_value]
+        if type_value is not None:
+            numpy = np.dtype(type_value)
+            return string if numpy.kind in "SUT" else BY_NUMPY[numpy.newbyteorder("=")]
+    except (TypeError, KeyError):
+        pass
+    raise TypeError(f"Cannot convert {type_value!r} to a DType.")

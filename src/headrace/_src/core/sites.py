@@ -1,0 +1,141 @@
+"""Where in the user's program something happened, and tracebacks that show only that."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import os
+import sys
+from collections.abc import Callable
+from types import FrameType, TracebackType
+from typing import Any, NamedTuple, TypeVar, cast
+
+from headrace._src.core.errors import NotDenseError, UnknownRankError
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_WRAPPERS = os.sep + "contextlib.py", os.sep + "functools.py"  # They stand between our own frames.
+
+
+class Site(NamedTuple):
+    """A line of the user's, the public op that it called, and the `tf.device` around it."""
+
+    file: str
+    line: int
+    op: str = ""
+    device: str = ""
+
+    def quote(self) -> str:
+        """The line as errors show it."""
+        text = linecache.getline(self.file, self.line).strip()
+        where = f"  {os.path.basename(self.file)}, line {self.line}"
+        return f"{where}:  {text}" if text else where
+
+
+NOWHERE = Site("<headrace>", 0)
+
+
+def is_internal(filename: str) -> bool:
+    """Whether a source file is Headrace's own."""
+    return filename.startswith(_PACKAGE)
+
+
+def user_site() -> Site:
+    """The innermost line on the stack that is not Headrace's."""
+    frame: FrameType | None = sys._getframe(1)
+    op = inner = ""
+    while frame is not None:
+        code = frame.f_code
+        if not code.co_filename.startswith(_PACKAGE) and not code.co_filename.endswith(_WRAPPERS):
+            return Site(code.co_filename, frame.f_lineno, op)
+        if code.co_name == "public_call":
+            op = inner
+        inner = code.co_name
+        frame = frame.f_back
+    return NOWHERE
+
+
+def users_call() -> tuple[str, tuple[str, int]]:
+    """The public function, method or class that the user has called, and what tells that call
+    from the others on its line."""
+    frame, name = sys._getframe(1), ""
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        if frame.f_code.co_name == "public_call":
+            name = frame.f_locals["function"].__qualname__
+        frame = frame.f_back
+    name = name.removesuffix(".__init__").rpartition(".")[2]
+    return name, (frame.f_code.co_name, frame.f_lasti)
+
+
+def explained(what: str, *advice: str, site: Site | None = None) -> str:
+    """An error's text: what happened, the user's line, then why and the fix."""
+    site = site or user_site()
+    return "\n".join([what, *([site.quote()] if site.line else []), *advice])
+
+
+def add_site(error: BaseException, site: Site) -> BaseException:
+    """Quotes `site` in an error that compiled code raised, as its traceback cannot show it."""
+    if site.line and not getattr(error, "_has_site", False):
+        error._has_site = True  # type: ignore[attr-defined]
+        is_ours = type(error).__module__.startswith("headrace")
+        if site.quote() in str(error):
+            return error
+        if is_ours and len(error.args) == 1:
+            error.args = (f"{error.args[0]}\n{site.quote()}",)
+        else:
+            error.add_note(site.quote())
+    return error
+
+
+def hide_internal_frames(error: BaseException) -> None:
+    """Drops Headrace's frames from a traceback, unless HEADRACE_FULL_TRACEBACK is set."""
+    if os.environ.get("HEADRACE_FULL_TRACEBACK", "0") != "0":
+        return
+    kept, is_ours = [], False
+    entry = error.__traceback__
+    while entry is not None:
+        file = entry.tb_frame.f_code.co_filename
+        is_ours = is_internal(file) or (is_ours and file.endswith(_WRAPPERS))
+        if not is_ours:
+            kept.append(entry)
+        entry = entry.tb_next
+    for step in reversed(kept):
+        entry = TracebackType(entry, step.tb_frame, step.tb_lasti, step.tb_lineno)
+    error.__traceback__ = entry
+
+
+def _refuse(function: Any, args: Any, kwargs: Any, error: UnknownRankError) -> Any:
+    raise error
+
+
+without_ranks = _refuse
+call_python: Callable[..., Any]
+
+
+def serve_unknown_ranks(fallback: Callable[..., Any], python_call: Callable[..., Any]) -> None:
+    """Sets what makes a public call that failed for want of a rank, or raises its error again,
+    and what stages a call to Python that gradients go through."""
+    global without_ranks, call_python
+    without_ranks, call_python = fallback, python_call
+
+
+def public(function: _F) -> _F:
+    """Marks an entry point: its errors show the user's frames, and its ops carry its name."""
+
+    @functools.wraps(function)
+    def public_call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            try:
+                return function(*args, **kwargs)
+            except NotDenseError as error:
+                version = error.find_version(function, (args, kwargs))
+                if version is None:
+                    raise
+            except UnknownRankError as error:
+                return without_ranks(function, args, kwargs, error)
+            return version(*args, **kwargs)
+        except Exception as error:
+            hide_internal_frames(error)
+            raise
+
+    return cast(_F, public_call)

@@ -1,0 +1,1 @@
+"""Datasets, which are staged state machines, and their iterators."""

@@ -1,0 +1,94 @@
+"""Ops on whole files and whole compressed strings. Each is a host call."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+import numpy as np
+
+from headrace._src.core import dtypes
+from headrace._src.core.errors import DataLossError, DTypeError
+from headrace._src.core.sites import public
+from headrace._src.formats import gfile
+from headrace._src.formats.compression import compression_of, inflated
+from headrace._src.formats.files import local_path, op_errors
+from headrace._src.ir.types import TensorType, object_scalar
+from headrace._src.ops.text.arguments import one_string
+from headrace._src.tensor import shaping
+from headrace._src.tensor.box import Tensor, TensorLike
+from headrace._src.tensor.checks import host_call
+from headrace._src.tensor.conversion import convert
+
+
+def _without_paths(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_without_paths(item) for item in value]
+    return os.fsencode(value) if isinstance(value, os.PathLike | str) else value
+
+
+def as_names(value: Any, argument: str) -> Tensor:
+    """Strings, Paths, or nested lists or tensors of them, as a vector."""
+    names = convert(_without_paths(value), hint=dtypes.string)
+    if names.dtype is not dtypes.string:
+        raise DTypeError(f"`{argument}` must hold strings or Paths, not {names.dtype.name}.")
+    return shaping.flatten(shaping.as_shape(names, ()) if names.shape.rank is None else names)
+
+
+def _read(name: np.ndarray) -> list[np.ndarray]:
+    path = local_path(name[()])
+    with op_errors(path), open(path, "rb", buffering=0) as file:
+        return [object_scalar(file.read())]
+
+
+@public
+def read_file(filename: TensorLike, name: str | None = None) -> Tensor:
+    """All the bytes of a file."""
+    path = one_string(_without_paths(filename), "filename")
+    return host_call(_read, [path], [TensorType(dtypes.string)])[0]
+
+
+def _write(name: np.ndarray, contents: np.ndarray) -> list[np.ndarray]:
+    path = local_path(name[()])
+    gfile.makedirs(os.path.dirname(path))
+    with op_errors(path), open(path, "wb") as file:
+        file.write(contents.item())
+    return []
+
+
+@public
+def write_file(filename: TensorLike, contents: TensorLike, name: str | None = None) -> None:
+    """Makes `contents` the bytes of a file, and makes its folder if need be."""
+    path = one_string(_without_paths(filename), "filename")
+    host_call(_write, [path, one_string(contents, "contents")])
+
+
+def _match(patterns: np.ndarray) -> list[np.ndarray]:
+    return [np.array(sorted(map(os.fsencode, gfile.glob(patterns))), object)]
+
+
+@public
+def matching_files(pattern: TensorLike, name: str | None = None) -> Tensor:
+    """The sorted paths that match a pattern of `gfile.glob`, or any of several."""
+    patterns = as_names(pattern, "pattern")
+    return host_call(_match, [patterns], [TensorType(dtypes.string, (None,))])[0]
+
+
+@public
+def decode_compressed(
+    bytes: TensorLike, compression_type: str = "", name: str | None = None
+) -> Tensor:
+    """Inflates each string, as "GZIP" or "ZLIB"."""
+    strings, compression = convert(bytes, dtypes.string), compression_of(compression_type)
+
+    def inflate(array: np.ndarray) -> list[np.ndarray]:
+        try:
+            whole = [b"".join(inflated([x], compression, sys.maxsize)) for x in array.flat]
+        except DataLossError as error:
+            raise DataLossError(f"A string cannot be inflated: {error}.") from None
+        return [np.array(whole, object).reshape(array.shape)]
+
+    return host_call(inflate, [strings], [strings._type])[0] if compression else strings.__copy__()

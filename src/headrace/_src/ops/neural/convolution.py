@@ -1,0 +1,272 @@
+"""Convolutions, as the product of a matrix of patches and a matrix of filters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from headrace._src.core.errors import ShapeError
+from headrace._src.core.sites import public
+from headrace._src.ops.linear.products import contract, require_same_dim
+from headrace._src.ops.neural.geometry import Format, is_unpadded, padded, padded_extent
+from headrace._src.ops.reductions import reduce_sum, widened
+from headrace._src.prims.windows import AddPatches, Patches, Slide
+from headrace._src.tensor import shaping
+from headrace._src.tensor.binding import bind
+from headrace._src.tensor.box import Tensor, TensorLike
+from headrace._src.tensor.checks import check_shape
+from headrace._src.tensor.conversion import cast, convert, convert_alike
+from headrace._src.tensor.shaping import Dim, dims_of, product, rank_of, reshape
+
+
+def patches_of(x: Tensor, window: list[Dim], slide: Slide, padding: Any, form: Format) -> Tensor:
+    """`[batch, *windows, *window, channels]` from an input with its channels last."""
+    x = padded(x, form.margins(padding, dims_of(x)[1:-1], window, slide))
+    if all(shaping.same_dim(size, 1) for size in (*window, *slide.strides)):
+        return reshape(x, [*dims_of(x)[:-1], *window, dims_of(x)[-1]])
+    shape, sizes = shaping.split_dims(window)
+    return bind(Patches, x, *sizes, window=shape, slide=slide)
+
+
+def _operands(input: TensorLike, filters: TensorLike, form: Format) -> list[Tensor]:
+    x, weights = convert_alike(input, filters)
+    x._type.require("if", "convolution")
+    if rank_of(weights) != form.rank + 2:
+        raise ShapeError(f"The filters must have rank {form.rank + 2}, not shape {weights.shape}.")
+    return [x, weights]
+
+
+def _apply_filters(patches: Tensor, weights: Tensor) -> Tensor:
+    *window, depth, count = dims_of(weights)
+    *windows, channels = dims_of(patches)
+    windows, rank = windows[: -len(window)], len(window)
+    if shaping.same_dim(channels, depth):
+        return contract(patches, weights, (range(rank + 1, 2 * rank + 2), range(rank + 1)))
+    # Each group of `depth` channels has an equal share of the filters to itself.
+    text = "The input's {} channels cannot be split in groups of {} for {} filters."
+    check_shape((depth > 0) & (channels > 0), text, channels, depth, count)
+    groups = channels // depth
+    check_shape(groups * depth == channels, text, channels, depth, count)
+    check_shape(count % groups == 0, text, channels, depth, count)
+    patches = reshape(patches, [product(windows), product(window), groups, depth])
+    weights = reshape(weights, [product(window), depth, groups, count // groups])
+    by_group = contract(patches, weights, ((1, 3), (0, 1)), batch=((2,), (2,)))
+    return reshape(shaping.transpose(by_group, [1, 0, 2]), [*windows, count])
+
+
+def _convolve(
+    form: Format, input: TensorLike, filters: TensorLike, strides: Any, padding: Any, dilations: Any
+) -> Tensor:
+    x, weights = _operands(input, filters, form)
+    batch, signal = dims_of(x)[: -form.rank - 1], dims_of(x)[-form.rank - 1 :]
+    if len(batch) > 1:
+        x = reshape(x, [product(batch), *signal])
+    window, slide = dims_of(weights)[:-2], form.slide(strides, dilations)
+    patches = patches_of(form.to_channels_last(x), window, slide, padding, form)
+    result = form.from_channels_last(_apply_filters(patches, weights))
+    return reshape(result, [*batch, *dims_of(result)[1:]]) if len(batch) > 1 else result
+
+
+def _spread(
+    form: Format,
+    input: TensorLike,
+    filters: TensorLike,
+    output_shape: Any,
+    strides: Any,
+    padding: Any,
+    dilations: Any,
+) -> Tensor:
+    """The transpose of `_convolve` on an input of `output_shape`."""
+    given, weights = _operands(input, filters, form)
+    x, slide = form.to_channels_last(given), form.slide(strides, dilations)
+    wanted = shaping.to_dims(output_shape)
+    if len(wanted) != form.rank + 2:
+        raise ShapeError(f"`output_shape` must have {form.rank + 2} dimensions, not {len(wanted)}.")
+    batch, *space, channels = form.in_order(wanted)
+    *window, depth, _ = dims_of(weights)
+    margins = form.margins(padding, space, window, slide)
+    extent = padded_extent(space, margins)
+    what = "A convolution of `output_shape` would not have the input's shape"
+    require_same_dim(channels, depth, "`output_shape` and the filters differ in their channels")
+    counts = slide.counts([batch, *extent], window)
+    for dim, other in zip([batch, *counts], dims_of(x), strict=False):
+        require_same_dim(dim, other, what)
+    patches = contract(widened(x), widened(weights), ([form.rank + 1], [form.rank + 1]))
+    shape, sizes = shaping.split_dims(extent)
+    result = bind(AddPatches, patches, *sizes, extent=shape, slide=slide)
+    if not is_unpadded(margins):
+        starts = [0, *(before for before, _ in margins)]
+        result = shaping.block(result, starts, [dims_of(x)[0], *space])
+    return form.from_channels_last(cast(result, given._dtype))
+
+
+@public
+def convolution(
+    input: TensorLike,
+    filters: TensorLike,
+    strides: Any = None,
+    padding: Any = "VALID",
+    data_format: str | None = None,
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """Correlates a batch with filters of shape `[*window, in, out]`, along 1, 2 or 3 axes.
+
+    `padding` is "SAME", "VALID" or a pair for each axis. An input with a multiple of `in` channels
+    is convolved in groups.
+    """
+    form = Format.of(data_format, rank_of(convert(filters)) - 2)
+    return _convolve(form, input, filters, strides, padding, dilations)
+
+
+@public
+def conv1d(
+    input: TensorLike,
+    filters: TensorLike,
+    stride: Any,
+    padding: Any,
+    data_format: str | None = "NWC",
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """A `convolution` with filters of shape `[width, in, out]`."""
+    return _convolve(Format.of(data_format, 1), input, filters, stride, padding, dilations)
+
+
+@public
+def conv2d(
+    input: TensorLike,
+    filters: TensorLike,
+    strides: Any,
+    padding: Any,
+    data_format: str | None = "NHWC",
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """A `convolution` with filters of shape `[height, width, in, out]`."""
+    return _convolve(Format.of(data_format, 2), input, filters, strides, padding, dilations)
+
+
+@public
+def conv3d(
+    input: TensorLike,
+    filters: TensorLike,
+    strides: Any,
+    padding: Any,
+    data_format: str | None = "NDHWC",
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """A `convolution` with filters of shape `[depth, height, width, in, out]`."""
+    return _convolve(Format.of(data_format, 3), input, filters, strides, padding, dilations)
+
+
+@public
+def conv_transpose(
+    input: TensorLike,
+    filters: TensorLike,
+    output_shape: Any,
+    strides: Any,
+    padding: Any = "SAME",
+    data_format: str | None = None,
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """The transpose of a `convolution` of `output_shape`, with filters `[*window, out, in]`."""
+    form = Format.of(data_format, rank_of(convert(filters)) - 2)
+    return _spread(form, input, filters, output_shape, strides, padding, dilations)
+
+
+@public
+def conv1d_transpose(
+    input: TensorLike,
+    filters: TensorLike,
+    output_shape: Any,
+    strides: Any,
+    padding: Any = "SAME",
+    data_format: str | None = "NWC",
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """The transpose of `conv1d`. See `conv_transpose`."""
+    form = Format.of(data_format, 1)
+    return _spread(form, input, filters, output_shape, strides, padding, dilations)
+
+
+@public
+def conv2d_transpose(
+    input: TensorLike,
+    filters: TensorLike,
+    output_shape: Any,
+    strides: Any,
+    padding: Any = "SAME",
+    data_format: str | None = "NHWC",
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """The transpose of `conv2d`. See `conv_transpose`."""
+    form = Format.of(data_format, 2)
+    return _spread(form, input, filters, output_shape, strides, padding, dilations)
+
+
+@public
+def conv3d_transpose(
+    input: TensorLike,
+    filters: TensorLike,
+    output_shape: Any,
+    strides: Any,
+    padding: Any = "SAME",
+    data_format: str | None = "NDHWC",
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """The transpose of `conv3d`. See `conv_transpose`."""
+    form = Format.of(data_format, 3)
+    return _spread(form, input, filters, output_shape, strides, padding, dilations)
+
+
+@public
+def atrous_conv2d(
+    value: TensorLike, filters: TensorLike, rate: int, padding: Any, name: str | None = None
+) -> Tensor:
+    """A `conv2d` whose filters are dilated by `rate`."""
+    return conv2d(value, filters, 1, padding, dilations=rate)
+
+
+@public
+def depthwise_conv2d(
+    input: TensorLike,
+    filter: TensorLike,
+    strides: Any,
+    padding: Any,
+    data_format: str | None = None,
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """Correlates each channel with its own filters, of shape `[height, width, in, multiplier]`."""
+    form = Format.of(data_format, 2)
+    given, weights = _operands(input, filter, form)
+    x, weights = form.to_channels_last(widened(given)), widened(weights)
+    *window, channels, multiplier = dims_of(weights)
+    require_same_dim(dims_of(x)[-1], channels, "The input and the filter differ in their channels")
+    if not shaping.same_dim(multiplier, 1):
+        repeated = shaping.broadcast(shaping.expand(x, 4), [*dims_of(x), multiplier])
+        x = reshape(repeated, [*dims_of(x)[:-1], channels * multiplier])
+    patches = patches_of(x, window, form.slide(strides, dilations), padding, form)
+    result = reduce_sum(patches * reshape(weights, [*window, dims_of(x)[-1]]), [3, 4])
+    return form.from_channels_last(cast(result, given._dtype))
+
+
+@public
+def separable_conv2d(
+    input: TensorLike,
+    depthwise_filter: TensorLike,
+    pointwise_filter: TensorLike,
+    strides: Any,
+    padding: Any,
+    data_format: str | None = None,
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    """A `depthwise_conv2d`, and then a `conv2d` with filters of 1 by 1."""
+    mixed = depthwise_conv2d(input, depthwise_filter, strides, padding, data_format, dilations)
+    return conv2d(mixed, pointwise_filter, 1, "VALID", data_format)

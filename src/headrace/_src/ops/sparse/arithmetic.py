@@ -1,0 +1,115 @@
+"""Sums and products of sparse tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from headrace._src.core import dtypes, shapes
+from headrace._src.core.errors import ShapeError
+from headrace._src.core.sites import public
+from headrace._src.ops.elementwise import conjugate
+from headrace._src.ops.ragged import splits
+from headrace._src.ops.sparse import layout
+from headrace._src.ops.sparse.tensor import SparseTensor, from_columns, require_sparse
+from headrace._src.prims.indexing import Scatter
+from headrace._src.prims.selection import Nonzero
+from headrace._src.tensor import shaping
+from headrace._src.tensor.binding import bind
+from headrace._src.tensor.box import Tensor, TensorLike
+from headrace._src.tensor.checks import check
+from headrace._src.tensor.conversion import cast, convert
+
+
+def _coalesced(x: SparseTensor, kind: str) -> SparseTensor:
+    """`x` in order, with the values of each repeated cell combined by "sum" or "max"."""
+    x = layout.reorder(x)
+    places = layout.flat_places(x._columns, x._dims)
+    is_first = places != shaping.concat([convert([-1], dtypes.int64), places])[:-1]
+    firsts = bind(Nonzero, is_first)
+    groups = splits.from_lengths(cast(is_first, dtypes.int64))[1:] - 1
+    start = splits.take(x._values, firsts)
+    if kind == "sum":
+        start = shaping.zeros(shaping.dims_of(firsts), x.dtype)
+    values = bind(Scatter, start, x._values, groups, axis=0, combine=kind)
+    return SparseTensor(splits.take(x._indices, firsts), values, x._dims)
+
+
+def _reduce(x: SparseTensor, axis: Any, keepdims: Any, output_is_sparse: bool, kind: str) -> Any:
+    columns, dims = require_sparse(x)._columns, x._dims
+    every = range(len(dims))
+    named = every if axis is None else shaping.to_dims(axis)
+    axes = {shapes.normalize_axis(one, len(dims)) for one in named}
+    for one in axes:
+        columns[one], dims[one] = columns[one] * 0, 1
+    result = _coalesced(from_columns(columns, x._values, dims), kind)
+    kept = [one for one in every if keepdims or one not in axes]
+    shape = [dims[one] for one in kept]
+    if not output_is_sparse:
+        return shaping.reshape(layout.to_dense(result, validate_indices=False), shape)
+    if not kept:
+        raise ShapeError("A sparse result needs an axis. Pass `keepdims=True`.")
+    return from_columns([result._indices[:, one] for one in kept], result._values, shape)
+
+
+@public
+def reduce_sum(
+    sp_input: SparseTensor,
+    axis: Any = None,
+    keepdims: bool | None = None,
+    output_is_sparse: bool = False,
+    name: str | None = None,
+) -> Any:
+    """The sums along `axis`."""
+    return _reduce(sp_input, axis, keepdims, output_is_sparse, "sum")
+
+
+@public
+def reduce_max(
+    sp_input: SparseTensor,
+    axis: Any = None,
+    keepdims: bool | None = None,
+    output_is_sparse: bool = False,
+    name: str | None = None,
+) -> Any:
+    """The largest stored values along `axis`, or 0 where there is none."""
+    return _reduce(sp_input, axis, keepdims, output_is_sparse, "max")
+
+
+@public
+def add(a: Any, b: Any, threshold: TensorLike = 0) -> Any:
+    """The sum. It is sparse if both are, and then drops sums of magnitude under `threshold`."""
+    a, b = (a, b) if isinstance(a, SparseTensor) else (b, a)
+    require_sparse(a)
+    other = b if isinstance(b, SparseTensor) else convert(b, a.dtype)
+    dims = other._dims if isinstance(other, SparseTensor) else shaping.dims_of(other)
+    for mine, theirs in zip(a._dims, dims, strict=True):
+        check(mine == theirs, "Cannot add a dimension of {} to one of {}.", mine, theirs)
+    if not isinstance(other, SparseTensor):
+        return bind(Scatter, other, a._values, *a._columns, axis=0, combine="sum")
+    indices = shaping.concat([a._indices, other._indices])
+    both = SparseTensor(indices, shaping.concat([a._values, other._values]), a._dims)
+    total = _coalesced(both, "sum")
+    return layout.retain(total, ~(abs(total._values) < threshold))
+
+
+@public
+def sparse_dense_matmul(
+    sp_a: Any, b: Any, adjoint_a: bool = False, adjoint_b: bool = False, name: str | None = None
+) -> Tensor:
+    """The matrix product of a sparse and a dense matrix, in either order."""
+    if isinstance(b, SparseTensor) and not isinstance(sp_a, SparseTensor):
+        flipped = sparse_dense_matmul(b, sp_a, not adjoint_b, not adjoint_a)
+        return conjugate(shaping.transpose(flipped, (1, 0)))
+    dense = convert(b, require_sparse(sp_a).dtype)
+    if len(sp_a._dims) != 2 or shaping.rank_of(dense) != 2:
+        raise ShapeError(f"Expected two matrices, and got shapes {sp_a.shape} and {dense.shape}.")
+    (rows, inner), (height, depth), values = sp_a._columns, sp_a._dims, sp_a._values
+    if adjoint_a:
+        rows, inner, height, depth, values = inner, rows, depth, height, conjugate(values)
+    if adjoint_b:
+        dense = conjugate(shaping.transpose(dense, (1, 0)))
+    found, width = shaping.dims_of(dense)
+    check(depth == found, "Cannot multiply {} columns by {} rows.", depth, found)
+    terms = values[:, None] * splits.take(dense, inner)
+    start = shaping.zeros([height, width], dense.dtype)
+    return bind(Scatter, start, terms, rows, axis=0, combine="sum")

@@ -1,0 +1,54 @@
+"""The passes, in their order."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from headrace._src.ir.nodes import Function
+from headrace._src.ir.verifier import verify
+from headrace._src.passes.branches import join_branches
+from headrace._src.passes.dead_code import remove_dead_code
+from headrace._src.passes.pipelines import inline_pipelines, specialise
+from headrace._src.passes.ranks import forget_ranks
+from headrace._src.passes.rolling import is_long, roll_loops
+from headrace._src.passes.simplify import simplify
+from headrace._src.prims.control import Call
+
+_DEEPEST_PIPELINES = 4
+
+
+def optimise(function: Function, tables: Mapping[int, Any]) -> list[Function]:
+    """An optimised copy of a function, then of each function that it calls."""
+    first = _optimised(specialise(function, tables) if tables else function)
+    copies, callees = [first], {}
+    for copy in copies:
+        for op in copy.walk():
+            if op.primitive is Call:
+                callee = op.attrs["callee"]
+                if callee not in callees:
+                    callees[callee] = _optimised(callee, op.attrs["types"])
+                    copies.append(callees[callee])
+                op.attrs["callee"] = callees[callee]
+    return copies
+
+
+def _optimised(function: Function, result_types: Any = None) -> Function:
+    result_types = result_types or function.result_types
+    function = simplify(function)
+    if is_long(function):
+        remove_dead_code(function)
+        function = simplify(function) if roll_loops(function) else function
+    for _ in range(_DEEPEST_PIPELINES):
+        if not inline_pipelines(function):
+            break
+        function = simplify(function)
+    remove_dead_code(function)
+    if join_branches(function):
+        function = simplify(function)
+        remove_dead_code(function)
+    forget_ranks(function, result_types)
+    if os.environ.get("HEADRACE_VERIFY"):
+        verify(function)
+    return function

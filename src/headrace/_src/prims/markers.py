@@ -1,0 +1,56 @@
+"""Primitives that change a value's gradient and nothing else. The passes remove them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from headrace._src.ir.nodes import Op, Value
+from headrace._src.ir.primitive import Opaque, Primitive, primitive
+from headrace._src.ir.types import TensorType
+
+if TYPE_CHECKING:
+    from headrace._src.native.arrays import Array
+    from headrace._src.native.lowering import Lowering
+
+
+@primitive
+class StopGradient(Primitive):
+    def result_type(self, x: TensorType) -> TensorType:
+        return x
+
+    def evaluate(self, xp: Any, x: Any) -> Any:
+        return x.reshape(x.shape)
+
+    def simplify(self, rewriter: Any, op: Op) -> list[Value]:
+        return op.operands
+
+    def lower(self, k: Lowering, x: Array) -> Array:
+        return x
+
+
+@primitive
+class WithGradient(Primitive):
+    """Gives its first `count` operands, as if `rule` were their gradient by the other operands.
+
+    `rule.item(upstream, results, others)` gives a cotangent, a function that makes one, or None
+    for each of the others.
+    """
+
+    multiple_results = True
+
+    def result_type(self, *operands: TensorType, count: int, rule: Opaque) -> Any:
+        return operands[:count]
+
+    def evaluate(self, xp: Any, *operands: Any, count: int, rule: Opaque) -> Any:
+        return [x.reshape(x.shape) for x in operands[:count]]
+
+    def gradient(self, emit: Any, step: Any, *upstream: Any) -> list[Any]:
+        count = step.attrs["count"]
+        found = step.attrs["rule"].item(upstream, step.results, step.operands[count:])
+        return [*[None] * count, *found]
+
+    def simplify(self, rewriter: Any, op: Op) -> list[Value]:
+        return op.operands[: op.attrs["count"]]
+
+    def lower(self, k: Lowering, *operands: Array, count: int, rule: Opaque) -> Any:
+        return list(operands[:count])

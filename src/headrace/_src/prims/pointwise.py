@@ -1,0 +1,119 @@
+"""The family of primitives that work on each element alone, with broadcasting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from headrace._src.core import dtypes, shapes
+from headrace._src.core.dtypes import DType
+from headrace._src.ir.nodes import Effect, Op
+from headrace._src.ir.primitive import Primitive, register
+from headrace._src.ir.types import TensorType, same_dtype
+from headrace._src.prims import dims
+
+if TYPE_CHECKING:
+    from headrace._src.native.arrays import Array
+    from headrace._src.native.lowering import Lowering
+
+NUMBERS = "iufc"
+REALS = "iuf"
+INEXACT = "fc"
+
+
+def broadcast_shape(*types: TensorType) -> shapes.Shape | None:
+    if any(type_.shape is None for type_ in types):
+        return None
+    return shapes.broadcast(*(type_.dims for type_ in types))
+
+
+def _others(step: Any, operand: Any) -> list[shapes.Shape | None]:
+    """The shapes that an operand was broadcast against."""
+    return [other._value.shape for other in step.operands if other._value is not operand._value]
+
+
+class Pointwise(Primitive):
+    """Subclasses give `result_dtype`, `evaluate`, `lanes` and `derivatives`.
+
+    `lanes(k, *values)` computes on kernel scalars or vectors, in which half types are float32.
+    `derivatives(emit, g, result, *operands)` gives each operand's cotangent, still broadcast, or
+    a function that makes it, or None.
+    """
+
+    cost = 1
+    reads_lazily = True
+    lanes: Any = None
+    derivatives: Any = None
+    result_dtype: Any
+    native_kinds = "biufch"
+    # NumPy and machine code give the same bits, so a pass may compute it ahead.
+    is_exact = True
+
+    def result_type(self, *types: TensorType, **attrs: Any) -> TensorType:
+        return TensorType(self.result_dtype(*types, **attrs), broadcast_shape(*types))
+
+    def effects_of(self, op: Op) -> Effect:
+        shaped = {value for value in op.operands if value.shape != ()}
+        return dims.raises_unless_static(op) if len(shaped) > 1 else Effect.NONE
+
+    def can_lower(self, op: Op) -> bool:
+        return super().can_lower(op) and op.operands[-1].type.dtype.kind in self.native_kinds
+
+    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+        if self.derivatives is None:
+            return [None] * len(step.operands)
+        found = self.derivatives(emit, upstream, step.results[0], *step.operands, **step.attrs)
+        return [
+            emit.sum_to(part() if callable(part) else part, operand, _others(step, operand))
+            if wanted and part is not None
+            else None
+            for part, operand, wanted in zip(found, step.operands, step.wanted, strict=True)
+        ]
+
+    def lower(self, k: Lowering, *operands: Array, **attrs: Any) -> Array:
+        result = dims.broadcast(k, *(operand.dims for operand in operands))
+        spread = [k.broadcast(operand, result) for operand in operands]
+        dtype = k.result_dtype
+
+        def element(index: Any) -> Any:
+            values = [operand.at(index) for operand in spread]
+            return k.rounded(self.lanes(k, *values, **attrs), dtype)
+
+        return k.lazy(result, element, spread, aligned=True)
+
+
+class _Uniform(Pointwise):
+    """Takes operands of one dtype."""
+
+    kinds = ""
+    gives: DType | None = None
+
+    def result_dtype(self, *types: TensorType) -> DType:
+        dtype = same_dtype(self.name, *types)
+        types[0].require(self.kinds, self.name)
+        return self.gives or dtype
+
+
+def pointwise(
+    name: str,
+    kinds: str,
+    evaluate: str | Callable[..., Any],
+    lanes: Callable[..., Any],
+    derivatives: Callable[..., Any] | None = None,
+    *,
+    native: str | None = None,
+    compares: bool = False,
+    exact: bool = True,
+) -> Pointwise:
+    """Defines a primitive. `evaluate` may name an array function; `native` kinds have `lanes`."""
+    result = _Uniform()
+    result.kinds, result.lanes, result.derivatives = kinds, lanes, derivatives
+    result.native_kinds = kinds.replace("c", "") if native is None else native
+    result.gives = dtypes.bool_ if compares else None
+    result.is_exact = exact
+    if isinstance(evaluate, str):
+        result.ufunc = evaluate  # type: ignore[attr-defined]
+        result.evaluate = lambda xp, *arrays: getattr(xp, evaluate)(*arrays)
+    else:
+        result.evaluate = evaluate
+    return register(result, name)

@@ -1,0 +1,1 @@
+"""Runs a pipeline's shards on a Ray cluster."""

@@ -1,0 +1,45 @@
+"""Tells the user's code, which is converted and looked into, from libraries', which is not."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import os
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+from headrace._src.core.sites import is_internal
+
+_STANDARD = os.path.dirname(os.__file__) + os.sep
+# Packages that never branch on a tensor of ours, so converting them would only cost time.
+_PLAIN_PACKAGES = frozenset(
+    "_pytest absl attr google hypothesis IPython jax llvmlite matplotlib ml_dtypes numpy pandas "
+    "PIL pyarrow pytest ray scipy sklearn torch tqdm".split()
+)
+
+
+@functools.cache
+def is_library_file(filename: str) -> bool:
+    _, found, rest = filename.rpartition(f"-packages{os.sep}")
+    if found and not is_internal(filename):
+        return rest.partition(os.sep)[0] in _PLAIN_PACKAGES
+    return is_internal(filename) or filename.startswith((_STANDARD, "<frozen"))
+
+
+def is_users_module(module: object) -> bool:
+    """Whether it is a script, a notebook, or a package that might be written against Headrace."""
+    filename = getattr(module, "__dict__", {}).get("__file__")
+    if filename is None:
+        return module is None or getattr(module, "__name__", "") == "__main__"
+    return not is_library_file(filename)
+
+
+def _is_users_class(cls: Any) -> bool:
+    if cls is types.SimpleNamespace:
+        return True
+    return is_users_module(sys.modules.get(cls.__module__)) and not issubclass(cls, enum.Enum)
+
+
+is_users_class: Callable[[type], bool] = functools.lru_cache(maxsize=256)(_is_users_class)

@@ -1,0 +1,34 @@
+"""What a Variable keeps beside its value, for others to read."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from headrace._src.tensor.box import Tensor
+
+
+class VariableSynchronization(enum.Enum):
+    """When replicas would agree. With one device, only ON_READ matters: it is not trainable."""
+
+    AUTO = 0
+    NONE = 1
+    ON_WRITE = 2
+    ON_READ = 3
+
+
+class VariableAggregation(enum.Enum):
+    """How the updates of replicas would combine. With one device, all are the same."""
+
+    NONE = 0
+    SUM = 1
+    MEAN = 2
+    ONLY_FIRST_REPLICA = 3
+
+
+class Labels(NamedTuple):
+    name: str = "Variable:0"
+    constraint: Callable[[Tensor], Tensor] | None = None
+    synchronization: Any = VariableSynchronization.AUTO
+    aggregation: Any = VariableAggregation.NONE

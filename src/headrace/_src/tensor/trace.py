@@ -1,0 +1,160 @@
+"""The function that is being recorded on this thread, if any."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace._src.core import devices, probing
+from headrace._src.core.dtypes import DType
+from headrace._src.core.errors import StagingError
+from headrace._src.core.sites import NOWHERE, Site, explained, user_site
+from headrace._src.ir.nodes import Function, Region, Value
+from headrace._src.ir.types import TensorType
+from headrace._src.prims.layout import Constant
+
+# A literal with more elements than this is an argument of the machine code, not a part of it.
+LARGEST_CONSTANT = 64
+
+
+class _ThreadState(threading.local):
+    """`recorders` are the open tapes. Each has `record(primitive, operands, results, attrs)`,
+    which is handed tensors, and `saw_variable(variable)`."""
+
+    trace: Trace | None = None
+    recorders: tuple[Any, ...] = ()
+
+
+current = _ThreadState()
+
+
+class Trace:
+    """Records ops into a closed function. Values from outside become its last parameters."""
+
+    def __init__(self, name: str, argument_types: Sequence[TensorType] = ()) -> None:
+        self.function = Function(name, argument_types)
+        self.parent = current.trace
+        self.regions: list[Region] = [self.function]
+        # The array or outer value behind each parameter that is not an argument.
+        self.captures: list[tuple[np.ndarray | Value, DType]] = []
+        self.variables: dict[int, Any] = {}  # Those that it reads, by id.
+        self.site: Site | None = None  # If set, the line that ops belong to.
+        self.births: list[Any] = []  # The Variables that were made in it.
+        # Whether each run makes its own Variables, and whether one call may run it many times.
+        self.makes_local_variables: bool = bool(self.parent and self.parent.makes_local_variables)
+        self.is_repeated = False
+        # Boxes with a value from outside that had an item assigned: (weak box, that value, site).
+        self.assigned_boxes: list[tuple[Any, Any, Site]] = []
+        self.watchers: list[Any] = []  # Each is called with every op that is recorded.
+        self.marks: dict[int, Any] = {}  # Tensors that Python formatted: see `texts`.
+        self._imported: dict[int, Value] = {}
+        self._arguments: dict[tuple[int, TensorType], Value] = {}
+        self._literals: dict[int, np.ndarray] = {}
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[Trace]:
+        """Makes this the thread's trace. Tapes and `tf.device` blocks outside it miss its ops."""
+        before = current.trace, current.recorders, devices.scope.device
+        current.trace, current.recorders, devices.scope.device = self, (), ""
+        try:
+            with probing.compiling():
+                yield self
+        finally:
+            current.trace, current.recorders, devices.scope.device = before
+
+    @contextlib.contextmanager
+    def inside(self, region: Region) -> Iterator[Region]:
+        """Records into `region`. Open tapes will see only the op that the region belongs to."""
+        recorders, current.recorders = current.recorders, ()
+        self.regions.append(region)
+        try:
+            yield region
+        finally:
+            self.regions.pop()
+            current.recorders = recorders
+
+    @property
+    def region(self) -> Region:
+        return self.regions[-1]
+
+    def where(self) -> Site:
+        site, device = self.site or user_site(), devices.scope.device
+        return site._replace(device=device) if device and not site.device else site
+
+    def mark_literal(self, array: np.ndarray) -> None:
+        """Notes that an array was made in this trace, so that ops on it may be folded."""
+        self._literals[id(array)] = array
+
+    def unmark_literal(self, array: np.ndarray) -> None:
+        self._literals.pop(id(array), None)
+
+    def is_literal(self, payload: Any) -> bool:
+        return id(payload) in self._literals
+
+    def can_see(self, value: Value) -> bool:
+        return value.region in self.regions or bool(self.parent and self.parent.can_see(value))
+
+    def value_of(self, payload: np.ndarray | Value, dtype: DType) -> Value:
+        """The IR value for what a tensor holds."""
+        if isinstance(payload, Value):
+            if payload.region in self.regions:
+                return payload
+            if payload.concrete is not None:
+                return self.value_of(payload.concrete, dtype)
+            if not self.can_see(payload):
+                raise escaped(payload)
+        found = self._imported.get(id(payload))
+        if found is None:
+            found = self._imported[id(payload)] = self._import(payload, dtype)
+        return found
+
+    def argument_for(self, array: np.ndarray, type_: TensorType) -> Value:
+        """Captures an array as a value of which only `type_` is known, so code serves others."""
+        key = (id(array), type_)
+        if key not in self._arguments:
+            self._arguments[key] = self.function.add_parameter(type_)
+            self.captures.append((array, type_.dtype))
+        return self._arguments[key]
+
+    def _import(self, payload: np.ndarray | Value, dtype: DType) -> Value:
+        is_array = isinstance(payload, np.ndarray)
+        if (
+            isinstance(payload, np.ndarray)
+            and self.is_literal(payload)
+            and payload.size <= LARGEST_CONSTANT
+            and not dtype.is_handle
+        ):
+            (value,) = self.function.add(Constant, [], {"value": payload}, NOWHERE)
+        else:
+            value = self.function.add_parameter(TensorType(dtype, payload.shape))
+            self.captures.append((payload, dtype))
+        value.concrete = payload if is_array else None  # type: ignore[assignment]
+        return value
+
+
+def escaped(value: Value) -> StagingError:
+    if hasattr(value.region, "refusal"):
+        return StagingError(value.region.refusal)
+    made = ["It was made here:", value.op.site.quote()] if value.op and value.op.site.line else []
+    return StagingError(
+        explained(
+            "This tensor belongs to a staged function, branch or loop that has ended.",
+            *made,
+            "Return it from there, or keep it in a `tf.Variable`.",
+        )
+    )
+
+
+@contextlib.contextmanager
+def suspended() -> Iterator[None]:
+    """Runs eagerly, with no tape, whatever is being traced."""
+    before = current.trace, current.recorders
+    current.trace, current.recorders = None, ()
+    try:
+        yield
+    finally:
+        current.trace, current.recorders = before

@@ -1,0 +1,1 @@
+"""Checkpoints, and what a training loop needs beside its model."""

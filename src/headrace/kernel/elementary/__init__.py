@@ -1,9 +1,0 @@
-"""Functions on scalars and vectors alike, so that lanes and tails give the same bits.
-
-`docs/ops.md` states their accuracy, and `scripts/fit_polynomials.py` derives most coefficients.
-"""
-
-from headrace.kernel.elementary.exponentials import erf, exp, expm1, log, log1p, tanh
-from headrace.kernel.elementary.halves import from_bfloat16, from_float16, to_bfloat16, to_float16
-from headrace.kernel.elementary.powers import float_power, integer_power
-from headrace.kernel.elementary.trigonometry import cos, sin
