@@ -246,7 +246,7 @@ def run_tf_service(options):
 
 def measured(system, options):
     """Runs a system in a process of its own."""
-    from headrace._src.ray.cluster import private_settings
+    from headrace._src.data.ray.cluster import private_settings
 
     python = sys.executable if system == "headrace" else options.peers
     command = [python, __file__, *sys.argv[1:], "--system", system, "--folder", options.folder]

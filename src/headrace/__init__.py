@@ -25,6 +25,7 @@ from headrace._src.core.dtypes import (
     uint64,
 )
 from headrace._src.core.dtypes import bool_ as bool
+from headrace._src.core.version import VERSION as __version__
 
 if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace import (
@@ -56,14 +57,20 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace._src.autodiff.indexed_slices import IndexedSlices
     from headrace._src.autodiff.overrides import stop_gradient
     from headrace._src.autodiff.tape import GradientTape, UnconnectedGradients
+    from headrace._src.containers.module import Module
+    from headrace._src.containers.optional import OptionalSpec
+    from headrace._src.containers.tensor_array import TensorArray, TensorArraySpec
+    from headrace._src.control.branches import cond
+    from headrace._src.control.loops import while_loop
     from headrace._src.core.devices import device
     from headrace._src.core.names import get_current_name_scope, name_scope
     from headrace._src.core.shapes import TensorShape
     from headrace._src.core.specs import TensorSpec, TypeSpec, type_spec_from_value
+    from headrace._src.function.decorator import function
+    from headrace._src.function.modes import executing_eagerly, init_scope, inside_function
     from headrace._src.ops.assertions import Assert, assert_equal, assert_greater, assert_less
     from headrace._src.ops.callbacks import numpy_function, py_function
     from headrace._src.ops.casting import bitcast, saturate_cast
-    from headrace._src.ops.choices import case, switch_case
     from headrace._src.ops.clipping import clip_by_global_norm, clip_by_norm
     from headrace._src.ops.complex_parts import complex
     from headrace._src.ops.context import (
@@ -187,6 +194,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     )
     from headrace._src.ops.sorting import argsort, searchsorted, sort, unique, unique_with_counts
     from headrace._src.ops.sparse import SparseTensor, SparseTensorSpec
+    from headrace._src.ops.switches import case, switch_case
     from headrace._src.ops.text.numerals import as_string
     from headrace._src.ops.transcendental import (
         acos,
@@ -206,16 +214,12 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         tanh,
     )
     from headrace._src.ops.type_assertions import assert_rank
-    from headrace._src.staging.branches import cond
-    from headrace._src.staging.function import function
-    from headrace._src.staging.loops import while_loop
-    from headrace._src.staging.modes import executing_eagerly, init_scope, inside_function
-    from headrace._src.staging.module import Module
-    from headrace._src.staging.optional import OptionalSpec
-    from headrace._src.staging.tensor_array import TensorArray, TensorArraySpec
     from headrace._src.tensor.box import Tensor
-    from headrace._src.tensor.labels import VariableAggregation, VariableSynchronization
     from headrace._src.tensor.variable import Variable
+    from headrace._src.tensor.variable_attributes import (
+        VariableAggregation,
+        VariableSynchronization,
+    )
     from headrace._src.tools.profiling.profile import Profile, profile
     from headrace._src.train.plain_initializers import (
         constant_initializer,
@@ -225,8 +229,6 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         zeros_initializer,
     )
     from headrace.linalg import einsum, matmul, norm, tensordot
-
-__version__ = "0.1.0"
 
 half, double = float16, float64
 newaxis = None

@@ -8,5 +8,5 @@ except ImportError as error:
     ) from error
 
 import headrace._src.tensor as _tensor  # It completes Tensor, which all else relies on.
-from headrace._src.ray.distributing import distribute
-from headrace._src.ray.splitting import SplitWarning
+from headrace._src.data.ray.distributing import distribute
+from headrace._src.data.ray.splitting import SplitWarning

@@ -6,8 +6,8 @@ import weakref
 import pytest
 
 import headrace as tf
-from headrace._src.native.program import interpreted
-from headrace._src.native.tables import Table
+from headrace._src.backends.cpu.pipeline_vtable import Table
+from headrace._src.backends.cpu.program import interpreted
 
 
 def collect():

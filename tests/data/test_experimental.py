@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import headrace as tf
-from headrace._src.data.callback import Callback
+from headrace._src.data.engine.user_function import Callback
 
 Dataset = tf.data.Dataset
 experimental = tf.data.experimental

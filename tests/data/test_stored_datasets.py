@@ -11,7 +11,7 @@ import pytest
 from elements import fails_at, plain
 
 import headrace as tf
-from headrace._src.data.stored import stages
+from headrace._src.data.disk import stages
 
 Dataset, R = tf.data.Dataset, tf.data.Dataset.range
 SAMPLES = Path(__file__).parent / "samples"

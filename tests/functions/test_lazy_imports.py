@@ -30,7 +30,7 @@ assert traced.structured_outputs.dtype is tf.float32
     "program",
     [
         "assert len([name for name in sys.modules if name.startswith('headrace')]) < 10",
-        "tf.math.log(2.0); assert not {'llvmlite', 'headrace._src.autodiff.tape'} & sys.modules.keys()",
+        "tf.math.log(2.0); assert not {'llvmlite', 'headrace._src.autodiff.tape'} & {*sys.modules}",
         "assert tf.type_spec_from_value([1, 2]) == tf.TensorSpec([2], tf.int32)",
         "from headrace.nn import swish; from headrace import *; assert swish is nn.silu",
         pytest.param(THREADS, id="threads"),

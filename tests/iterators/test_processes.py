@@ -138,7 +138,7 @@ def test_a_child_is_told_of_an_element_that_the_fork_cut_in_two(run):
         iterator = iter(Dataset.range(3).map(block).prefetch(1))
         next(iterator)
         is_blocked.wait()
-        sys.modules["headrace._src.data.ahead.feed"]._PATIENCE_AT_FORK = 0.05
+        sys.modules["headrace._src.data.parallel.worker_queue"]._PATIENCE_AT_FORK = 0.05
         if os.fork() == 0:
             try:
                 next(iterator)

@@ -11,9 +11,9 @@ from llvmlite import binding
 from manual.pages import ROOT
 
 import headrace as tf
+from headrace._src.backends.cpu.linkage import Linkage
 from headrace._src.kernel import compiler, jit, target
 from headrace._src.kernel.code import Code
-from headrace._src.native.linkage import Linkage
 from headrace._src.runtime import stacks
 
 ELF_ARM, ELF_X86 = (b"\x7fELF", 18, b"\xb7\x00"), (b"\x7fELF", 18, b"\x3e\x00")

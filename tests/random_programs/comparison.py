@@ -11,9 +11,9 @@ from unittest import mock
 import numpy as np
 
 import headrace as tf
+from headrace._src.backends.cpu.program import interpreted
 from headrace._src.core.errors import DTypeError, ShapeError, StagingError
 from headrace._src.kernel import cache
-from headrace._src.native.program import interpreted
 from headrace._src.runtime import checked_memory
 from random_programs.inputs import drained
 from random_programs.verdicts import AGREED, INVALID, RAISED, REFUSED, Verdict

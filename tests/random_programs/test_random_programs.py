@@ -6,7 +6,7 @@ import weakref
 
 import pytest
 
-from headrace._src.native import linkage, reducing, single_ops
+from headrace._src.backends.cpu import linkage, reducing, single_ops
 from headrace._src.passes import simplify
 from headrace._src.prims import arithmetic
 from random_programs.comparison import check

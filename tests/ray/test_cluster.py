@@ -19,7 +19,7 @@ import ray
 from ray.cluster_utils import Cluster
 
 import headrace as tf
-from headrace._src.ray.cluster import private_settings
+from headrace._src.data.ray.cluster import private_settings
 
 Dataset = tf.data.Dataset
 # A killed node is noticed in seconds, and one that is only starved of CPU is not given up.
@@ -99,7 +99,7 @@ def test_elements_of_every_kind_arrive_from_the_cluster_in_ray_address(cluster):
 
 
 def test_a_compiled_loop_takes_many_elements_for_each_call_of_python(monkeypatch):
-    from headrace._src.ray.link import Link
+    from headrace._src.data.ray.link import Link
 
     calls, receive = [], Link.receive
     monkeypatch.setattr(Link, "receive", lambda *args: calls.append(1) or receive(*args))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import headrace as tf
-from headrace._src.ray.shares import Share
+from headrace._src.data.ray.shares import Share
 
 Dataset = tf.data.Dataset
 

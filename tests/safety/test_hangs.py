@@ -116,7 +116,7 @@ def compile_under_interrupts():
     function = tf.function(lambda x: tf.sort(tf.nn.softmax(x))[-1])
     x, choices = tf.zeros([4]), random.Random(0)
     function.get_concrete_function(x)
-    import headrace._src.native.linkage  # noqa: F401  Python's own imports do not survive interrupts.
+    import headrace._src.backends.cpu.linkage  # noqa: F401  Python's own imports do not survive interrupts.
 
     signal.signal(signal.SIGALRM, attempt)
     for _ in range(40):

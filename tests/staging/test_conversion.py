@@ -8,8 +8,8 @@ import pytest
 from agreement import agrees
 
 import headrace as tf
+from headrace._src.function.tracing import trace_function
 from headrace._src.prims.control import While
-from headrace._src.staging.tracing import trace_function
 
 
 def magnitude(x, *, scale=1):

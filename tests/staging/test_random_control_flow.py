@@ -8,8 +8,8 @@ import pytest
 from agreement import outcome
 
 import headrace as tf
+from headrace._src.function.tracing import trace_function
 from headrace._src.ir.verifier import verify
-from headrace._src.staging.tracing import trace_function
 
 NAMES = ["a", "b", "c", "box['k']"]
 START = "def program(x, y):\n    a, b, c, box, log = x, 1, y, {'k': 0}, [x]\n"

@@ -161,7 +161,7 @@ def test_without_jax():
         import headrace as tf
 
         assert int(tf.function(lambda x: x + 1)(tf.constant(1))) == 2
-        assert "jax" not in sys.modules and "headrace._src.xla" not in sys.modules
+        assert "jax" not in sys.modules and "headrace._src.backends.xla" not in sys.modules
         sys.modules["jax"] = None
         assert [d.device_type for d in tf.config.list_physical_devices()] == ["CPU"]
         with warnings.catch_warnings(record=True) as caught, tf.device("GPU:0"):
@@ -179,7 +179,7 @@ def test_two_cpu_devices_standing_in_for_gpus():
     source = """
         import warnings
         import headrace as tf
-        from headrace._src.xla import backend
+        from headrace._src.backends.xla import backend
 
         backend._PLATFORMS["GPU"] = "cpu"
         gpus = tf.config.list_physical_devices("GPU")

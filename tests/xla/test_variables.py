@@ -17,8 +17,8 @@ def increment(variable):
 @pytest.fixture
 def transfers(monkeypatch):
     """The sizes of the Variables that go up and come down."""
+    from headrace._src.backends.xla.backend import Device
     from headrace._src.runtime import bridge
-    from headrace._src.xla.backend import Device
 
     seen, upload, store = [], Device.upload, bridge.store
     monkeypatch.setattr(Device, "upload", lambda d, x: seen.append("up") or upload(d, x))

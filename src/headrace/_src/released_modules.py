@@ -13,6 +13,16 @@ _SOURCE = os.path.dirname(__file__)
 # Release 0.1.0 had no `_src`. Most of its modules only moved there, and these were also renamed.
 _RENAMED = {
     "cli": "tools.cli",
+    "data.transformations": "data.experimental",
+    "ops.lookup.tables": "ops.lookup.lookup_table",
+    "staging": "function",
+    "staging.function": "function.decorator",
+    "staging.module": "containers.module",
+    "staging.optional": "containers.optional",
+    "staging.owners": "function.weak_methods",
+    "staging.tensor_array": "containers.tensor_array",
+    "staging.weak": "control.weak_numbers",
+    "tensor.labels": "tensor.variable_attributes",
 }
 
 

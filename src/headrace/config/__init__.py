@@ -10,7 +10,7 @@ from headrace._src.core.devices import (
     set_soft_device_placement,
     set_visible_devices,
 )
-from headrace._src.staging.modes import functions_run_eagerly, run_functions_eagerly
+from headrace._src.function.modes import functions_run_eagerly, run_functions_eagerly
 from headrace.config import experimental, optimizer
 
 experimental_run_functions_eagerly = run_functions_eagerly

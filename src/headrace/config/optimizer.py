@@ -1,5 +1,3 @@
 """`tf.config.optimizer`."""
 
-
-def set_jit(enabled: bool | str) -> None:
-    """Changes nothing, as every `tf.function` is compiled."""
+from headrace._src.core.settings import set_jit

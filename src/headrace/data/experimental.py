@@ -3,21 +3,11 @@
 import typing as _typing
 
 from headrace._src import namespaces as _namespaces
-from headrace._src.data.callback import enable_debug_mode
-from headrace._src.data.methods.recipe import AUTOTUNE
-from headrace._src.data.options import (
-    AutoShardPolicy,
-    AutotuneAlgorithm,
-    AutotuneOptions,
-    DistributeOptions,
-    ExternalStatePolicy,
-    OptimizationOptions,
-    ServiceOptions,
-    ThreadingOptions,
-)
-from headrace._src.data.stage import INFINITE as INFINITE_CARDINALITY
-from headrace._src.data.stage import UNKNOWN as UNKNOWN_CARDINALITY
-from headrace._src.data.transformations import (
+from headrace._src.containers.optional import Optional
+from headrace._src.data.engine.stage import INFINITE as INFINITE_CARDINALITY
+from headrace._src.data.engine.stage import UNKNOWN as UNKNOWN_CARDINALITY
+from headrace._src.data.engine.user_function import enable_debug_mode
+from headrace._src.data.experimental import (
     Counter,
     RandomDataset,
     Reducer,
@@ -55,7 +45,17 @@ from headrace._src.data.transformations import (
     unbatch,
     unique,
 )
-from headrace._src.staging.optional import Optional
+from headrace._src.data.methods.recipe import AUTOTUNE
+from headrace._src.data.options import (
+    AutoShardPolicy,
+    AutotuneAlgorithm,
+    AutotuneOptions,
+    DistributeOptions,
+    ExternalStatePolicy,
+    OptimizationOptions,
+    ServiceOptions,
+    ThreadingOptions,
+)
 
 if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace._src.data.files.datasets import CsvDataset

@@ -1,3 +1,3 @@
 """`tf.experimental`."""
 
-from headrace._src.staging.optional import Optional
+from headrace._src.containers.optional import Optional

@@ -1,6 +1,6 @@
 """`tf.io.gfile`: files and folders."""
 
-from headrace._src.formats.gfile import (  # noqa: F401
+from headrace._src.formats.gfile import (
     GFile,
     copy,
     exists,

@@ -1,8 +1,5 @@
 """`tf.keras.losses`, also known as `tf.losses`."""
 
-import typing as _typing
-
-from headrace._src.train.configuration import look_up as _look_up
 from headrace._src.train.losses.classes import (
     BinaryCrossentropy,
     CategoricalCrossentropy,
@@ -37,21 +34,18 @@ from headrace._src.train.losses.functions import (
     sparse_categorical_crossentropy,
     squared_hinge,
 )
-
-MSE = mse = mean_squared_error
-MAE = mae = mean_absolute_error
-MAPE = mape = mean_absolute_percentage_error
-MSLE = msle = mean_squared_logarithmic_error
-KLD = kld = kullback_leibler_divergence = kl_divergence
-logcosh = log_cosh
-
-_BY_NAME = {
-    name: member
-    for name, member in list(globals().items())
-    if getattr(member, "__module__", "").startswith("headrace._src.train.losses")
-}
-
-
-def get(identifier: _typing.Any) -> _typing.Any:
-    """The loss that a name, such as `"mse"`, stands for."""
-    return _look_up(identifier, _BY_NAME, "loss")
+from headrace._src.train.losses.names import (
+    KLD,
+    MAE,
+    MAPE,
+    MSE,
+    MSLE,
+    get,
+    kld,
+    kullback_leibler_divergence,
+    logcosh,
+    mae,
+    mape,
+    mse,
+    msle,
+)

@@ -5,5 +5,5 @@ from headrace._src.ops.lookup.initializers import (
     TextFileIndex,
     TextFileInitializer,
 )
-from headrace._src.ops.lookup.tables import StaticHashTable, StaticVocabularyTable
+from headrace._src.ops.lookup.lookup_table import StaticHashTable, StaticVocabularyTable
 from headrace.lookup import experimental

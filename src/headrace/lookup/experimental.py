@@ -1,5 +1,5 @@
 """`tf.lookup.experimental`."""
 
-from headrace._src.ops.lookup.tables import DenseHashTable, MutableHashTable
+from headrace._src.ops.lookup.lookup_table import DenseHashTable, MutableHashTable
 
 __all__ = ["DenseHashTable", "MutableHashTable"]

@@ -11,10 +11,10 @@ from headrace._src.autodiff.cotangents import Cotangent, filled_like
 from headrace._src.autodiff.emitter import Emitter
 from headrace._src.autodiff.loop_log import LoopLog
 from headrace._src.autodiff.steps import Key, Step, has_cotangent, steps_of
+from headrace._src.control.regions import active_trace
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
 from headrace._src.ir.nodes import Function, Op, Region, Value
-from headrace._src.staging.regions import active_trace
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.trace import current
 

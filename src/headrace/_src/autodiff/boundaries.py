@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from headrace._src.autodiff.steps import Step, has_cotangent, is_differentiable
+from headrace._src.containers.tensor_list import item_reads
 from headrace._src.core import trees
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
 from headrace._src.ir.nodes import Op, Region, Value
-from headrace._src.staging.lists import item_reads
-from headrace._src.staging.python_lists import StagedList
+from headrace._src.pylang.python_lists import StagedList
 from headrace._src.tensor.box import Tensor
 
 

@@ -12,16 +12,16 @@ from headrace._src.autodiff.backward import Backward, Memory
 from headrace._src.autodiff.cotangents import Cotangent
 from headrace._src.autodiff.recorder import Recorder
 from headrace._src.autodiff.steps import Step, cotangent_type, has_cotangent, key_of, steps_of
+from headrace._src.backends.cpu.program import Program
 from headrace._src.core import trees
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
+from headrace._src.function.placement import PlacedProgram
+from headrace._src.function.tracing import Traced
 from headrace._src.ir.clone import append_like, clone_into
 from headrace._src.ir.nodes import Function, Region, Value
 from headrace._src.ir.primitive import Primitive
-from headrace._src.native.program import Program
 from headrace._src.prims.layout import Constant
-from headrace._src.staging.placement import PlacedProgram
-from headrace._src.staging.tracing import Traced
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import replay, value_of
 from headrace._src.tensor.box import Tensor, staged

@@ -16,11 +16,11 @@ from headrace._src.autodiff.steps import cotangent_type, has_cotangent, key_of
 from headrace._src.autodiff.structures import leaves_of, replace_leaves
 from headrace._src.autodiff.tape import GradientTape
 from headrace._src.core.sites import explained, public
+from headrace._src.function.tracing import trace_function
 from headrace._src.ir.primitive import Opaque
 from headrace._src.prims.layout import AsShape
 from headrace._src.prims.markers import WithGradient
-from headrace._src.staging.conversion import converted
-from headrace._src.staging.tracing import trace_function
+from headrace._src.pylang.conversion import converted
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Operand, Tensor

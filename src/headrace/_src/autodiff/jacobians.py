@@ -7,8 +7,8 @@ from typing import Any
 
 from headrace._src.autodiff.cotangents import dims_like
 from headrace._src.autodiff.steps import cotangent_type
+from headrace._src.control import regions
 from headrace._src.ir.types import INDEX
-from headrace._src.staging import regions
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import cast, convert

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from headrace._src.autodiff import residuals
+from headrace._src.containers import tensor_list
 from headrace._src.core import dtypes, shapes
 from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.ir.types import BOX, INDEX, PYTHON, TensorType, handle, object_scalar
 from headrace._src.prims.arithmetic import Add, Less, Maximum
 from headrace._src.prims.cells import NewCells, Read
-from headrace._src.staging import lists
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind, value_of
 from headrace._src.tensor.box import Tensor, staged
@@ -32,7 +32,7 @@ class LoopLog:
     def __init__(self, op: Op) -> None:
         self._op = op
         self._body: Region = op.attrs["body"]
-        self._lists: dict[Value, lists.Rows] = {}
+        self._lists: dict[Value, tensor_list.Rows] = {}
         with residuals.before(op):
             self._expected = _expected_iterations(op)
             self._iteration = self._carry([dim_tensor(0)], [INDEX])[0]
@@ -57,16 +57,16 @@ class LoopLog:
             self._lists[value] = self._new_list(value, packing)
         return lambda index: packing.unpack(self._lists[value].read(index))
 
-    def _new_list(self, value: Value, packing: _Packing) -> lists.Rows:
+    def _new_list(self, value: Value, packing: _Packing) -> tensor_list.Rows:
         element = packing.element
         with residuals.before(self._op):
-            start = lists.Rows(0 if self._expected is None else self._expected, element)
-            storage = self._carry(start.storage, lists.storage_types(element))
+            start = tensor_list.Rows(0 if self._expected is None else self._expected, element)
+            storage = self._carry(start.storage, tensor_list.storage_types(element))
         with residuals.after(value):
             item = packing.pack(staged(value))
-            rows = lists.Rows(self._iteration, element, storage)
+            rows = tensor_list.Rows(self._iteration, element, storage)
             rows = rows.append(item) if self._expected is None else rows.write(rows.size, item)
-            return lists.Rows(self.count, element, self._yield(rows.storage))
+            return tensor_list.Rows(self.count, element, self._yield(rows.storage))
 
 
 class _Packing(NamedTuple):

@@ -11,10 +11,11 @@ from headrace._src.autodiff.loop_log import LoopLog
 from headrace._src.autodiff.outer_values import OuterValue, outer_values
 from headrace._src.autodiff.residuals import Residuals
 from headrace._src.autodiff.steps import Step, cotangent_type, key_of
+from headrace._src.containers import tensor_list
+from headrace._src.control import regions
 from headrace._src.ir.nodes import Op, Region
 from headrace._src.ir.types import INDEX, TensorType
 from headrace._src.prims.control import While
-from headrace._src.staging import lists, regions
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind, value_of
 from headrace._src.tensor.box import Tensor, staged
@@ -59,7 +60,10 @@ class _RowList:
         found = self.item.rows(inner)
         end = used + shaping.dims_of(found[1])[0]
         pairs = zip(buffers, found, strict=True)
-        return [end, *(shaping.with_block(lists.with_room(b, end), x, [used]) for b, x in pairs)]
+        return [
+            end,
+            *(shaping.with_block(tensor_list.with_room(b, end), x, [used]) for b, x in pairs),
+        ]
 
     def finish(self, walk: Backward, used: Tensor, *buffers: Tensor) -> None:
         self.item.add_rows(walk, *(shaping.block(buffer, [0], [used]) for buffer in buffers))

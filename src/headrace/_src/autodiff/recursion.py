@@ -15,6 +15,7 @@ from headrace._src.autodiff.steps import (
     key_of,
     steps_of,
 )
+from headrace._src.control.regions import active_trace
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
 from headrace._src.ir.clone import clone_into
@@ -22,7 +23,6 @@ from headrace._src.ir.nodes import Effect, Function, Op, Value
 from headrace._src.ir.types import TensorType
 from headrace._src.prims.cells import NewCells, Read
 from headrace._src.prims.control import Call
-from headrace._src.staging.regions import active_trace
 from headrace._src.tensor.binding import bind, value_of
 from headrace._src.tensor.box import Tensor, staged
 from headrace._src.tensor.trace import Trace

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from headrace._src.autodiff.steps import is_variable
+from headrace._src.control.regions import active_trace
 from headrace._src.ir.clone import Renaming, append_like
 from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
 from headrace._src.ir.primitive import Opaque
@@ -20,7 +21,6 @@ from headrace._src.prims.indexing import Gather
 from headrace._src.prims.layout import Constant, Dimension
 from headrace._src.prims.markers import WithGradient
 from headrace._src.prims.slicing import Slice
-from headrace._src.staging.regions import active_trace
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind, value_of
 from headrace._src.tensor.box import Tensor, staged

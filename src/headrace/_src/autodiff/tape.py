@@ -17,8 +17,8 @@ from headrace._src.autodiff.steps import Key, cotangent_type, has_cotangent, key
 from headrace._src.autodiff.structures import leaves_of, with_leaves
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained, public
+from headrace._src.function.tracing import Traced
 from headrace._src.ir.nodes import Region
-from headrace._src.staging.tracing import Traced
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 from headrace._src.autodiff import residuals
 from headrace._src.autodiff.steps import has_cotangent
+from headrace._src.control import regions
+from headrace._src.control.deferred_errors import rethrow_unless
 from headrace._src.ir import types
 from headrace._src.ir.clone import Renaming, clone_into
 from headrace._src.ir.nodes import Op, Region, Value
@@ -20,8 +22,6 @@ from headrace._src.ir.types import BOOL, PYTHON, TensorType
 from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.control import If, Try, While
 from headrace._src.prims.markers import StopGradient
-from headrace._src.staging import regions
-from headrace._src.staging.failures import rethrow_unless
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind, value_of
 from headrace._src.tensor.box import Tensor, staged

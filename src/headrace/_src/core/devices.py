@@ -1,4 +1,4 @@
-"""Devices: which there are, and which one a thread has asked for. `headrace._src.xla` runs on them."""
+"""Devices: which there are, and which one a thread has asked for."""
 
 from __future__ import annotations
 
@@ -54,11 +54,11 @@ open_blocks: list[None] = []
 
 def xla() -> Any:
     """The back end, which imports jax."""
-    return importlib.import_module("headrace._src.xla")
+    return importlib.import_module("headrace._src.backends.xla")
 
 
 def is_xla_loaded() -> bool:
-    return "headrace._src.xla" in sys.modules
+    return "headrace._src.backends.xla" in sys.modules
 
 
 def is_xla(device: str) -> bool:

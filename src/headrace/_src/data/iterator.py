@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from headrace._src.containers.optional import Optional
 from headrace._src.core import trees
 from headrace._src.core.errors import EndOfSequence, OutOfRangeError, StagingError
 from headrace._src.core.sites import explained, hide_internal_frames, public
 from headrace._src.core.specs import MakeTensor, TypeSpec
-from headrace._src.data.structure import Structure, map_parts
+from headrace._src.data.engine.structure import Structure, map_parts
 from headrace._src.ir import types
 from headrace._src.prims.pipelines import Next, table_of
-from headrace._src.staging.optional import Optional
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import check
@@ -43,12 +43,12 @@ class _Saveable:
         self._prepare_restore(state.numpy() if isinstance(state, Tensor) else state)()
 
     def _save_state(self) -> bytes:
-        from headrace._src.data.saving import states
+        from headrace._src.data.iterator_state import states
 
         return states.save_iterator(self._cells())
 
     def _prepare_restore(self, state: Any) -> Callable[[], None]:
-        from headrace._src.data.saving import states
+        from headrace._src.data.iterator_state import states
 
         return states.prepare_iterator(self._cells(), state)
 

@@ -7,7 +7,7 @@ import operator
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 if TYPE_CHECKING:
-    from headrace._src.data.stage import Stage
+    from headrace._src.data.engine.stage import Stage
 
 
 class AutoShardPolicy(enum.IntEnum):

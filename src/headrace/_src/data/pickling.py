@@ -19,21 +19,21 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-import headrace
+from headrace._src.backends.cpu.pipeline_vtable import Table, table_addressed_by
 from headrace._src.core.dtypes import DType
 from headrace._src.core.sites import explained
+from headrace._src.core.version import VERSION
+from headrace._src.data.engine.stage import Stage
+from headrace._src.data.engine.structure import Structure
 from headrace._src.data.methods.recipe import Recipe
-from headrace._src.data.stage import Stage
-from headrace._src.data.structure import Structure
+from headrace._src.function.tracing import Traced
 from headrace._src.ir import types
 from headrace._src.ir.nodes import Op, Value
 from headrace._src.ir.primitive import Opaque
 from headrace._src.ir.types import contents_of, role_of
-from headrace._src.native.tables import Table, table_addressed_by
 from headrace._src.prims.markers import WithGradient
 from headrace._src.prims.pipelines import HEADER, table_of
 from headrace._src.runtime.handles import Handle
-from headrace._src.staging.tracing import Traced
 from headrace._src.tensor.box import Tensor
 
 _SMALLEST_SHARED_ARRAY = 1024  # In bytes.
@@ -60,13 +60,13 @@ def reduce_dataset(dataset: Recipe) -> tuple[Any, ...]:
                 "that uses them, not outside it.",
             )
         ) from error
-    return load_dataset, (headrace.__version__, file.getvalue(), pickler.shared)
+    return load_dataset, (VERSION, file.getvalue(), pickler.shared)
 
 
 def load_dataset(version: str, content: bytes, shared: Sequence[Any]) -> Recipe:
-    if version != headrace.__version__:
+    if version != VERSION:
         raise pickle.UnpicklingError(
-            f"This dataset was pickled by Headrace {version}, and this is {headrace.__version__}. "
+            f"This dataset was pickled by Headrace {version}, and this is {VERSION}. "
             "A pickle holds traced code, so only the same version can load it."
         )
     return _Unpickler(content, shared).load()

@@ -9,7 +9,7 @@ from headrace._src.core.sites import public
 from headrace._src.core.specs import TensorSpec
 from headrace._src.data.dataset import Dataset
 from headrace._src.ops.lookup.initializers import KeyValueTensorInitializer
-from headrace._src.ops.lookup.tables import StaticHashTable, StaticVocabularyTable
+from headrace._src.ops.lookup.lookup_table import StaticHashTable, StaticVocabularyTable
 from headrace._src.tensor import shaping
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from headrace._src.control.branches import cond
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import InvalidArgumentError, ShapeError
@@ -19,15 +20,14 @@ from headrace._src.ops.text.arguments import one_string
 from headrace._src.runtime.files.scans import LONGEST_RECORD
 from headrace._src.runtime.files.tensors import NOT_PLAIN, read_shape
 from headrace._src.runtime.structs import length_of, payload
-from headrace._src.staging.branches import cond
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.trace import current
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 _WRONG_RANK = "The parsed tensor has rank {}, which is not compatible with the expected rank {}."
 

@@ -38,7 +38,7 @@ def _generator_digest() -> bytes:
     """Covers the source that decides what machine code an IR function becomes."""
     digest = hashlib.sha256(f"{sys.version} {CHECKS_MEMORY}".encode())
     package = Path(__file__).parent.parent
-    for folder in ("core", "ir", "kernel", "runtime", "prims", "passes", "native"):
+    for folder in ("core", "ir", "kernel", "runtime", "prims", "passes", "backends/cpu"):
         for path in sorted((package / folder).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.digest()

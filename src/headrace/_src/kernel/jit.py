@@ -14,7 +14,7 @@ from typing import Any
 
 from llvmlite import binding
 
-from headrace._src.core import probing
+from headrace._src.core import profiling
 from headrace._src.kernel import compiler, target
 from headrace._src.kernel.assembly import Assembly
 from headrace._src.kernel.code import Code
@@ -138,7 +138,7 @@ def _module(name: str) -> dict[str, int]:
         return _module_addresses[name]
 
 
-@probing.compiling()
+@profiling.compiling()
 def address_of(kernel: Any) -> int:
     """Compiles the kernel's module if need be."""
     return _module(kernel.function.__module__)[kernel.symbol]

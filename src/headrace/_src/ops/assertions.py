@@ -13,7 +13,7 @@ from headrace._src.ops.logic import equal, is_finite, not_equal
 from headrace._src.tensor.box import Operand, Tensor, TensorLike
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert, convert_alike
-from headrace._src.tensor.texts import filling
+from headrace._src.tensor.staged_strings import filling
 
 _DEFAULT_SUMMARY = 3
 

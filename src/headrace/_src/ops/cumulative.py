@@ -7,7 +7,7 @@ import math
 from headrace._src.autodiff.emitter import Emitter
 from headrace._src.autodiff.overrides import with_gradient
 from headrace._src.core.sites import public
-from headrace._src.ops.along import along_axis
+from headrace._src.ops.axes import along_axis
 from headrace._src.ops.elementwise import select
 from headrace._src.ops.transcendental import exp, log
 from headrace._src.prims.reductions import Cumulate, flipped, identity

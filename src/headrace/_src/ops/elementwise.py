@@ -15,7 +15,7 @@ from headrace._src.core.sites import public
 from headrace._src.ops.operands import binary, unary
 from headrace._src.prims import arithmetic
 from headrace._src.prims.conversion import ComplexPart, MakeComplex
-from headrace._src.staging.python_lists import StagedList
+from headrace._src.pylang.python_lists import StagedList
 from headrace._src.tensor import operators
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike

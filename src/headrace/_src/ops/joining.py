@@ -12,7 +12,7 @@ from headrace._src.ops import shortcuts
 from headrace._src.ops.operands import quickly
 from headrace._src.prims.indexing import Gather, Scatter
 from headrace._src.prims.reductions import Cumulate, Reduce
-from headrace._src.staging.python_lists import StagedList
+from headrace._src.pylang.python_lists import StagedList
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind, plain_array
 from headrace._src.tensor.box import Tensor, TensorLike

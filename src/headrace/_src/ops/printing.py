@@ -12,7 +12,7 @@ import numpy as np
 
 from headrace._src.core import dtypes, trees
 from headrace._src.core.sites import public
-from headrace._src.tensor import texts
+from headrace._src.tensor import staged_strings
 from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.checks import host_call
 from headrace._src.tensor.conversion import convert
@@ -158,7 +158,7 @@ def print(
     shows: list[tuple[Show, slice]] = []
 
     def marked(leaf: Any) -> Any:
-        parts = texts.filling(leaf) if type(leaf) is str else printable_parts(leaf, edge)
+        parts = staged_strings.filling(leaf) if type(leaf) is str else printable_parts(leaf, edge)
         if parts is None:
             return leaf
         shows.append((parts[1], slice(len(tensors), len(tensors) + len(parts[0]))))
@@ -167,7 +167,7 @@ def print(
 
     pieces = [
         (True, item)
-        if isinstance(item, str) and texts.filling(item) is None
+        if isinstance(item, str) and staged_strings.filling(item) is None
         else (False, pprint.pformat(trees.map_leaves(marked, item, composites=False)))
         for item in inputs
     ]

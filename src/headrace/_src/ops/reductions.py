@@ -13,7 +13,7 @@ from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError
 from headrace._src.core.sites import public
 from headrace._src.ops import elementwise, transcendental
-from headrace._src.ops.along import along_axes, along_axis
+from headrace._src.ops.axes import along_axes, along_axis
 from headrace._src.ops.elementwise import select
 from headrace._src.ops.logic import is_finite
 from headrace._src.ops.operands import quickly

@@ -7,21 +7,21 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.autodiff.overrides import stop_gradient
+from headrace._src.containers.tensor_array import BadIndex, TensorArray
+from headrace._src.containers.tensor_list import Rows, storage_types
+from headrace._src.control import regions
+from headrace._src.control.loops import while_loop
 from headrace._src.core import dtypes, nests, shapes
 from headrace._src.core.errors import DTypeError, ShapeError
 from headrace._src.core.sites import public
 from headrace._src.core.specs import TypeSpec
+from headrace._src.function.decorator import Function
+from headrace._src.function.tracing import trace_function
 from headrace._src.ir.types import INDEX
 from headrace._src.ops.ragged.tensor import RaggedTensor
 from headrace._src.prims.arithmetic import Maximum, Minimum
-from headrace._src.staging import regions
-from headrace._src.staging.conversion import converted
-from headrace._src.staging.function import Function
-from headrace._src.staging.lists import Rows, storage_types
-from headrace._src.staging.loops import while_loop
-from headrace._src.staging.streams import row_count
-from headrace._src.staging.tensor_array import BadIndex, TensorArray
-from headrace._src.staging.tracing import trace_function
+from headrace._src.pylang.conversion import converted
+from headrace._src.pylang.staged_iterators import row_count
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor

@@ -8,7 +8,7 @@ from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops import shortcuts
-from headrace._src.ops.along import Along, along_axis
+from headrace._src.ops.axes import Along, along_axis
 from headrace._src.ops.operands import quickly
 from headrace._src.ops.reductions import index_dtype, reduce_all
 from headrace._src.prims.indexing import Gather, Scatter

@@ -12,7 +12,7 @@ from headrace._src.prims.conversion import conjugated, from_parts
 from headrace._src.prims.pointwise import INEXACT, NUMBERS, REALS, Pointwise, pointwise
 
 if TYPE_CHECKING:
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.lowering import Lowering
 
 Lanes = Any
 

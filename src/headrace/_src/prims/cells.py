@@ -14,8 +14,8 @@ from headrace._src.ir.types import TensorType, contents_of, role_of
 from headrace._src.runtime.handles import Handle, require_live
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 
 def _require_fit(cell: TensorType, value: TensorType) -> None:

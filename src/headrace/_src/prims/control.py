@@ -18,8 +18,8 @@ from headrace._src.ir.primitive import Opaque, Primitive, primitive
 from headrace._src.ir.types import BOOL, TensorType, object_scalar
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 Types = tuple[TensorType, ...]
 

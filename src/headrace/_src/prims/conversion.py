@@ -15,7 +15,7 @@ from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims.pointwise import Pointwise
 
 if TYPE_CHECKING:
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.lowering import Lowering
 
 Lanes = Any
 

@@ -15,7 +15,7 @@ from headrace._src.core.errors import ShapeError
 from headrace._src.ir.nodes import Effect, Op
 
 if TYPE_CHECKING:
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.lowering import Lowering
 
 Dim = Any
 

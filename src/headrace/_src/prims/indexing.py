@@ -23,8 +23,8 @@ from headrace._src.prims.conversion import conjugated
 from headrace._src.prims.reductions import COMBINERS
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 _FEW = 16  # Python checks so few indices sooner than NumPy does.
 _OUT_OF_RANGE = "Index {} is not in [0, {})."

@@ -14,8 +14,8 @@ from headrace._src.ir.types import TensorType
 from headrace._src.prims import dims
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 # The work on one string, in the units of `Lowering.spend`: elements of a numeric loop.
 _COST = 32

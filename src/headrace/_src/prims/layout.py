@@ -18,8 +18,8 @@ from headrace._src.prims import dims
 from headrace._src.prims.slicing import rejoined
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 # Beyond any memory, and small enough that sizes in bytes cannot overflow.
 MAX_ELEMENTS = 2**48

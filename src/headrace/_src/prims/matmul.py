@@ -17,8 +17,8 @@ from headrace._src.prims.conversion import conjugated
 from headrace._src.prims.layout import Transpose
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 
 def _matrix(shape: Any, transposed: bool) -> tuple[Any, Any]:

@@ -22,8 +22,8 @@ from headrace._src.runtime.files import examples, raw
 from headrace._src.runtime.text.pieces import NO_MEMORY
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 _COST = 64  # For each string, in the units of `Lowering.spend`.
 

@@ -21,8 +21,8 @@ from headrace._src.prims.cells import NewCells
 from headrace._src.runtime.handles import NO_VALUE, Handle, require_live
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 HEADER = (TensorType(types.PYTHON), INDEX)
 _HEADER_ONLY = types.handle(types.BOX, HEADER[:1])

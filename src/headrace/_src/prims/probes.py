@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from headrace._src.core import probing
+from headrace._src.core import profiling
 from headrace._src.ir.nodes import Effect, Op, Value
 from headrace._src.ir.primitive import Opaque, Primitive, primitive
 from headrace._src.ir.types import INDEX, TensorType
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 
 class _Probe(Primitive):
@@ -33,7 +33,7 @@ class Border(_Probe):
         pass
 
     def simplify(self, rewriter: Any, op: Op) -> list[Value]:
-        if probing.this_thread.keeps_borders:
+        if profiling.this_thread.keeps_borders:
             rewriter.emit(KeptBorder, op.operands, op.attrs)
         return []
 

@@ -19,7 +19,7 @@ from headrace._src.ir.types import TensorType
 from headrace._src.prims.pointwise import Pointwise
 
 if TYPE_CHECKING:
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.lowering import Lowering
 
 Lanes = Any
 

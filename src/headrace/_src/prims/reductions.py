@@ -22,8 +22,8 @@ from headrace._src.prims.arithmetic import Select, larger, smaller
 from headrace._src.prims.conversion import conjugated
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 # Longer float32 sums add up in float64, so that their error does not grow with their length.
 LONGEST_FLOAT32_SUM = 4096

@@ -19,8 +19,8 @@ from headrace._src.runtime.files import scans
 from headrace._src.runtime.text.pieces import NO_MEMORY
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 # The dtypes in which CSV fields are handed on. Narrower ones are cast from them, which is exact.
 FIELD_DTYPES = (dtypes.int64, dtypes.float64, dtypes.string)

@@ -11,8 +11,8 @@ from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 
 @primitive

@@ -16,8 +16,8 @@ from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims import dims
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 _OUT_OF_BOUNDS = "slice index {} of dimension {} out of bounds: its size is {}."
 

@@ -32,8 +32,8 @@ from headrace._src.prims.matrices import (
 from headrace._src.runtime import matrices as kernels
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 LARGEST_NATIVE_SIDE = 96
 _NOT_INVERTIBLE = "Input matrix is not invertible."

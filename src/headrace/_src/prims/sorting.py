@@ -15,8 +15,8 @@ from headrace._src.kernel.types import INT, Kind
 from headrace._src.prims import dims
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 # Below this length, NumPy sorts a row sooner than it selects from it.
 _SHORTEST_SELECTION = 256

@@ -23,8 +23,8 @@ from headrace._src.prims.arithmetic import Select
 from headrace._src.prims.reductions import COMBINERS, identity
 
 if TYPE_CHECKING:
-    from headrace._src.native.arrays import Array
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.arrays import Array
+    from headrace._src.backends.cpu.lowering import Lowering
 
 _FEW_CHANNELS = 16
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.backends.cpu.single_ops import program_for, run_kernel
 from headrace._src.core import shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.ir.clone import clone_attrs
 from headrace._src.ir.interpreter import QUIET, as_array, evaluate, out_of_memory
 from headrace._src.ir.nodes import Effect, Region, Value
 from headrace._src.ir.primitive import AnyPrimitive, Opaque, Primitive
-from headrace._src.native.single_ops import program_for, run_kernel
 from headrace._src.prims.layout import Constant
 from headrace._src.tensor.box import Tensor, staged
 from headrace._src.tensor.trace import LARGEST_CONSTANT, Trace, current, escaped

@@ -74,7 +74,7 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
 
 
 def _with_texts_filled_in(value: Any, depth: int = 0) -> Any:
-    from headrace._src.tensor.texts import filled_in
+    from headrace._src.tensor.staged_strings import filled_in
 
     if type(value) in _SEQUENCES and depth <= MAX_RANK:
         return [_with_texts_filled_in(item, depth + 1) for item in value]

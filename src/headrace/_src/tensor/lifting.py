@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from headrace._src.backends.cpu.single_ops import run_kernel
 from headrace._src.ir.interpreter import Interpreter
 from headrace._src.ir.nodes import Effect, Op, Region, Value
-from headrace._src.native.single_ops import run_kernel
 from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.layout import AsShape
 from headrace._src.tensor.trace import Trace

@@ -84,7 +84,7 @@ def _divide(variable: Scatters, indices: Sequence[Tensor], updates: Tensor) -> A
 
 @functools.lru_cache(maxsize=64)
 def _compiled_update(primitive: AnyPrimitive, types: tuple[TensorType, ...], **attrs: Any) -> Any:
-    from headrace._src.native.program import Program
+    from headrace._src.backends.cpu.program import Program
 
     function = Function(primitive.name, types)
     handle, *rest = function.parameters

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import devices, probing
+from headrace._src.core import devices, profiling
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import NOWHERE, Site, explained, user_site
@@ -61,7 +61,7 @@ class Trace:
         before = current.trace, current.recorders, devices.scope.device
         current.trace, current.recorders, devices.scope.device = self, (), ""
         try:
-            with probing.compiling():
+            with profiling.compiling():
                 yield self
         finally:
             current.trace, current.recorders, devices.scope.device = before

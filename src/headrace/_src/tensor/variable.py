@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from headrace._src.core import devices, dtypes, shapes, waiting
+from headrace._src.core import delayed_restores, devices, dtypes, shapes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.names import scoped
 from headrace._src.core.sites import public
@@ -19,13 +19,17 @@ from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.slicing import UpdateSlice
 from headrace._src.tensor import shaping, subscripts
 from headrace._src.tensor.binding import bind
-from headrace._src.tensor.births import cell_for
 from headrace._src.tensor.box import Reference, Tensor, TensorLike, shown
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import convert
-from headrace._src.tensor.labels import Labels, VariableAggregation, VariableSynchronization
 from headrace._src.tensor.scatters import Scatters
 from headrace._src.tensor.trace import Trace, current, suspended
+from headrace._src.tensor.variable_attributes import (
+    Labels,
+    VariableAggregation,
+    VariableSynchronization,
+)
+from headrace._src.tensor.variable_creation import cell_for
 
 
 class Variable(Scatters, Composite):
@@ -73,7 +77,7 @@ class Variable(Scatters, Composite):
         self._trainable = not is_per_replica if trainable is None else bool(trainable)
         label = f"{scoped(name or 'Variable')}:0"
         self._labels = Labels(label, constraint, synchronization, aggregation)
-        if waiting.has_watchers():  # Its first use will then come to `__getattr__`.
+        if delayed_restores.has_watchers():  # Its first use will then come to `__getattr__`.
             self._unused_handle = vars(self).pop("_handle")
 
     @property
@@ -135,7 +139,7 @@ class Variable(Scatters, Composite):
     def __getattr__(self, name: str) -> Any:
         if name == "_handle" and "_unused_handle" in vars(self):
             self._handle = vars(self).pop("_unused_handle")
-            waiting.resume_watchers()
+            delayed_restores.resume_watchers()
             return self._handle
         origin = self._origin
         if origin is not None and not name.startswith("__") and hasattr(origin, name):

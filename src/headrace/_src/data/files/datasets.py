@@ -11,10 +11,10 @@ from headrace._src.core.errors import DTypeError
 from headrace._src.core.sites import public
 from headrace._src.core.specs import TensorSpec
 from headrace._src.data.dataset import Dataset
+from headrace._src.data.engine.stage import Stage
 from headrace._src.data.files import formats
 from headrace._src.data.files.reading import Format, Reading
 from headrace._src.data.methods.recipe import AUTOTUNE, dataset_of
-from headrace._src.data.stage import Stage
 from headrace._src.formats import encodings
 from headrace._src.formats.file_ops import as_names
 from headrace._src.ops.parsing.csv import Dialect, Schema

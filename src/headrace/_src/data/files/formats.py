@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from headrace._src.core import dtypes
 from headrace._src.core.errors import DataLossError, InvalidArgumentError, OpError
 from headrace._src.core.specs import TensorSpec
+from headrace._src.data.engine.structure import Structure
 from headrace._src.data.files.reading import Fault, Format, Start
-from headrace._src.data.structure import Structure
-from headrace._src.formats import tables
+from headrace._src.formats import csv_header
 from headrace._src.formats.compression import GZIP_MAGIC
 from headrace._src.formats.streams import Stream
 from headrace._src.ops.parsing.csv import Schema
@@ -36,7 +36,9 @@ def _compression_advice(fault: Fault) -> str:
 
 def _not_utf8(place: str, fault: Fault) -> OpError:
     advice = _compression_advice(fault)
-    cause = f"This is not text.{advice}" if advice else tables.not_utf8(fault.data.rstrip(b"\r\n"))
+    cause = (
+        f"This is not text.{advice}" if advice else csv_header.not_utf8(fault.data.rstrip(b"\r\n"))
+    )
     return InvalidArgumentError(f"{place}: {cause}")
 
 
@@ -122,15 +124,15 @@ class Rows(Format):
         dialect, width = self.schema.dialect, self.schema.width
         if not has_header and not skip_lines:
             return Start(stream.text_start(), 0, width)
-        rows = tables.rows_of(stream, dialect, skip_lines)
-        first = tables.next_filled(rows) if has_header else next(rows)
+        rows = csv_header.rows_of(stream, dialect, skip_lines)
+        first = csv_header.next_filled(rows) if has_header else next(rows)
         if has_header:
             header, least = first, width or max(self.schema.types) + 1
             # The header tells how wide rows are, so that a stray delimiter cannot shift a column.
             width = width or (len(header.fields) if len(header.fields) >= least else 0)
             if header.fields:
-                first = next(rows) if width == 1 else tables.next_filled(rows)
-            tables.require_header(stream.path, dialect, header, first, least)
+                first = next(rows) if width == 1 else csv_header.next_filled(rows)
+            csv_header.require_header(stream.path, dialect, header, first, least)
         return Start(first.offset, first.line - 1, width)
 
     def error(self, place: str, fault: Fault, *settings: int) -> OpError:
@@ -146,4 +148,6 @@ class Rows(Format):
 def _heading_advice(row: bytes, has_header: int) -> str:
     if re.search(rb"\d", row):
         return ""
-    return ("" if has_header else " If it is a header, pass `header=True`.") + tables.TITLE_ADVICE
+    return (
+        "" if has_header else " If it is a header, pass `header=True`."
+    ) + csv_header.TITLE_ADVICE

@@ -14,11 +14,11 @@ from headrace._src.data.dataset import Dataset
 from headrace._src.data.files.datasets import CsvDataset
 from headrace._src.data.files.listing import no_files
 from headrace._src.data.methods.recipe import AUTOTUNE
-from headrace._src.formats import encodings, gfile, tables
+from headrace._src.formats import csv_header, encodings, gfile
+from headrace._src.formats.csv_header import Row, fault_at
 from headrace._src.formats.file_ops import as_names
 from headrace._src.formats.files import op_errors
 from headrace._src.formats.streams import SMALLEST_READ, Stream, placed
-from headrace._src.formats.tables import Row, fault_at
 from headrace._src.ops.parsing.csv import CsvError, Dialect, known_bytes, shown
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.trace import suspended
@@ -36,7 +36,7 @@ class _Files(NamedTuple):
         try:
             with op_errors(path):
                 stream = Stream(path, self.compression, SMALLEST_READ, self.encoding)
-                for row in tables.rows_of(stream, self.dialect, self.skip_lines):
+                for row in csv_header.rows_of(stream, self.dialect, self.skip_lines):
                     line = row.line
                     yield row
         except OpError as error:
@@ -54,15 +54,15 @@ class _Files(NamedTuple):
 
     def _header(self, path: str) -> list[str]:
         rows = self.rows(path)
-        header = tables.next_filled(rows)
-        first = tables.next_filled(rows) if header.fields else header
-        tables.require_header(path, self.dialect, header, first, 2 * (len(header.fields) == 1))
-        tables.require_distinct(path, header)
+        header = csv_header.next_filled(rows)
+        first = csv_header.next_filled(rows) if header.fields else header
+        csv_header.require_header(path, self.dialect, header, first, 2 * (len(header.fields) == 1))
+        csv_header.require_distinct(path, header)
         try:
             errors = "backslashreplace" if self.encoding == encodings.RAW else "strict"
             return [name.decode(errors=errors) for name in header.fields]
         except UnicodeDecodeError:
-            raise fault_at(path, header, tables.not_utf8(header.text)) from None
+            raise fault_at(path, header, csv_header.not_utf8(header.text)) from None
 
     def sample(self, has_header: bool, width: int, forgives: bool) -> Iterator[tuple[str, Row]]:
         for path in self.paths:
@@ -72,7 +72,7 @@ class _Files(NamedTuple):
                     yield path, row
                 elif not forgives:
                     cause = f"Expect {width} fields but have {len(row.fields)}: {shown(row.text)}."
-                    advice = self.dialect.other_delimiter(row.text) or tables.TITLE_ADVICE
+                    advice = self.dialect.other_delimiter(row.text) or csv_header.TITLE_ADVICE
                     raise fault_at(path, row, cause + advice)
 
 
@@ -81,17 +81,21 @@ def _inferred_defaults(
 ) -> list[Any]:
     def dtypes_from(first: int) -> list[dtypes.DType]:
         columns = ([row.fields[number] for _, row in sample[first:]] for number in selected)
-        return [tables.inferred_dtype([x for x in c if x not in (b"", missing)]) for c in columns]
+        return [
+            csv_header.inferred_dtype([x for x in c if x not in (b"", missing)]) for c in columns
+        ]
 
     found = dtypes_from(0)
     if len(sample) > 2 and len(selected) > 1 and set(found) == {dtypes.string}:
         path, row = sample[0]
-        if set(dtypes_from(1)) != {dtypes.string} and not any(map(tables.is_number, row.fields)):
+        if set(dtypes_from(1)) != {dtypes.string} and not any(
+            map(csv_header.is_number, row.fields)
+        ):
             raise fault_at(
                 path,
                 row,
                 f"{shown(row.text)} has only words, where later rows have numbers, so it looks "
-                f"like a header.{tables.TITLE_ADVICE} If it is data, pass `column_defaults`.",
+                f"like a header.{csv_header.TITLE_ADVICE} If it is data, pass `column_defaults`.",
             )
     return [convert("" if dtype is dtypes.string else 0, dtype) for dtype in found]
 

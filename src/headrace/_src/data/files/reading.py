@@ -13,8 +13,8 @@ import numpy as np
 
 from headrace._src.core import dtypes
 from headrace._src.core.errors import DataLossError, OpError
-from headrace._src.data.stage import Cell, Stage, State, Step, argument
-from headrace._src.data.structure import Structure
+from headrace._src.data.engine.stage import Cell, Stage, State, Step, argument
+from headrace._src.data.engine.structure import Structure
 from headrace._src.formats import encodings
 from headrace._src.formats.files import op_error
 from headrace._src.formats.streams import Stream, placed

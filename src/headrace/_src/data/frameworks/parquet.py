@@ -11,12 +11,12 @@ import numpy as np
 from headrace._src.core import errors
 from headrace._src.core.sites import public
 from headrace._src.core.specs import TensorSpec
-from headrace._src.data.callback import Callback
 from headrace._src.data.dataset import Dataset
+from headrace._src.data.engine.structure import Structure, map_parts
+from headrace._src.data.engine.user_function import Callback
 from headrace._src.data.files.listing import some_matching_files
-from headrace._src.data.mapping import FlatMap
 from headrace._src.data.methods.recipe import inner_structure
-from headrace._src.data.structure import Structure, map_parts
+from headrace._src.data.stages.mapping import FlatMap
 from headrace._src.ops.ragged.spec import RaggedTensorSpec
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import host_call

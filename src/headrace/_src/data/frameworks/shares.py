@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import copy
 
-from headrace._src.data.ahead import stages as ahead
-from headrace._src.data.ahead import work
-from headrace._src.data.batching import Batch
 from headrace._src.data.dataset import Dataset
-from headrace._src.data.mapping import Map
-from headrace._src.data.stage import Stage
+from headrace._src.data.engine.stage import Stage
+from headrace._src.data.parallel import element_cost
+from headrace._src.data.parallel import stages as ahead
+from headrace._src.data.stages.batching import Batch
+from headrace._src.data.stages.mapping import Map
 
 # Each process numbers the calls of a function from its own start, and so draws its own numbers.
 _CALLS_PER_SHARE = 1 << 40
@@ -28,7 +28,10 @@ def _share(stage: Stage, count: int, index: int, block: int) -> Stage:
         shared = copy.copy(stage)
         shared.sources = (_share(stage.source, count, index, block * stage.size),)
         return shared
-    if isinstance(stage, Map | ahead.ParallelMap) and work.of_call(stage.function).may_run_ahead:
+    if (
+        isinstance(stage, Map | ahead.ParallelMap)
+        and element_cost.of_call(stage.function).may_run_ahead
+    ):
         function = copy.copy(stage.function)
         function.first_call = index * _CALLS_PER_SHARE
         calls = (stage.size or -1) if isinstance(stage, ahead.ParallelMap) else None

@@ -11,7 +11,7 @@ import torch
 from headrace._src.core import dtypes, trees
 from headrace._src.data.dataset import Dataset
 from headrace._src.data.frameworks.shares import share_of
-from headrace._src.data.saving.catalog import Catalog
+from headrace._src.data.iterator_state.catalog import Catalog
 from headrace._src.tensor import random_keys
 
 

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 from headrace._src.core import dtypes
 from headrace._src.core.sites import public
 from headrace._src.core.specs import TensorSpec
-from headrace._src.data import counting, leaks, mixing
-from headrace._src.data.computed import Computed
+from headrace._src.data import reshuffle_warnings
+from headrace._src.data.engine.computed import Computed
+from headrace._src.data.engine.stage import Stage
+from headrace._src.data.engine.structure import Structure, common_structure, map_parts, parts_of
 from headrace._src.data.methods.recipe import Recipe, dataset_of, flag, require_dataset
-from headrace._src.data.shuffling import Epochs
-from headrace._src.data.sources import Single
-from headrace._src.data.stage import Stage
-from headrace._src.data.structure import Structure, common_structure, map_parts, parts_of
+from headrace._src.data.stages import counting, mixing
+from headrace._src.data.stages.shuffling import Epochs
+from headrace._src.data.stages.sources import Single
 from headrace._src.tensor.box import TensorLike
 from headrace._src.tensor.conversion import convert, static_value
 
@@ -35,7 +36,7 @@ class Combining(Recipe):
             raise TypeError("`Dataset.zip` takes datasets, or a tuple or dict of them.")
         structure = Structure(map_parts(lambda part: part.element_spec, nest))
         stages = [part._stage for part in parts]
-        leaks.note_zip(stages)
+        reshuffle_warnings.note_zip(stages)
         return dataset_of(counting.Zip(structure, stages))
 
     @public

@@ -6,10 +6,10 @@ import copy
 from typing import TYPE_CHECKING
 
 from headrace._src.core.sites import public
-from headrace._src.data.ahead.plan import Limits
-from headrace._src.data.ahead.stages import limited
 from headrace._src.data.methods.recipe import Recipe, dataset_of
 from headrace._src.data.options import Options, options_of
+from headrace._src.data.parallel.stages import limited
+from headrace._src.data.parallel.thread_plan import Limits
 
 if TYPE_CHECKING:
     from headrace._src.data.dataset import Dataset

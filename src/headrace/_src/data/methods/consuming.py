@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace._src.core.sites import explained, public
+from headrace._src.data.engine.stage import INFINITE, UNKNOWN
+from headrace._src.data.engine.structure import normalized
 from headrace._src.data.iterator import Iterator, NumpyIterator
 from headrace._src.data.methods.recipe import Recipe
-from headrace._src.data.stage import INFINITE, UNKNOWN
-from headrace._src.data.structure import normalized
 from headrace._src.prims.pipelines import Start, table_of
-from headrace._src.staging.conversion import converted
+from headrace._src.pylang.conversion import converted
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind, plain_array
 from headrace._src.tensor.box import Tensor
@@ -41,7 +41,7 @@ class Consuming(Recipe):
     @public
     def reduce(self, initial_state: Any, reduce_func: Callable[..., Any], name: Any = None) -> Any:
         """Folds `reduce_func(state, element)` over the elements."""
-        from headrace._src.staging.function import function
+        from headrace._src.function.decorator import function
 
         def fold() -> Any:
             return converted(_fold)(self, normalized(initial_state), converted(reduce_func))

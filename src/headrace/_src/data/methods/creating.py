@@ -8,11 +8,8 @@ from typing import TYPE_CHECKING, Any
 from headrace._src.core import dtypes, trees
 from headrace._src.core.sites import public
 from headrace._src.core.specs import TensorSpec, TypeSpec
-from headrace._src.data import counting, generators, scanning, sources, unstacking
-from headrace._src.data.computed import Computed
-from headrace._src.data.methods.recipe import DatasetBatch, Recipe, dataset_of, flag
-from headrace._src.data.shuffling import Epochs
-from headrace._src.data.structure import (
+from headrace._src.data.engine.computed import Computed
+from headrace._src.data.engine.structure import (
     Structure,
     common_structure,
     map_parts,
@@ -20,6 +17,9 @@ from headrace._src.data.structure import (
     parts_like,
     parts_of,
 )
+from headrace._src.data.methods.recipe import DatasetBatch, Recipe, dataset_of, flag
+from headrace._src.data.stages import counting, generators, scanning, sources, unstacking
+from headrace._src.data.stages.shuffling import Epochs
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import TensorLike
 from headrace._src.tensor.checks import check

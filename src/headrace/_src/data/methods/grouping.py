@@ -11,11 +11,11 @@ from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import explained, public
 from headrace._src.core.specs import TensorSpec
-from headrace._src.data import batching, groups, stacking, windows
-from headrace._src.data.callback import Callback
-from headrace._src.data.closure import Closure
-from headrace._src.data.computed import Computed, Tensors
-from headrace._src.data.mapping import FlatMap
+from headrace._src.data.engine.computed import Computed, Tensors
+from headrace._src.data.engine.dataset_value import Closure
+from headrace._src.data.engine.stage import Stage
+from headrace._src.data.engine.structure import Structure, common_structure, map_parts
+from headrace._src.data.engine.user_function import Callback
 from headrace._src.data.methods.recipe import (
     DatasetSpec,
     Recipe,
@@ -25,11 +25,11 @@ from headrace._src.data.methods.recipe import (
     inner_structure,
     positive,
 )
-from headrace._src.data.padding import Padding, open_dims
-from headrace._src.data.sources import Indirect, StoredRows
-from headrace._src.data.stage import Stage
-from headrace._src.data.structure import Structure, common_structure, map_parts
-from headrace._src.data.unstacking import Unbatch
+from headrace._src.data.stages import batching, groups, stacking, windows
+from headrace._src.data.stages.mapping import FlatMap
+from headrace._src.data.stages.padding import Padding, open_dims
+from headrace._src.data.stages.sources import Indirect, StoredRows
+from headrace._src.data.stages.unstacking import Unbatch
 from headrace._src.ops.ragged import splits
 from headrace._src.ops.reductions import reduce_sum
 from headrace._src.prims.reductions import Cumulate

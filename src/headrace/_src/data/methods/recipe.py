@@ -14,12 +14,14 @@ from headrace._src.core.errors import StagingError
 from headrace._src.core.shapes import TensorShape
 from headrace._src.core.sites import explained
 from headrace._src.core.specs import MakeTensor, TypeSpec
-from headrace._src.data import leaks, sealing, sources
-from headrace._src.data.ahead import work
-from headrace._src.data.callback import Callback
-from headrace._src.data.closure import Closure
-from headrace._src.data.stage import Stage
-from headrace._src.data.structure import Structure
+from headrace._src.data import reshuffle_warnings
+from headrace._src.data.engine.dataset_value import Closure
+from headrace._src.data.engine.stage import Stage
+from headrace._src.data.engine.structure import Structure
+from headrace._src.data.engine.user_function import Callback
+from headrace._src.data.parallel import element_cost
+from headrace._src.data.rewrites import sealing
+from headrace._src.data.stages import sources
 from headrace._src.ir import types
 from headrace._src.tensor.box import Operand, Tensor, TensorLike
 from headrace._src.tensor.checks import check
@@ -69,8 +71,8 @@ class Recipe(trees.Composite):
 
     @functools.cached_property
     def _passed_structure(self) -> Structure:
-        structure = leaks.with_orders(self._stage)
-        is_slow = work.of_stage(self._stage).may_be_slow
+        structure = reshuffle_warnings.with_orders(self._stage)
+        is_slow = element_cost.of_stage(self._stage).may_be_slow
         if is_slow != structure.may_be_slow:
             structure = copy.copy(structure)
             structure.may_be_slow = is_slow
@@ -85,12 +87,12 @@ class Recipe(trees.Composite):
 
     def _save_state(self) -> bytes:
         """What decides the order of its next passes, for a checkpoint."""
-        from headrace._src.data.saving import states
+        from headrace._src.data.iterator_state import states
 
         return states.save_dataset(self._handle._concrete("a checkpoint").item())
 
     def _prepare_restore(self, state: bytes) -> Callable[[], None]:
-        from headrace._src.data.saving import states
+        from headrace._src.data.iterator_state import states
 
         return states.prepare_dataset(self._handle._concrete("a checkpoint").item(), state)
 

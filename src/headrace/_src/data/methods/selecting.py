@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 from headrace._src.core import dtypes
 from headrace._src.core.sites import public
 from headrace._src.core.specs import TensorSpec
-from headrace._src.data import counting, leaks, mapping, resampling, shuffling, sifting
-from headrace._src.data.callback import Callback
+from headrace._src.data import reshuffle_warnings
+from headrace._src.data.engine.stage import UNKNOWN
+from headrace._src.data.engine.user_function import Callback
 from headrace._src.data.methods.recipe import Recipe, dataset_of, flag, positive
-from headrace._src.data.stage import UNKNOWN
+from headrace._src.data.stages import counting, mapping, resampling, shuffling, sifting
 from headrace._src.tensor.box import TensorLike
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.shaping import to_dim
@@ -29,13 +30,13 @@ class Selecting(Recipe):
     @public
     def take(self, count: TensorLike, name: str | None = None) -> Dataset:
         """The first `count` elements, or all for -1."""
-        leaks.note_cut(self._stage, "take")
+        reshuffle_warnings.note_cut(self._stage, "take")
         return dataset_of(counting.Take(self._stage, to_dim(count)))
 
     @public
     def skip(self, count: TensorLike, name: str | None = None) -> Dataset:
         """All but the first `count` elements, or none for -1."""
-        leaks.note_cut(self._stage, "skip")
+        reshuffle_warnings.note_cut(self._stage, "skip")
         return dataset_of(counting.Skip(self._stage, to_dim(count)))
 
     @public

@@ -6,10 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from headrace._src.core.sites import explained, public
-from headrace._src.data import counting, mapping, mixing, scanning
-from headrace._src.data.ahead import stages as ahead
-from headrace._src.data.ahead.interleaving import inner_datasets
-from headrace._src.data.callback import Callback
+from headrace._src.data.engine.structure import Structure, normalized
+from headrace._src.data.engine.user_function import Callback
 from headrace._src.data.methods.recipe import (
     AUTOTUNE,
     Recipe,
@@ -19,7 +17,9 @@ from headrace._src.data.methods.recipe import (
     positive,
     require_dataset,
 )
-from headrace._src.data.structure import Structure, normalized
+from headrace._src.data.parallel import stages as ahead
+from headrace._src.data.parallel.interleaving import inner_datasets
+from headrace._src.data.stages import counting, mapping, mixing, scanning
 from headrace._src.tensor.box import TensorLike
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.shaping import choose, dim_tensor, to_dim

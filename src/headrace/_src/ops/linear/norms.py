@@ -8,7 +8,7 @@ from typing import Any
 
 from headrace._src.core import shapes
 from headrace._src.core.sites import public
-from headrace._src.ops.along import Along
+from headrace._src.ops.axes import Along
 from headrace._src.ops.complex_parts import real
 from headrace._src.ops.elementwise import conjugate, maximum, rsqrt, select, sqrt
 from headrace._src.ops.linear.decompositions import svd

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from headrace._src.control.branches import cond
 from headrace._src.core import shapes
 from headrace._src.core.sites import public
 from headrace._src.ops.complex_parts import real
@@ -15,7 +16,6 @@ from headrace._src.ops.linear.products import matmul, require_matrices
 from headrace._src.ops.reductions import reduce_sum, widened
 from headrace._src.ops.transcendental import log
 from headrace._src.prims import solvers
-from headrace._src.staging.branches import cond
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike

@@ -1,3 +1,3 @@
 """Hash tables, and what fills them."""
 
-from headrace._src.ops.lookup.tables import LookupInterface, MutableHashTable
+from headrace._src.ops.lookup.lookup_table import LookupInterface, MutableHashTable

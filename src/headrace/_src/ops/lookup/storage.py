@@ -10,16 +10,16 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from headrace._src.control import regions
 from headrace._src.core import devices, dtypes
 from headrace._src.core.errors import FailedPreconditionError
 from headrace._src.core.specs import TensorSpec
+from headrace._src.function.decorator import Function
 from headrace._src.ir import types
 from headrace._src.ir.types import TensorType
 from headrace._src.ops.ragged import splits
-from headrace._src.prims import tables
+from headrace._src.prims import hash_index
 from headrace._src.prims.cells import NewCells, Read, Write
-from headrace._src.staging import regions
-from headrace._src.staging.function import Function
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor
@@ -82,7 +82,7 @@ def _contents(keys: Tensor, values: Tensor, room: Dim) -> list[Tensor]:
     return [
         shaping.with_block(shaping.zeros([room], keys.dtype), keys, [0]),
         shaping.with_block(shaping.zeros([room, *cell], values.dtype), values, [0]),
-        bind(tables.EnterKeys, empty, keys, *span, is_text),
+        bind(hash_index.EnterKeys, empty, keys, *span, is_text),
         span[1],
     ]
 
@@ -105,7 +105,7 @@ def new_constant(keys: Tensor, values: Tensor) -> Tensor:
     """A key may be repeated, but only with the same value."""
     contents = _contents(keys, values, splits.length(keys) + 1)
     stored, is_text = _stored(keys)
-    kept = splits.take(values, bind(tables.FindKeys, stored, contents[_INDEX], stored, is_text))
+    kept = splits.take(values, bind(hash_index.FindKeys, stored, contents[_INDEX], stored, is_text))
     agrees = (kept == values) | (values != values)
     check(agrees, _conflict, keys, agrees)
     return _new_cells(types.BOX, contents)
@@ -114,7 +114,7 @@ def new_constant(keys: Tensor, values: Tensor) -> Tensor:
 @_always_compiled
 def find(cells: Tensor, keys: Tensor, default: Tensor) -> Tensor:
     keys, is_text = _stored(keys)
-    places = bind(tables.FindKeys, keys, _read(cells, _INDEX), _read(cells, _KEYS), is_text)
+    places = bind(hash_index.FindKeys, keys, _read(cells, _INDEX), _read(cells, _KEYS), is_text)
     values = _read(cells, _VALUES)
     is_known = (places >= 0)[(..., *[None] * (shaping.rank_of(values) - 1))]
     return splits.select(is_known, splits.take(values, splits.at_least(places, 0)), default)
@@ -132,7 +132,7 @@ def entries(cells: Tensor) -> tuple[Tensor, Tensor]:
     used = shaping.to_dim(_read(cells, _USED))
     logged, is_text = _stored(shaping.block(keys, [0], [used]))
     every = shaping.iota(used)
-    live = masked(every, bind(tables.FindKeys, logged, index, keys, is_text) == every)
+    live = masked(every, bind(hash_index.FindKeys, logged, index, keys, is_text) == every)
     return splits.take(keys, live), splits.take(_read(cells, _VALUES), live)
 
 
@@ -154,12 +154,12 @@ def insert(cells: Tensor, keys: Tensor, values: Tensor) -> None:
     _write(cells, _VALUES, shaping.with_block(_read(cells, _VALUES), values, [start]))
     _write(cells, _KEYS, shaping.with_block(_read(cells, _KEYS), keys, [start]))
     added = _read(cells, _KEYS), start, start + count, is_text
-    _write(cells, _INDEX, bind(tables.EnterKeys, _read(cells, _INDEX), *added))
+    _write(cells, _INDEX, bind(hash_index.EnterKeys, _read(cells, _INDEX), *added))
     _write(cells, _USED, start + count)
 
 
 @_always_compiled
 def remove(cells: Tensor, keys: Tensor) -> None:
     """Takes a vector of keys."""
-    index = bind(tables.RemoveKeys, _read(cells, _INDEX), _read(cells, _KEYS), *_stored(keys))
+    index = bind(hash_index.RemoveKeys, _read(cells, _INDEX), _read(cells, _KEYS), *_stored(keys))
     _write(cells, _INDEX, index)

@@ -23,7 +23,7 @@ from headrace._src.ops.ragged.tensor import (
     unflatten,
 )
 from headrace._src.prims.arithmetic import Select
-from headrace._src.staging.python_lists import StagedList
+from headrace._src.pylang.python_lists import StagedList
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike

@@ -17,7 +17,7 @@ from headrace._src.ops.ragged.elementwise import elementwise
 from headrace._src.ops.ragged.tensor import RaggedTensor
 from headrace._src.ops.sparse import layout
 from headrace._src.ops.sparse.tensor import SparseTensor
-from headrace._src.staging.python_lists import StagedList
+from headrace._src.pylang.python_lists import StagedList
 from headrace._src.tensor import shaping
 from headrace._src.tensor.conversion import cast, convert
 

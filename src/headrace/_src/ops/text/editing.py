@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.control import regions
 from headrace._src.core import dtypes
 from headrace._src.core.errors import InvalidArgumentError
 from headrace._src.core.sites import public
@@ -17,7 +18,6 @@ from headrace._src.ops.ragged.elementwise import elementwise, map_flat
 from headrace._src.ops.reductions import reduce_all
 from headrace._src.ops.text.arguments import as_int64, as_strings, one_of
 from headrace._src.prims import strings
-from headrace._src.staging import regions
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import host_call

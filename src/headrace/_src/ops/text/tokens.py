@@ -23,7 +23,7 @@ from headrace._src.ops.ragged.tensor import (
 from headrace._src.ops.text.arguments import as_int64, as_strings, one_string
 from headrace._src.prims import strings
 from headrace._src.prims.reductions import Reduce
-from headrace._src.staging.python_lists import StagedList
+from headrace._src.pylang.python_lists import StagedList
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike

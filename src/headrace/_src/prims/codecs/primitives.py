@@ -16,7 +16,7 @@ from headrace._src.prims.codecs import jpeg, pillow, png
 from headrace._src.prims.pointwise import Pointwise
 
 if TYPE_CHECKING:
-    from headrace._src.native.lowering import Lowering
+    from headrace._src.backends.cpu.lowering import Lowering
 
 
 def _require_one_string(contents: TensorType) -> None:

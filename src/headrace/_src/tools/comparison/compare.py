@@ -12,9 +12,9 @@ import numpy as np
 
 from headrace._src.core.errors import OpError
 from headrace._src.core.sites import NOWHERE, Site, explained, is_internal, public, user_site
-from headrace._src.staging.arguments import is_array, join, split
-from headrace._src.staging.function import BoundFunction, Function
-from headrace._src.staging.modes import settings
+from headrace._src.function.arguments import is_array, join, split
+from headrace._src.function.decorator import BoundFunction, Function
+from headrace._src.function.modes import settings
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.trace import current

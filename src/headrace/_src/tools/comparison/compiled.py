@@ -9,12 +9,12 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from headrace._src.backends.cpu.program import Program
 from headrace._src.core.sites import Site
 from headrace._src.ir.clone import clone_into
 from headrace._src.ir.nodes import Function, Region
 from headrace._src.ir.primitive import Opaque
 from headrace._src.ir.types import role_of
-from headrace._src.native.program import Program
 from headrace._src.prims.cells import Write
 from headrace._src.prims.control import HostCall
 from headrace._src.prims.layout import Constant

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from headrace._src.core.dtypes import DType
-from headrace._src.data.saving import states
-from headrace._src.data.saving.catalog import Catalog
-from headrace._src.data.saving.writing import dataset_of
-from headrace._src.data.shuffling import EPOCHS
+from headrace._src.data.iterator_state import states
+from headrace._src.data.iterator_state.catalog import Catalog
+from headrace._src.data.iterator_state.writing import dataset_of
+from headrace._src.data.stages.shuffling import EPOCHS
 from headrace._src.ir import types
 from headrace._src.runtime.handles import Handle
 from headrace._src.tensor.box import Tensor

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, trees
+from headrace._src.function.arguments import is_array
 from headrace._src.ir.types import role_of
-from headrace._src.staging.arguments import is_array
 from headrace._src.tensor.box import Operand
 from headrace._src.tensor.conversion import to_array
 

@@ -7,7 +7,7 @@ import itertools
 
 import numpy as np
 
-from headrace._src.tools.profiling.places import Kind, Place
+from headrace._src.tools.profiling.probe_points import Kind, Place
 from headrace._src.tools.profiling.session import Samples
 from headrace._src.tools.profiling.summary import Row, Summary, source_of, stage_names
 from headrace._src.tools.profiling.text import (

@@ -7,15 +7,15 @@ import os
 from pathlib import Path
 from typing import Any
 
+from headrace._src.backends.cpu.program import Program
+from headrace._src.control import regions
 from headrace._src.core.sites import explained, public
 from headrace._src.data.dataset import Dataset
+from headrace._src.data.engine.stage import INFINITE
 from headrace._src.data.iterator import Iterator
-from headrace._src.data.stage import INFINITE
+from headrace._src.function.decorator import BoundFunction, Function
 from headrace._src.ir.types import BOOL
-from headrace._src.native.program import Program
 from headrace._src.prims.pipelines import Next
-from headrace._src.staging import regions
-from headrace._src.staging.function import BoundFunction, Function
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import staged
 from headrace._src.tensor.conversion import convert

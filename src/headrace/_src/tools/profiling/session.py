@@ -13,16 +13,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.core import probing
+from headrace._src.backends.cpu.linkage import Linkage
+from headrace._src.backends.cpu.pipeline_vtable import relink_tables
+from headrace._src.backends.cpu.program import Program
+from headrace._src.core import profiling
+from headrace._src.function.modes import settings
 from headrace._src.ir.nodes import Function
 from headrace._src.kernel import jit
 from headrace._src.kernel.types import fields_of
-from headrace._src.native.linkage import Linkage
-from headrace._src.native.program import Program
-from headrace._src.native.tables import relink_tables
 from headrace._src.runtime import bridge, sampling
-from headrace._src.staging.modes import settings
-from headrace._src.tools.profiling.places import COMPILING, PYTHON, Places, add_probes
+from headrace._src.tools.profiling.probe_points import COMPILING, PYTHON, Places, add_probes
 
 _THREAD, _PLACE, _CLOCK = (
     fields_of(sampling.Lane)[x][0] // 8 for x in ("thread", "place", "clock")
@@ -97,7 +97,7 @@ class Session:
         own[_PLACE] = PYTHON
 
     def _divert(self, session: Session | None) -> None:
-        probing.session = session
+        profiling.session = session
         settings.set_detour("profile", _call if session else None)
         relink_tables()
 
@@ -117,7 +117,7 @@ class Session:
             totals = words.reshape(len(words), -1, 3).copy()
             events = board.events[: board.event_count.value].copy()
         finally:
-            if probing.session is self:
+            if profiling.session is self:
                 self._end()
         duration = int(totals[0, :, 1].sum())
         is_full = len(events) == sampling.MOST_EVENTS
@@ -180,11 +180,11 @@ class _ProbedLinkage(Linkage):
         super().__init__(function, tables)
 
     def _optimised(self, function: Function, tables: Mapping[int, Any]) -> list[Function]:
-        probing.this_thread.keeps_borders = True
+        profiling.this_thread.keeps_borders = True
         try:
             functions = super()._optimised(function, tables)
         finally:
-            probing.this_thread.keeps_borders = False
+            profiling.this_thread.keeps_borders = False
         add_probes(functions, self._session.places)
         return functions
 
@@ -195,15 +195,15 @@ class _ProbedLinkage(Linkage):
         try:
             return super().__call__(*call)
         except BaseException:
-            if probing.session is self._session:
+            if profiling.session is self._session:
                 self._session.note_failure()
             raise
 
 
 def _after_fork() -> None:
     """The sampler stays in the parent."""
-    if probing.session is not None:
-        probing.session._end()
+    if profiling.session is not None:
+        profiling.session._end()
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace._src.core.sites import NOWHERE, Site
-from headrace._src.data.stage import Label
-from headrace._src.tools.profiling.places import Kind, Place
+from headrace._src.data.engine.stage import Label
+from headrace._src.tools.profiling.probe_points import Kind, Place
 from headrace._src.tools.profiling.session import Samples
 
 _MOST_LINES = 15

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from headrace._src.core.sites import Site
-from headrace._src.data.stage import Label
-from headrace._src.tools.profiling.places import Kind, Place
+from headrace._src.data.engine.stage import Label
+from headrace._src.tools.profiling.probe_points import Kind, Place
 from headrace._src.tools.profiling.session import Samples
 from headrace._src.tools.profiling.summary import source_of, stage_names
 

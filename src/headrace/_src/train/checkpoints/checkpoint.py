@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace._src.core import dtypes, waiting
+from headrace._src.core import delayed_restores, dtypes
 from headrace._src.core.sites import public
 from headrace._src.formats import bundle
 from headrace._src.ir.types import TensorType, object_scalar
@@ -68,7 +68,7 @@ class LoadStatus:
         def run(_: None) -> None:
             if self._restoration is None:
                 raise AssertionError("Nothing was restored, as the checkpoint's path was None.")
-            waiting.resume_watchers()
+            delayed_restores.resume_watchers()
             for check in checks:
                 check(self._restoration, self._checkpoint._roots())
 
@@ -118,7 +118,7 @@ class Checkpoint(Trackable):
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        waiting.resume(self)
+        delayed_restores.resume(self)
 
     def _roots(self) -> list[Any]:
         return [self, vars(self)["root"]] if "root" in vars(self) else [self]
@@ -133,7 +133,7 @@ class Checkpoint(Trackable):
         with suspended():
             counter = Variable(0, trainable=False, name="save_counter", dtype=dtypes.int64)
         vars(self)[saved_graph.SAVE_COUNTER] = counter
-        waiting.resume(self)
+        delayed_restores.resume(self)
         return counter
 
     @public

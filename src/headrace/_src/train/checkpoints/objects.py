@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace._src.containers.module import Module
 from headrace._src.core import shapes
 from headrace._src.core.errors import DataLossError, DTypeError, ShapeError
 from headrace._src.ir.types import object_scalar
 from headrace._src.ops.lookup import LookupInterface, MutableHashTable
 from headrace._src.ops.randomness.generator import Generator
-from headrace._src.staging.module import Module
 from headrace._src.tensor.conversion import from_array
 from headrace._src.tensor.variable import Variable
 from headrace._src.train.trackable import Trackable

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from headrace._src.core import waiting
+from headrace._src.core import delayed_restores
 from headrace._src.core.errors import DTypeError, OpError, ShapeError
 from headrace._src.tensor.trace import current, suspended
 from headrace._src.train.checkpoints import objects
@@ -42,7 +42,7 @@ class Restoration:
             found = self._match(roots, node)
             # An earlier restore must not be resumed by what happens from here on.
             for owner, _ in found.owners if not self._has_begun else ():
-                waiting.cancel(owner)
+                delayed_restores.cancel(owner)
             self._has_begun = True
             changes = [self._prepare(target, number) for target, number in found.matches]
         for (target, number), change in zip(found.matches, changes, strict=True):
@@ -55,9 +55,11 @@ class Restoration:
             self._incomplete = objects.ancestors(self._unused, self._saved.children)
         watchers = {owner for owner, missing in found.gaps if missing in self._incomplete}
         for owner, number in found.owners:
-            waiting.cancel(owner)
+            delayed_restores.cancel(owner)
             if number in self._incomplete:
-                waiting.wait(owner, functools.partial(self._resume, number), id(owner) in watchers)
+                delayed_restores.wait(
+                    owner, functools.partial(self._resume, number), id(owner) in watchers
+                )
 
     def _resume(self, node: int, owner: Any) -> None:
         self.restore([owner], node)

@@ -11,7 +11,7 @@ from headrace._src.ops.creation import cast
 from headrace._src.ops.elementwise import divide_no_nan
 from headrace._src.ops.reductions import reduce_sum
 from headrace._src.ops.shapes import size
-from headrace._src.staging.conversion import hook
+from headrace._src.pylang.conversion import hook
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.shaping import rank_of

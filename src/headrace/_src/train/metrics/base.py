@@ -12,7 +12,7 @@ from headrace._src.ops.creation import cast, zeros
 from headrace._src.ops.elementwise import divide_no_nan
 from headrace._src.ops.reductions import reduce_mean, reduce_sum
 from headrace._src.ops.unknown_rank import at_any_rank
-from headrace._src.staging.conversion import hook
+from headrace._src.pylang.conversion import hook
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.shaping import broadcast, dim_tensor, dims_of, rank_of

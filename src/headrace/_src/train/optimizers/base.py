@@ -9,15 +9,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from headrace._src.core import dtypes, waiting
+from headrace._src.control.branches import cond
+from headrace._src.core import delayed_restores, dtypes
 from headrace._src.core.names import snake_case
 from headrace._src.core.sites import explained, public
 from headrace._src.ops.clipping import clip_by_global_norm, clip_by_norm
 from headrace._src.ops.creation import cast, zeros
 from headrace._src.ops.elementwise import clip_by_value
 from headrace._src.ops.indexing import where
-from headrace._src.staging.branches import cond
-from headrace._src.staging.conversion import hook
+from headrace._src.pylang.conversion import hook
 from headrace._src.tensor.box import Reference, Tensor, TensorLike
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.trace import suspended
@@ -164,7 +164,7 @@ class Optimizer(Configurable, Trackable):
         self._make_slots(variables)
         self.built = True
         if self._has_all_slots:
-            waiting.resume(self)
+            delayed_restores.resume(self)
 
     @property
     def _has_all_slots(self) -> bool:

@@ -1,0 +1,1 @@
+"""What runs optimised IR: our own machine code on the CPU, or XLA on a device."""

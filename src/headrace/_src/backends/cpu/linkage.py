@@ -1,0 +1,113 @@
+"""Optimised IR with its machine code, and the Python side of that code's calls."""
+
+from __future__ import annotations
+
+import builtins
+import collections
+import struct
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from headrace._src.backends.cpu.lowering import ENTRY, Module, all_ops
+from headrace._src.backends.cpu.single_ops import run_kernel
+from headrace._src.core import errors, profiling
+from headrace._src.core.sites import add_site, hide_internal_frames
+from headrace._src.ir.fingerprint import fingerprint
+from headrace._src.ir.interpreter import Interpreter
+from headrace._src.ir.nodes import Function
+from headrace._src.ir.printer import print_function
+from headrace._src.kernel import jit, target
+from headrace._src.kernel.assembly import Assembly
+from headrace._src.kernel.code import Code
+from headrace._src.passes.optimise import optimise
+from headrace._src.runtime import bridge
+from headrace._src.runtime.records import record_of
+
+_loaded: weakref.WeakValueDictionary[tuple[str, bool], jit.Library] = weakref.WeakValueDictionary()
+
+# A dataset that is built anew for each epoch may have let go of its code just before.
+_recent: collections.deque[jit.Library] = collections.deque(maxlen=16)
+
+
+class Linkage:
+    """Machine code is shared by functions of one structure. Lines and callbacks are found here."""
+
+    def __init__(self, function: Function, tables: Mapping[int, Any]) -> None:
+        self.result_types = function.result_types
+        self.functions = self._optimised(function, tables)
+        self._ops = all_ops(self.functions)
+        self._key = f"{fingerprint(self.functions[0])} {[*map(str, self.result_types)]}"
+        self._libraries: list[jit.Library] = []  # Older code may still be running.
+        self._assembly: Assembly | None = None
+        self._upgrade: Assembly | None = None
+        self.is_optimised = False
+
+    def _optimised(self, function: Function, tables: Mapping[int, Any]) -> list[Function]:
+        return optimise(function, tables)
+
+    def _lowered(self, code: Code) -> Module:
+        return Module(code, self.functions, self.result_types)
+
+    def _begin(self, optimised: bool) -> Assembly:
+        assembly = jit.begin(self._key, lambda code: self._lowered(code).sites, optimised)
+        bridge.expect_calls(any(p.type.dtype.is_handle for p in self.functions[0].parameters))
+        return assembly
+
+    @profiling.compiling()
+    def load(self, optimised: bool = True) -> int:
+        """The address of the code. It is optimised in any case if that needs no compiling."""
+        library = _loaded.get((self._key, True))
+        assembly = self._upgrade or (None if library else Assembly.cached(self._key, True))
+        is_optimised = optimised or library is not None or assembly is not None
+        library = library or _loaded.get((self._key, is_optimised))
+        if library is None:
+            self._assembly = assembly or self._begin(is_optimised)
+            library = _loaded[self._key, is_optimised] = jit.Library(self._assembly, [ENTRY])
+        self._libraries.append(library)
+        _recent.append(library)
+        self.is_optimised = is_optimised
+        return library.addresses[ENTRY]
+
+    def has_upgrade(self) -> bool:
+        """Has the code optimised in the background, and tells whether `load` would find it done."""
+        if self._upgrade is None and (self._key, True) not in _loaded:
+            self._upgrade = (self._assembly and self._assembly.optimised()) or self._begin(True)
+        return self._upgrade is None or self._upgrade.is_done
+
+    def __call__(self, site: int, capsule: Any, *numbers: int) -> Any:
+        """Runs an op for compiled code, or raises for it."""
+        number, *fault = self._libraries[0].notes[site]
+        op = self._ops[number]
+        try:
+            if fault:
+                name, text, kinds = fault
+                error = getattr(errors, name, None) or getattr(builtins, name)
+                raise error(text.format(*map(_detail, kinds, numbers)))
+            types = tuple(value.type for value in op.operands)
+            operands = bridge.unpack_record(record_of(types), capsule)
+            results = Interpreter(run_kernel).apply(op.primitive, types, operands, op.attrs)
+            return bridge.pack_record(record_of(tuple(v.type for v in op.results)), results)
+        except Exception as error:
+            hide_internal_frames(add_site(error, op.site))
+            raise
+
+    def explain(self) -> str:
+        notes = self._lowered(Code(target.host())).notes
+        text = [
+            print_function(function, lambda op: ", ".join(dict.fromkeys(notes.get(op, ()))), True)
+            for function in self.functions
+        ]
+        calls = [op for op in self._ops if "host call" in notes.get(op, ())]
+        text.append(f"Host calls: {len(calls)}")
+        text += [
+            f"  {op.site.op or op.primitive}{op.site.quote() if op.site.line else ''}"
+            for op in calls
+        ]
+        return "\n".join(text)
+
+
+def _detail(kind: str, number: int) -> Any:
+    if kind == "p":
+        return bridge.string_at(number)[:200].decode(errors="backslashreplace")
+    return struct.unpack("d", struct.pack("q", number))[0] if kind == "f" else number

@@ -1,0 +1,37 @@
+"""Eager mode for the primitives that have machine code instead of a NumPy rule."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace._src.ir.nodes import Function
+from headrace._src.ir.primitive import Primitive
+from headrace._src.ir.types import TensorType
+
+
+def run_kernel(
+    primitive: Primitive,
+    types: Sequence[TensorType],
+    arrays: Sequence[np.ndarray],
+    attrs: dict[str, Any],
+) -> Sequence[np.ndarray]:
+    """Runs one op, compiled once for its dtypes, ranks and attributes."""
+    return program_for(primitive, types, attrs).run(arrays)
+
+
+def program_for(primitive: Primitive, types: Sequence[TensorType], attrs: dict[str, Any]) -> Any:
+    open_types = tuple(type_.with_shape([None] * type_.rank) for type_ in types)
+    return _program(primitive, open_types, tuple(attrs.items()))
+
+
+@functools.lru_cache(maxsize=512)
+def _program(primitive: Primitive, types: tuple[TensorType, ...], attrs: tuple[Any, ...]) -> Any:
+    from headrace._src.backends.cpu.program import Program
+
+    function = Function(primitive.name, types)
+    function.results = function.add(primitive, function.parameters, dict(attrs))
+    return Program(function, always_compiled=True)

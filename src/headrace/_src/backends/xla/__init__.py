@@ -1,0 +1,12 @@
+"""Runs the dense part of a function on an XLA device, through jax. `tf.device` is its interface."""
+
+try:
+    import jax
+except ImportError as error:
+    raise ImportError(
+        "XLA devices need jax. Install it with `pip install 'headrace[xla]'`."
+    ) from error
+
+from headrace._src.backends.xla.backend import devices_of
+from headrace._src.backends.xla.plan import Plan
+from headrace._src.backends.xla.residence import location_of, place

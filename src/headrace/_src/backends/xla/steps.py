@@ -1,0 +1,144 @@
+"""The steps of a plan. Each has `run(values)`, which adds its results to those of the call."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from headrace._src.backends.cpu.program import Program
+from headrace._src.backends.cpu.single_ops import run_kernel
+from headrace._src.backends.xla.backend import download
+from headrace._src.backends.xla.launches import Declined, Launcher, Values
+from headrace._src.backends.xla.survey import Survey
+from headrace._src.backends.xla.translation import Translation
+from headrace._src.ir.clone import append_like, clone_attrs
+from headrace._src.ir.interpreter import Interpreter
+from headrace._src.ir.nodes import Function, Op, Region, Value
+from headrace._src.ir.types import object_scalar
+from headrace._src.prims.cells import Write
+from headrace._src.prims.control import Call, While
+from headrace._src.prims.layout import Constant, Dimension
+
+_MOST_INTERPRETED = 24
+
+
+class Step(Protocol):
+    def run(self, values: Values) -> None: ...
+
+
+class Block:
+    """The steps of a region."""
+
+    def __init__(self, region: Region, steps: Sequence[Step]) -> None:
+        self.region, self.steps = region, steps
+
+    @property
+    def uses_a_device(self) -> bool:
+        return not all(isinstance(step, OnHost) for step in self.steps)
+
+    def run(self, values: Values, arguments: Sequence[Any] = ()) -> list[Any]:
+        values.update(zip(self.region.parameters, arguments, strict=True))
+        for step in self.steps:
+            step.run(values)
+        return [values[value] for value in self.region.results]
+
+
+class OnHost:
+    """Consecutive ops, as machine code. A few simple ones are not worth compiling."""
+
+    def __init__(self, ops: Sequence[Op], outputs: Sequence[Value]) -> None:
+        self.ops, self._outputs = ops, outputs
+        own = {value for op in ops for value in op.results}
+        self._given = list(dict.fromkeys(v for op in ops for v in op.inputs() if v not in own))
+        self._inputs = [v for v in self._given if not (v.op and v.op.primitive is Constant)]
+        # Only its shape is wanted of such an input, so it may stay on its device.
+        self._only_measured = set(self._inputs) - {
+            value for op in ops if op.primitive is not Dimension for value in op.inputs()
+        }
+
+    @functools.cached_property
+    def _function(self) -> Function:
+        function = Function("host", [value.type for value in self._inputs])
+        renaming = dict(zip(self._inputs, function.parameters, strict=True))
+        constants = [value.op for value in self._given if value.op and value not in renaming]
+        for op in (*constants, *self.ops):
+            operands = [renaming[value] for value in op.operands]
+            results = append_like(function, op, operands, clone_attrs(op, renaming))
+            renaming.update(zip(op.results, results, strict=True))
+        function.results = [renaming[value] for value in self._outputs]
+        return function
+
+    @functools.cached_property
+    def _program(self) -> Program | None:
+        ops = list(self._function.walk())
+        # Only machine code keeps other threads out from a Variable's read to its write.
+        if len(ops) > _MOST_INTERPRETED or any(op.primitive in (While, Call, Write) for op in ops):
+            return Program(self._function)
+        return None
+
+    def run(self, values: Values, briefly: bool = False) -> None:
+        """With `briefly`, it is expected to raise, and so compiles nothing."""
+        program = None if briefly else self._program
+        kept = self._only_measured if program is None else ()
+        arrays = [values[v] if v in kept else download(values[v]) for v in self._inputs]
+        if program is None:
+            results: Sequence[Any] = Interpreter(run_kernel).run(self._function, arrays)
+        else:
+            results = program.run(arrays)
+        values.update(zip(self._outputs, results, strict=True))
+
+
+class OnDevice:
+    """Consecutive ops, as one launch. If it fails, the host runs them to meet the error."""
+
+    def __init__(self, ops: Sequence[Op], outputs: Sequence[Value], survey: Survey) -> None:
+        self.ops, self.survey, self._outputs = ops, survey, outputs
+        self.launcher = Launcher(survey, self._build, ops[-1].site)
+        self._on_host = OnHost(ops, outputs)
+
+    def _build(self, translation: Translation, extras: Any) -> Any:
+        translation.ops(self.ops)
+        return [translation.ok], [translation.get(value) for value in self._outputs]
+
+    def run(self, values: Values) -> None:
+        outputs: list[Any] | None = None
+
+        def conclude(status: list[int], results: list[Any]) -> Any:
+            nonlocal outputs
+            outputs = results if status[0] else None
+            return [] if status[0] else None
+
+        try:
+            self.launcher.run(values, None, None, conclude)
+        except Declined:
+            self._on_host.run(values)
+            return
+        if outputs is None:
+            self._on_host.run(values, briefly=not self.survey.written)
+        else:
+            values.update(zip(self._outputs, outputs, strict=True))
+
+
+class Branch:
+    def __init__(self, op: Op, then: Block, otherwise: Block) -> None:
+        self.op, self.blocks = op, (then, otherwise)
+
+    def run(self, values: Values) -> None:
+        block = self.blocks[0 if download(values[self.op.operands[0]]) else 1]
+        values.update(zip(self.op.results, block.run(values), strict=True))
+
+
+class Guard:
+    def __init__(self, op: Op, body: Block, handler: Block) -> None:
+        self.op, self.blocks = op, (body, handler)
+
+    def run(self, values: Values) -> None:
+        caught = None
+        try:
+            results = self.blocks[0].run(values)
+        except BaseException as error:
+            caught = object_scalar(error)
+        if caught is not None:
+            results = self.blocks[1].run(values, [caught])
+        values.update(zip(self.op.results, results, strict=True))

@@ -1,0 +1,234 @@
+"""Which ops a device can run, and what a launch of them takes from the host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from headrace._src.backends.xla import rules
+from headrace._src.core import devices, dtypes, shapes
+from headrace._src.ir import types
+from headrace._src.ir.nodes import Op, Region, Value
+from headrace._src.ir.types import contents_of, role_of
+from headrace._src.prims.cells import Read, Write
+from headrace._src.prims.control import Call, Check, HostCall, If, PyFunction, Try, While
+from headrace._src.prims.layout import Constant, Dimension
+from headrace._src.prims.pipelines import Next, Start
+
+# Up to this many elements, what follows from shapes and constants is computed while compiling.
+LARGEST_KNOWN = 64
+SIZE_FROM_DATA = "the size of its result depends on data"
+
+
+class Obstacle(Exception):
+    """An op has to run on the host."""
+
+    def __init__(self, op: Op, reason: str) -> None:
+        self.op, self.reason = op, reason
+
+
+def follows_from_shapes(value: Value) -> bool:
+    pending, seen = [value], {value}
+    while pending:
+        value = pending.pop()
+        op, size = value.op, shapes.static_size(value.shape)
+        if op is None or size is None or size > LARGEST_KNOWN:
+            return False
+        if op.primitive not in (Constant, If) and not rules.has_rule(op.primitive):
+            return False
+        pending += [source for source in _sources(value) if source not in seen]
+        seen.update(pending)
+    return True
+
+
+def _sources(value: Value) -> list[Value]:
+    op = value.op
+    if op is None or op.primitive is Dimension:
+        return []
+    place = op.results.index(value)
+    return [*op.operands, *(region.results[place] for region in op.regions)]
+
+
+def is_dense(op: Op) -> bool:
+    """Whether it computes on more than scalars and shapes."""
+    if op.regions or op.primitive in (Check, Next, Dimension) or op.primitive.cost == 0:
+        return False
+    if all(value.shape == () for value in (*op.operands, *op.results)):
+        return False
+    return not op.results or not follows_from_shapes(op.results[0])
+
+
+def device_for(op: Op, around: str) -> str | None:
+    """Where the user wants an op without regions, or None if it may follow its neighbours."""
+    asked = op.site.device or around
+    if is_dense(op):
+        return asked or devices.HOST
+    if op.primitive in (Read, Write) or (op.primitive is Next and devices.is_xla(asked)):
+        return asked or None
+    return None
+
+
+def _problem_with(values: Iterable[Value]) -> str | None:
+    for value in values:
+        if value.type.dtype is dtypes.string:
+            return "it works on strings"
+        if value.type.dtype.is_handle:
+            return "it works on a dataset, a table or another object of the host"
+        if value.shape is None:
+            return "a rank is unknown"
+    return None
+
+
+class Survey:
+    """Looks at the ops of one launch, in order. It raises Obstacle at one that cannot be in it.
+
+    A loop's launch may pull from iterators, and may have `exits`: branches that only the host can
+    run, which it does by taking over the whole step.
+    """
+
+    def __init__(self, around: str, is_loop: bool = False) -> None:
+        self._around, self._is_loop = around, is_loop
+        self.device: str | None = None
+        self.defined: set[Value] = set()
+        # Dictionaries, for their order.
+        self.used: dict[Value, None] = {}
+        self.sizes: dict[Value, None] = {}
+        self.variables: dict[Value, None] = {}
+        self.written: dict[Value, None] = {}
+        self.pulls: dict[Op, None] = {}
+        self.exits: dict[Region, Obstacle | None] = {}
+        self.updates_in_place = False
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [value for value in self.used if self._is_given(value)]
+
+    def _is_given(self, value: Value) -> bool:
+        return value not in self.defined and not (value.op and value.op.primitive is Constant)
+
+    def add(self, op: Op) -> None:
+        """If it raises, nothing has changed."""
+        if op.regions:
+            self._atomically(self._add, op, 0)
+        else:
+            self._add(op, 0)
+
+    def add_loop(self, op: Op) -> None:
+        self._require_plain(op, op.results)
+        for region in op.regions:
+            self._add_region(region, 0)
+
+    def _atomically(self, action: Callable[..., None], *arguments: Any) -> None:
+        before = {k: v.copy() if isinstance(v, dict | set) else v for k, v in vars(self).items()}
+        try:
+            action(*arguments)
+        except Obstacle:
+            vars(self).update(before)
+            raise
+
+    def _require_plain(self, op: Op, values: Sequence[Value]) -> None:
+        if problem := _problem_with(values):
+            raise Obstacle(op, problem)
+
+    def _add_region(self, region: Region, depth: int) -> None:
+        self.defined.update(region.parameters)
+        for op in region.ops:
+            self._add(op, depth)
+        self.used.update(dict.fromkeys(region.results))
+
+    def _add(self, op: Op, depth: int) -> None:
+        """`depth` counts the loops between the launch and the op."""
+        if op.primitive in (If, While, Try):
+            self._add_structured(op, depth)
+            needed = op.operands
+        else:
+            needed = self._needed_by(op, depth)
+            self._add_simple(op)
+        self.used.update(dict.fromkeys(needed))
+        self.defined.update(op.results)
+
+    def _needed_by(self, op: Op, depth: int) -> list[Value]:
+        primitive = op.primitive
+        if primitive is Check:
+            return op.operands[:1]  # Only the host words an error.
+        if primitive is Next and self._is_loop:
+            if depth:
+                raise Obstacle(op, "an inner loop pulls from the pipeline")
+            self._require_plain(op, [v for v in op.results if v.type.dtype is not dtypes.string])
+            if len(op.results) == 1 or any(value.shape is None for value in op.results):
+                raise Obstacle(op, "its elements cannot be stacked")
+            return []
+        if primitive in (Next, Start):
+            raise Obstacle(op, "pipelines run on the host")
+        if primitive in (HostCall, PyFunction):
+            raise Obstacle(op, "it prints or runs Python")
+        if primitive is Call:
+            raise Obstacle(op, "it is recursive")
+        if primitive in (Read, Write):
+            cell = op.operands[0].type.dtype
+            is_variable = role_of(cell) == types.VARIABLE and len(contents_of(cell)) == 1
+            self._require_plain(op, [*op.operands[is_variable:], *op.results])
+            if contents_of(cell)[0].shape is None:
+                raise Obstacle(op, "a rank is unknown")
+            return op.operands[1:]
+        self._require_plain(op, [*op.operands, *op.results])
+        if primitive is not Constant and not rules.has_rule(primitive):
+            is_sized = all(shapes.is_static(value.shape) for value in op.results)
+            is_sized |= not all(shapes.is_static(value.shape) for value in op.operands)
+            raise Obstacle(op, "it has no rule for a device" if is_sized else SIZE_FROM_DATA)
+        return op.operands
+
+    def _add_simple(self, op: Op) -> None:
+        sizes = rules.sizes_of(op)
+        if any(size in self.defined and not follows_from_shapes(size) for size in sizes):
+            raise Obstacle(op, SIZE_FROM_DATA)
+        wanted = device_for(op, self._around)
+        if wanted == devices.HOST:
+            raise Obstacle(op, "no `tf.device` sends it elsewhere")
+        if wanted and self.device not in (None, wanted):
+            raise Obstacle(op, f"it is placed on {wanted}")
+        self.device = self.device or wanted
+        self._note_sizes(sizes)
+        if op.primitive in (Read, Write):
+            self.variables[op.operands[0]] = None
+        if op.primitive is Write:
+            self.written[op.operands[0]] = None
+        if op.primitive is Next:
+            self.pulls[op] = None
+        self.updates_in_place |= op.primitive.updates_in_place
+
+    def _note_sizes(self, sizes: Sequence[Value]) -> None:
+        pending, seen = list(sizes), set(sizes)
+        while pending:
+            value = pending.pop()
+            if self._is_given(value):
+                self.sizes[value] = None
+            else:
+                pending += [source for source in _sources(value) if source not in seen]
+                seen.update(pending)
+
+    def _add_structured(self, op: Op, depth: int) -> None:
+        self._require_plain(op, op.results)
+        first, second = op.regions
+        maker = op.operands[0].op if op.primitive is If else None
+        if op.primitive is While:
+            self._add_region(first, depth + 1)
+            self._add_region(second, depth + 1)
+        elif not self._is_loop:
+            self._add_region(first, depth)
+            self._add_region(second, depth)
+        elif op.primitive is Try or (maker in self.pulls and maker.results[0] is op.operands[0]):
+            # A launch ends before a failure, and before the end of the data.
+            self._add_region(first, depth)
+            self.exits[second] = None
+        else:
+            self._add_branches(first, second, depth)
+
+    def _add_branches(self, first: Region, second: Region, depth: int) -> None:
+        for region in (first, second):
+            try:
+                self._atomically(self._add_region, region, depth)
+            except Obstacle as obstacle:
+                if first in self.exits:
+                    raise
+                self.exits[region] = obstacle

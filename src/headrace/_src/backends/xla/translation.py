@@ -1,0 +1,179 @@
+"""Turns surveyed ops into a jax computation, for the shapes that they really have.
+
+A value is a NumPy array while it follows from shapes and constants, and else one of jax's tracers.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from headrace._src.backends.xla import rules
+from headrace._src.backends.xla.survey import LARGEST_KNOWN, Survey
+from headrace._src.core import shapes
+from headrace._src.ir import interpreter
+from headrace._src.ir.nodes import Op, Region, Value
+from headrace._src.ir.types import TensorType
+from headrace._src.prims import dims
+from headrace._src.prims.cells import Read, Write
+from headrace._src.prims.control import Check, If, Try, While
+from headrace._src.prims.layout import Constant, Dimension
+from headrace._src.prims.pipelines import Next
+
+_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+class Untranslatable(Exception):
+    """With these shapes, the ops must run on the host."""
+
+
+def _is_known(value: Any) -> bool:
+    return type(value) is np.ndarray
+
+
+def _require_alike(first: Sequence[Any], second: Sequence[Any], problem: str) -> None:
+    if [x.shape for x in first] != [x.shape for x in second]:
+        raise Untranslatable(problem)
+
+
+class Translation:
+    """`cells` has each Variable's value and each iterator's place in its `columns`. `ok` says
+    whether the host would have got this far."""
+
+    def __init__(self, survey: Survey, values: dict[Value, Any], cells: dict[Value, Any]) -> None:
+        self._survey, self.values, self.cells = survey, values, cells
+        self.columns: dict[Value, dict[int, Any]] = {}
+        self.ok: Any = np.array(True)
+
+    def require(self, ok: Any) -> None:
+        if not isinstance(ok, bool | np.bool_ | np.ndarray) or not ok:
+            self.ok = jnp.logical_and(self.ok, ok)
+
+    def get(self, value: Value) -> Any:
+        is_constant = value.op is not None and value.op.primitive is Constant
+        return value.op.attrs["value"] if is_constant else self.values[value]  # type: ignore[union-attr]
+
+    def region(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
+        self.values.update(zip(region.parameters, arguments, strict=True))
+        self.ops(region.ops)
+        return [self.get(value) for value in region.results]
+
+    def ops(self, ops: Iterable[Op]) -> None:
+        for op in ops:
+            self.values.update(zip(op.results, self._op(op), strict=True))
+
+    def _op(self, op: Op) -> Sequence[Any]:
+        primitive = op.primitive
+        if primitive is Read:
+            return [self.cells[op.operands[0]]]
+        if primitive is Write:
+            self.cells[op.operands[0]] = self.get(op.operands[1])
+            return []
+        if primitive is Check:
+            self.require(self.get(op.operands[0]))
+            return []
+        if primitive is Next:
+            return self._pull(op)
+        if primitive is Try:
+            return self.region(op.attrs["body"])
+        operands = [self.get(value) for value in op.operands]
+        if primitive is If:
+            return self._branch(op, operands[0])
+        if primitive is While:
+            return self._loop(op, operands)
+        if primitive is Dimension:
+            return [np.array(operands[0].shape[op.attrs["axis"]], np.int64)]
+        return self._compute(op, operands)
+
+    def _compute(self, op: Op, operands: Sequence[Any]) -> Sequence[Any]:
+        given = interpreter.actual_types([value.type for value in op.operands], operands)
+        types = op.primitive.result_types(given, op.attrs)  # It raises if shapes do not fit.
+        sizes = operands[len(operands) - len(rules.sizes_of(op)) :]
+        if all(map(_is_known, operands)) and all(_is_small(t, sizes) for t in types):
+            return interpreter.evaluate(op.primitive, operands, op.attrs, types)
+        results = rules.apply(op, self.require, operands)
+        results = results if op.primitive.multiple_results else [results]
+        if any(x.size * x.dtype.itemsize > _MEMORY for x in results):
+            raise Untranslatable("a tensor would not fit in memory")
+        return [
+            lax.convert_element_type(x, t.dtype.numpy) for x, t in zip(results, types, strict=True)
+        ]
+
+    def _pull(self, op: Op) -> list[Any]:
+        iterator = op.operands[0]
+        place, columns = self.cells[iterator], self.columns[iterator]
+        self.cells[iterator] = place + 1
+        rows = {
+            field: lax.dynamic_index_in_dim(column, place, 0, False, allow_negative_indices=False)
+            for field, column in columns.items()
+        }
+        return [np.array(True), *map(rows.get, range(len(op.results) - 1))]
+
+    def _changed_in(self, op: Op) -> list[Value]:
+        inside = (inner for region in op.regions for inner in region.walk())
+        cells = dict.fromkeys(o.operands[0] for o in inside if o.primitive in (Write, Next))
+        return [cell for cell in cells if cell in self.cells]
+
+    def state(self, cells: Sequence[Value]) -> list[Any]:
+        return [jnp.asarray(x) for x in (self.ok, *(self.cells[cell] for cell in cells))]
+
+    def set_state(self, cells: Sequence[Value], state: Sequence[Any]) -> None:
+        self.ok = state[0]
+        self.cells.update(zip(cells, state[1:], strict=True))
+
+    def _branch(self, op: Op, condition: Any) -> Sequence[Any]:
+        then, otherwise = op.regions
+        if then in self._survey.exits or otherwise in self._survey.exits:
+            goes_first = otherwise in self._survey.exits
+            self.require(condition == goes_first)
+            return self.region(then if goes_first else otherwise)
+        if _is_known(condition):
+            return self.region(then if condition else otherwise)
+        cells = self._changed_in(op)
+        before = self.state(cells)
+        outcomes: list[Any] = []
+
+        def run(region: Region) -> Any:
+            self.set_state(cells, before)
+            results = list(map(jnp.asarray, self.region(region)))
+            outcomes.append([*results, *self.state(cells)])
+            _require_alike(outcomes[0], outcomes[-1], "a shape depends on which branch is taken")
+            return results, self.state(cells)
+
+        results, state = lax.cond(condition, lambda: run(then), lambda: run(otherwise))
+        self.set_state(cells, state)
+        return results
+
+    def step(self, op: Op, cells: Sequence[Value], loop: Any) -> Any:
+        """From a loop's `(goes_on, carried, state)` to that after one more step."""
+        _, carried, state = loop
+        self.set_state(cells, state)
+        after = list(map(jnp.asarray, self.region(op.attrs["body"], carried)))
+        (goes_on,) = self.region(op.attrs["condition"], after)
+        _require_alike(
+            [*carried, *state], [*after, *self.state(cells)], "a shape changes from step to step"
+        )
+        return jnp.asarray(goes_on), after, self.state(cells)
+
+    def _loop(self, op: Op, initial: Sequence[Any]) -> Sequence[Any]:
+        cells = self._changed_in(op)
+        (goes_on,) = self.region(op.attrs["condition"], initial)
+        _, carried, state = lax.while_loop(
+            lambda loop: loop[0] & loop[2][0],
+            lambda loop: self.step(op, cells, loop),
+            (jnp.asarray(goes_on), list(map(jnp.asarray, initial)), self.state(cells)),
+        )
+        self.set_state(cells, state)
+        return carried
+
+
+def _is_small(type_: TensorType, sizes: Sequence[Any]) -> bool:
+    """Takes the op's sizes for the unknown dimensions, which at worst makes it say no."""
+    if type_.dims.count(None) != len(sizes):
+        return shapes.is_static(type_.shape) and dims.product(type_.dims) <= LARGEST_KNOWN
+    return dims.product(dims.fill(type_.dims, dims.evaluated(sizes))) <= LARGEST_KNOWN

@@ -1,0 +1,1 @@
+"""`TensorArray`, `Optional` and `Module`, and the lists of tensors beneath them."""

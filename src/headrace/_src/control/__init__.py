@@ -1,0 +1,1 @@
+"""Staged branches, loops and handlers, and the values that they carry."""

@@ -1,0 +1,3 @@
+"""Headrace's own version."""
+
+VERSION = "0.2.0"

@@ -1,0 +1,1 @@
+"""What every stage is written with, and how stages become a dataset value."""

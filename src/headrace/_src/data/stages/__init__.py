@@ -1,0 +1,1 @@
+"""The sources and transformations, a family to a file."""

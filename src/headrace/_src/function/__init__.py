@@ -1,0 +1,1 @@
+"""`tf.function`: signatures, arguments, results, and the cache of traces."""

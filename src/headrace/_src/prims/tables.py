@@ -1,8 +1,0 @@
-"""The primitives of a hash table's index. Each has the operands of its kernel."""
-
-from headrace._src.core.dtypes import int64
-from headrace._src.prims.kernel_calls import EachElement, Update
-
-FindKeys = EachElement("tables.find_keys", int64)
-EnterKeys = Update("tables.enter_keys")
-RemoveKeys = Update("tables.remove_keys")

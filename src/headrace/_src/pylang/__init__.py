@@ -1,0 +1,1 @@
+"""Python as a staged language: rewriting, builtins, iteration and mutation."""

@@ -1,0 +1,296 @@
+"""What Python's builtins mean while tracing. Each falls back to the builtin on Python values."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from headrace._src.control import branches, weak_numbers
+from headrace._src.control.deferred_errors import Caught
+from headrace._src.core import trees
+from headrace._src.pylang import consuming_builtins, iteration, mutation_log, staged_iterators
+from headrace._src.pylang.comprehensions import (
+    Beside,
+    Clause,
+    Generator,
+    is_lazy,
+    must_be_listed,
+    to_list,
+)
+from headrace._src.pylang.generators import InvertedGenerator
+from headrace._src.pylang.item_access import attributes, is_dynamic, load
+from headrace._src.pylang.number_calls import OVERLOADS, overloads
+from headrace._src.pylang.python_lists import StagedList
+from headrace._src.tensor import shaping
+from headrace._src.tensor.box import Operand, Tensor
+from headrace._src.tensor.conversion import convert
+
+
+def _converted(function: Any) -> Any:
+    from headrace._src.pylang.conversion import converted
+
+    return converted(function)
+
+
+def _involves_tensors(value: Any) -> bool:
+    if isinstance(value, list | tuple | type({}.values())):
+        return any(isinstance(leaf, Operand) for leaf in trees.flatten(list(value), False)[0])
+    return is_lazy(value)
+
+
+def _stream(value: Any) -> Any:
+    """A generator expression may skip items, so it cannot be stepped beside another stream."""
+    value = iteration.iterable_of(value)
+    return to_list(value) if isinstance(value, Generator) and must_be_listed(value) else value
+
+
+def _folding(builtin: Any, fold: Callable[..., Any]) -> None:
+    def overload(items: Any, /, *args: Any, **kwargs: Any) -> Any:
+        items = iteration.iterable_of(items)
+        if not _involves_tensors(items):
+            return builtin(items, *args, **kwargs)
+        return _converted(fold)(items, *args, **kwargs)
+
+    OVERLOADS[builtin] = overload
+
+
+_folding(sum, consuming_builtins.total)
+_folding(any, consuming_builtins.any_of)
+_folding(all, consuming_builtins.all_of)
+
+
+def _extreme(builtin: Any, *args: Any, **options: Any) -> Any:
+    items = args[0] if len(args) == 1 else args
+    key = options.get("key")
+    if not args or not (key or _involves_tensors(items)) or options.keys() - {"key", "default"}:
+        return builtin(*args, **options)
+    default = options.get("default", consuming_builtins.MISSING)
+    return _converted(consuming_builtins.extreme)(items, key, default, builtin.__name__)
+
+
+OVERLOADS[min] = functools.partial(_extreme, min)
+OVERLOADS[max] = functools.partial(_extreme, max)
+
+
+@overloads(functools.reduce)
+def _reduce(function: Any, items: Any, /, *initial: Any) -> Any:
+    if not is_lazy(items):
+        return functools.reduce(_converted(function), items, *initial)
+    return _converted(consuming_builtins.reduce)(function, items, *initial)
+
+
+def contains(item: Any, container: Any) -> Any:
+    """`item in container`."""
+    if isinstance(container, set | frozenset | dict) and type(item) is weak_numbers.WeakNumber:
+        container = list(container)
+    searches = isinstance(container, list | tuple | range) and isinstance(item, Operand)
+    if searches or _involves_tensors(container):
+        if isinstance(container, range):
+            container = staged_iterators.stream_of(container)
+        return _converted(consuming_builtins.contains)(container, item)
+    return item in container
+
+
+@overloads(len)
+def _len(value: Any, /) -> Any:
+    shape = value._type.shape if isinstance(value, Operand) else ()
+    if shape is None or shape[:1] == (None,):
+        return weak_numbers.weaken(staged_iterators.row_count(convert(value)))
+    if isinstance(value, staged_iterators.Counted):
+        return value.count
+    if not hasattr(type(value), "_staged_len"):
+        return len(value)
+    length = shaping.to_dim(value._staged_len())
+    return weak_numbers.weaken(length) if isinstance(length, Tensor) else length
+
+
+@overloads(range)
+def _range(*bounds: Any) -> Any:
+    return staged_iterators.python_range(*bounds) if is_dynamic(bounds) else range(*bounds)
+
+
+@overloads(enumerate)
+def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    iterable = iteration.iterable_of(iterable)
+    if isinstance(iterable, Generator):
+        places = staged_iterators.counter(start)
+        return Generator(Clause(iterable, lambda item: [lambda: (places.take(), item)]))
+    if staged_iterators.is_staged(iterable):
+        return staged_iterators.Zipped(
+            [staged_iterators.counter(start), staged_iterators.stream_of(iterable)]
+        )
+    if is_dynamic(start):
+        return (
+            (weak_numbers.weaken(convert(start)) + place, item)
+            for place, item in enumerate(iterable)
+        )
+    return enumerate(iterable, start)
+
+
+@overloads(zip)
+def _zip(*iterables: Any, strict: bool = False) -> Any:
+    parts = [iteration.iterable_of(iterable) for iterable in iterables]
+    for place, part in enumerate(parts):
+        if isinstance(part, Generator) and part._is_staged and len(parts) > 1 and not strict:
+            others = [staged_iterators.stream_of(_stream(x)) for x in parts if x is not part]
+            return Generator(Beside(part, staged_iterators.Zipped(others), place))
+    parts = [_stream(part) for part in parts]
+    parts = [
+        staged_iterators.stream_of(part) if staged_iterators.is_staged(part) else part
+        for part in parts
+    ]
+    staged = [part for part in parts if isinstance(part, staged_iterators.Stream)]
+    # Python's own items may be anything, so beside them a tensor's rows are unrolled.
+    has_objects = any(not isinstance(part, staged_iterators.Stream | range) for part in parts)
+    if not staged or (has_objects and all(part.length is not None for part in staged)):
+        return zip(*parts, strict=strict)
+    return staged_iterators.Zipped([staged_iterators.stream_of(part) for part in parts], strict)
+
+
+@overloads(map)
+def _map(function: Any, *iterables: Any) -> Any:
+    function = _converted(function)
+    if not any(map(is_lazy, iterables)):
+        return map(function, *iterables)
+    if len(iterables) == 1:
+        return Generator(Clause(iterables[0], lambda item: [lambda: function(item)]))
+    return Generator(Clause(_zip(*iterables), lambda items: [lambda: function(*items)]))
+
+
+@overloads(filter)
+def _filter(function: Any, iterable: Any, /) -> Any:
+    test = _converted(function or bool)
+    return Generator(Clause(iterable, lambda item: [lambda: test(item), lambda: item]))
+
+
+@overloads(reversed)
+def _reversed(sequence: Any, /) -> Any:
+    if isinstance(sequence, Operand | StagedList | staged_iterators.Counted):
+        return staged_iterators.stream_of(sequence).reversed()  # type: ignore[attr-defined]
+    return reversed(sequence)
+
+
+@overloads(iter)
+def _iter(source: Any, /, *sentinel: Any) -> Any:
+    is_sequence = isinstance(source, Operand | StagedList) and not sentinel
+    return staged_iterators.stream_of(source) if is_sequence else iter(source, *sentinel)
+
+
+@overloads(next)
+def _next(iterator: Any, /, *default: Any) -> Any:
+    if isinstance(iterator, staged_iterators.Stream) and iterator.length is not None:
+        return next(iterator, *default)
+    if hasattr(iterator, "_pull"):
+        if not default:
+            return next(iterator)
+        has_value, element = iterator._pull()
+        return branches.choose(has_value, lambda: element, lambda: default[0])
+    if is_lazy(iterator) and not isinstance(iterator, InvertedGenerator):
+        return _converted(consuming_builtins.first)(iterator, *default)
+    iteration.note_python_iterator(iterator)
+    return mutation_log.once(id(iterator), lambda: (iterator, next(iterator, *default)))[1]
+
+
+@overloads(list)
+def _list(*iterable: Any) -> Any:
+    return to_list(*iterable) if iterable and is_lazy(iterable[0]) else list(*iterable)
+
+
+@overloads(tuple)
+def _tuple(*iterable: Any) -> Any:
+    found = _list(*iterable) if iterable and is_lazy(iterable[0]) else tuple(*iterable)
+    return found if isinstance(found, StagedList) else tuple(found)
+
+
+def _are_settled_by_names(ranks: list[Any]) -> bool:
+    """Whether they start with distinct Python values, as the items of a dict do."""
+    if not all(type(rank) is tuple and rank and type(rank[0]) in (str, int) for rank in ranks):
+        return False
+    return len({rank[0] for rank in ranks}) == len(ranks)
+
+
+@overloads(sorted)
+def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
+    items = to_list(iterable) if is_lazy(iterable) else list(iterable)
+    if isinstance(items, list):
+        ranks = items if key is None else list(map(_converted(key), items))
+        if _are_settled_by_names(ranks):
+            ranks = [rank[0] for rank in ranks]
+        if not any(map(is_dynamic, ranks)):
+            order = sorted(range(len(items)), key=ranks.__getitem__, reverse=reverse)
+            return [items[place] for place in order]
+    result = StagedList.of(items) if isinstance(items, list) else items
+    result.sort(key=key, reverse=reverse)
+    return [result[place] for place in range(len(items))] if isinstance(items, list) else result
+
+
+def unzip(function: Any, rows: Any, **options: Any) -> Any:
+    """`zip(*rows)`, unless `zip` has been given another meaning."""
+    if function is not _zip or not isinstance(rows, StagedList | Generator):
+        return function(*rows, **options)
+    rows = to_list(rows)
+    if isinstance(rows, list):
+        return function(*rows, **options)
+    element = rows._layout().element
+    width = len(getattr(element, "children", ())) or len(rows[0])
+    return iter([_list(_map(operator.itemgetter(column), rows)) for column in range(width)])
+
+
+@overloads(itertools.islice)
+def _islice(iterable: Any, /, *bounds: Any) -> Any:
+    if not must_be_listed(iterable):
+        return itertools.islice(iterable, *bounds)
+    span = slice(*bounds)
+    start, step = span.start or 0, span.step or 1
+    places = (
+        staged_iterators.counter(0)
+        if span.stop is None
+        else staged_iterators.python_range(span.stop)
+    )
+    pairs = _zip(places, iterable)
+
+    def steps(pair: Any) -> list[Any]:
+        wanted = [lambda: pair[0] >= start, lambda: (pair[0] - start) % step == 0]
+        return [*(wanted if len(bounds) > 1 else ()), lambda: pair[1]]
+
+    return Generator(Clause(pairs, steps))
+
+
+@overloads(itertools.chain)
+def _chain(*iterables: Any) -> Any:
+    if not any(map(is_lazy, iterables)):
+        return itertools.chain(*iterables)
+    return Generator(Clause(iterables, lambda part: [lambda: Clause(part, lambda x: [lambda: x])]))
+
+
+@overloads(str)
+def _str(*args: Any, **kwargs: Any) -> Any:
+    return args[0].message if args and isinstance(args[0], Caught) else str(*args, **kwargs)
+
+
+@overloads(isinstance)
+def _isinstance(value: Any, classes: Any, /) -> Any:
+    if type(value) is Caught:
+        return weak_numbers.weaken(value.is_instance(classes))
+    if type(value) is weak_numbers.WeakNumber:
+        example = {"b": False, "i": 0, "f": 0.0}[value._dtype.kind]
+        return isinstance(example, classes) or isinstance(value, classes)
+    return isinstance([] if type(value) is StagedList else value, classes)
+
+
+@overloads(print)
+def _print(*args: Any, **kwargs: Any) -> None:
+    mutation_log.once(print, lambda: print(*args, **kwargs))
+
+
+@overloads(getattr)
+def _getattr(*args: Any) -> Any:
+    return load(getattr(*args))
+
+
+@overloads(setattr)
+def _setattr(owner: Any, name: str, value: Any, /) -> None:
+    setattr(attributes(owner), name, value)

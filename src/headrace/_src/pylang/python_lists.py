@@ -1,0 +1,398 @@
+"""Python lists whose length depends on a staged branch or loop."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from headrace._src.containers.tensor_list import Rows, storage_types
+from headrace._src.control import carried_values, regions, weak_numbers
+from headrace._src.control.branches import usable
+from headrace._src.control.carried_values import ANYTHING, Layout, Same, Subject
+from headrace._src.control.unset_values import NOTHING
+from headrace._src.core import trees
+from headrace._src.core.errors import StagingError
+from headrace._src.core.sites import explained, user_site
+from headrace._src.core.trees import Composite
+from headrace._src.ir.types import INDEX, TensorType
+from headrace._src.prims.reductions import Reduce
+from headrace._src.pylang import consuming_builtins, container_aliases, mutation_log
+from headrace._src.pylang.places import Place
+from headrace._src.tensor import shaping
+from headrace._src.tensor.binding import bind
+from headrace._src.tensor.box import Tensor
+from headrace._src.tensor.checks import check
+from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.shaping import Dim, dim_tensor
+from headrace._src.tensor.subscripts import choose
+from headrace._src.tensor.trace import current
+
+_ITEM = "An item of this list"
+
+
+@dataclass(frozen=True)
+class ListLayout(Layout):
+    """A size, and the storage of a column of rows for each tensor that carries an element."""
+
+    element: Layout
+    subject: Subject = field(compare=False)
+
+    @classmethod
+    def of(cls, elements: Iterable[Layout], subject: Subject) -> ListLayout:
+        subject = Subject(_ITEM, subject.site, exact=True)
+        return cls(carried_values.join_all(map(_stored, elements), subject), subject)
+
+    def types(self) -> list[TensorType]:
+        return [INDEX, *(part for type_ in self.element.types() for part in storage_types(type_))]
+
+    def _encode(self, value: Any) -> list[Tensor]:
+        value = forwarded(value)
+        if isinstance(value, StagedList):
+            return value._tensors if value._layout() == self else self._copied(value)
+        rows = [self.element.encode(item) for item in value]
+        columns = []
+        for place, type_ in enumerate(self.element.types()):
+            column = [row[place] for row in rows]
+            if column and all(x._type == type_ for x in column) and len(storage_types(type_)) == 1:
+                columns.append(Rows.unstacked(shaping.stack(column)))
+            else:
+                columns.append(functools.reduce(Rows.append, column, Rows(0, type_)))
+        return _packed(len(rows), columns)
+
+    def _copied(self, source: StagedList) -> list[Tensor]:
+        empty = self._encode([])
+        if source._layout().element == ANYTHING:
+            return empty
+
+        def step(*tensors: Tensor) -> list[Tensor]:
+            return self.appended(tensors, source._read(tensors[0]))
+
+        return list(regions.repeat(lambda size, *_: size < source.size, step, empty, self.types()))
+
+    def decode(self, tensors: Iterator[Tensor]) -> Any:
+        return StagedList(self, [next(tensors) for _ in self.types()])
+
+    def joined(self, other: Layout, subject: Subject) -> Layout | None:
+        if isinstance(other, ListLayout):
+            return self.of([self.element, other.element], subject)
+        if isinstance(other, carried_values.Node) and other.kind in (list, tuple):
+            return self.of([self.element, *other.children], subject)
+        return None
+
+    def columns(self, tensors: Sequence[Tensor]) -> list[Rows]:
+        storage = iter(tensors[1:])
+        return [
+            Rows(tensors[0], type_, [next(storage) for _ in storage_types(type_)])
+            for type_ in self.element.types()
+        ]
+
+    def appended(self, tensors: Sequence[Tensor], item: Any) -> list[Tensor]:
+        pairs = zip(self.columns(tensors), self.element.encode(item), strict=True)
+        columns = [column.append(part) for column, part in pairs]
+        return _packed(columns[0].size if columns else tensors[0] + 1, columns)
+
+    def __str__(self) -> str:
+        return "a list"
+
+
+def _stored(layout: Layout) -> Layout:
+    """A layout for rows, which cannot refer to one particular tensor."""
+    if isinstance(layout, Same):
+        return carried_values.varying(layout.value, (tuple, list, dict))
+    if isinstance(layout, carried_values.Node):
+        return carried_values.Node(layout.kind, layout.static, tuple(map(_stored, layout.children)))
+    return layout
+
+
+def _packed(size: Dim, columns: Sequence[Rows]) -> list[Tensor]:
+    return [dim_tensor(size), *(tensor for column in columns for tensor in column.storage)]
+
+
+class StagedList(Composite):
+    """What a Python list becomes once its length is staged.
+
+    The Python list, its `_home`, keeps it as a last item, so that all its names find it.
+    """
+
+    def __init__(self, layout: ListLayout, tensors: Sequence[Tensor]) -> None:
+        self._state = layout, list(tensors)
+        self._home: list[Any] | None = None
+        self._moves = 0  # How many changes were more than an `append`.
+        self._function: Any = None  # What was being traced when it got its home.
+
+    @classmethod
+    def of(cls, items: Iterable[Any]) -> StagedList:
+        items = list(items)
+        layout = ListLayout.of(map(Same, items), Subject(_ITEM, user_site()))
+        return cls(layout, layout.encode(items))
+
+    @classmethod
+    def unstacked(cls, tensor: Tensor) -> StagedList:
+        rows = Rows.unstacked(tensor)
+        element = carried_values.Slot(tensor._type.with_shape(tensor._type.dims[1:]))
+        return cls(
+            ListLayout.of([element], Subject(_ITEM, user_site())), _packed(rows.size, [rows])
+        )
+
+    def _layout(self) -> ListLayout:
+        return self._state[0]
+
+    @property
+    def _tensors(self) -> list[Tensor]:
+        return self._state[1]
+
+    @property
+    def size(self) -> Tensor:
+        return self._tensors[0]
+
+    def _decompose(self) -> tuple[Hashable, tuple[Any, ...]]:
+        return _Static(self._layout()), tuple(self._tensors)
+
+    @classmethod
+    def _compose(cls, static: Any, parts: tuple[Any, ...]) -> Any:
+        staged = cls(static.layout, parts)
+        if current.trace is not None or not isinstance(parts[0], Tensor):
+            return staged
+        items = [staged._read(index) for index in range(int(staged.size))]
+        return trees.map_leaves(lambda x: convert(x) if weak_numbers.kind_of(x) else x, items)
+
+    def _read(self, index: Dim) -> Any:
+        layout = self._layout()
+        if layout.element == ANYTHING:
+            raise IndexError("list index out of range")
+        rows = (column.read(index) for column in layout.columns(self._tensors))
+        return usable(layout.element.decode(rows))
+
+    def _update(
+        self, layout: ListLayout, tensors: Sequence[Tensor], keeps_places: bool = False
+    ) -> None:
+        mutation_log.will_change(Contents(self))
+        self._moves += not keeps_places
+        self._state = layout, list(tensors)
+
+    def _widened(self, item: Any) -> tuple[ListLayout, list[Tensor]]:
+        layout = ListLayout.of([self._layout().element, Same(item)], Subject(_ITEM, user_site()))
+        return layout, layout.encode(self)
+
+    def _checked(self, key: Any) -> Tensor:
+        index = dim_tensor(shaping.to_dim(key))
+        index = choose(index < 0, index + self.size, index)
+        check((index >= 0) & (index < self.size), lambda: IndexError("list index out of range"))
+        return index
+
+    def copy(self) -> StagedList:
+        twin = StagedList(*self._state)
+        twin._state = self._state  # Which is how `layouts.same` knows that it is unchanged.
+        return twin
+
+    def append(self, item: Any) -> None:
+        (layout, tensors), index = self._widened(item), self.size
+        self._update(layout, layout.appended(tensors, item), keeps_places=True)
+        self._linked(item, index)
+
+    def _linked(self, item: Any, index: Tensor) -> Any:
+        """`item`, whose changes go to the row at `index` too, for as long as that stays put."""
+        moves = self._moves
+
+        def apply(change: container_aliases.Change) -> None:
+            if moves == self._moves:
+                stored = self._read(index)
+                change(stored)
+                self[index] = forwarded(stored)
+                self._moves = moves
+
+        return container_aliases.link(item, [self], index, apply)
+
+    def extend(self, items: Any) -> None:
+        from headrace._src.pylang.iteration import for_each
+
+        for_each(items, self.append, mutation_log.Scope([self]).carrying(Contents(self)))
+
+    def pop(self, index: int = -1) -> Any:
+        item = self[index]
+        if not isinstance(index, int) or index != -1:
+            rest = self[: self._checked(index)] + self[self._checked(index) + 1 :]
+            self._update(*rest._state)
+        else:
+            self._update(self._layout(), [self.size - 1, *self._tensors[1:]])
+        return item
+
+    def count(self, wanted: Any) -> Any:
+        from headrace._src.pylang.conversion import converted
+
+        return converted(consuming_builtins.count)(self, wanted)
+
+    def index(self, wanted: Any) -> Any:
+        from headrace._src.pylang.conversion import converted
+
+        return converted(consuming_builtins.index)(self, wanted)
+
+    def sort(self, *, key: Any = None, reverse: bool = False) -> None:
+        from headrace._src.pylang.conversion import converted
+
+        converted(consuming_builtins.sort)(self, key or consuming_builtins.itself, reverse)
+
+    def clear(self) -> None:
+        self._update(self._layout(), [dim_tensor(0), *self._tensors[1:]])
+
+    def reverse(self) -> None:
+        self._update(*self[::-1]._state)
+
+    def insert(self, index: Any, item: Any) -> None:
+        self._update(*(self[:index] + [item] + self[index:])._state)
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, slice):
+            index = self._checked(key)
+            return self._linked(self._read(index), index)
+        layout, places = self._layout(), shaping.iota(self.size)[key]
+        if layout.element == ANYTHING:
+            return self.copy()
+
+        def step(*tensors: Tensor) -> list[Tensor]:
+            return layout.appended(tensors, self._read(shaping.row(places, tensors[0])))
+
+        (count,) = shaping.dims_of(places)
+        part = regions.repeat(
+            lambda size, *_: size < count, step, layout.encode([]), layout.types()
+        )
+        return StagedList(layout, part)
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        index = self._checked(key)
+        layout, tensors = self._widened(item)
+        pairs = zip(layout.columns(tensors), layout.element.encode(item), strict=True)
+        self._update(layout, _packed(self.size, [rows.write(index, part) for rows, part in pairs]))
+
+    def __iadd__(self, items: Any) -> StagedList:
+        self.extend(items)
+        return self
+
+    def __add__(self, items: Any) -> StagedList:
+        return self.copy().__iadd__(items)
+
+    def __radd__(self, items: Any) -> StagedList:
+        return StagedList.of(items).__iadd__(self)
+
+    def __mul__(self, times: Any) -> StagedList:
+        from headrace._src.pylang.conversion import converted
+
+        if not weak_numbers.kind_of(times):
+            return NotImplemented
+        return converted(consuming_builtins.repeated)(self, times)
+
+    __rmul__ = __mul__
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return self._as_tensor().__array__(dtype)
+
+    def _mapped(self, function: Any, *others: Any, through: Any = None) -> Any:
+        """`function` of each item and those beside it, called `through` another if given."""
+        from headrace._src.pylang.conversion import converted
+
+        apply = function if through is None else functools.partial(through, converted(function))
+        return converted(consuming_builtins.mapped)(apply, self, *others)
+
+    def _truth(self) -> Tensor:
+        return self.size > 0
+
+    def _staged_len(self) -> Tensor:
+        return self.size
+
+    def _column(self) -> Rows:
+        """The items as tensors."""
+        element = self._layout().element
+        example = usable(element.decode(iter(element.encode(NOTHING))))
+        if isinstance(element, carried_values.Node) and isinstance(example, Composite):
+            convert(example)  # A ragged item must refuse now, for the op to try its other version.
+        if isinstance(element, carried_values.Slot):
+            return self._layout().columns(self._tensors)[0]
+        from headrace._src.pylang.iteration import for_each
+
+        tensors = StagedList.of([])
+        scope = mutation_log.Scope([tensors]).carrying(Contents(tensors))
+        for_each(self, lambda item: tensors.append(convert(item)), scope)
+        return tensors._layout().columns(tensors._tensors)[0]
+
+    def _as_tensor(self) -> Tensor:
+        return convert([]) if self._layout().element == ANYTHING else self._column().stack()
+
+    @property
+    def dtype(self) -> Any:
+        element = self._layout().element
+        return (
+            element.type.dtype
+            if isinstance(element, carried_values.Slot)
+            else self._as_tensor().dtype
+        )
+
+    def _sum(self) -> Tensor:
+        check(self.size > 0, lambda: ValueError("`inputs` must be a list of at least one tensor."))
+        return bind(Reduce, self._as_tensor(), axes=(0,), kind="sum")
+
+    def _concat(self, axis: int) -> Tensor:
+        return self._column().concat(axis)
+
+    def __len__(self) -> int:
+        size = regions.known(self.size)
+        if size is not None:
+            return int(size)
+        raise StagingError(
+            explained(
+                "The length of this list depends on a staged branch or loop, and Python needs it.",
+                "Loop over the list, index it, or make a tensor of it with `tf.stack`.",
+            )
+        )
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._read, range(len(self)))
+
+    def __repr__(self) -> str:
+        return "<a list whose length is only known when the compiled function runs>"
+
+
+@dataclass(frozen=True)
+class _Static:
+    """Makes a layout hashable, as the static part of a composite must be."""
+
+    layout: ListLayout = field(hash=False)
+
+
+def forwarded(value: Any) -> Any:
+    """The staged list that a Python list has become, or else the value itself."""
+    if type(value) is list and value and type(value[-1]) is StagedList and value[-1]._home is value:
+        trace = current.trace
+        while trace is not None and trace.function is not value[-1]._function:
+            trace = trace.parent
+        return value if trace is None else value[-1]
+    return value
+
+
+class Contents(Place):
+    """The items of a list, Python's or staged."""
+
+    def __init__(self, owner: Any) -> None:
+        if isinstance(owner, StagedList) and forwarded(owner._home) is owner:
+            owner = owner._home
+        super().__init__(owner, name="This list")
+
+    def get(self) -> Any:
+        items = forwarded(self.owner)
+        if isinstance(items, StagedList):
+            return items.copy()
+        return [x for x in items if not (type(x) is StagedList and x._home is items)]
+
+    def set(self, value: Any) -> None:
+        value, target = usable(value), forwarded(self.owner)
+        if isinstance(self.owner, StagedList) and not isinstance(value, StagedList):
+            value = StagedList.of(value)
+        if not isinstance(value, StagedList):
+            self.owner[:] = value
+        elif isinstance(target, StagedList):
+            target._state = value._state
+        else:
+            staged = value.copy()
+            staged._home, staged._function = self.owner, regions.active_trace().function
+            self.owner.append(staged)

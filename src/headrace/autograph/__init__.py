@@ -1,0 +1,3 @@
+"""`tf.autograph`: control over source conversion."""
+
+from headrace.autograph import experimental

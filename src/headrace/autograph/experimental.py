@@ -1,0 +1,3 @@
+"""`tf.autograph.experimental`."""
+
+from headrace._src.pylang.conversion import do_not_convert, set_loop_options
