@@ -64,7 +64,7 @@ def test_nonsense_under_good_checksums_is_refused_by_name(tmp_path):
     path, rng = state(7).save(tmp_path / "run"), random.Random(1)
     index = Path(path + ".index")
     table = sorted_table.decode(index.read_bytes())
-    reader = bundle.Reader(path)
+    reader = bundle.BundleReader(path)
     arrays = {key: reader.read(key) for key in reader}
     refusals = 0
     for _ in range(200):

@@ -24,7 +24,7 @@ from headrace._src.tensor.shaping import Dim
 from headrace._src.tensor.trace import current
 
 
-class Block(NamedTuple):
+class SliceCotangent(NamedTuple):
     """Zero but for a strided block."""
 
     values: Tensor
@@ -38,7 +38,7 @@ class Block(NamedTuple):
         return shaping.with_block(total, values, self.starts, self.steps)
 
 
-class Rows(NamedTuple):
+class GatherCotangent(NamedTuple):
     """Zero but for the places that a gather read."""
 
     values: Tensor
@@ -76,15 +76,15 @@ class Cotangent:
 
     def __init__(self, dense: Tensor | None = None) -> None:
         self.dense = dense
-        self.sparse: list[Block | Rows] = []
+        self.sparse: list[SliceCotangent | GatherCotangent] = []
 
     def add(self, part: Any) -> None:
         if type(part) is Cotangent:
             self.sparse += part.sparse
             part = part.dense
         if isinstance(part, IndexedSlices):
-            part = Rows(part.values, [part.indices], 0)
-        if isinstance(part, Block | Rows):
+            part = GatherCotangent(part.values, [part.indices], 0)
+        if isinstance(part, SliceCotangent | GatherCotangent):
             self.sparse.append(part)
         elif part is not None:
             self.dense = part if self.dense is None else bind(Add, self.dense, part)
@@ -110,7 +110,11 @@ class Cotangent:
 
     def as_gradient(self, primal: Tensor) -> Tensor | IndexedSlices:
         """The sum as users get it: IndexedSlices if it is nothing but whole rows."""
-        rows = [p for p in self.sparse if type(p) is Rows and not p.axis and len(p.indices) == 1]
+        rows = [
+            p
+            for p in self.sparse
+            if type(p) is GatherCotangent and not p.axis and len(p.indices) == 1
+        ]
         if self.dense is not None or not rows or len(rows) < len(self.sparse):
             return self.as_dense(primal).__copy__()
         dims = dims_like(primal)
@@ -123,7 +127,7 @@ class Cotangent:
         """A sum of whole rows as their values, one after another, and a vector of their indices."""
         values, indices = [], []
         for part in self.sparse:
-            assert type(part) is Rows
+            assert type(part) is GatherCotangent
             count = shaping.product(shaping.dims_of(part.indices[0]))
             values.append(shaping.reshape(part.values, [count, *row]))
             indices.append(cast(shaping.reshape(part.indices[0], [count]), index_dtype))
@@ -134,17 +138,17 @@ def _joined(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else shaping.concat(parts)
 
 
-def _added_in_one_copy(total: Tensor, parts: Sequence[Block | Rows]) -> Tensor:
+def _added_in_one_copy(total: Tensor, parts: Sequence[SliceCotangent | GatherCotangent]) -> Tensor:
     """An eager op would copy the whole tensor for each part."""
     array = np.array(total)
     with np.errstate(all="ignore"):
         for part in parts:
             values = part.values._concrete("a cotangent")
-            if type(part) is Block:
+            if type(part) is SliceCotangent:
                 starts, steps = tuple(map(int, part.starts)), tuple(map(int, part.steps))
                 update: Any = UpdateSlice
                 array[update.block_of(array, values, starts=starts, steps=steps)] += values
-            elif type(part) is Rows:
+            elif type(part) is GatherCotangent:
                 indices = [index._concrete("an index") for index in part.indices]
                 np.add.at(array, checked_key(array, indices, part.axis), values)
     return Tensor(array, total.dtype)

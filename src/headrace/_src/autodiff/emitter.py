@@ -36,8 +36,8 @@ class Emitter:
     zeros = staticmethod(shaping.zeros)
     cast = staticmethod(cast)
     # Cotangents that are mostly zero.
-    only_block = cotangents.Block
-    only_rows = cotangents.Rows
+    only_block = cotangents.SliceCotangent
+    only_rows = cotangents.GatherCotangent
 
     def __call__(self, primitive: Primitive, *operands: Tensor, **attrs: Any) -> Any:
         return bind(primitive, *operands, **attrs)

@@ -32,7 +32,7 @@ class LoopLog:
     def __init__(self, op: Op) -> None:
         self._op = op
         self._body: Region = op.attrs["body"]
-        self._lists: dict[Value, tensor_list.Rows] = {}
+        self._lists: dict[Value, tensor_list.TensorList] = {}
         with residuals.before(op):
             self._expected = _expected_iterations(op)
             self._iteration = self._carry([dim_tensor(0)], [INDEX])[0]
@@ -57,16 +57,16 @@ class LoopLog:
             self._lists[value] = self._new_list(value, packing)
         return lambda index: packing.unpack(self._lists[value].read(index))
 
-    def _new_list(self, value: Value, packing: _Packing) -> tensor_list.Rows:
+    def _new_list(self, value: Value, packing: _Packing) -> tensor_list.TensorList:
         element = packing.element
         with residuals.before(self._op):
-            start = tensor_list.Rows(0 if self._expected is None else self._expected, element)
+            start = tensor_list.TensorList(0 if self._expected is None else self._expected, element)
             storage = self._carry(start.storage, tensor_list.storage_types(element))
         with residuals.after(value):
             item = packing.pack(staged(value))
-            rows = tensor_list.Rows(self._iteration, element, storage)
+            rows = tensor_list.TensorList(self._iteration, element, storage)
             rows = rows.append(item) if self._expected is None else rows.write(rows.size, item)
-            return tensor_list.Rows(self.count, element, self._yield(rows.storage))
+            return tensor_list.TensorList(self.count, element, self._yield(rows.storage))
 
 
 class _Packing(NamedTuple):

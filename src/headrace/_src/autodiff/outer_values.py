@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from headrace._src.autodiff.activity import row_index_dtype
-from headrace._src.autodiff.cotangents import Cotangent, Rows
+from headrace._src.autodiff.cotangents import Cotangent, GatherCotangent
 from headrace._src.autodiff.steps import Key, cotangent_type, key_of
 from headrace._src.core.dtypes import DType
 from headrace._src.ir.nodes import Op, Region
@@ -54,7 +54,7 @@ class OuterValue(NamedTuple):
         return walk.cotangents[self.key].as_rows(self.type.dims[1:], self.index_dtype)
 
     def add_rows(self, walk: Backward, values: Tensor, indices: Tensor) -> None:
-        walk.add(self.key, Rows(values, [indices], 0))
+        walk.add(self.key, GatherCotangent(values, [indices], 0))
 
 
 def outer_values(backward: Backward, op: Op, regions: Sequence[Region]) -> list[OuterValue]:

@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from headrace._src.containers.tensor_list import Rows, common_element, storage_types
+from headrace._src.containers.tensor_list import TensorList, common_element, storage_types
 from headrace._src.control.loops import while_loop
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
@@ -62,7 +62,7 @@ class TensorArray(Composite):
     # Eagerly, the elements are `_items`, with None for a gap. Compiled code works on `_value`,
     # which holds them in a few dense tensors. Either is made from the other when it is needed.
     _items: list[Tensor | None] | None
-    _value: Rows | None
+    _value: TensorList | None
 
     @public
     def __init__(
@@ -89,9 +89,9 @@ class TensorArray(Composite):
         if current.trace is None:
             self._start(_gaps(size), None, element)
         else:
-            self._start(None, Rows(size, element), element)
+            self._start(None, TensorList(size, element), element)
 
-    def _start(self, items: Any, rows: Rows | None, element: TensorType | None) -> None:
+    def _start(self, items: Any, rows: TensorList | None, element: TensorType | None) -> None:
         self._items, self._value, self._items_type = items, rows, element
         self._made_in = None if current.trace is None else weakref.ref(current.trace)
 
@@ -132,7 +132,7 @@ class TensorArray(Composite):
         array._start(None, parts[0], None)
         return array
 
-    def _rows(self) -> Rows:
+    def _rows(self) -> TensorList:
         if self._value is not None:
             return self._value
         if current.trace is None:
@@ -141,11 +141,11 @@ class TensorArray(Composite):
             self._value = self._packed()
         return self._value
 
-    def _packed(self) -> Rows:
+    def _packed(self) -> TensorList:
         items, element = self._list(), self._items_type
         if items and element is not None and shapes.is_static(element.shape):
-            return Rows.unstacked(shaping.stack(self._filled()))
-        rows = Rows(len(items), element)
+            return TensorList.unstacked(shaping.stack(self._filled()))
+        rows = TensorList(len(items), element)
         for index, item in enumerate(items):
             rows = rows if item is None else rows.write(index, item)
         return rows
@@ -161,7 +161,7 @@ class TensorArray(Composite):
     def _uses_rows(self) -> bool:
         return current.trace is not None or self._items is None
 
-    def _replace(self, rows: Rows) -> TensorArray:
+    def _replace(self, rows: TensorList) -> TensorArray:
         trace = current.trace
         if trace is None:
             self._will_change_eagerly()
@@ -298,7 +298,7 @@ class TensorArray(Composite):
             count, size = dims_of(value)[0], self._size()
             text = "Cannot unstack {} tensors into a TensorArray of static size {}."
             check(count <= size, lambda *both: ShapeError(text.format(*both)), count, size)
-        return self._replace(Rows.unstacked(value))
+        return self._replace(TensorList.unstacked(value))
 
     @public
     def scatter(
@@ -317,7 +317,7 @@ class TensorArray(Composite):
         if self.dynamic_size:
             rows = rows.grown(bind(Reduce, indices + 1, axes=(0,), kind="max"))
         storage = bind(Scatter, rows.storage[0], value, indices, axis=0, combine="set")
-        return self._replace(Rows(rows.size, element, [storage]))
+        return self._replace(TensorList(rows.size, element, [storage]))
 
     @public
     def split(self, value: TensorLike, lengths: TensorLike, name: str | None = None) -> TensorArray:
@@ -345,7 +345,7 @@ class TensorArray(Composite):
 
     def close(self, name: str | None = None) -> None:
         """Drops all the elements."""
-        self._replace(Rows(0, self._element))
+        self._replace(TensorList(0, self._element))
 
     def __repr__(self) -> str:
         return f"<tf.TensorArray dtype={self.dtype.name} element_shape={self.element_shape}>"
@@ -385,4 +385,4 @@ class TensorArraySpec(TypeSpec):
         dtype, shape = self._rules[:2]
         element = None if shape is None else TensorType(dtype, shape)
         parts = tuple(make_tensor(*type_) for type_ in (INDEX, *storage_types(element)))
-        return TensorArray._compose(self._rules, (Rows._compose(element, parts),))
+        return TensorArray._compose(self._rules, (TensorList._compose(element, parts),))

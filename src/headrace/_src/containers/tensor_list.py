@@ -57,7 +57,7 @@ def with_room(data: Tensor, needed: Tensor) -> Tensor:
     return regions.either(needed > capacity, grown, lambda: [data])[0]
 
 
-class Rows(Composite):
+class TensorList(Composite):
     """An immutable list of tensors. In compiled code, each update takes amortised O(1) time.
 
     `element` is None until the first write, and widens to fit each one. `size` is an int64
@@ -76,7 +76,7 @@ class Rows(Composite):
             self.storage[-1] = shaping.zeros([self.size, *row_shape], self.storage[-1].dtype)
 
     @classmethod
-    def unstacked(cls, stacked: Tensor) -> Rows:
+    def unstacked(cls, stacked: Tensor) -> TensorList:
         """The rows of a tensor."""
         element = stacked._type.with_shape(stacked._type.dims[1:])
         storage = [stacked] if shapes.is_static(element.shape) else _flattened(stacked)
@@ -86,7 +86,7 @@ class Rows(Composite):
         return self.element, (self.size, *self.storage)
 
     @classmethod
-    def _compose(cls, static: Any, parts: tuple[Any, ...]) -> Rows:
+    def _compose(cls, static: Any, parts: tuple[Any, ...]) -> TensorList:
         rows = object.__new__(cls)
         rows.element, rows.size, rows.storage = static, parts[0], list(parts[1:])
         return rows
@@ -99,32 +99,34 @@ class Rows(Composite):
     def _is_unranked(self) -> bool:
         return self.element is not None and self.element.shape is None
 
-    def retyped(self, element: TensorType | None) -> Rows:
+    def retyped(self, element: TensorType | None) -> TensorList:
         """The same list, with an element type that accepts the present one."""
         if self.element is None:
-            return Rows(self.size, element)
+            return TensorList(self.size, element)
         assert element is not None
         flattens = self._is_dense and len(storage_types(element)) > 1
         storage = _flattened(self.storage[0]) if flattens else self.storage
         if element.shape is None and self.element.shape is not None:
             storage = [*storage[:2], unranked_list.widened(storage[2])]
-        return Rows(self.size, element, storage)
+        return TensorList(self.size, element, storage)
 
-    def grown(self, size: Dim) -> Rows:
+    def grown(self, size: Dim) -> TensorList:
         """The list with blank rows added, if it has fewer than `size`."""
         size = bind(Maximum, self.size, dim_tensor(size))
         storage = [*self.storage[:-1], *(with_room(last, size) for last in self.storage[-1:])]
-        return Rows(size, self.element, storage)
+        return TensorList(size, self.element, storage)
 
-    def append(self, value: Tensor) -> Rows:
+    def append(self, value: Tensor) -> TensorList:
         rows = self.retyped(common_element(self.element, value._type))
         storage = [*rows.storage[:-1], with_room(rows.storage[-1], self.size + 1)]
-        return Rows(self.size + 1, rows.element, storage).write(self.size, value)
+        return TensorList(self.size + 1, rows.element, storage).write(self.size, value)
 
-    def write(self, index: Dim, value: Tensor) -> Rows:
+    def write(self, index: Dim, value: Tensor) -> TensorList:
         rows = self.retyped(common_element(self.element, value._type))
         if rows._is_dense:
-            return Rows(rows.size, rows.element, [shaping.with_row(rows.storage[0], index, value)])
+            return TensorList(
+                rows.size, rows.element, [shaping.with_row(rows.storage[0], index, value)]
+            )
         flat, used, table = rows.storage
         if rows._is_unranked:
             items, facts = unranked_list.taken_apart(value)
@@ -136,7 +138,9 @@ class Rows(Composite):
             items, end = shaping.reshape(value, [count]), used + count
             entry = shaping.stack([end, *map(dim_tensor, dims)])
         flat = shaping.with_block(with_room(flat, end), items, [used])
-        return Rows(rows.size, rows.element, [flat, end, shaping.with_row(table, index, entry)])
+        return TensorList(
+            rows.size, rows.element, [flat, end, shaping.with_row(table, index, entry)]
+        )
 
     def read(self, index: Dim) -> Tensor:
         """Needs `element`, as `stack` and `concat` do."""

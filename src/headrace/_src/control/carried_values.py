@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.containers.tensor_list import Rows, common_element, storage_types
+from headrace._src.containers.tensor_list import TensorList, common_element, storage_types
 from headrace._src.control import weak_numbers
 from headrace._src.control.unset_values import NOTHING, UNBOUND, Perhaps, Unusable
 from headrace._src.core import dtypes, shapes, trees
@@ -151,7 +151,7 @@ class Number(Layout):
 
 
 @dataclass(frozen=True, repr=False)
-class Node(Layout):
+class ContainerLayout(Layout):
     """A container, a composite or a user's object, whose children are carried one by one."""
 
     kind: type
@@ -180,7 +180,7 @@ class Node(Layout):
         return issubclass(self.kind, dict)
 
     def joined(self, other: Layout, subject: Subject) -> Layout | None:
-        if not isinstance(other, Node):
+        if not isinstance(other, ContainerLayout):
             return None
         theirs: Sequence[Layout] = other.children
         if self._is_dict and other._is_dict and set(self.static[0]) == set(other.static[0]):
@@ -198,7 +198,7 @@ class Node(Layout):
             return None if isinstance(items.element, Conflict) else items
         children = tuple(join(a, b, subject) for a, b in zip(self.children, theirs, strict=True))
         conflict = next((child for child in children if isinstance(child, Conflict)), None)
-        return conflict or Node(self.kind, self.static, children)
+        return conflict or ContainerLayout(self.kind, self.static, children)
 
     def __str__(self) -> str:
         if self._is_dict:
@@ -214,11 +214,11 @@ class RowsLayout(Layout):
     def types(self) -> list[TensorType]:
         return [INDEX, *storage_types(self.element)]
 
-    def _encode(self, value: Rows) -> list[Tensor]:
+    def _encode(self, value: TensorList) -> list[Tensor]:
         return [value.size, *value.retyped(self.element).storage]
 
     def decode(self, tensors: Iterator[Tensor]) -> Any:
-        return Rows._compose(self.element, tuple(next(tensors) for _ in self.types()))
+        return TensorList._compose(self.element, tuple(next(tensors) for _ in self.types()))
 
     def joined(self, other: Layout, subject: Subject) -> Layout | None:
         if not isinstance(other, RowsLayout):
@@ -287,12 +287,16 @@ def opened(value: Any) -> Layout:
         return Optional(Same(value.value), value.absent, value.name)
     if isinstance(value, Unusable):
         return Conflict(value)
-    if isinstance(value, Rows):
+    if isinstance(value, TensorList):
         return RowsLayout(value.element)
     if isinstance(value, trees.Composite) and hasattr(value, "_layout"):
         return value._layout()
     level = _parts(value)
-    return Same(value) if level is None else Node(type(value), level[0], tuple(map(Same, level[1])))
+    return (
+        Same(value)
+        if level is None
+        else ContainerLayout(type(value), level[0], tuple(map(Same, level[1])))
+    )
 
 
 def leaving(value: Any, seen: tuple[int, ...] = ()) -> Layout:
@@ -308,10 +312,10 @@ def leaving(value: Any, seen: tuple[int, ...] = ()) -> Layout:
     if id(value) in seen or isinstance(value, int | float | str | bytes | np.ndarray):
         return Same(value)
     layout, seen = opened(value), (*seen, id(value))
-    if isinstance(layout, Node):
+    if isinstance(layout, ContainerLayout):
         children = tuple(leaving(child.decode(iter(())), seen) for child in layout.children)
         if not all(isinstance(child, Same) for child in children):
-            return Node(layout.kind, layout.static, children)
+            return ContainerLayout(layout.kind, layout.static, children)
     elif isinstance(layout, Optional):
         return Optional(leaving(value.value, seen), layout.absent, layout.name)
     elif any(isinstance(x, Tensor) and _has_ended(x) for x in trees.flatten(value)[0]):
@@ -329,10 +333,10 @@ def varying(value: Any, containers: tuple[type, ...] = (tuple,)) -> Layout:
     if isinstance(value, Tensor) or weak_numbers.kind_of(value):
         return opened(value)
     layout = opened(value) if isinstance(value, containers) else None
-    if not isinstance(layout, Node):
+    if not isinstance(layout, ContainerLayout):
         return Same(value)
     children = tuple(varying(part, containers) for part in _parts(value)[1])
-    return Node(layout.kind, layout.static, children)
+    return ContainerLayout(layout.kind, layout.static, children)
 
 
 def join(a: Layout, b: Layout, subject: Subject) -> Layout:
@@ -391,7 +395,7 @@ def _opened_against(layout: Layout, other: Layout) -> Layout:
     if isinstance(other, Slot | Number):
         if isinstance(value, Operand) and not isinstance(value, Tensor):
             return Slot(value._type)
-        if isinstance(layout, Node) and issubclass(layout.kind, Operand):
+        if isinstance(layout, ContainerLayout) and issubclass(layout.kind, Operand):
             return Slot(layout.decode(abstract_tensor(*t) for t in layout.types())._type)
     if isinstance(other, Slot) and isinstance(value, np.ndarray | np.generic | list):
         try:

@@ -80,7 +80,7 @@ def write(prefix: str, arrays: Mapping[str, np.ndarray]) -> None:
 
 def _count_of_shards(prefix: str) -> int:
     try:
-        return Reader(prefix).shards
+        return BundleReader(prefix).shards
     except (NotFoundError, DataLossError):
         return 0
     except OpError:  # It cannot be read now, but may be whole.
@@ -120,7 +120,7 @@ def _checksum_of_lengths(lengths: list[int]) -> int:
     return checksums.crc32c(b"".join(widened))
 
 
-class Reader:
+class BundleReader:
     """A bundle's index, from which arrays are read and checked on demand."""
 
     def __init__(self, prefix: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from headrace._src.autodiff.overrides import stop_gradient
 from headrace._src.containers.tensor_array import BadIndex, TensorArray
-from headrace._src.containers.tensor_list import Rows, storage_types
+from headrace._src.containers.tensor_list import TensorList, storage_types
 from headrace._src.control import regions
 from headrace._src.control.loops import while_loop
 from headrace._src.core import dtypes, nests, shapes
@@ -161,10 +161,10 @@ def _collect_staged(parts_at: Callable[[Dim], list[Tensor]], count: Dim) -> Sequ
     traced = trace_function(lambda index: parts_at(index), [dim_tensor(0)], "map_fn")
     elements = traced.function.result_types
 
-    def columns_of(tensors: Sequence[Tensor]) -> list[Rows]:
+    def columns_of(tensors: Sequence[Tensor]) -> list[TensorList]:
         remaining = iter(tensors)
         return [
-            Rows(count, element, [next(remaining) for _ in storage_types(element)])
+            TensorList(count, element, [next(remaining) for _ in storage_types(element)])
             for element in elements
         ]
 
@@ -172,7 +172,7 @@ def _collect_staged(parts_at: Callable[[Dim], list[Tensor]], count: Dim) -> Sequ
         pairs = zip(columns_of(storage), traced.inline(index), strict=True)
         return [index + 1, *(x for rows, part in pairs for x in rows.write(index, part).storage)]
 
-    start = [tensor for element in elements for tensor in Rows(count, element).storage]
+    start = [tensor for element in elements for tensor in TensorList(count, element).storage]
     types = [INDEX, *(type_ for element in elements for type_ in storage_types(element))]
     final = regions.repeat(lambda index, *_: index < count, step, [dim_tensor(0), *start], types)
     return columns_of(final[1:])

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from headrace._src.containers.tensor_list import Rows, storage_types
+from headrace._src.containers.tensor_list import TensorList, storage_types
 from headrace._src.control import carried_values, regions, weak_numbers
 from headrace._src.control.branches import usable
 from headrace._src.control.carried_values import ANYTHING, Layout, Same, Subject
@@ -56,9 +56,9 @@ class ListLayout(Layout):
         for place, type_ in enumerate(self.element.types()):
             column = [row[place] for row in rows]
             if column and all(x._type == type_ for x in column) and len(storage_types(type_)) == 1:
-                columns.append(Rows.unstacked(shaping.stack(column)))
+                columns.append(TensorList.unstacked(shaping.stack(column)))
             else:
-                columns.append(functools.reduce(Rows.append, column, Rows(0, type_)))
+                columns.append(functools.reduce(TensorList.append, column, TensorList(0, type_)))
         return _packed(len(rows), columns)
 
     def _copied(self, source: StagedList) -> list[Tensor]:
@@ -77,14 +77,14 @@ class ListLayout(Layout):
     def joined(self, other: Layout, subject: Subject) -> Layout | None:
         if isinstance(other, ListLayout):
             return self.of([self.element, other.element], subject)
-        if isinstance(other, carried_values.Node) and other.kind in (list, tuple):
+        if isinstance(other, carried_values.ContainerLayout) and other.kind in (list, tuple):
             return self.of([self.element, *other.children], subject)
         return None
 
-    def columns(self, tensors: Sequence[Tensor]) -> list[Rows]:
+    def columns(self, tensors: Sequence[Tensor]) -> list[TensorList]:
         storage = iter(tensors[1:])
         return [
-            Rows(tensors[0], type_, [next(storage) for _ in storage_types(type_)])
+            TensorList(tensors[0], type_, [next(storage) for _ in storage_types(type_)])
             for type_ in self.element.types()
         ]
 
@@ -101,12 +101,14 @@ def _stored(layout: Layout) -> Layout:
     """A layout for rows, which cannot refer to one particular tensor."""
     if isinstance(layout, Same):
         return carried_values.varying(layout.value, (tuple, list, dict))
-    if isinstance(layout, carried_values.Node):
-        return carried_values.Node(layout.kind, layout.static, tuple(map(_stored, layout.children)))
+    if isinstance(layout, carried_values.ContainerLayout):
+        return carried_values.ContainerLayout(
+            layout.kind, layout.static, tuple(map(_stored, layout.children))
+        )
     return layout
 
 
-def _packed(size: Dim, columns: Sequence[Rows]) -> list[Tensor]:
+def _packed(size: Dim, columns: Sequence[TensorList]) -> list[Tensor]:
     return [dim_tensor(size), *(tensor for column in columns for tensor in column.storage)]
 
 
@@ -130,7 +132,7 @@ class StagedList(Composite):
 
     @classmethod
     def unstacked(cls, tensor: Tensor) -> StagedList:
-        rows = Rows.unstacked(tensor)
+        rows = TensorList.unstacked(tensor)
         element = carried_values.Slot(tensor._type.with_shape(tensor._type.dims[1:]))
         return cls(
             ListLayout.of([element], Subject(_ITEM, user_site())), _packed(rows.size, [rows])
@@ -301,11 +303,11 @@ class StagedList(Composite):
     def _staged_len(self) -> Tensor:
         return self.size
 
-    def _column(self) -> Rows:
+    def _column(self) -> TensorList:
         """The items as tensors."""
         element = self._layout().element
         example = usable(element.decode(iter(element.encode(NOTHING))))
-        if isinstance(element, carried_values.Node) and isinstance(example, Composite):
+        if isinstance(element, carried_values.ContainerLayout) and isinstance(example, Composite):
             convert(example)  # A ragged item must refuse now, for the op to try its other version.
         if isinstance(element, carried_values.Slot):
             return self._layout().columns(self._tensors)[0]

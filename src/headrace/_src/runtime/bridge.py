@@ -130,10 +130,10 @@ def make_gate(
     gives: type | None = None,
     **flags: bool,
 ) -> Any:
-    """The builtin that calls `code`. See `gate.Plan`. It keeps alive all that the plan names."""
+    """The builtin that calls `code`. See `gate.CallPlan`. It keeps alive all that the plan names."""
     captures = tuple(captures)
     plan = new_struct(
-        gate.Plan,
+        gate.CallPlan,
         code=code,
         linkage=id(linkage),
         arguments=arguments.layout,

@@ -1,6 +1,6 @@
 """The CPython builtins through which Python calls machine code and reaches native cells.
 
-One builtin serves every compiled function: it is bound to a `Plan` that says what to check,
+One builtin serves every compiled function: it is bound to a `CallPlan` that says what to check,
 what to call and what to build.
 """
 
@@ -14,7 +14,7 @@ from headrace._src.runtime.records import NUMBER, UNKNOWN, Field, Layout, field_
 from headrace._src.runtime.structs import Block, Context, payload, world
 
 
-class Plan(Struct):
+class CallPlan(Struct):
     code: Bytes  # `(context, linkage, arguments, results) -> bool`
     linkage: Object
     arguments: Layout
@@ -34,7 +34,7 @@ def _data_of(array: Object) -> Bytes:
 
 
 @kernel
-def _unbox(plan: Plan, field: Field, item: Object) -> Object:
+def _unbox(plan: CallPlan, field: Field, item: Object) -> Object:
     """An argument's array, borrowed; null if the plan was not made for it."""
     if plan.takes and item.type == world().ndarray:
         is_plain = field.element == NUMBER and field.rank != UNKNOWN
@@ -68,7 +68,7 @@ def _unshare(context: Context, field: Field, array: NumpyArray, record: Bytes) -
 
 
 @kernel
-def _result(plan: Plan, place: int, record: Bytes) -> Object:
+def _result(plan: CallPlan, place: int, record: Bytes) -> Object:
     field = field_at(plan.results, place)
     array = marshal.get(field, record, plan.for_user != 0)
     if array and plan.for_user:
@@ -84,7 +84,7 @@ def _result(plan: Plan, place: int, record: Bytes) -> Object:
 
 
 @kernel
-def _results(plan: Plan, record: Bytes) -> Object:
+def _results(plan: CallPlan, record: Bytes) -> Object:
     if plan.flagged and not record[field_at(plan.results, 0).offset]:
         cpython.Py_IncRef(world().none)
         return world().none
@@ -120,7 +120,7 @@ def _declined() -> Object:
 
 @kernel
 def call(bound: Object, given: Ptr[Object], count: int) -> Object:
-    plan = view(Plan, _data_of(cpython.PyTuple_GetItem(bound, 0)))
+    plan = view(CallPlan, _data_of(cpython.PyTuple_GetItem(bound, 0)))
     if count != plan.given:
         return _declined()
     context = threads.enter()

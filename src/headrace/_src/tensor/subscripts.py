@@ -21,7 +21,7 @@ from headrace._src.tensor.shaping import Dim, choose, clamp
 from headrace._src.tensor.trace import current
 
 
-class Block(NamedTuple):
+class Selection(NamedTuple):
     """What a key selects: a strided block, and the shape in which it is seen."""
 
     starts: list[Dim]
@@ -60,7 +60,7 @@ def _integer(key: Any) -> Dim:
         ) from None
 
 
-def locate(dims: list[Dim], key: Any) -> Block:
+def locate(dims: list[Dim], key: Any) -> Selection:
     keys = list(key) if isinstance(key, tuple | list) else [key]
     used = sum(part is not None and part is not ... for part in keys)
     ellipses = [place for place, part in enumerate(keys) if part is ...]
@@ -68,7 +68,7 @@ def locate(dims: list[Dim], key: Any) -> Block:
         raise ShapeError(f"Too many indices for a tensor of rank {len(dims)}.")
     gap = ellipses[0] if ellipses else len(keys)
     keys[gap : gap + 1] = [slice(None)] * (len(dims) - used)
-    block = Block([], [], [], [])
+    block = Selection([], [], [], [])
     for part in keys:
         if part is None:
             block.seen_as.append(1)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from headrace._src.backends.cpu import tensor_slots
 from headrace._src.backends.cpu.arrays import Array, Scalar
 from headrace._src.backends.cpu.elements import BLOCK
-from headrace._src.backends.cpu.tensor_slots import Place
+from headrace._src.backends.cpu.tensor_slots import TensorSlot
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import FailedPreconditionError
 from headrace._src.ir.nodes import Function
@@ -171,9 +171,9 @@ def _record(values: Sequence[Any]) -> Record:
     return record_of(types)
 
 
-def fields_at(payload: Val, layout: Record) -> list[Place]:
+def fields_at(payload: Val, layout: Record) -> list[TensorSlot]:
     payload = payload.to(pointer_to(BYTE))
     return [
-        Place.in_record(payload, *field)
+        TensorSlot.in_record(payload, *field)
         for field in zip(layout.types, layout.positions, strict=True)
     ]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from headrace._src.backends.cpu import tensor_slots
 from headrace._src.backends.cpu.arrays import Array, Buffer, Lazy, Scalar, Storage
-from headrace._src.backends.cpu.tensor_slots import Place
+from headrace._src.backends.cpu.tensor_slots import TensorSlot
 from headrace._src.core import shapes
 from headrace._src.core.errors import FailedPreconditionError
 from headrace._src.ir import types
@@ -67,7 +67,7 @@ class Cells:
         self.k = k
         self.function = function
         self.local = _local_cells(function)
-        self._local_places: dict[Value, list[Place]] = {}
+        self._local_places: dict[Value, list[TensorSlot]] = {}
         self._given: dict[Value, Array] = {}
         self._copies: dict[Cell, Variable] = {}
         self.pinned: list[Val] = []
@@ -101,12 +101,12 @@ class Cells:
         distinct = a[0] in self.local or b[0] in self.local or {a[0], b[0]} <= set(captures)
         return a[0] is b[0] or not distinct
 
-    def _place(self, value: Value, record: Array, field: int) -> Place:
+    def _place(self, value: Value, record: Array, field: int) -> TensorSlot:
         if value in self.local:
             return self._local_places[value][field]
         layout = record_of(contents_of(value.type.dtype))
         payload = self.k.call(structs.payload, record.value)
-        return Place.in_record(payload, layout.types[field], layout.positions[field])
+        return TensorSlot.in_record(payload, layout.types[field], layout.positions[field])
 
     def before(self, op: Op, operands: Sequence[Array]) -> None:
         """Secures what is borrowed from the cells that an op, or those inside it, may change."""
@@ -125,7 +125,7 @@ class Cells:
             if cell[0] is record:
                 self.k.frame.secure(storage)
 
-    def _open(self, record: Array, field: int) -> tuple[Cell, Place]:
+    def _open(self, record: Array, field: int) -> tuple[Cell, TensorSlot]:
         k, value = self.k, self.k.op.operands[0]
         if value not in self.local and value not in self._given:
             k.check(record.value != 0, NO_VALUE, error=FailedPreconditionError)
@@ -138,7 +138,7 @@ class Cells:
         k, result = self.k, self.k.op.results[0]
         layout = record_of(contents_of(result.type.dtype))
         if result in self.local:
-            fields = [Place.in_frame(k, type_, may_be_small=False) for type_ in layout.types]
+            fields = [TensorSlot.in_frame(k, type_, may_be_small=False) for type_ in layout.types]
             self._local_places[result] = fields
             owners = [place.slot for place in fields if place.slot is not None]
             tensor_slots.move_into(k, fields, values)
@@ -194,7 +194,7 @@ class Cells:
             if storage.cell is not None and self._may_alias(storage.cell, cell):
                 self.k.frame.secure(storage)
 
-    def _overwrite(self, place: Place, value: Array) -> None:
+    def _overwrite(self, place: TensorSlot, value: Array) -> None:
         k = self.k
         old = place.read()
         assert old.storage is not None

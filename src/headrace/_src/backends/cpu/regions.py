@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from headrace._src.backends.cpu import tensor_slots
 from headrace._src.backends.cpu.arrays import Array, Scalar, Storage
 from headrace._src.backends.cpu.frame import reachable
-from headrace._src.backends.cpu.tensor_slots import Place
+from headrace._src.backends.cpu.tensor_slots import TensorSlot
 from headrace._src.ir import types
 from headrace._src.ir.nodes import Region, Value
 from headrace._src.kernel.values import Val
@@ -36,10 +36,12 @@ class Regions:
         yield
         frame.values, frame.owned = values, owned
 
-    def _result_places(self) -> list[Place]:
-        return [Place.in_frame(self.k, value.type) for value in self.k.op.results]
+    def _result_places(self) -> list[TensorSlot]:
+        return [TensorSlot.in_frame(self.k, value.type) for value in self.k.op.results]
 
-    def _yield(self, region: Region, targets: Sequence[Place], dying: Sequence[Value] = ()) -> None:
+    def _yield(
+        self, region: Region, targets: Sequence[TensorSlot], dying: Sequence[Value] = ()
+    ) -> None:
         tensor_slots.move_into(self.k, targets, self.k.run(region, dying), ends_region=True)
 
     def branch(self, condition: Array, then: Region, otherwise: Region) -> list[Array]:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from headrace._src.backends.cpu.lowering import Lowering
 
 
-class Place:
+class TensorSlot:
     """The addresses of a tensor's parts: its `owner`, and its `content`, which is a number, the
     address of its data followed by its dimensions, or, for a `small` tensor, the data itself."""
 
@@ -35,25 +35,25 @@ class Place:
         self.is_sole = True  # All that was moved into it came with its block's only reference.
 
     @staticmethod
-    def in_record(record: Val, type_: TensorType, position: Position) -> Place:
+    def in_record(record: Val, type_: TensorType, position: Position) -> TensorSlot:
         """`record` is the address of a record's payload."""
         owner, offset = position
-        return Place(
+        return TensorSlot(
             type_,
             None if owner is None else record.moved(8 * owner, pointer_to(BLOCK)),
             None if offset is None else record.moved(offset, pointer_to(BYTE)),
         )
 
     @staticmethod
-    def in_frame(k: Lowering, type_: TensorType, may_be_small: bool = True) -> Place:
+    def in_frame(k: Lowering, type_: TensorType, may_be_small: bool = True) -> TensorSlot:
         if is_inline(type_) or (may_be_small and is_small(type_.dtype, type_.shape)):
             count = elements_in(type_)
-            return Place(
+            return TensorSlot(
                 type_, None, k.code.stack(memory_type(type_.dtype), count), small=bool(type_.shape)
             )
         slot = k.frame.new_slot()
         content = k.code.stack(INT, 1 + len(type_.shape)) if type_.shape else None
-        return Place(type_, k.frame.slots + slot, content, slot)
+        return TensorSlot(type_, k.frame.slots + slot, content, slot)
 
     def _typed(self) -> Val:
         return self.content.to(pointer_to(memory_type(self.type.dtype)))
@@ -105,7 +105,7 @@ def elements_in(type_: TensorType) -> int:
 
 
 def move_into(
-    k: Lowering, places: Sequence[Place], arrays: Sequence[Array], ends_region: bool = False
+    k: Lowering, places: Sequence[TensorSlot], arrays: Sequence[Array], ends_region: bool = False
 ) -> None:
     """Gives each place, whose owner is empty or among `arrays`, a reference to its array.
 
@@ -116,7 +116,7 @@ def move_into(
         k.dense(array) if place.small else array if place.owner is None else k.on_heap(array)
         for place, array in zip(places, arrays, strict=True)
     ]
-    moves: list[tuple[Place, Array, Any]] = []
+    moves: list[tuple[TensorSlot, Array, Any]] = []
     for number, (place, array) in enumerate(zip(places, ready, strict=True)):
         if place.small:
             count = elements_in(place.type)
@@ -141,7 +141,7 @@ def move_into(
         place.describe(array)
 
 
-def _reference(k: Lowering, place: Place, array: Array, later: Sequence[Array]) -> Val | None:
+def _reference(k: Lowering, place: TensorSlot, array: Array, later: Sequence[Array]) -> Val | None:
     """A reference to an array's block for the place; None if it has that very one."""
     block = array.storage.block if isinstance(array, Buffer) and array.storage else array.value
     storage = array.storage

@@ -16,7 +16,7 @@ from headrace._src.backends.xla.backend import download
 from headrace._src.backends.xla.chunks import Feeder
 from headrace._src.backends.xla.launches import Declined, Launcher, Values
 from headrace._src.backends.xla.purity import effect_of
-from headrace._src.backends.xla.steps import Block
+from headrace._src.backends.xla.steps import StepList
 from headrace._src.backends.xla.survey import Survey
 from headrace._src.backends.xla.translation import Translation
 from headrace._src.ir.nodes import Op, Value
@@ -39,7 +39,9 @@ class Loop:
     """The host takes a step, through `blocks`, whenever `whole` cannot: at a failure, at an exit,
     at the end of the data, and at an element of another shape."""
 
-    def __init__(self, op: Op, condition: Block, body: Block, whole: WholeLoop | None) -> None:
+    def __init__(
+        self, op: Op, condition: StepList, body: StepList, whole: WholeLoop | None
+    ) -> None:
         self.op, self.blocks, self.whole = op, (condition, body), whole
 
     def run(self, values: Values) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace._src.backends.xla import report
 from headrace._src.backends.xla.loops import Loop, WholeLoop
-from headrace._src.backends.xla.steps import Block, Branch, Guard, OnDevice, OnHost, Step
+from headrace._src.backends.xla.steps import Branch, Guard, OnDevice, OnHost, Step, StepList
 from headrace._src.backends.xla.survey import Obstacle, Survey
 from headrace._src.core import shapes
 from headrace._src.ir.nodes import Function, Op, Region, Value
@@ -38,7 +38,7 @@ class Plan:
     def explain(self, arrays: Sequence[np.ndarray]) -> str:
         return report.explain(self.block, self.obstacles, arrays)
 
-    def _block(self, region: Region) -> Block:
+    def _block(self, region: Region) -> StepList:
         steps: list[Step] = []
         on_host: list[Op] = []
         launch: list[Op] = []
@@ -74,7 +74,7 @@ class Plan:
             launch.append(op)
         end_launch()
         end_host_ops()
-        return Block(region, steps)
+        return StepList(region, steps)
 
     def _joins(self, survey: Survey, op: Op) -> bool:
         """Adds an op to a launch, if it can. The host drives loops, handlers, and branches that

@@ -9,14 +9,14 @@ import numpy as np
 from headrace._src.backends.xla import purity
 from headrace._src.backends.xla.launches import Launcher
 from headrace._src.backends.xla.loops import Loop, WholeLoop
-from headrace._src.backends.xla.steps import Block, Branch, Guard, OnDevice, OnHost
+from headrace._src.backends.xla.steps import Branch, Guard, OnDevice, OnHost, StepList
 from headrace._src.backends.xla.survey import Obstacle
 from headrace._src.ir.nodes import Function, Op, Value
 from headrace._src.ir.printer import print_function
 from headrace._src.prims.pipelines import Start
 
 
-def explain(block: Block, obstacles: dict[Op, Obstacle], arrays: Sequence[np.ndarray]) -> str:
+def explain(block: StepList, obstacles: dict[Op, Obstacle], arrays: Sequence[np.ndarray]) -> str:
     function = block.region
     assert isinstance(function, Function)
     report = _Report(obstacles, dict(zip(function.parameters, arrays, strict=True)))
@@ -48,7 +48,7 @@ class _Report:
             for each in op.walk():
                 self.places[each] = place
 
-    def block(self, block: Block, indent: str) -> Iterator[str]:
+    def block(self, block: StepList, indent: str) -> Iterator[str]:
         for step in block.steps:
             if isinstance(step, OnHost):
                 yield from self._on_host(step, indent)

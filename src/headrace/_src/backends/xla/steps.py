@@ -27,7 +27,7 @@ class Step(Protocol):
     def run(self, values: Values) -> None: ...
 
 
-class Block:
+class StepList:
     """The steps of a region."""
 
     def __init__(self, region: Region, steps: Sequence[Step]) -> None:
@@ -121,7 +121,7 @@ class OnDevice:
 
 
 class Branch:
-    def __init__(self, op: Op, then: Block, otherwise: Block) -> None:
+    def __init__(self, op: Op, then: StepList, otherwise: StepList) -> None:
         self.op, self.blocks = op, (then, otherwise)
 
     def run(self, values: Values) -> None:
@@ -130,7 +130,7 @@ class Branch:
 
 
 class Guard:
-    def __init__(self, op: Op, body: Block, handler: Block) -> None:
+    def __init__(self, op: Op, body: StepList, handler: StepList) -> None:
         self.op, self.blocks = op, (body, handler)
 
     def run(self, values: Values) -> None:

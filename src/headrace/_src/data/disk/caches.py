@@ -16,7 +16,7 @@ from headrace._src.core.errors import (
 )
 from headrace._src.core.sites import Site, explained, user_site
 from headrace._src.data.disk import inputs, saved
-from headrace._src.data.disk.chunk_files import SUFFIX, Reader, Writer
+from headrace._src.data.disk.chunk_files import SUFFIX, ChunkReader, Writer
 from headrace._src.data.disk.fingerprints import Fingerprint
 from headrace._src.data.disk.outlines import outline_of
 from headrace._src.data.disk.saved import (
@@ -65,9 +65,9 @@ def _warn(site: Site, *lines: str) -> None:
     warnings.warn_explicit(explained(*lines, site=site), StaleCacheWarning, site.file, site.line)
 
 
-def _usable(path: str, pipeline: str, site: Site) -> Reader | None:
+def _usable(path: str, pipeline: str, site: Site) -> ChunkReader | None:
     try:
-        reader = Reader(path)
+        reader = ChunkReader(path)
     except NotFoundError:
         return None
     except DataLossError:

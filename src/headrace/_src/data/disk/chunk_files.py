@@ -114,7 +114,7 @@ class Writer:
             self._closing.close()
 
 
-class Reader:
+class ChunkReader:
     """Keeps the file open, so that another may take its name meanwhile.
 
     `identity` is the outline's checksum, which depends on every chunk.

@@ -18,7 +18,7 @@ from headrace._src.core.errors import (
 )
 from headrace._src.core.sites import explained
 from headrace._src.core.specs import TensorSpec
-from headrace._src.data.disk.chunk_files import SUFFIX, Reader, Writer
+from headrace._src.data.disk.chunk_files import SUFFIX, ChunkReader, Writer
 from headrace._src.data.disk.outlines import outline_of, spec_from, unnamed
 from headrace._src.data.disk.stages import FILE, ReadChunks, WriteChunks, file_in, resource
 from headrace._src.data.disk.vectors import NUMBERS
@@ -99,12 +99,12 @@ def save(dataset: Any, folder: Tensor, level: int, shard_func: Any) -> None:
     (write if current.trace is not None else function(write, autograph=False))()
 
 
-def _open_saved(folder: str, waits: bool) -> Reader:
+def _open_saved(folder: str, waits: bool) -> ChunkReader:
     path = os.path.join(folder, SAVED)
     while waits and not os.path.exists(path):
         time.sleep(_POLL_SECONDS)
     if os.path.exists(path):
-        return Reader(path)
+        return ChunkReader(path)
     if os.path.exists(os.path.join(folder, "snapshot.metadata")):
         raise UnimplementedError(
             f"{folder} was saved by TensorFlow, whose format for datasets Headrace does not read. "
@@ -113,7 +113,7 @@ def _open_saved(folder: str, waits: bool) -> Reader:
     raise NotFoundError(f"There is no saved dataset in {folder}, or its `save` did not finish.")
 
 
-def _stored_structure(reader: Reader) -> Structure:
+def _stored_structure(reader: ChunkReader) -> Structure:
     try:
         return Structure(spec_from(reader.outline["spec"]))
     except (LookupError, RecursionError, TypeError, ValueError):

@@ -11,10 +11,10 @@ import numpy as np
 
 from headrace._src.core import dtypes
 from headrace._src.core.errors import FailedPreconditionError
-from headrace._src.data.disk.chunk_files import Reader
-from headrace._src.data.disk.vectors import Layout
+from headrace._src.data.disk.chunk_files import ChunkReader
+from headrace._src.data.disk.vectors import VectorLayout
 from headrace._src.data.engine.computed import Tensors, blank_cell, staged_python
-from headrace._src.data.engine.element_buffer import Slots
+from headrace._src.data.engine.element_buffer import ElementBuffer
 from headrace._src.data.engine.stage import UNKNOWN, Cell, Stage, State, Step, argument
 from headrace._src.data.engine.structure import Structure
 from headrace._src.data.stages.caching import sure_cardinality
@@ -55,11 +55,13 @@ class WriteChunks(Stage):
     def __init__(self, source: Stage, writer: Tensor, shard: Dim, finishes: bool) -> None:
         super().__init__(source.structure, source)
         self.writer, self.shard, self.finishes = writer, shard, finishes
-        self.layout = Layout(self.structure)
+        self.layout = VectorLayout(self.structure)
 
     def start(self) -> State:
         counts = {name: Cell(0) for name in ("filled", "size", "seen", "failures")}
-        return State(upstream=self.source.started(), chunk=Slots(self.layout.ranked), **counts)
+        return State(
+            upstream=self.source.started(), chunk=ElementBuffer(self.layout.ranked), **counts
+        )
 
     def next(self, state: State) -> Step:
         state.failures.add(1)  # Until this call has ended well.
@@ -92,7 +94,7 @@ def _read_chunk(
 ) -> list[np.ndarray]:
     (path, identity, number), reader = arrays, file_in(held)
     if reader is None:
-        reader = Reader(os.fsdecode(path.item()))
+        reader = ChunkReader(os.fsdecode(path.item()))
         held = resource(reader)
     if reader.identity != identity:
         raise FailedPreconditionError(
@@ -114,7 +116,7 @@ class ReadChunks(Stage):
     ) -> None:
         super().__init__(structure, numbers)
         self.reader, self.path, self.identity = file
-        self.count, self.layout = count, Layout(structure)
+        self.count, self.layout = count, VectorLayout(structure)
 
     def cardinality(self) -> Dim:
         return self.count

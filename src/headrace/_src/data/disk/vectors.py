@@ -10,7 +10,7 @@ import numpy as np
 from headrace._src.core import dtypes, shapes
 from headrace._src.data.engine.columns import Column, room
 from headrace._src.data.engine.computed import Tensors
-from headrace._src.data.engine.element_buffer import Slots
+from headrace._src.data.engine.element_buffer import ElementBuffer
 from headrace._src.data.engine.structure import Structure
 from headrace._src.ir.types import INDEX, TensorType
 from headrace._src.prims.reductions import Reduce
@@ -46,8 +46,8 @@ def _bytes_in(x: Tensor) -> Dim:
     return (count + 1) * _BYTES_BESIDES + bind(Reduce, lengths, axes=(0,), kind="sum")
 
 
-class Layout:
-    """Elements are kept in `Slots` of the `ranked` types, and joined into `vectors`.
+class VectorLayout:
+    """Elements are kept in `ElementBuffer` of the `ranked` types, and joined into `vectors`.
 
     If it `copies` them out again, an element that is kept does not keep all the others alive.
     """
@@ -59,7 +59,7 @@ class Layout:
         self.ranked = [type_ for pair in pairs for type_ in pair]
         self.vectors = [each for type_ in self.ranked for each in (_vector(type_), NUMBERS)]
 
-    def keep(self, chunk: Slots, place: Tensor, tensors: Tensors) -> Dim:
+    def keep(self, chunk: ElementBuffer, place: Tensor, tensors: Tensors) -> Dim:
         """Puts an element in its place, and gives its size in bytes."""
         ranked: list[Tensor] = []
         for x, type_ in zip(tensors, self._types, strict=True):
@@ -69,7 +69,7 @@ class Layout:
         chunk.put(place, ranked)
         return sum(map(_bytes_in, ranked))
 
-    def joined(self, chunk: Slots, count: Tensor) -> list[Tensor]:
+    def joined(self, chunk: ElementBuffer, count: Tensor) -> list[Tensor]:
         """The vectors of the first `count` elements."""
         vectors = []
         for cell, type_ in zip(chunk.columns, self.ranked, strict=True):

@@ -11,7 +11,7 @@ from headrace._src.backends.cpu.pipeline_vtable import Table
 from headrace._src.core import dtypes
 from headrace._src.data.engine.stage import Stage, State
 from headrace._src.data.parallel import element_cost
-from headrace._src.data.parallel.thread_plan import Plan
+from headrace._src.data.parallel.thread_plan import ThreadPlan
 from headrace._src.data.rewrites.deferred_rows import deferred
 from headrace._src.data.rewrites.packed_columns import packed
 from headrace._src.ir import types
@@ -34,7 +34,7 @@ _UNSET = TensorType(types.handle(types.CELLS))
 
 
 class Closure:
-    def __init__(self, stage: Stage, make_plan: Callable[[], Plan] | None = None) -> None:
+    def __init__(self, stage: Stage, make_plan: Callable[[], ThreadPlan] | None = None) -> None:
         """`make_plan`, for a stage that feeds workers, is called once the stage has been traced."""
         self._stage = stage
         self._captures: dict[tuple[int, TensorType], Tensor] = {}

@@ -45,7 +45,7 @@ def grown(rows: Tensor, length: Dim) -> Tensor:
     )
 
 
-class Slots(State):
+class ElementBuffer(State):
     """A growing array of elements, with a column for each of their tensors."""
 
     def __init__(self, element_types: Sequence[TensorType]) -> None:

@@ -164,7 +164,7 @@ class CsvDataset(Dataset):
     ) -> None:
         dialect = Dialect.of(field_delim, use_quote_delim, na_value)
         schema, layout = Schema.of(dialect, record_defaults, select_cols, exclude_cols)
-        format = formats.Rows(schema, encodings.encoding_of(encoding))
+        format = formats.CsvFormat(schema, encodings.encoding_of(encoding))
         options = [*layout, *schema.options(format.encoding != encodings.RAW)]
         settings = [cast(convert(header), dtypes.int64), _number(skip_lines)]
         super().__init__(

@@ -103,7 +103,7 @@ class Lines(Format):
         return _not_utf8(place, fault)
 
 
-class Rows(Format):
+class CsvFormat(Format):
     """Its settings are whether there is a header, and how many lines come before the table."""
 
     def __init__(self, schema: Schema, encoding: str) -> None:

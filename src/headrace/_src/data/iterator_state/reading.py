@@ -39,7 +39,7 @@ def mismatch(why: str) -> errors.OpError:
     )
 
 
-class Reader:
+class StateReader:
     def __init__(self, catalog: Catalog, unpacker: Unpacker) -> None:
         self._catalog, self._unpacker = catalog, unpacker
         self._built: dict[tuple[int, DType], tuple[Handle, int]] = {}

@@ -16,7 +16,7 @@ from headrace._src.core.errors import FailedPreconditionError, OpError
 from headrace._src.data.engine.dataset_value import FIRST_CELL
 from headrace._src.data.iterator_state.catalog import Catalog
 from headrace._src.data.iterator_state.container import Packer, Unpacker, damaged
-from headrace._src.data.iterator_state.reading import Reader, mismatch
+from headrace._src.data.iterator_state.reading import StateReader, mismatch
 from headrace._src.data.iterator_state.writing import Writer, dataset_of
 from headrace._src.prims.pipelines import HEADER, table_of
 from headrace._src.runtime import bridge, pushback
@@ -115,7 +115,7 @@ def prepare_iterator(iterator: Handle, state: Any) -> Callable[[], None]:
     with _reading(state, "iterator") as unpacker:
         _require_same(unpacker.outline, _pipeline(dataset, catalog))
         apply_epochs = _prepare_epochs(unpacker.outline["epochs"], catalog)
-        reader = Reader(catalog, unpacker)
+        reader = StateReader(catalog, unpacker)
         values = reader.cells(unpacker.outline["cells"], table)
         waiting = reader.unread(unpacker.outline["unread"], table)
 

@@ -21,7 +21,7 @@ from headrace._src.data.engine.user_function import Callback
 from headrace._src.data.options import options_of
 from headrace._src.data.parallel import element_cost
 from headrace._src.data.parallel.sources import Jobs, Source
-from headrace._src.data.parallel.thread_plan import Limits, Plan
+from headrace._src.data.parallel.thread_plan import Limits, ThreadPlan
 from headrace._src.data.stages.mapping import Map
 from headrace._src.ir import types
 from headrace._src.ir.types import BOOL, TensorType, object_scalar
@@ -92,17 +92,17 @@ class _Fed(Stage):
         return element_cost.of_stage(self).has(element_cost.Trait.UNSEEN)
 
     @functools.cached_property
-    def _feeding(self) -> tuple[Source, Closure, Plan]:
+    def _feeding(self) -> tuple[Source, Closure, ThreadPlan]:
         source = self._new_source()
         source.site, source.label = self.site, self.label
         closure = Closure(source, lambda: self._plan(source))
         return source, closure, closure.table.plan
 
-    def _plan(self, source: Source) -> Plan:
+    def _plan(self, source: Source) -> ThreadPlan:
         iterator = types.handle(types.ITERATOR, source.structure.types)
         item = types.handle(types.BOX, [BOOL, *source.item.types])
         dtype = types.handle(FEED, [TensorType(iterator), TensorType(item)])
-        return Plan(
+        return ThreadPlan(
             dtype,
             self.cost,
             has_jobs=isinstance(source, Jobs),

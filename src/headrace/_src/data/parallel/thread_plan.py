@@ -41,7 +41,7 @@ class Limits(NamedTuple):
         return self.workers if size else min(self)
 
 
-class Plan(NamedTuple):
+class ThreadPlan(NamedTuple):
     """`size` is the user's number of calls or of elements ahead, or None for AUTOTUNE.
 
     Of the source's cells, its consumer sets the `key_fields`, and a source that is started again

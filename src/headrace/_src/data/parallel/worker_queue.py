@@ -17,7 +17,7 @@ from headrace._src.core import dtypes
 from headrace._src.core.errors import FailedPreconditionError
 from headrace._src.core.threads import RoomyThread
 from headrace._src.data.parallel.element_cost import Trait, Work, total
-from headrace._src.data.parallel.thread_plan import Limits, Plan
+from headrace._src.data.parallel.thread_plan import Limits, ThreadPlan
 from headrace._src.ir import types
 from headrace._src.ir.types import INDEX, TensorType, contents_of, object_scalar
 from headrace._src.kernel.types import fields_of, size_of
@@ -48,10 +48,10 @@ class _Worker(RoomyThread):
     """It keeps its feed alive, and so the code that it runs, but not the consumer's iterator."""
 
 
-def _plan_for(source: Handle) -> Plan:
+def _plan_for(source: Handle) -> ThreadPlan:
     """That of its table, with the work of the datasets that were not known while tracing."""
     table = table_of(source)
-    plan: Plan = table.plan
+    plan: ThreadPlan = table.plan
     if not plan.reads_unseen:
         return plan
     from headrace._src.data.iterator_state.catalog import Catalog

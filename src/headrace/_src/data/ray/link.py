@@ -13,7 +13,7 @@ from ray import exceptions
 from headrace._src.core.errors import UnavailableError
 from headrace._src.data.ray import cluster
 from headrace._src.data.ray.job import Crew, Job
-from headrace._src.data.ray.worker import Edition, Message, Place
+from headrace._src.data.ray.worker import Edition, Message, ShardPosition
 
 _MESSAGES_AHEAD, _MOST_ATTEMPTS = 2, 4
 # Ray's cost is mostly for each message, but the consumer holds one from every shard.
@@ -24,7 +24,7 @@ _LOSSES = (exceptions.RayActorError, exceptions.ObjectLostError, exceptions.Work
 class _Stream:
     """A shard's `place` is after its `last` message, and its `requests` follow on from there."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: ShardPosition) -> None:
         self.place = place
         self.last: Message | None = None
         self.actor: Any = None
@@ -35,7 +35,12 @@ class Link:
     """`places` has the shards that have not ended. Their caches depend on the `lasting` keys."""
 
     def __init__(
-        self, job: Job, crew: Crew, keys: np.ndarray, lasting: bytes, places: dict[int, Place]
+        self,
+        job: Job,
+        crew: Crew,
+        keys: np.ndarray,
+        lasting: bytes,
+        places: dict[int, ShardPosition],
     ) -> None:
         self._job, self._keys, self._lasting = job, keys, lasting
         self.crew: Crew | None = crew
@@ -74,7 +79,7 @@ class Link:
             message = self._awaited(crew, shard)
             received += message.records
             saved = (received, message.state) if message.state else stream.place[1:]
-            stream.last, stream.place = message, Place(received, *saved)
+            stream.last, stream.place = message, ShardPosition(received, *saved)
             if message.records:
                 self._request_more(crew, shard)
         except BaseException:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 
 from headrace._src.core import dtypes
-from headrace._src.data.disk.vectors import Layout
+from headrace._src.data.disk.vectors import VectorLayout
 from headrace._src.data.engine.computed import flat_structure
-from headrace._src.data.engine.element_buffer import Slots
+from headrace._src.data.engine.element_buffer import ElementBuffer
 from headrace._src.data.engine.stage import Cell, Stage, State, Step, argument
 from headrace._src.data.ray.shares import KeyRole, role_of_key
 from headrace._src.ir.types import BOOL, INDEX
@@ -27,7 +27,7 @@ class Packing(Stage):
     """
 
     def __init__(self, source: Stage, number: int, most_bytes: int) -> None:
-        self.layout = Layout(source.structure)
+        self.layout = VectorLayout(source.structure)
         super().__init__(flat_structure([INDEX, BOOL, *self.layout.vectors]), source)
         self.number, self.most_bytes, self.site = number, most_bytes, source.site
         self.limit = Variable(0, dtype=dtypes.int64)
@@ -37,7 +37,7 @@ class Packing(Stage):
         upstream = self.source.started()
         for place, cell in enumerate(upstream.key_cells()):
             cell._draw = functools.partial(self._key, place, role_of_key(cell))
-        chunk = Slots(self.layout.ranked)
+        chunk = ElementBuffer(self.layout.ranked)
         return State(upstream=upstream, chunk=chunk, filled=Cell(0), size=Cell(0))
 
     def _key(self, place: int, role: KeyRole) -> Tensor:

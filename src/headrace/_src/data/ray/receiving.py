@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes
-from headrace._src.data.disk.vectors import Layout
+from headrace._src.data.disk.vectors import VectorLayout
 from headrace._src.data.engine.computed import staged_python
-from headrace._src.data.engine.element_buffer import Slots
+from headrace._src.data.engine.element_buffer import ElementBuffer
 from headrace._src.data.engine.stage import (
     INFINITE,
     UNKNOWN,
@@ -30,7 +30,7 @@ from headrace._src.data.engine.stage import (
 from headrace._src.data.ray.job import Job
 from headrace._src.data.ray.link import Link
 from headrace._src.data.ray.shares import KeyRole, role_of_key
-from headrace._src.data.ray.worker import Place
+from headrace._src.data.ray.worker import ShardPosition
 from headrace._src.data.stages.shuffling import Epochs
 from headrace._src.ir import types
 from headrace._src.ir.types import BOOL, INDEX, PYTHON, TensorType, blank_array, object_scalar
@@ -60,7 +60,7 @@ def _keys_of(shard: Stage) -> tuple[list[KeyCell], list[int]]:
 class Distributed(Stage):
     def __init__(self, job: Job, shards: list[Stage]) -> None:
         super().__init__(job.dataset._structure)
-        self.job, self.layout = job, Layout(self.structure, copies=True)
+        self.job, self.layout = job, VectorLayout(self.structure, copies=True)
         self.keys, self.lasting = _keys_of(shards[0])
         self.epochs = Epochs(0, changes=True)
         counts = [int(shard.cardinality()) for shard in shards]
@@ -76,9 +76,11 @@ class Distributed(Stage):
         division = f"{settings.shards} shards for consumer {settings.consumer_index}"
         return State(
             keys=[*(key.twin() for key in self.keys), self.epochs.key_cell()],
-            messages=Slots(self.layout.vectors),
-            cursors=Slots([INDEX] * (2 + len(self.layout.ranked))),  # Count, position, offsets.
-            places=Slots([INDEX, INDEX, _TEXT]),
+            messages=ElementBuffer(self.layout.vectors),
+            cursors=ElementBuffer(
+                [INDEX] * (2 + len(self.layout.ranked))
+            ),  # Count, position, offsets.
+            places=ElementBuffer([INDEX, INDEX, _TEXT]),
             turn=Cell(0),
             running=Cell(argument(settings.shards)),
             link=KeptCell(blank(_LINK)),
@@ -161,7 +163,7 @@ def _is_linked(held: np.ndarray, is_open: np.ndarray) -> list[np.ndarray]:
 def _open_link(job: Job, lasting: list[int], held: np.ndarray, *arrays: np.ndarray) -> list[Any]:
     last, (keys, counts, *columns) = _link_in(held), arrays[:5]
     places = {
-        shard: Place(*place)
+        shard: ShardPosition(*place)
         for shard, place in enumerate(zip(*(x.tolist() for x in columns), strict=True))
         if counts[shard] != _ENDED
     }

@@ -1,7 +1,7 @@
 """The actor. It runs shards, and answers each request with a shard's next message.
 
 A shard is a sequence of *records*: elements and errors. All that a worker knows can be made again
-from a `Place`, so any worker can take over from one that died.
+from a `ShardPosition`, so any worker can take over from one that died.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ _MESSAGE_SECONDS, _GROWTH = 0.1, 8
 _SMALL_STATE, _WORK_PER_SAVE, _BYTES_PER_SECOND = 128 << 10, 10, 3e8
 
 
-class Place(NamedTuple):
+class ShardPosition(NamedTuple):
     """`received` records into a shard. `state` was saved after `saved` of them, or is empty."""
 
     received: int
@@ -82,7 +82,7 @@ class _Pipeline:
 
 
 class _Pass:
-    def __init__(self, pipeline: _Pipeline, keys: np.ndarray, place: Place) -> None:
+    def __init__(self, pipeline: _Pipeline, keys: np.ndarray, place: ShardPosition) -> None:
         self._limit, self._iterator = pipeline.packing.limit, pipeline.start(keys)
         self._pull = table_of(self._iterator._cells()).run_next
         self._wanted, self._has_ended = 1, False
@@ -153,7 +153,9 @@ class Worker:
         self._pipelines: dict[int, tuple[Edition, _Pipeline]] = {}
         self._passes: dict[int, _Pass] = {}
 
-    def open(self, number: int, edition: Edition, keys: np.ndarray, place: Place) -> Message:
+    def open(
+        self, number: int, edition: Edition, keys: np.ndarray, place: ShardPosition
+    ) -> Message:
         self._passes.pop(number, None)
         if self._pipelines.get(number, [None])[0] != edition:
             pipeline = _Pipeline(ray.get(edition.parcel), number, edition.message_bytes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from headrace._src.data.engine.columns import column_type
 from headrace._src.data.engine.computed import Tensors, staged_python
-from headrace._src.data.engine.element_buffer import Slots
+from headrace._src.data.engine.element_buffer import ElementBuffer
 from headrace._src.data.engine.stage import UNKNOWN, Cell, KeptCell, Stage, State, Step, argument
 from headrace._src.data.stages.sifting import AssertCardinality
 from headrace._src.ir import types
@@ -48,7 +48,7 @@ class Cache(Stage):
         return self.source.cardinality()
 
     def start(self) -> State:
-        elements = Slots(self.structure.types)
+        elements = ElementBuffer(self.structure.types)
         elements.fields["columns"] = [KeptCell(c.initial, c.type) for c in elements.columns]
         counts = {"whole": KeptCell(_NOT_WHOLE), "position": Cell(0), "failures": Cell(0)}
         return State(upstream=self.source.started(), elements=elements, **counts)

@@ -9,7 +9,7 @@ from headrace._src.core import dtypes
 from headrace._src.data.engine import element_buffer
 from headrace._src.data.engine.columns import column_type
 from headrace._src.data.engine.computed import Tensors, blank_cell, flat_structure, staged_python
-from headrace._src.data.engine.element_buffer import Slots
+from headrace._src.data.engine.element_buffer import ElementBuffer
 from headrace._src.data.engine.key_index import Keys
 from headrace._src.data.engine.stage import Cell, Stage, State, Step, argument
 from headrace._src.data.engine.structure import Structure
@@ -72,7 +72,7 @@ class _Groups(Stage):
         raise NotImplementedError
 
     def start(self) -> State:
-        groups = Slots([INDEX, INDEX, self.cells])
+        groups = ElementBuffer([INDEX, INDEX, self.cells])
         upstream = self.source.started()
         return State(upstream=upstream, groups=groups, turn=Cell(0), **self.own_fields())
 
@@ -209,7 +209,7 @@ class Totals(Stage):
         return State(
             upstream=self.source.started(),
             keys=Keys(dtypes.int64),
-            totals=Slots(self.structure.types),
+            totals=ElementBuffer(self.structure.types),
             order=blank_cell(_NUMBERS),
             turn=Cell(0),
             functions=[function.start() for function in (self.key, self.first, self.fold)],

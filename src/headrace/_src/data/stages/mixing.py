@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from headrace._src.core import dtypes
 from headrace._src.data.engine.computed import staged_python
-from headrace._src.data.engine.element_buffer import Slots
+from headrace._src.data.engine.element_buffer import ElementBuffer
 from headrace._src.data.engine.stage import INFINITE, UNKNOWN, Cell, Stage, State, Step, argument
 from headrace._src.data.engine.structure import Structure
 from headrace._src.data.engine.user_function import Callback
@@ -59,7 +59,9 @@ class Interleave(Applying):
 
     def start(self) -> State:
         counts = {name: Cell(0) for name in ("place", "taken", "open")}
-        return State(**Applying.start(self).fields, cycle=Slots([BOOL, self.inner]), **counts)
+        return State(
+            **Applying.start(self).fields, cycle=ElementBuffer([BOOL, self.inner]), **counts
+        )
 
     def next(self, state: State) -> Step:
         step, looking = self.end(), convert(True)

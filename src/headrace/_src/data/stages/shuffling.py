@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from headrace._src.core import dtypes
-from headrace._src.data.engine.element_buffer import Slots
+from headrace._src.data.engine.element_buffer import ElementBuffer
 from headrace._src.data.engine.stage import Cell, KeyCell, Stage, State, Step, argument
 from headrace._src.ir import types
 from headrace._src.ir.types import INDEX, TensorType
@@ -57,7 +57,7 @@ class Shuffle(Stage):
     def start(self) -> State:
         return State(
             upstream=self.source.started(),
-            buffer=Slots(self.structure.types),
+            buffer=ElementBuffer(self.structure.types),
             filled=Cell(0),
             key=self.epochs.key_cell(),
             draws=Cell(0),

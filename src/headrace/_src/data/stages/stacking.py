@@ -11,7 +11,7 @@ from headrace._src.core.shapes import TensorShape
 from headrace._src.core.specs import TensorSpec
 from headrace._src.data.engine.columns import Column, column_type, too_long
 from headrace._src.data.engine.computed import Computed, Tensors, flat_structure
-from headrace._src.data.engine.element_buffer import Slots
+from headrace._src.data.engine.element_buffer import ElementBuffer
 from headrace._src.data.engine.stage import UNKNOWN, Cell, Stage, State, Step, argument
 from headrace._src.data.engine.structure import Structure, map_parts
 from headrace._src.data.methods.recipe import DatasetSpec
@@ -42,7 +42,7 @@ class Collect(Stage):
         return if_finite(count, whole)
 
     def start(self) -> State:
-        buffer = Slots(self.source.structure.types)
+        buffer = ElementBuffer(self.source.structure.types)
         return State(upstream=self.source.started(), buffer=buffer, batches=Cell(0))
 
     def next(self, state: State) -> Step:

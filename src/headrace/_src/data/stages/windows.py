@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from headrace._src.core import dtypes
 from headrace._src.data.engine.dataset_value import Closure
-from headrace._src.data.engine.element_buffer import Slots
+from headrace._src.data.engine.element_buffer import ElementBuffer
 from headrace._src.data.engine.stage import Cell, Stage, State, Step, argument
 from headrace._src.data.engine.structure import Structure
 from headrace._src.data.stages.counting import ceiling_divide, if_finite
@@ -19,7 +19,7 @@ _MOST = dtypes.int64.max
 
 
 def as_datasets(structure: Structure, columns: list[Tensor]) -> list[Tensor]:
-    """A dataset for each part of the elements that columns of `Slots` hold."""
+    """A dataset for each part of the elements that columns of `ElementBuffer` hold."""
     pairs = zip(structure.parts, structure.split(columns), strict=True)
     return [Closure(StoredRows(part, own)).handle() for part, own in pairs]
 
@@ -44,7 +44,7 @@ class Window(Stage):
         return if_finite(count, ceiling_divide(starts, self.shift))
 
     def start(self) -> State:
-        buffer = Slots(self.source.structure.types)
+        buffer = ElementBuffer(self.source.structure.types)
         # A negative `filled` counts the elements to pass over before the next window.
         return State(upstream=self.source.started(), buffer=buffer, filled=Cell(0))
 

@@ -88,7 +88,7 @@ def _unknown_keywords(callee: Known, call: ast.Call) -> list[tuple[ast.keyword, 
     ]
 
 
-class Reader(ast.NodeVisitor):
+class NameFinder(ast.NodeVisitor):
     """Visits statements in order, and function bodies after the code around them.
 
     `exports_of(module)` gives the global scope of a module of the project, or None.

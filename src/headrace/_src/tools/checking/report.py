@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from headrace._src.tools.checking.names import Reader, Scope
+from headrace._src.tools.checking.names import NameFinder, Scope
 from headrace._src.tools.checking.sources import Piece, files_in, pieces_of
 
 CLEAN, NAMES_MISSING, UNREADABLE = range(3)
@@ -17,14 +17,14 @@ class _Project:
     def __init__(self, paths: Sequence[Path]) -> None:
         self.files = list(dict.fromkeys(file for path in paths for file in files_in(path)))
         self.problems: dict[Path, list[tuple[Piece, Exception]]] = {}
-        self._readers: dict[Path, Reader] = {}
+        self._readers: dict[Path, NameFinder] = {}
 
-    def read(self, path: Path) -> Reader:
+    def read(self, path: Path) -> NameFinder:
         """Each file once. One in a cycle of imports is seen as far as it has been read."""
         key = path.resolve()
         if key not in self._readers:
             root, package = _home_of(key)
-            reader = Reader(package, functools.partial(self._exports_of, [root, key.parent]))
+            reader = NameFinder(package, functools.partial(self._exports_of, [root, key.parent]))
             self._readers[key] = reader
             self.problems[key] = _read_into(reader, pieces_of(path))
         return self._readers[key]
@@ -46,7 +46,7 @@ def _home_of(file: Path) -> tuple[Path, str]:
     return root, ".".join(file.parent.relative_to(root).parts)
 
 
-def _read_into(reader: Reader, pieces: list[Piece]) -> list[tuple[Piece, Exception]]:
+def _read_into(reader: NameFinder, pieces: list[Piece]) -> list[tuple[Piece, Exception]]:
     problems = [(piece, piece.tree) for piece in pieces if isinstance(piece.tree, Exception)]
     try:
         for reader.piece in pieces:

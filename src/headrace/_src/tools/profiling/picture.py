@@ -7,7 +7,7 @@ import itertools
 
 import numpy as np
 
-from headrace._src.tools.profiling.probe_points import Kind, Place
+from headrace._src.tools.profiling.probe_points import Kind, ProbePoint
 from headrace._src.tools.profiling.session import Samples
 from headrace._src.tools.profiling.summary import Row, Summary, source_of, stage_names
 from headrace._src.tools.profiling.text import (
@@ -87,7 +87,7 @@ def _timeline(samples: Samples, stage_colours: list[str]) -> str:
     names = stage_names(samples.places)
     colours = dict(zip(names, stage_colours, strict=True))
 
-    def look_of(place: Place) -> tuple[str, str]:
+    def look_of(place: ProbePoint) -> tuple[str, str]:
         if place.stages:
             return colours[place.stages[-1]], names[place.stages[-1]]
         if place.site.line:
@@ -99,7 +99,7 @@ def _timeline(samples: Samples, stage_colours: list[str]) -> str:
     parts = [f"<h3>Threads over {duration(samples.events_end / 1e9)}</h3><table>"]
     for lane in range(len(samples.totals)):
         spans = spans_of(samples, lane)
-        places = [Place(Kind.IDLE), *(span.place for span in spans)]
+        places = [ProbePoint(Kind.IDLE), *(span.place for span in spans)]
         found = np.searchsorted([span.start for span in spans], moments, "right")
         runs = itertools.groupby(look_of(places[number]) for number in found)
         bars = "".join(_bar(len(list(run)) / _TIMELINE_STEPS, *look) for look, run in runs)

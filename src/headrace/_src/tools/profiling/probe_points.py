@@ -32,7 +32,7 @@ class Kind(enum.Enum):
     ELEMENTS = "a count of elements"
 
 
-class Place(NamedTuple):
+class ProbePoint(NamedTuple):
     """A line, and the stages whose `next` it is in, from the outermost."""
 
     kind: Kind
@@ -44,15 +44,15 @@ class Place(NamedTuple):
 PYTHON, COMPILING, _OTHER = 1, 2, 3
 
 
-class Places(list[Place]):
+class Places(list[ProbePoint]):
     """By number. A pipeline that is built again gets the same numbers, and so the same code."""
 
     def __init__(self) -> None:
-        super().__init__(map(Place, (Kind.IDLE, Kind.PYTHON, Kind.COMPILING, Kind.OTHER)))
+        super().__init__(map(ProbePoint, (Kind.IDLE, Kind.PYTHON, Kind.COMPILING, Kind.OTHER)))
         self._numbers: dict[Hashable, int] = {}
         self._lock = threading.Lock()
 
-    def number(self, place: Place, probe: int) -> int:
+    def number(self, place: ProbePoint, probe: int) -> int:
         with self._lock:
             if (place, probe) not in self._numbers and len(self) < PLACES:
                 self._numbers[place, probe] = len(self)
@@ -74,7 +74,7 @@ class _Prober:
         self._rewrite(function, ops, ())
         function.add(LeaveLane, [self._lane, outer], {})
 
-    def _number(self, place: Place) -> dict[str, int]:
+    def _number(self, place: ProbePoint) -> dict[str, int]:
         self._probes += 1
         return {"place": self._places.number(place._replace(program=self._program), self._probes)}
 
@@ -102,16 +102,16 @@ class _Prober:
         label = border.attrs["stage"].item
         if not border.operands:
             return (*stages, label)
-        counter = self._number(Place(Kind.ELEMENTS, stages=(label,)))
+        counter = self._number(ProbePoint(Kind.ELEMENTS, stages=(label,)))
         region.add(Tally, [self._lane, *border.operands], counter)
         return stages[: -1 - stages[::-1].index(label)] if label in stages else stages
 
 
-def _place_of(op: Op, stages: Stages) -> Place | None:
+def _place_of(op: Op, stages: Stages) -> ProbePoint | None:
     if op.primitive in (Constant, Peek) or not op.site.line:
         return None
     kind = Kind.CODE if op.primitive.can_lower(op) else Kind.HOST_CALL
-    return Place(Kind.QUEUE if op.primitive is TakeItem else kind, Site(*op.site[:2]), stages)
+    return ProbePoint(Kind.QUEUE if op.primitive is TakeItem else kind, Site(*op.site[:2]), stages)
 
 
 def _stores_in_place(op: Op, region: Region) -> bool:

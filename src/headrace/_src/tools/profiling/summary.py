@@ -13,7 +13,7 @@ import numpy as np
 
 from headrace._src.core.sites import NOWHERE, Site
 from headrace._src.data.engine.stage import Label
-from headrace._src.tools.profiling.probe_points import Kind, Place
+from headrace._src.tools.profiling.probe_points import Kind, ProbePoint
 from headrace._src.tools.profiling.session import Samples
 
 _MOST_LINES = 15
@@ -52,7 +52,7 @@ def source_of(site: Site) -> str:
     return linecache.getline(site.file, site.line).strip() or site.quote().strip()
 
 
-def stage_names(places: list[Place]) -> dict[Label, str]:
+def stage_names(places: list[ProbePoint]) -> dict[Label, str]:
     """From the source on. Stages that one call made are told apart by their kinds."""
     labels = sorted({label for place in places for label in place.stages}, key=lambda x: x.order)
     kinds = collections.defaultdict(set)
@@ -61,17 +61,17 @@ def stage_names(places: list[Place]) -> dict[Label, str]:
     return {x: f"{x.name} ({x.kind})" if len(kinds[x.site, x.call]) > 1 else x.name for x in labels}
 
 
-def _stage_key(place: Place) -> Hashable:
+def _stage_key(place: ProbePoint) -> Hashable:
     return place.stages[-1] if place.stages else None
 
 
-def _line_key(place: Place) -> Hashable:
+def _line_key(place: ProbePoint) -> Hashable:
     if place.kind in (Kind.PYTHON, Kind.OTHER):
         return place.kind
     return place.site if place.site.line else None
 
 
-def _culprit_key(place: Place) -> Hashable:
+def _culprit_key(place: ProbePoint) -> Hashable:
     return _stage_key(place) or _line_key(place)
 
 
@@ -81,7 +81,7 @@ class _Totals:
         self.counts, self.times, self.cpu_times = samples.totals.sum(0).T
         self.own_times = samples.totals[0, :, 1]
 
-    def grouped(self, key: Callable[[Place], Hashable]) -> dict[Hashable, list[int]]:
+    def grouped(self, key: Callable[[ProbePoint], Hashable]) -> dict[Hashable, list[int]]:
         groups = collections.defaultdict(list)
         for number, place in enumerate(self.places):
             groups[key(place)].append(number)
@@ -122,7 +122,7 @@ class _Totals:
             most[program] = max(most[program], int(self.counts[number]))
         return sum(most.values())
 
-    def heaviest(self, times: np.ndarray, key: Callable[[Place], Hashable]) -> list[int]:
+    def heaviest(self, times: np.ndarray, key: Callable[[ProbePoint], Hashable]) -> list[int]:
         groups = self.grouped(key).values()
         found = max(groups, key=lambda numbers: times[numbers].sum(), default=[])
         return found if times[found].sum() else []

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from headrace._src.core.sites import Site
 from headrace._src.data.engine.stage import Label
-from headrace._src.tools.profiling.probe_points import Kind, Place
+from headrace._src.tools.profiling.probe_points import Kind, ProbePoint
 from headrace._src.tools.profiling.session import Samples
 from headrace._src.tools.profiling.summary import source_of, stage_names
 
@@ -18,7 +18,7 @@ class Span(NamedTuple):
 
     start: int
     end: int
-    place: Place
+    place: ProbePoint
 
 
 def thread_name(lane: int) -> str:
@@ -33,7 +33,7 @@ def spans_of(samples: Samples, lane: int) -> list[Span]:
     return list(map(Span, starts, ends, places))
 
 
-def _frames(place: Place) -> tuple[Label | Site | Kind, ...]:
+def _frames(place: ProbePoint) -> tuple[Label | Site | Kind, ...]:
     if place.kind is Kind.IDLE:
         return ()
     return (*place.stages, place.site if place.site.line else place.kind)
@@ -42,7 +42,7 @@ def _frames(place: Place) -> tuple[Label | Site | Kind, ...]:
 def _slices(spans: list[Span]) -> Iterator[tuple[Any, int, int]]:
     """A frame with its start and end, for as long as successive spans have it."""
     stack: list[tuple[Any, int]] = []
-    closing = [Span(span.end, span.end, Place(Kind.IDLE)) for span in spans[-1:]]
+    closing = [Span(span.end, span.end, ProbePoint(Kind.IDLE)) for span in spans[-1:]]
     for span in [*spans, *closing]:
         frames = _frames(span.place)
         while tuple(frame for frame, _ in stack) != frames[: len(stack)]:

@@ -131,7 +131,7 @@ def children_of(target: Any) -> dict[Any, Any]:
     return {name: part for name, part in named if is_trackable(part)}
 
 
-class Node(NamedTuple):
+class ObjectNode(NamedTuple):
     """`path` is the shortest chain of names to `target`, and `children` are places in the walk."""
 
     target: Any
@@ -139,9 +139,9 @@ class Node(NamedTuple):
     children: dict[Any, int]
 
 
-def walk(roots: list[Any]) -> list[Node]:
+def walk(roots: list[Any]) -> list[ObjectNode]:
     """The objects that hold state or lead to it, breadth first. All roots together come first."""
-    nodes = [Node(roots[-1], "", {})]
+    nodes = [ObjectNode(roots[-1], "", {})]
     places = {id(root): 0 for root in roots}
     for place, node in enumerate(nodes):  # The list grows as it is read.
         for parent in [node.target] if place else roots:
@@ -149,12 +149,12 @@ def walk(roots: list[Any]) -> list[Node]:
                 if id(child) not in places:
                     places[id(child)] = len(nodes)
                     step = str(name).replace(".", "..").replace("/", ".S")
-                    nodes.append(Node(child, f"{node.path}/{step}" if place else step, {}))
+                    nodes.append(ObjectNode(child, f"{node.path}/{step}" if place else step, {}))
                 node.children[name] = places[id(child)]
     return _pruned(nodes)
 
 
-def _pruned(nodes: list[Node]) -> list[Node]:
+def _pruned(nodes: list[ObjectNode]) -> list[ObjectNode]:
     stateful = [place for place, node in enumerate(nodes) if state_of(node.target) is not None]
     kept = sorted({0} | ancestors(stateful, [node.children for node in nodes]))
     renumbered = {old: new for new, old in enumerate(kept)}

@@ -75,7 +75,7 @@ class CheckpointReader:
     """The values of one checkpoint, by key."""
 
     def __init__(self, prefix: Any) -> None:
-        self._bundle = bundle.Reader(to_path(prefix))
+        self._bundle = bundle.BundleReader(to_path(prefix))
 
     def has_tensor(self, key: str | bytes) -> bool:
         return os.fsdecode(key) in self._bundle

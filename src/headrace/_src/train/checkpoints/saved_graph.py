@@ -54,7 +54,7 @@ class SavedGraph(NamedTuple):
 
 def load(prefix: str) -> SavedGraph:
     """Reads and checks a whole checkpoint, so that nothing later depends on its files."""
-    reader = bundle.Reader(prefix)
+    reader = bundle.BundleReader(prefix)
     if GRAPH_KEY not in reader:
         raise UnimplementedError(
             f"Checkpoint {prefix} was not written by `tf.train.Checkpoint`, so it has no objects. "
@@ -71,7 +71,7 @@ def load(prefix: str) -> SavedGraph:
     return SavedGraph(prefix, children, values)
 
 
-def _read_nodes(reader: bundle.Reader) -> Any:
+def _read_nodes(reader: bundle.BundleReader) -> Any:
     damaged = DataLossError(f"Checkpoint {reader.prefix} is damaged in its graph of objects.")
     if reader.dtype(GRAPH_KEY) is not dtypes.string or reader.shape(GRAPH_KEY):
         raise damaged
@@ -85,7 +85,7 @@ def _read_nodes(reader: bundle.Reader) -> Any:
     return nodes
 
 
-def _read_value(reader: bundle.Reader, attribute: Any) -> SavedValue:
+def _read_value(reader: bundle.BundleReader, attribute: Any) -> SavedValue:
     key, arrays = attribute.checkpoint_key, None
     if attribute.name in objects.SUFFIXES:
         try:
