@@ -4,7 +4,7 @@ import typing as _typing
 
 from headrace._src import namespaces as _namespaces
 from headrace._src import released_modules as _released_modules
-from headrace._src.core import sites as _sites
+from headrace._src import wiring as _wiring
 from headrace._src.core.dtypes import (
     DType,
     as_dtype,
@@ -233,19 +233,6 @@ if _typing.TYPE_CHECKING:  # These load on first use.
 half, double = float16, float64
 newaxis = None
 
-
-def _on_host(*call: _typing.Any) -> _typing.Any:
-    from headrace._src.ops.unknown_rank import on_host
-
-    return on_host(*call)
-
-
-def _call_python(*call: _typing.Any) -> _typing.Any:
-    from headrace._src.autodiff.callbacks import call_python
-
-    return call_python(*call)
-
-
-_sites.serve_unknown_ranks(_on_host, _call_python)
+_wiring.connect()
 _released_modules.install()
 _namespaces.equip_module(__name__)

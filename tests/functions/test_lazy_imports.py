@@ -7,6 +7,12 @@ import pytest
 
 import headrace as tf
 
+NEXT_TO_NOTHING = """
+ours = {name.rpartition(".")[2] for name in sys.modules if name.startswith("headrace._src.")}
+assert ours == {"namespaces", "released_modules", "wiring", "core"} | {
+    *"dtypes errors services sites version".split()
+}
+"""
 THREADS = """
 import concurrent.futures
 uses = [
@@ -29,7 +35,7 @@ assert traced.structured_outputs.dtype is tf.float32
 @pytest.mark.parametrize(
     "program",
     [
-        "assert len([name for name in sys.modules if name.startswith('headrace')]) < 10",
+        pytest.param(NEXT_TO_NOTHING, id="the import alone"),
         "tf.math.log(2.0); assert not {'llvmlite', 'headrace._src.autodiff.tape'} & {*sys.modules}",
         "assert tf.type_spec_from_value([1, 2]) == tf.TensorSpec([2], tf.int32)",
         "from headrace.nn import swish; from headrace import *; assert swish is nn.silu",

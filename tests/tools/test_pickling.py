@@ -147,7 +147,7 @@ def test_what_cannot_be_pickled_says_why(monkeypatch):
         with pytest.raises(TypeError, match="get_state"):
             duplicate(iter(Dataset.range(2)))
     content = pickle.dumps(Dataset.range(2))
-    monkeypatch.setattr(tf, "__version__", "99")
+    monkeypatch.setattr("headrace._src.data.pickling.VERSION", "99")
     with pytest.raises(pickle.UnpicklingError, match="this is 99"):
         pickle.loads(content)
 

@@ -103,6 +103,7 @@ class Backward(Emitter):
                 self._upstream(step, key, result)
                 for key, result in zip(step.result_keys, step.results, strict=True)
             ]
+            assert step.primitive.gradient is not None
             parts = step.primitive.gradient(self, step, *upstream)
             for key, wanted, part in zip(step.keys, step.wanted, parts, strict=False):
                 if wanted:

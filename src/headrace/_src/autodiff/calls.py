@@ -50,7 +50,7 @@ class Differentiable:
         # Each tape follows the forward function of the one inside it, residuals and all. That is
         # what lets it differentiate the inner one's gradient.
         running, levels = self, []
-        for recorder in reversed(current.recorders):
+        for recorder in [x for x in reversed(current.recorders) if isinstance(x, Recorder)]:
             tracked = tuple(has_cotangent(x._dtype) and recorder.tracks(x._value) for x in tensors)
             if any(tracked):
                 splits = []
@@ -223,7 +223,7 @@ _by_trace: weakref.WeakKeyDictionary[Traced, Differentiable] = weakref.WeakKeyDi
 
 
 def taped_call(traced: Traced, tensors: Sequence[Tensor]) -> list[Tensor]:
-    """What `staging` calls in place of a compiled function while a tape is open."""
+    """What runs in place of a compiled function while a tape is open."""
     if traced not in _by_trace:
         _by_trace[traced] = Differentiable(traced.function, traced.program)
     return _by_trace[traced]([*tensors, *traced.captures])

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.autodiff.calls import taped_call
 from headrace._src.autodiff.cotangents import dims_like
 from headrace._src.autodiff.indexed_slices import IndexedSlices
 from headrace._src.autodiff.overrides import unrecorded
@@ -31,6 +32,9 @@ from headrace._src.tensor.variable import Variable
 
 class _VariableWatcher:
     """A recorder that notes only which Variables are read."""
+
+    sees_reads = True
+    call_compiled = staticmethod(taped_call)
 
     def __init__(self) -> None:
         self.variables: dict[int, Variable] = {}

@@ -9,7 +9,7 @@ from headrace._src.autodiff import cotangents
 from headrace._src.core import shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.shapes import Shape
-from headrace._src.ir.primitive import Primitive
+from headrace._src.ir.primitive import AnyPrimitive
 from headrace._src.prims.markers import StopGradient
 from headrace._src.prims.reductions import Reduce, SumTo
 from headrace._src.tensor import shaping
@@ -39,7 +39,7 @@ class Emitter:
     only_block = cotangents.SliceCotangent
     only_rows = cotangents.GatherCotangent
 
-    def __call__(self, primitive: Primitive, *operands: Tensor, **attrs: Any) -> Any:
+    def __call__(self, primitive: AnyPrimitive, *operands: Tensor, **attrs: Any) -> Any:
         return bind(primitive, *operands, **attrs)
 
     def constant(self, value: Any, dtype: DType) -> Tensor:

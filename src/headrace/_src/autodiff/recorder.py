@@ -92,6 +92,11 @@ class Recorder:
                 result._value = result._value.view()
         self.add(Step(primitive, operands, results, attrs))
 
+    def call_compiled(self, traced: Any, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+        from headrace._src.autodiff.calls import taped_call  # It records with this class.
+
+        return taped_call(traced, tensors)
+
     def add(self, step: Step) -> None:
         for key, result in zip(step.result_keys, step.results, strict=True):
             if has_cotangent(result._dtype):

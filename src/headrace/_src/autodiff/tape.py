@@ -7,7 +7,7 @@ import enum
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from headrace._src.autodiff import boundaries, calls
+from headrace._src.autodiff import boundaries
 from headrace._src.autodiff.backward import Backward, Memory
 from headrace._src.autodiff.cotangents import dims_like, filled_like
 from headrace._src.autodiff.indexed_slices import IndexedSlices
@@ -17,7 +17,6 @@ from headrace._src.autodiff.steps import Key, cotangent_type, has_cotangent, key
 from headrace._src.autodiff.structures import leaves_of, with_leaves
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained, public
-from headrace._src.function.tracing import Traced
 from headrace._src.ir.nodes import Region
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
@@ -25,8 +24,6 @@ from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.trace import current
 from headrace._src.tensor.variable import Variable
-
-Traced.taped_call = calls.taped_call
 
 
 class UnconnectedGradients(enum.Enum):

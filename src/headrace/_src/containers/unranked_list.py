@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from headrace._src.core import shapes, sites
+from headrace._src.core import services, shapes
 from headrace._src.ir.types import INDEX, TensorType
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor
@@ -24,7 +24,7 @@ WIDTH = 2 + shapes.MAX_RANK
 def _in_python(
     function: Callable[..., list[Tensor]], operands: Sequence[Tensor], *types: TensorType
 ) -> list[Tensor]:
-    return list(sites.call_python(function, operands, types))
+    return list(services.call_python()(function, operands, types))
 
 
 def taken_apart(value: Tensor) -> list[Tensor]:

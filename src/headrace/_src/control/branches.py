@@ -10,6 +10,7 @@ from headrace._src.control.carried_values import Subject
 from headrace._src.control.deferred_errors import attempt
 from headrace._src.control.unset_values import NOTHING, Absent, Unusable
 from headrace._src.core import dtypes, shapes
+from headrace._src.core.protocols import StagedTruth
 from headrace._src.core.sites import public, user_site
 from headrace._src.ir.nodes import Region
 from headrace._src.prims.control import If
@@ -31,7 +32,7 @@ def truth(value: Any) -> bool | Tensor:
     if type(value) is bool or current.trace is None:
         return bool(value)
     if not isinstance(value, Operand):
-        return value._truth() if hasattr(type(value), "_truth") else bool(value)
+        return value._truth() if isinstance(value, StagedTruth) else bool(value)
     tensor = value._as_tensor()
     tensor = cast(tensor, tensor._dtype)
     shape = tensor._type.shape

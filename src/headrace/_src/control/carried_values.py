@@ -18,6 +18,7 @@ from headrace._src.containers.tensor_list import TensorList, common_element, sto
 from headrace._src.control import weak_numbers
 from headrace._src.control.unset_values import NOTHING, UNBOUND, Perhaps, Unusable
 from headrace._src.core import dtypes, shapes, trees
+from headrace._src.core.protocols import OwnLayout, StagedSequence
 from headrace._src.core.sites import Site
 from headrace._src.function.arguments import abstract_tensor
 from headrace._src.ir.nodes import Value
@@ -68,13 +69,13 @@ def same(a: Any, b: Any) -> bool:
         return bool(a == b) if a else repr(a) == repr(b)
     if _home(a) is _home(b):
         return True
-    is_list = isinstance(a, trees.Composite) and hasattr(a, "_home") and type(a) is type(b)
+    is_list = isinstance(a, StagedSequence) and type(a) is type(b)
     return is_list and a._state is b._state and a._home is b._home
 
 
 def _home(value: Any) -> Any:
     """The Python list that a staged list stands in for."""
-    home = getattr(value, "_home", None) if isinstance(value, trees.Composite) else None
+    home = value._home if isinstance(value, StagedSequence) else None
     return value if home is None else home
 
 
@@ -289,7 +290,7 @@ def opened(value: Any) -> Layout:
         return Conflict(value)
     if isinstance(value, TensorList):
         return RowsLayout(value.element)
-    if isinstance(value, trees.Composite) and hasattr(value, "_layout"):
+    if isinstance(value, OwnLayout):
         return value._layout()
     level = _parts(value)
     return (

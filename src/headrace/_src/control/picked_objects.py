@@ -8,6 +8,7 @@ from typing import Any
 
 from headrace._src.control import branches, carried_values
 from headrace._src.control.carried_values import Layout, Same, Subject
+from headrace._src.core.protocols import OwnLayout, StagedTruth
 from headrace._src.core.trees import Composite
 from headrace._src.ir.nodes import Value
 from headrace._src.ir.types import INDEX, TensorType
@@ -28,7 +29,7 @@ def dispatch(index: Tensor, count: int, case: Callable[[int], Any], first: int =
     )
 
 
-class Choice(Composite):
+class Choice(Composite, OwnLayout, StagedTruth):
     """`options[index]`. Whatever is done with it is staged for each option."""
 
     def __init__(self, options: Sequence[Any], index: Tensor) -> None:

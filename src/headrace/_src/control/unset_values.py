@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from headrace._src.core.errors import StagingError
+from headrace._src.core.protocols import StagedTruth
 from headrace._src.core.sites import Site, explained
 from headrace._src.core.trees import Composite
 from headrace._src.ir.nodes import Value
@@ -23,7 +24,7 @@ class Absent(enum.Enum):
 UNBOUND, NOTHING = Absent.UNBOUND, Absent.NOTHING
 
 
-class Perhaps(Composite):
+class Perhaps(Composite, StagedTruth):
     """`value` where the bool `present` holds. Elsewhere it is `absent`: None or UNBOUND."""
 
     def __init__(self, value: Any, present: Tensor, absent: Any, name: str) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import importlib.util
 import re
 import sys
@@ -11,6 +10,7 @@ import threading
 import warnings
 from typing import Any, NamedTuple
 
+from headrace._src.core import services
 from headrace._src.core.sites import explained, user_site
 
 HOST = "CPU:0"
@@ -52,15 +52,6 @@ scope = _Scope()
 open_blocks: list[None] = []
 
 
-def xla() -> Any:
-    """The back end, which imports jax."""
-    return importlib.import_module("headrace._src.backends.xla")
-
-
-def is_xla_loaded() -> bool:
-    return "headrace._src.backends.xla" in sys.modules
-
-
 def is_xla(device: str) -> bool:
     return device not in ("", HOST)
 
@@ -90,7 +81,8 @@ def _count(kind: str) -> int:
         return 1
     if kind not in ("XLA_CPU", *_ACCELERATORS) or not _is_installed("jax"):
         return 0
-    return len(xla().devices_of(kind)) if kind == "XLA_CPU" or _may_have_accelerators() else 0
+    is_possible = kind == "XLA_CPU" or _may_have_accelerators()
+    return len(services.accelerators().devices_of(kind)) if is_possible else 0
 
 
 def _kinds(device_type: str | None) -> tuple[str, ...]:

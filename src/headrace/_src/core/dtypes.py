@@ -13,7 +13,7 @@ class DType:
     """The type of a tensor's elements.
 
     `kind` is `b`ool, signed `i`nt, `u`nsigned int, `f`loat, `c`omplex or `h`andle. A handle
-    points to a counted block: a string, or one of the kinds in `headrace._src.ir.types`.
+    points to a counted block: a string, or an object such as a Variable or a dataset.
     """
 
     def __init__(self, name: str, numpy: Any, kind: str, enum: int = 0) -> None:

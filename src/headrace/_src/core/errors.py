@@ -156,9 +156,9 @@ class UnknownRankError(StagingError):
 class NotDenseError(TypeError, ValueError):
     """A ragged or sparse tensor was used as a dense one.
 
-    `find_version(op, arguments)` gives the version of a public op that takes it, or None.
+    `is_among(arguments)` tells an op whether it was itself given a tensor of this `kind`.
     """
 
-    def __init__(self, kind: str, fix: str, find_version: Any) -> None:
+    def __init__(self, kind: str, fix: str, is_among: Any) -> None:
         super().__init__(f"This op needs a dense tensor, and got a {kind}. Use {fix} first.")
-        self.find_version = find_version
+        self.kind, self.is_among = kind, is_among

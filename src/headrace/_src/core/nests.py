@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 from headrace._src.core import trees
+from headrace._src.core.protocols import StagedSequence
 
 Level = tuple[Sequence[Any], Sequence[Any]]
 
@@ -149,6 +150,6 @@ def map_structure(
 
 def _applied(func: Callable[..., Any], atoms: tuple[Any, ...]) -> Any:
     """A list whose length is staged counts as an atom, but `func` is for its items."""
-    if not hasattr(type(atoms[0]), "_mapped"):
+    if not isinstance(atoms[0], StagedSequence):
         return func(*atoms)
     return atoms[0]._mapped(func, *atoms[1:], through=map_structure)

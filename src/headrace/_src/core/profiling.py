@@ -5,9 +5,28 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
-session: Any = None  # A `tools.profiling.session.Session`.
+
+class Profiler(Protocol):
+    """What a profile asks of those layers: to run its copies of their code, which have probes."""
+
+    def compiling(self) -> contextlib.AbstractContextManager[None]:
+        """A block whose time is not the program's."""
+
+    def link(self, function: Any, tables: Any, /) -> Any:
+        """Stands in for the CPU back end's `Linkage(function, tables)`."""
+
+    def program_for(self, program: Any, /) -> Any:
+        """The `Program` to run in place of this one."""
+
+
+session: Profiler | None = None
+
+
+def set_session(profiler: Profiler | None) -> None:
+    global session
+    session = profiler
 
 
 class _ThisThread(threading.local):

@@ -8,8 +8,9 @@ import os
 import sys
 from collections.abc import Callable
 from types import FrameType, TracebackType
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, overload
 
+from headrace._src.core import services
 from headrace._src.core.errors import NotDenseError, UnknownRankError
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -104,23 +105,25 @@ def hide_internal_frames(error: BaseException) -> None:
     error.__traceback__ = entry
 
 
-def _refuse(function: Any, args: Any, kwargs: Any, error: UnknownRankError) -> Any:
-    raise error
+# Takes the dense op, and then the arguments of a call in which some tensor is not dense.
+Version = Callable[..., Any]
 
 
-without_ranks = _refuse
-call_python: Callable[..., Any]
+@overload
+def public(function: _F) -> _F: ...
+@overload
+def public(
+    *, ragged: Version | None = None, sparse: Version | None = None
+) -> Callable[[_F], _F]: ...
+def public(function: Any = None, *, ragged: Any = None, sparse: Any = None) -> Any:
+    """Marks an entry point: its errors show the user's frames, and its ops carry its name.
 
-
-def serve_unknown_ranks(fallback: Callable[..., Any], python_call: Callable[..., Any]) -> None:
-    """Sets what makes a public call that failed for want of a rank, or raises its error again,
-    and what stages a call to Python that gradients go through."""
-    global without_ranks, call_python
-    without_ranks, call_python = fallback, python_call
-
-
-def public(function: _F) -> _F:
-    """Marks an entry point: its errors show the user's frames, and its ops carry its name."""
+    `ragged` and `sparse` are its versions for such tensors. One is called when the op fails to
+    convert such an argument, so that dense calls pay nothing for a test.
+    """
+    if function is None:
+        return functools.partial(public, ragged=ragged, sparse=sparse)
+    versions = {"RaggedTensor": ragged, "SparseTensor": sparse}
 
     @functools.wraps(function)
     def public_call(*args: Any, **kwargs: Any) -> Any:
@@ -128,14 +131,14 @@ def public(function: _F) -> _F:
             try:
                 return function(*args, **kwargs)
             except NotDenseError as error:
-                version = error.find_version(function, (args, kwargs))
-                if version is None:
+                version = versions[error.kind]
+                if version is None or not error.is_among((args, kwargs)):
                     raise
             except UnknownRankError as error:
-                return without_ranks(function, args, kwargs, error)
-            return version(*args, **kwargs)
+                return services.without_ranks()(function, args, kwargs, error)
+            return version(function, *args, **kwargs)
         except Exception as error:
             hide_internal_frames(error)
             raise
 
-    return cast(_F, public_call)
+    return public_call

@@ -8,6 +8,7 @@ from typing import Any
 from headrace._src.containers.optional import Optional
 from headrace._src.core import trees
 from headrace._src.core.errors import EndOfSequence, OutOfRangeError, StagingError
+from headrace._src.core.protocols import StagedIterator
 from headrace._src.core.sites import explained, hide_internal_frames, public
 from headrace._src.core.specs import MakeTensor, TypeSpec
 from headrace._src.data.engine.structure import Structure, map_parts
@@ -63,7 +64,7 @@ def _require_eager(method: str) -> None:
         )
 
 
-class Iterator(_Saveable, trees.Composite):
+class Iterator(_Saveable, trees.Composite, StagedIterator):
     """A position in a dataset. Python and compiled functions can take turns advancing it."""
 
     def __init__(self, structure: Structure, handle: Tensor) -> None:

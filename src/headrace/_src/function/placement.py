@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.backends.cpu.program import Program
-from headrace._src.core import devices
+from headrace._src.core import devices, services
 from headrace._src.ir.nodes import Function
 
 
@@ -32,7 +32,7 @@ class PlacedProgram(Program):
         if not devices.is_xla(around) and not self._names_a_device:
             return None
         if around not in self._plans:
-            self._plans[around] = devices.xla().Plan(self.function, around)
+            self._plans[around] = services.accelerators().plan_for(self.function, around)
         return self._plans[around]
 
     def run(self, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:

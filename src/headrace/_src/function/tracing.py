@@ -29,8 +29,6 @@ from headrace._src.tensor.trace import Trace, current
 from headrace._src.tensor.variable import Variable
 from headrace._src.tensor.variable_creation import Birth
 
-TapedCall = Callable[["Traced", Sequence[Tensor]], Sequence[Tensor]]
-
 
 class ChangesCapture(StagingError):
     """A function changes a tensor that it did not make, and was not given."""
@@ -41,9 +39,6 @@ class Traced:
 
     `variables` are the captured Variables that it reads.
     """
-
-    # Runs a call made eagerly under a tape: `taped_call(traced, tensors)` gives the outputs.
-    taped_call: TapedCall | None = None
 
     def __init__(self, trace: Trace, results: Results, stand_ins: StandIns) -> None:
         self.function: Function = trace.function
@@ -110,8 +105,8 @@ class Traced:
                 arguments.nodes[place]._note_read()
         if current.trace is not None:
             outputs = self.replay(arguments.tensors)
-        elif current.recorders and Traced.taped_call is not None:
-            outputs = Traced.taped_call(self, arguments.tensors)
+        elif current.recorders:
+            outputs = current.recorders[-1].call_compiled(self, arguments.tensors)
         else:
             outputs = self.run(arguments.tensors)
         return self.results.build(outputs, arguments)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import hashlib
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,12 @@ def attribute_key(value: Any) -> str:
     if isinstance(value, Function):
         return f"@{value.name}"
     return str(value.structural_key)
+
+
+def identity_key(value: Any) -> Hashable:
+    """Like `attribute_key`, but tables and functions differ even if their code is the same."""
+    is_object = hasattr(value, "structural_key") or isinstance(value, Function)
+    return id(value) if is_object else attribute_key(value)
 
 
 def fingerprint(function: Function) -> str:

@@ -38,6 +38,7 @@ def evaluate(
     primitive: Primitive, arrays: Arrays, attrs: dict[str, Any], types: Sequence[TensorType]
 ) -> list[np.ndarray]:
     """Applies an eager rule, whose results have `types`."""
+    assert primitive.evaluate is not None
     try:
         if Effect.HOST in primitive.effects:
             results = primitive.evaluate(np, *arrays, **attrs)

@@ -12,7 +12,7 @@ from headrace._src.core.sites import NOWHERE, Site
 from headrace._src.ir.types import TensorType
 
 if TYPE_CHECKING:
-    from headrace._src.ir.primitive import AnyPrimitive
+    from headrace._src.ir.primitive import AnyPrimitive, Primitive
 
 
 class Effect(enum.IntFlag):
@@ -54,7 +54,7 @@ class Op:
     def __init__(
         self, primitive: AnyPrimitive, operands: Sequence[Value], attrs: dict[str, Any], site: Site
     ) -> None:
-        self.primitive = primitive
+        self.primitive: Primitive = primitive  # type: ignore[assignment]
         self.operands = list(operands)
         self.attrs = attrs
         self.site = site
@@ -104,7 +104,7 @@ class Region:
     ) -> list[Value]:
         """Appends an op, typed by its primitive's rule, and returns its results."""
         op = Op(primitive, operands, attrs, site)
-        types = primitive.result_types([value.type for value in operands], attrs)
+        types = op.primitive.result_types([value.type for value in operands], attrs)
         op.results = [Value(type_, self, op) for type_ in types]
         self.ops.append(op)
         return op.results

@@ -3,18 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
 
 from headrace._src.ir.nodes import Effect, Op, Value
 from headrace._src.ir.types import TensorType
 
 _P = TypeVar("_P", bound="Primitive")
 # A rule's first parameters are fixed; the rest are its primitive's own operands and attributes.
-Rule = Any
-# `@primitive` replaces a class by its instance, which type checkers cannot follow.
-AnyPrimitive = Any
+Rule = Callable[..., Any]
 FLAT = -1
+
+
+class Rewriter(Protocol):
+    """What a `simplify` rule builds with. The op that it sees has its new operands."""
+
+    def known(self, value: Value) -> np.ndarray | None:
+        """The value's array, if it is a constant here."""
+
+    def constant(self, array: np.ndarray) -> Value: ...
+    def emit(
+        self, primitive: AnyPrimitive, operands: Sequence[Value], attrs: dict[str, Any]
+    ) -> list[Value]: ...
 
 
 class Primitive:
@@ -25,8 +37,10 @@ class Primitive:
     - `evaluate(xp, *arrays, **attrs)` computes it with the array namespace `xp`. It never
       changes an operand. Without this rule, eager mode calls the compiled lowering.
     - `gradient(emit, step, *upstream)` gives, for the leading operands, a cotangent, a function
-      that makes it if it is wanted, or None. See `autodiff.emitter` and `autodiff.steps.Step`.
+      that makes it if it is wanted, or None.
     - `lower(k, *values, **attrs)` emits machine code. Without it, the op is a host call.
+
+    `prims/interfaces.py` declares what `emit`, `step` and `k` offer.
     """
 
     name = ""
@@ -36,12 +50,12 @@ class Primitive:
     regions: tuple[str, ...] = ()  # The attributes that are regions.
 
     result_type: Rule
-    evaluate: Rule = None
-    gradient: Rule = None
-    lower: Rule = None
+    evaluate: Rule | None = None
+    gradient: Rule | None = None
+    lower: Rule | None = None
     # For a result of unknown rank: `with_rank(rewriter, op, rank)` gives it again as a value of
     # that rank, or as a vector for FLAT, so that the op which states its shape needs no Python.
-    with_rank: Rule = None
+    with_rank: Rule | None = None
 
     # Fusion. An op with a `cost` lowers to a function of the index, and may run inside the loops
     # of its users: 0 is cheap enough to repeat for each. An op that `reads_lazily` takes such
@@ -73,8 +87,8 @@ class Primitive:
             value.type.shape is not None for value in (*op.operands, *op.results)
         )
 
-    def simplify(self, rewriter: Any, op: Op) -> Sequence[Value] | None:
-        """Values that may replace the op's results, or None. See `passes.simplify.Rewriter`."""
+    def simplify(self, rewriter: Rewriter, op: Op) -> Sequence[Value] | None:
+        """Values that may replace the op's results, or None."""
         return None
 
     def __reduce__(self) -> Any:
@@ -84,6 +98,8 @@ class Primitive:
         return self.name
 
 
+# `@primitive` replaces a class by its instance, and type checkers still see the class.
+AnyPrimitive = Primitive | type[Primitive]
 _BY_NAME: dict[str, Primitive] = {}
 
 

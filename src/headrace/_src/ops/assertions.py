@@ -10,6 +10,7 @@ from headrace._src.core import dtypes
 from headrace._src.core.errors import InvalidArgumentError
 from headrace._src.core.sites import public
 from headrace._src.ops.logic import equal, is_finite, not_equal
+from headrace._src.ops.versions import UNARY
 from headrace._src.tensor.box import Operand, Tensor, TensorLike
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert, convert_alike
@@ -218,7 +219,7 @@ def assert_near(
     _require_of_each(holds, condition, message, summarize, x=x, y=y, rtol=rtol, atol=atol)
 
 
-@public
+@public(ragged=UNARY)
 def check_numerics(tensor: TensorLike, message: str, name: str | None = None) -> Tensor:
     """Returns the tensor, or raises InvalidArgumentError if it holds NaN or an infinity."""
     x = convert(tensor)

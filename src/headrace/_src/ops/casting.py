@@ -10,6 +10,7 @@ from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError, ShapeError
 from headrace._src.core.sites import public
+from headrace._src.ops.versions import UNARY
 from headrace._src.prims.arithmetic import Maximum, Minimum, ShiftLeft, ShiftRight
 from headrace._src.prims.conversion import Bitcast, ComplexPart, MakeComplex
 from headrace._src.prims.reductions import Reduce
@@ -80,7 +81,7 @@ def _limits(dtype: DType) -> tuple[Any, Any]:
     return (dtype.min, dtype.max) if dtype.is_integer else (float(dtype.min), float(dtype.max))
 
 
-@public
+@public(ragged=UNARY)
 def saturate_cast(value: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
     """As `cast`, but values beyond the range of `dtype` become its nearest limit."""
     x, dtype = convert(value), dtypes.as_dtype(dtype)

@@ -7,6 +7,7 @@ import math
 from headrace._src.core.sites import public
 from headrace._src.ops.elementwise import conjugate, select
 from headrace._src.ops.transcendental import atan2
+from headrace._src.ops.versions import BINARY, UNARY
 from headrace._src.prims.conversion import ComplexPart, MakeComplex
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
@@ -20,27 +21,27 @@ def _number(value: TensorLike, op: str) -> Tensor:
     return x
 
 
-@public
+@public(ragged=UNARY)
 def real(input: TensorLike, name: str | None = None) -> Tensor:
     """Returns the real part."""
     x = _number(input, "real")
     return bind(ComplexPart, x, part="real") if x._dtype.is_complex else x.__copy__()
 
 
-@public
+@public(ragged=UNARY)
 def imag(input: TensorLike, name: str | None = None) -> Tensor:
     """Returns the imaginary part."""
     x = _number(input, "imag")
     return bind(ComplexPart, x, part="imag") if x._dtype.is_complex else zeros(dims_of(x), x._dtype)
 
 
-@public
+@public(ragged=UNARY)
 def conj(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns the complex conjugate."""
     return conjugate(_number(x, "conj")).__copy__()
 
 
-@public
+@public(ragged=UNARY)
 def angle(input: TensorLike, name: str | None = None) -> Tensor:
     """Returns the argument in radians, from -pi to pi."""
     x = _number(input, "angle")
@@ -49,7 +50,7 @@ def angle(input: TensorLike, name: str | None = None) -> Tensor:
     return select(x < 0, convert(math.pi, x._dtype), 0)
 
 
-@public
+@public(ragged=BINARY)
 def complex(real: TensorLike, imag: TensorLike, name: str | None = None) -> Tensor:
     """Returns the complex numbers with these parts, which are float32 or float64."""
     return bind(MakeComplex, *convert_alike(real, imag))

@@ -10,6 +10,7 @@ from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops.elementwise import clip_by_value, maximum, minimum, select
 from headrace._src.ops.reductions import index_dtype, reduce_max
+from headrace._src.ops.versions import ragged_ops
 from headrace._src.prims.indexing import Scatter
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
@@ -53,7 +54,7 @@ def _number_of_bins(bins: Tensor, minlength: TensorLike, maxlength: TensorLike) 
     return to_dim(length if most is None else minimum(length, most))
 
 
-@public
+@public(ragged=ragged_ops.derived.bincount)
 def bincount(
     arr: TensorLike,
     weights: TensorLike = None,

@@ -12,6 +12,7 @@ from headrace._src.core.errors import DTypeError
 from headrace._src.core.sites import public
 from headrace._src.ops import shortcuts
 from headrace._src.ops.operands import quickly
+from headrace._src.ops.versions import KEEPS_ZEROS, UNARY
 from headrace._src.prims.arithmetic import Ceil, Select
 from headrace._src.prims.layout import AsShape
 from headrace._src.tensor import conversion, shaping
@@ -53,7 +54,7 @@ def constant(
     return shaping.reshape(tensor, dims)
 
 
-@public
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
     """Returns `x` as `dtype`. Floats are truncated towards zero, and integers wrap around."""
     dtype = dtypes.as_dtype(dtype)
@@ -62,7 +63,7 @@ def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
     return conversion.cast(tensor, dtype).__copy__()
 
 
-@public
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def identity(input: TensorLike, name: str | None = None) -> Tensor:
     """Returns a tensor with the value that `input` has now."""
     x = convert(input)
@@ -105,7 +106,7 @@ def ones(
     return shaping.broadcast(_one(dtypes.as_dtype(dtype)), to_dims(shape))
 
 
-@public
+@public(ragged=UNARY)
 def zeros_like(
     input: TensorLike, dtype: Any = None, name: str | None = None, layout: None = None
 ) -> Tensor:
@@ -115,7 +116,7 @@ def zeros_like(
     return shaping.zeros(dims_of(x), optional_dtype(dtype) or x.dtype)
 
 
-@public
+@public(ragged=UNARY)
 def ones_like(
     input: TensorLike, dtype: Any = None, name: str | None = None, layout: None = None
 ) -> Tensor:
@@ -244,7 +245,7 @@ def eye(
     return shaping.broadcast(matrix, [*to_dims(batch_shape), rows, columns])
 
 
-@public
+@public(ragged=UNARY)
 def one_hot(
     indices: TensorLike,
     depth: TensorLike,

@@ -10,6 +10,7 @@ from headrace._src.core.sites import public
 from headrace._src.ops.axes import along_axis
 from headrace._src.ops.elementwise import select
 from headrace._src.ops.transcendental import exp, log
+from headrace._src.ops.versions import ragged_ops
 from headrace._src.prims.reductions import Cumulate, flipped, identity
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
@@ -57,7 +58,7 @@ def _cumulate(kind: str, x: Tensor, axis: TensorLike, exclusive: bool, reverse: 
     return along.whole(_flipped(totals, axis) if reverse else totals)
 
 
-@public
+@public(ragged=ragged_ops.derived.cumsum)
 def cumsum(
     x: TensorLike,
     axis: TensorLike = 0,

@@ -13,6 +13,7 @@ from headrace._src.autodiff.overrides import sum_to, with_gradient
 from headrace._src.core import shapes
 from headrace._src.core.sites import public
 from headrace._src.ops.operands import binary, unary
+from headrace._src.ops.versions import BINARY, KEEPS_ZEROS, TERNARY, UNARY, ragged_ops
 from headrace._src.prims import arithmetic
 from headrace._src.prims.conversion import ComplexPart, MakeComplex
 from headrace._src.pylang.python_lists import StagedList
@@ -127,181 +128,181 @@ _ceil = unary(arithmetic.Ceil)
 _round = unary(_rounded, np.rint)
 
 
-@public
+@public(ragged=BINARY)
 def add(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x + y`. Strings are joined."""
     return _add(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def subtract(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x - y`."""
     return _subtract(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def multiply(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x * y`."""
     return _multiply(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def divide(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x / y`. Integers give float32 up to 16 bits, and float64 above."""
     return _divide(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def truediv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x / y`, as `divide` does."""
     return _divide(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def realdiv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x / y` for floats and complex numbers."""
     return _realdiv(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def floordiv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x / y` rounded down."""
     return _floordiv(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def floormod(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns the remainder of `floordiv`, which has the sign of `y`."""
     return _floormod(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def truncatediv(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x / y` rounded toward zero."""
     return binary(_truncate_divide)(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def truncatemod(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns the remainder of `truncatediv`, which has the sign of `x`."""
     return binary(_truncate_mod)(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def divide_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x / y`, or 0 where `y` is 0."""
     return binary(_divide_no_nan)(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def multiply_no_nan(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x * y`, or 0 where `y` is 0, even if `x` is NaN or infinite."""
     return binary(_multiply_no_nan)(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def squared_difference(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns the squared magnitude of `x - y`."""
     return _squared_difference(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def pow(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x ** y`."""
     return _pow(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def maximum(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns the larger of `x` and `y`, or NaN if either is."""
     return _maximum(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def minimum(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns the smaller of `x` and `y`, or NaN if either is."""
     return _minimum(x, y)
 
 
-@public
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def abs(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns the magnitude, which is real for a complex `x`."""
     return _abs(x)
 
 
-@public
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def negative(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns `-x`."""
     return _negative(x)
 
 
-@public
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def sign(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns -1, 0 or 1, or for a complex number `x / abs(x)`."""
     return _sign(x)
 
 
-@public
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def square(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x * x`."""
     return _square(x)
 
 
-@public
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def sqrt(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns the square root."""
     return _sqrt(x)
 
 
-@public
+@public(ragged=UNARY)
 def rsqrt(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns `1 / sqrt(x)`."""
     return _rsqrt(x)
 
 
-@public
+@public(ragged=UNARY)
 def reciprocal(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns `1 / x`."""
     return _reciprocal(x)
 
 
-@public
+@public(ragged=UNARY)
 def reciprocal_no_nan(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns `1 / x`, or 0 where `x` is 0."""
     return binary(_divide_no_nan)(1, x)
 
 
-@public
+@public(ragged=UNARY)
 def floor(x: TensorLike, name: str | None = None) -> Tensor:
     """Rounds down."""
     return _floor(x)
 
 
-@public
+@public(ragged=UNARY)
 def ceil(x: TensorLike, name: str | None = None) -> Tensor:
     """Rounds up."""
     return _ceil(x)
 
 
-@public
+@public(ragged=UNARY)
 def round(x: TensorLike, name: str | None = None) -> Tensor:
     """Rounds to the nearest integer, and halves to the even one."""
     return _round(x)
 
 
-@public
+@public(ragged=UNARY)
 def rint(x: TensorLike, name: str | None = None) -> Tensor:
     """Rounds floats as `round` does."""
     return unary(arithmetic.Round)(x)
 
 
-@public
+@public(ragged=BINARY)
 def xdivy(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x / y`, or 0 where `x` is 0."""
     return binary(_xdivy)(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> Any:
     """Returns `scalar * x`, where `scalar` has rank 0."""
     if isinstance(x, IndexedSlices):
@@ -310,7 +311,7 @@ def scalar_mul(scalar: TensorLike, x: TensorLike, name: str | None = None) -> An
     return as_shape(convert(scalar, x._dtype), ()) * x
 
 
-@public
+@public(ragged=ragged_ops.derived.add_n)
 def add_n(inputs: Iterable[TensorLike], name: str | None = None) -> Tensor:
     """Returns the sum of tensors that all have one shape."""
     if isinstance(inputs, StagedList):
@@ -343,7 +344,7 @@ def polyval(coeffs: list[TensorLike], x: TensorLike, name: str | None = None) ->
     return total
 
 
-@public
+@public(ragged=TERNARY)
 def clip_by_value(
     t: TensorLike, clip_value_min: TensorLike, clip_value_max: TensorLike, name: str | None = None
 ) -> Any:

@@ -11,6 +11,7 @@ from headrace._src.core.errors import DTypeError, InvalidArgumentError, ShapeErr
 from headrace._src.core.sites import public
 from headrace._src.ops import shortcuts
 from headrace._src.ops.operands import quickly
+from headrace._src.ops.versions import instead, ragged_ops
 from headrace._src.prims.arithmetic import Select
 from headrace._src.prims.indexing import Gather
 from headrace._src.prims.reductions import Reduce
@@ -24,7 +25,7 @@ from headrace._src.tensor.shaping import Dim, dims_of, rank_of, to_axis, to_dims
 from headrace._src.tensor.variable import VariableSlice
 
 
-@public
+@public(ragged=instead(ragged_ops.arrays.where))
 def where(
     condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: str | None = None
 ) -> Tensor:
@@ -81,7 +82,7 @@ def _batch_indices(batch: Sequence[Dim], other: Sequence[Dim], rank: int) -> lis
     return [shaping.iota_along(dim, axis, rank) for axis, dim in enumerate(batch)]
 
 
-@public
+@public(ragged=instead(ragged_ops.arrays.gather))
 def gather(
     params: TensorLike,
     indices: TensorLike,
@@ -153,7 +154,7 @@ def are_inside(columns: Sequence[Tensor], dims: Sequence[Dim]) -> Tensor:
     return inside
 
 
-@public
+@public(ragged=ragged_ops.derived.gather_nd)
 def gather_nd(
     params: TensorLike,
     indices: TensorLike,
@@ -186,7 +187,7 @@ def gather_nd(
     return bind(Select, inside, found, shaping.zeros([], x.dtype))
 
 
-@public
+@public(ragged=instead(ragged_ops.arrays.flattening_mask))
 def boolean_mask(
     tensor: TensorLike, mask: TensorLike, axis: int | None = None, name: str | None = "boolean_mask"
 ) -> Tensor:

@@ -10,6 +10,7 @@ from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops import shortcuts
 from headrace._src.ops.operands import quickly
+from headrace._src.ops.versions import instead, ragged_ops
 from headrace._src.prims.indexing import Gather, Scatter
 from headrace._src.prims.reductions import Cumulate, Reduce
 from headrace._src.pylang.python_lists import StagedList
@@ -27,7 +28,7 @@ def _parts(values: Sequence[TensorLike], op: str) -> list[Tensor]:
     return convert_alike(*values)
 
 
-@public
+@public(ragged=instead(ragged_ops.arrays.concat))
 def concat(values: Any, axis: TensorLike, name: str | None = "concat") -> Tensor:
     """Returns the tensors of a list joined along an axis that they already have."""
     if isinstance(values, StagedList):
@@ -40,7 +41,7 @@ def concat(values: Any, axis: TensorLike, name: str | None = "concat") -> Tensor
     return shaping.concat(parts, to_axis(axis, rank_of(parts[0])))
 
 
-@public
+@public(ragged=instead(ragged_ops.arrays.stack))
 def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Tensor:
     """Returns the tensors of a list, all of one shape, joined along a new axis."""
     if isinstance(values, (list, tuple)) and values and (axis != 0 or all(map(is_typed, values))):
@@ -74,7 +75,7 @@ def unstack(
     return [x[(*before, place) if axis else place] for place in range(count)]
 
 
-@public
+@public(ragged=ragged_ops.derived.split)
 def split(
     value: TensorLike,
     num_or_size_splits: TensorLike,
@@ -116,7 +117,7 @@ def _listed_sizes(length: Dim, sizes: list[Dim]) -> list[Dim]:
     return sizes
 
 
-@public
+@public(ragged=instead(ragged_ops.arrays.tile))
 def tile(input: TensorLike, multiples: Any, name: str | None = None) -> Tensor:
     """Returns `input` laid end to end, `multiples[i]` times along axis `i`."""
     if (result := quickly(shortcuts.tile, "biuf", input, multiples)) is not None:

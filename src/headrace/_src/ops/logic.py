@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from headrace._src.core.sites import public
 from headrace._src.ir.primitive import Primitive
 from headrace._src.ops.operands import Binary, binary, quickly, unary
+from headrace._src.ops.versions import BINARY, UNARY
 from headrace._src.prims import arithmetic
+from headrace._src.prims.pointwise import Pointwise
 from headrace._src.tensor import operators
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
@@ -27,7 +28,7 @@ def _only(kinds: str, op: str, primitive: Primitive) -> Callable[..., Tensor]:
     return apply
 
 
-def _on_bits(kinds: str, op: str, primitive: Any) -> Binary:
+def _on_bits(kinds: str, op: str, primitive: Pointwise) -> Binary:
     general, ufunc = binary(_only(kinds, op, primitive)), getattr(np, primitive.ufunc)
 
     def call(x: TensorLike, y: TensorLike) -> Tensor:
@@ -62,115 +63,115 @@ _left_shift = binary(arithmetic.ShiftLeft)
 _right_shift = binary(arithmetic.ShiftRight)
 
 
-@public
+@public(ragged=BINARY)
 def equal(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x == y`."""
     return _equal(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def not_equal(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x != y`."""
     return _not_equal(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def less(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x < y`."""
     return _less(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def less_equal(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x <= y`."""
     return _less_equal(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def greater(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x > y`."""
     return _less(y, x)
 
 
-@public
+@public(ragged=BINARY)
 def greater_equal(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x >= y`."""
     return _less_equal(y, x)
 
 
-@public
+@public(ragged=UNARY)
 def is_nan(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns which elements are NaN."""
     return _is_nan(x)
 
 
-@public
+@public(ragged=UNARY)
 def is_inf(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns which elements are infinite."""
     return _is_inf(x)
 
 
-@public
+@public(ragged=UNARY)
 def is_finite(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns which elements are neither NaN nor infinite."""
     return _is_finite(x)
 
 
-@public
+@public(ragged=BINARY)
 def logical_and(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x & y` for bools."""
     return _logical_and(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def logical_or(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x | y` for bools."""
     return _logical_or(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def logical_xor(x: TensorLike, y: TensorLike, name: str | None = "LogicalXor") -> Tensor:
     """Returns `x ^ y` for bools."""
     return _logical_xor(x, y)
 
 
-@public
+@public(ragged=UNARY)
 def logical_not(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns `~x` for bools."""
     return _logical_not(x)
 
 
-@public
+@public(ragged=BINARY)
 def bitwise_and(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x & y` for integers."""
     return _bitwise_and(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def bitwise_or(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x | y` for integers."""
     return _bitwise_or(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def bitwise_xor(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Returns `x ^ y` for integers."""
     return _bitwise_xor(x, y)
 
 
-@public
+@public(ragged=UNARY)
 def invert(x: TensorLike, name: str | None = None) -> Tensor:
     """Flips every bit of an integer."""
     return _invert(x)
 
 
-@public
+@public(ragged=BINARY)
 def left_shift(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Shifts `x` left by `y`, which is clipped to the width of the dtype."""
     return _left_shift(x, y)
 
 
-@public
+@public(ragged=BINARY)
 def right_shift(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
     """Shifts `x` right by `y`, clipped likewise. A signed `x` keeps its sign."""
     return _right_shift(x, y)

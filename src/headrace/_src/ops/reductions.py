@@ -17,6 +17,7 @@ from headrace._src.ops.axes import along_axes, along_axis
 from headrace._src.ops.elementwise import select
 from headrace._src.ops.logic import is_finite
 from headrace._src.ops.operands import quickly
+from headrace._src.ops.versions import instead, ragged_ops
 from headrace._src.prims.conversion import ComplexPart
 from headrace._src.prims.reductions import COMBINERS, ArgReduce, Reduce
 from headrace._src.tensor.binding import bind
@@ -86,7 +87,7 @@ def widened(x: Tensor) -> Tensor:
     return cast(x, dtypes.float32) if x._dtype.is_half else x
 
 
-@public
+@public(ragged=instead(ragged_ops.reductions.reduce_sum))
 def reduce_sum(
     input_tensor: TensorLike,
     axis: TensorLike = None,
@@ -108,7 +109,7 @@ def reduce_prod(
     return _reduce("prod", convert(input_tensor), axis, keepdims)
 
 
-@public
+@public(ragged=instead(ragged_ops.reductions.reduce_max))
 def reduce_max(
     input_tensor: TensorLike,
     axis: TensorLike = None,
@@ -141,7 +142,7 @@ def reduce_all(
     return _reduce("min", convert(input_tensor, dtypes.bool_), axis, keepdims)
 
 
-@public
+@public(ragged=instead(ragged_ops.reductions.reduce_any))
 def reduce_any(
     input_tensor: TensorLike,
     axis: TensorLike = None,
@@ -152,7 +153,7 @@ def reduce_any(
     return _reduce("max", convert(input_tensor, dtypes.bool_), axis, keepdims)
 
 
-@public
+@public(ragged=instead(ragged_ops.reductions.reduce_mean))
 def reduce_mean(
     input_tensor: TensorLike,
     axis: TensorLike = None,
@@ -181,7 +182,7 @@ def _variance(x: Tensor, axis: TensorLike, keepdims: bool) -> Tensor:
     return along.reduced(_mean(_squared_magnitude(deviations), along.axes), keepdims)
 
 
-@public
+@public(ragged=instead(ragged_ops.reductions.reduce_variance))
 def reduce_variance(
     input_tensor: TensorLike,
     axis: TensorLike = None,
@@ -193,7 +194,7 @@ def reduce_variance(
     return cast(_variance(x, axis, keepdims), x._dtype.real_dtype)
 
 
-@public
+@public(ragged=instead(ragged_ops.reductions.reduce_std))
 def reduce_std(
     input_tensor: TensorLike,
     axis: TensorLike = None,

@@ -11,6 +11,7 @@ from headrace._src.ops import shortcuts
 from headrace._src.ops.indexing import gather, to_indices, where
 from headrace._src.ops.joining import pad, to_margins
 from headrace._src.ops.operands import quickly
+from headrace._src.ops.versions import instead, ragged_ops
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check, check_shape
@@ -18,7 +19,7 @@ from headrace._src.tensor.conversion import cast, convert
 from headrace._src.tensor.shaping import Dim, dims_of, rank_of, to_axes, to_axis, to_dims
 
 
-@public
+@public(ragged=instead(ragged_ops.arrays.reverse))
 def reverse(tensor: TensorLike, axis: Any, name: str | None = None) -> Tensor:
     """Returns `tensor` backwards along each of the axes in the list `axis`."""
     if (result := quickly(shortcuts.reverse, "biuf", tensor, axis)) is not None:

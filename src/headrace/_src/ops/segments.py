@@ -9,6 +9,7 @@ from headrace._src.ops import shortcuts
 from headrace._src.ops.elementwise import maximum, select, sqrt, truncatediv
 from headrace._src.ops.operands import quickly
 from headrace._src.ops.reductions import reduce_max, widened
+from headrace._src.ops.versions import ragged_ops
 from headrace._src.prims.indexing import Scatter
 from headrace._src.prims.reductions import identity
 from headrace._src.tensor.binding import bind
@@ -120,7 +121,7 @@ def segment_mean(data: TensorLike, segment_ids: TensorLike, name: str | None = N
     return truncatediv(totals, divisors) if totals._dtype.is_integer else totals / divisors
 
 
-@public
+@public(ragged=ragged_ops.derived.unsorted_segments)
 def unsorted_segment_sum(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -130,7 +131,7 @@ def unsorted_segment_sum(
     return _unsorted("sum", data, segment_ids, count) if result is None else result
 
 
-@public
+@public(ragged=ragged_ops.derived.unsorted_segments)
 def unsorted_segment_prod(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -138,7 +139,7 @@ def unsorted_segment_prod(
     return _unsorted("prod", data, segment_ids, num_segments)
 
 
-@public
+@public(ragged=ragged_ops.derived.unsorted_segments)
 def unsorted_segment_max(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -146,7 +147,7 @@ def unsorted_segment_max(
     return _unsorted("max", data, segment_ids, num_segments)
 
 
-@public
+@public(ragged=ragged_ops.derived.unsorted_segments)
 def unsorted_segment_min(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -154,7 +155,7 @@ def unsorted_segment_min(
     return _unsorted("min", data, segment_ids, num_segments)
 
 
-@public
+@public(ragged=ragged_ops.derived.unsorted_segments)
 def unsorted_segment_mean(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -163,7 +164,7 @@ def unsorted_segment_mean(
     return totals / divisors
 
 
-@public
+@public(ragged=ragged_ops.derived.unsorted_segments)
 def unsorted_segment_sqrt_n(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:

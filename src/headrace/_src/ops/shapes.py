@@ -10,6 +10,7 @@ from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.shapes import TensorShape
 from headrace._src.core.sites import public
+from headrace._src.ops.versions import instead, ragged_ops, sparse_ops
 from headrace._src.prims.arithmetic import Select
 from headrace._src.prims.conversion import ComplexPart, MakeComplex
 from headrace._src.prims.layout import ShapeOf, SizeOf
@@ -32,7 +33,7 @@ def _index_dtype(out_type: Any) -> DType:
     return optional_dtype(out_type) or dtypes.int32
 
 
-@public
+@public(ragged=instead(ragged_ops.arrays.RaggedShape), sparse=sparse_ops.derived.shape)
 def shape(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """Returns the shape as a vector. Dimensions that are known while tracing stay known."""
     if isinstance(input, Operand) and input._type.shape is None:
@@ -48,13 +49,13 @@ def shape_n(
     return [shape(item, out_type) for item in input]
 
 
-@public
+@public(ragged=instead(ragged_ops.arrays.size), sparse=sparse_ops.derived.size)
 def size(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """Returns the number of elements."""
     return dim_tensor(shaping.product(_measured(input)), _index_dtype(out_type))
 
 
-@public
+@public(ragged=instead(ragged_ops.arrays.rank), sparse=sparse_ops.derived.rank)
 def rank(input: TensorLike, name: str | None = None) -> Tensor:
     """Returns the number of dimensions."""
     return convert(len(_measured(input)), dtypes.int32)
@@ -107,7 +108,7 @@ def _left_over(x: Tensor, others: list[Dim], must_fit: bool = True) -> Dim:
     return count if type(divisor) is int and divisor == 1 else count // divisor
 
 
-@public
+@public(ragged=instead(ragged_ops.arrays.expand_dims))
 def expand_dims(input: TensorLike, axis: TensorLike, name: str | None = None) -> Tensor:
     """Returns `input` with a dimension of 1 inserted at `axis`."""
     x = convert(input)
@@ -118,7 +119,7 @@ def expand_dims(input: TensorLike, axis: TensorLike, name: str | None = None) ->
     return shaping.expand(x, axes[0])
 
 
-@public
+@public(ragged=instead(ragged_ops.arrays.squeeze))
 def squeeze(input: TensorLike, axis: Any = None, name: str | None = None) -> Tensor:
     """Returns `input` without its dimensions of 1, or only without those in `axis`."""
     x = convert(input)

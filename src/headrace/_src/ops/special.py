@@ -14,6 +14,7 @@ from headrace._src.ops.elementwise import floor, select, sqrt
 from headrace._src.ops.operands import unary
 from headrace._src.ops.reductions import reduce_sum
 from headrace._src.ops.transcendental import erf, erfc, exp, lgamma, log
+from headrace._src.ops.versions import UNARY
 from headrace._src.prims import transcendental
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import cast, convert
@@ -61,25 +62,25 @@ def _digamma(x: Tensor) -> Tensor:
     return select(is_pole, math.nan, transcendental.digamma(Emitter(), x))
 
 
-@public
+@public(ragged=UNARY)
 def erfinv(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns the inverse of `erf`."""
     return _in_float64(lambda x: _inverse_erf(x, 1 - abs(x)), "erfinv")(x)
 
 
-@public
+@public(ragged=UNARY)
 def erfcinv(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns the inverse of `erfc`."""
     return _in_float64(_inverse_erfc, "erfcinv")(x)
 
 
-@public
+@public(ragged=UNARY)
 def ndtri(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns the quantile of the standard normal distribution."""
     return _in_float64(lambda x: -math.sqrt(2) * _inverse_erfc(2 * x), "ndtri")(x)
 
 
-@public
+@public(ragged=UNARY)
 def digamma(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns the derivative of `lgamma`."""
     return _in_float64(_digamma, "digamma")(x)

@@ -7,8 +7,8 @@ import types
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from headrace._src.ir.fingerprint import attribute_key
-from headrace._src.ir.nodes import Function, Op, Region, Value
+from headrace._src.ir.fingerprint import identity_key
+from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.ir.primitive import Opaque
 from headrace._src.prims.slicing import Slice, UpdateSlice
 
@@ -43,10 +43,7 @@ def _callback_key(item: Any) -> Any:
 
 
 def _attribute_key(value: Any) -> Hashable:
-    if isinstance(value, Opaque):
-        return _callback_key(value.item)
-    is_object = hasattr(value, "structural_key") or isinstance(value, Function)
-    return id(value) if is_object else attribute_key(value)
+    return _callback_key(value.item) if isinstance(value, Opaque) else identity_key(value)
 
 
 def _region_key(region: Region, numbers: dict[Value, int]) -> Hashable:

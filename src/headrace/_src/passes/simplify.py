@@ -12,7 +12,7 @@ import numpy as np
 from headrace._src.core import shapes
 from headrace._src.core.sites import NOWHERE
 from headrace._src.ir import types
-from headrace._src.ir.fingerprint import attribute_key
+from headrace._src.ir.fingerprint import identity_key
 from headrace._src.ir.interpreter import evaluate
 from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
 from headrace._src.ir.primitive import AnyPrimitive, Opaque, Primitive
@@ -63,6 +63,7 @@ class Rewriter:
     def emit(
         self, primitive: AnyPrimitive, operands: Sequence[Value], attrs: dict[str, Any]
     ) -> list[Value]:
+        assert isinstance(primitive, Primitive)
         result_types = primitive.result_types([value.type for value in operands], attrs)
         return self._add(self._op(primitive, operands, attrs, result_types))
 
@@ -130,7 +131,7 @@ class Rewriter:
         self._track_cells(op, effects)
         scope = self.scope
         if not effects & ~Effect.RAISES and not op.primitive.regions:
-            facts = [id(a) if isinstance(a, Opaque) else _key(a) for a in op.attrs.values()]
+            facts = [id(a) if isinstance(a, Opaque) else identity_key(a) for a in op.attrs.values()]
             key = (op.primitive, *op.operands, *facts)
             if key in scope.computed:
                 return scope.computed[key]
@@ -189,12 +190,6 @@ class Rewriter:
                 break
             scope = scope.parent
         return scope
-
-
-def _key(attribute: Any) -> Any:
-    """Objects such as tables are told apart by identity, even if their code is the same."""
-    is_object = hasattr(attribute, "structural_key") or isinstance(attribute, Function)
-    return id(attribute) if is_object else attribute_key(attribute)
 
 
 def simplify(function: Function) -> Function:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace._src.core.dtypes import DType
 from headrace._src.ir.nodes import Op, Value
-from headrace._src.ir.primitive import primitive
+from headrace._src.ir.primitive import Rewriter, primitive
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims.conversion import conjugated, from_parts
+from headrace._src.prims.interfaces import Emitter, Lowering
 from headrace._src.prims.pointwise import INEXACT, NUMBERS, REALS, Pointwise, pointwise
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.lowering import Lowering
 
 Lanes = Any
 
@@ -62,7 +60,7 @@ def smaller(x: Lanes, y: Lanes) -> Lanes:
     return ((x < y) | (x != x) if x.type.kind == "f" else x < y).select(x, y)
 
 
-def _route(emit: Any, to_first: Any, g: Any) -> tuple[Any, Any]:
+def _route(emit: Emitter, to_first: Any, g: Any) -> tuple[Any, Any]:
     zero = emit.constant(0, g.dtype)
     return lambda: emit(Select, to_first, g, zero), lambda: emit(Select, to_first, zero, g)
 
@@ -169,7 +167,7 @@ class FloorDivide(Pointwise):
     def evaluate(self, xp: Any, x: Any, y: Any) -> Any:
         return xp.floor_divide(x, y) if x.dtype.kind in "iu" else xp.floor(xp.divide(x, y))
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         """Floats take two ops, so that a half type's quotient is rounded in between."""
         if not op.results[0].type.dtype.is_floating:
             return None
@@ -189,7 +187,7 @@ class Select(Pointwise):
     def evaluate(self, xp: Any, condition: Any, x: Any, y: Any) -> Any:
         return xp.where(condition, x, y)
 
-    def derivatives(self, emit: Any, g: Any, r: Any, condition: Any, x: Any, y: Any) -> Any:
+    def derivatives(self, emit: Emitter, g: Any, r: Any, condition: Any, x: Any, y: Any) -> Any:
         return None, *_route(emit, condition, g)
 
     def lanes(self, k: Lowering, condition: Lanes, x: Lanes, y: Lanes) -> Lanes:

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace._src.core import shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import ShapeError
 from headrace._src.ir import types
 from headrace._src.ir.nodes import Effect, Op, Value
-from headrace._src.ir.primitive import Primitive, primitive
+from headrace._src.ir.primitive import Primitive, Rewriter, primitive
 from headrace._src.ir.types import TensorType, contents_of, role_of
+from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.runtime.handles import Handle, require_live
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
 
 
 def _require_fit(cell: TensorType, value: TensorType) -> None:
@@ -67,10 +64,10 @@ class Read(_Stateful):
     def evaluate(self, xp: Any, cells: Any, *, field: int) -> Any:
         return require_live(cells[()]).load(field)
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         return [upstream]  # A Variable's handle collects the cotangents of its reads.
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         cells, maker = op.operands[0], op.operands[0].op
         if maker and maker.primitive is NewCells and role_of(cells.type.dtype) == types.BOX:
             return [maker.operands[op.attrs["field"]]]

@@ -7,19 +7,16 @@ Python's own.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace._src.core import shapes
 from headrace._src.core.errors import InternalError
 from headrace._src.core.sites import hide_internal_frames
 from headrace._src.ir.interpreter import Arrays, Interpreter
 from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
-from headrace._src.ir.primitive import Opaque, Primitive, primitive
+from headrace._src.ir.primitive import Opaque, Primitive, Rewriter, primitive
 from headrace._src.ir.types import BOOL, TensorType, object_scalar
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
+from headrace._src.prims.interfaces import Array, Emitter, Lowering, RegionEmitter, Step
 
 Types = tuple[TensorType, ...]
 
@@ -61,7 +58,7 @@ class If(_Structured):
     ) -> Arrays:
         return interpreter.run(then if condition else otherwise)
 
-    def gradient(self, emit: Any, step: Any, *upstream: Any) -> Any:
+    def gradient(self, emit: RegionEmitter, step: Step, *upstream: Any) -> Any:
         return emit.through_branches(step, upstream)
 
     def lower(self, k: Lowering, condition: Array, *, then: Region, otherwise: Region) -> Any:
@@ -106,7 +103,7 @@ class While(_Structured):
             carried = interpreter.run(body, carried)
         return carried
 
-    def gradient(self, emit: Any, step: Any, *upstream: Any) -> Any:
+    def gradient(self, emit: RegionEmitter, step: Step, *upstream: Any) -> Any:
         return emit.through_loop(step, upstream)
 
     def lower(self, k: Lowering, *initial: Array, condition: Region, body: Region) -> Any:
@@ -134,7 +131,7 @@ class Try(_Structured):
             caught = object_scalar(error)
         return interpreter.run(handler, [caught])
 
-    def gradient(self, emit: Any, step: Any, *upstream: Any) -> Any:
+    def gradient(self, emit: RegionEmitter, step: Step, *upstream: Any) -> Any:
         return emit.through_branches(step, upstream)
 
     def lower(self, k: Lowering, *, body: Region, handler: Region) -> Any:
@@ -155,7 +152,7 @@ class Call(_Structured):
     ) -> Arrays:
         return interpreter.call(callee, arguments)
 
-    def gradient(self, emit: Any, step: Any, *upstream: Any) -> Any:
+    def gradient(self, emit: RegionEmitter, step: Step, *upstream: Any) -> Any:
         return emit.through_recursion(step, upstream)
 
     def lower(self, k: Lowering, *arguments: Array, callee: Function, types: Types) -> Any:
@@ -177,7 +174,7 @@ class Check(Primitive):
         if not ok:
             raise error.item(*details)
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         return [] if rewriter.known(op.operands[0]) else None
 
     def can_lower(self, op: Op) -> bool:
@@ -214,5 +211,5 @@ class PyFunction(_HostCall):
 
     passes_cotangents_on = True
 
-    def gradient(self, emit: Any, step: Any, *upstream: Any) -> Any:
+    def gradient(self, emit: Emitter, step: Step, *upstream: Any) -> Any:
         return step.op.attrs["function"].item.gradient(step, upstream)

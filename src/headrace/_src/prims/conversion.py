@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +10,10 @@ from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError, UnimplementedError
 from headrace._src.ir.nodes import Op, Value
-from headrace._src.ir.primitive import primitive
+from headrace._src.ir.primitive import Rewriter, primitive
 from headrace._src.ir.types import TensorType, same_dtype
+from headrace._src.prims.interfaces import Emitter, Lowering
 from headrace._src.prims.pointwise import Pointwise
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.lowering import Lowering
 
 Lanes = Any
 
@@ -67,10 +65,10 @@ class Cast(Pointwise):
             x = x.astype(np.float32)
         return x.astype(dtype.numpy)
 
-    def derivatives(self, emit: Any, g: Any, r: Any, x: Any, *, dtype: DType) -> Any:
+    def derivatives(self, emit: Emitter, g: Any, r: Any, x: Any, *, dtype: DType) -> Any:
         return (emit(Cast, g, dtype=x.dtype) if x.dtype.kind in "fc" else None,)
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         return op.operands if op.operands[0].type == op.results[0].type else None
 
     def lanes(self, k: Lowering, x: Lanes, *, dtype: DType) -> Lanes:
@@ -121,7 +119,7 @@ class MakeComplex(Pointwise):
     def evaluate(self, xp: Any, real: Any, imag: Any) -> Any:
         return from_parts(xp, real, imag)
 
-    def derivatives(self, emit: Any, g: Any, r: Any, real: Any, imag: Any) -> Any:
+    def derivatives(self, emit: Emitter, g: Any, r: Any, real: Any, imag: Any) -> Any:
         return emit(ComplexPart, g, part="real"), emit(ComplexPart, g, part="imag")
 
     def lanes(self, k: Lowering, real: Lanes, imag: Lanes) -> Lanes:
@@ -140,7 +138,7 @@ class ComplexPart(Pointwise):
     def evaluate(self, xp: Any, x: Any, *, part: str) -> Any:
         return getattr(x, part)
 
-    def derivatives(self, emit: Any, g: Any, r: Any, x: Any, *, part: str) -> Any:
+    def derivatives(self, emit: Emitter, g: Any, r: Any, x: Any, *, part: str) -> Any:
         zero = emit.constant(0, g.dtype)
         return (emit(MakeComplex, *((g, zero) if part == "real" else (zero, g))),)
 
@@ -148,7 +146,7 @@ class ComplexPart(Pointwise):
         return getattr(x, part)
 
 
-def conjugated(emit: Any, x: Any) -> Any:
+def conjugated(emit: Emitter, x: Any) -> Any:
     if not x.dtype.is_complex:
         return x
     return emit(MakeComplex, emit(ComplexPart, x, part="real"), -emit(ComplexPart, x, part="imag"))

@@ -10,6 +10,7 @@ from headrace._src.core.errors import InvalidArgumentError, UnimplementedError
 from headrace._src.ir.nodes import Effect
 from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType
+from headrace._src.prims.interfaces import Emitter, Step
 from headrace._src.prims.matrices import (
     adjoint,
     as_column,
@@ -36,12 +37,12 @@ def _safe_reciprocal(x: Any) -> Any:
     return x / (x * x + 1e-20)
 
 
-def _diagonal_matrix(emit: Any, vector: Any, like: Any) -> Any:
+def _diagonal_matrix(emit: Emitter, vector: Any, like: Any) -> Any:
     row = as_row(emit, emit.cast(vector, like.dtype))
     return kept_where(emit, height_above_diagonal(emit, like) == 0, row)
 
 
-def _leading_columns(emit: Any, x: Any, count: Any) -> Any:
+def _leading_columns(emit: Emitter, x: Any, count: Any) -> Any:
     return emit.block(x, [0] * x.ndim, [*emit.dims(x)[:-1], count])
 
 
@@ -73,7 +74,7 @@ class Svd(_Decomposition):
         bases = (xp.where(is_finite, basis, np.nan) for basis in (u, v_adjoint.conj().mT))
         return [xp.where(is_finite[..., 0], s, np.nan), *bases]
 
-    def gradient(self, emit: Any, step: Any, by_s: Any, *by_vectors: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, by_s: Any, *by_vectors: Any) -> list[Any]:
         x = step.operands[0]
         if not by_vectors:
             _, u, v = emit(self, x, vectors="thin")
@@ -108,7 +109,7 @@ class Qr(_Decomposition):
     def evaluate(self, xp: Any, x: Any, *, full: bool) -> Any:
         return tuple(xp.linalg.qr(x, "complete" if full else "reduced"))
 
-    def gradient(self, emit: Any, step: Any, by_q: Any, by_r: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, by_q: Any, by_r: Any) -> list[Any]:
         (x,), (q, r) = step.operands, step.results
         rows, columns = x.shape[-2:]
         if step.attrs["full"] and (None in (rows, columns) or rows > columns):
@@ -142,7 +143,7 @@ class Eigh(_Decomposition):
             raise InvalidArgumentError("A matrix that is not finite has no eigenvalues.")
         return tuple(xp.linalg.eigh(x)) if vectors else [xp.linalg.eigvalsh(x)]
 
-    def gradient(self, emit: Any, step: Any, by_values: Any, *by_vectors: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, by_values: Any, *by_vectors: Any) -> list[Any]:
         x = step.operands[0]
         values, basis = step.results if by_vectors else emit(self, x, vectors=True)
         core = _diagonal_matrix(emit, by_values, basis)

@@ -8,14 +8,12 @@ object are known to be equal.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace._src.core import shapes
 from headrace._src.core.errors import ShapeError
 from headrace._src.ir.nodes import Effect, Op
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.lowering import Lowering
+from headrace._src.prims.interfaces import Lowering
 
 Dim = Any
 

@@ -7,7 +7,7 @@ broadcast together, and their shape takes the place of these axes. Every index i
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,11 +20,8 @@ from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims import dims
 from headrace._src.prims.arithmetic import Select
 from headrace._src.prims.conversion import conjugated
+from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.reductions import COMBINERS
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
 
 _FEW = 16  # Python checks so few indices sooner than NumPy does.
 _OUT_OF_RANGE = "Index {} is not in [0, {})."
@@ -81,7 +78,7 @@ class Gather(Primitive):
     def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
         return True
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         return [emit.only_rows(upstream, step.operands[1:], step.attrs["axis"])]
 
     def lower(self, k: Lowering, x: Array, *indices: Array, axis: int) -> Array:
@@ -128,7 +125,7 @@ class Scatter(Primitive):
     def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
         return attrs["combine"] in ("set", "sum")
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         (x, updates, *indices), combine = step.operands, step.attrs["combine"]
         zero, one = emit.constant(0, x.dtype), emit.constant(1, x.dtype)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace._src.core import shapes
 from headrace._src.core.dtypes import DType
@@ -12,10 +12,7 @@ from headrace._src.ir.nodes import Effect
 from headrace._src.ir.primitive import Primitive, register
 from headrace._src.ir.types import TensorType
 from headrace._src.prims import dims
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
+from headrace._src.prims.interfaces import Array, Lowering
 
 # The work on one string, in the units of `Lowering.spend`: elements of a numeric loop.
 _COST = 32

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +12,11 @@ from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import ResourceExhaustedError, ShapeError
 from headrace._src.core.shapes import Shape, describe
 from headrace._src.ir.nodes import Effect, Op, Value
-from headrace._src.ir.primitive import FLAT, Primitive, primitive
+from headrace._src.ir.primitive import FLAT, Primitive, Rewriter, primitive
 from headrace._src.ir.types import INDEX, TensorType, blank_array, same_dtype
 from headrace._src.prims import dims
+from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.slicing import rejoined
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
 
 # Beyond any memory, and small enough that sizes in bytes cannot overflow.
 MAX_ELEMENTS = 2**48
@@ -39,7 +36,7 @@ def _lowered_shape(k: Lowering, shape: Shape, sizes: tuple[Array, ...]) -> list[
     return result
 
 
-def _with_ranked_operand(rewriter: Any, op: Op, rank: int) -> list[Value] | None:
+def _with_ranked_operand(rewriter: Rewriter, op: Op, rank: int) -> list[Value] | None:
     """The op again, if its operand has an unknown rank that its maker can be told."""
     x, *rest = op.operands
     if x.shape is not None or x.op is None or x.op.primitive.with_rank is None:
@@ -55,7 +52,7 @@ class _Rearrangement(Primitive):
     def effects_of(self, op: Op) -> Effect:
         return dims.raises_unless_static(op)
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         unchanged = op.operands[0].type == op.results[0].type and len(op.operands) == 1
         return op.operands if unchanged and shapes.is_static(op.results[0].shape) else None
 
@@ -123,7 +120,7 @@ class Dimension(Primitive):
     def evaluate(self, xp: Any, x: Any, *, axis: int) -> Any:
         return np.int64(x.shape[axis])
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         dim = op.operands[0].shape[op.attrs["axis"]]
         return None if dim is None else [rewriter.constant(np.array(dim, np.int64))]
 
@@ -152,7 +149,7 @@ class SizeOf(Primitive):
     def evaluate(self, xp: Any, x: Any) -> Any:
         return np.int64(x.size)
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         return _with_ranked_operand(rewriter, op, FLAT)
 
     def lower(self, k: Lowering, x: Array) -> Array:
@@ -178,10 +175,10 @@ class AsShape(_Rearrangement):
     def evaluate(self, xp: Any, x: Any, *, shape: Shape | None) -> Any:
         return x.reshape(x.shape)
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         return [upstream]
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         if op.operands[0].type == op.results[0].type:
             return op.operands
         shape = op.attrs["shape"]
@@ -214,10 +211,10 @@ class Reshape(_Rearrangement):
             self.result_type(TensorType(dtypes.bool_, x.shape), shape=shape)
         return x.reshape(shape)
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         return [emit.reshape_like(upstream, step.operands[0])]
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         inner = op.operands[0].op
         if inner and inner.primitive is self and len(inner.operands) == 1:
             return rewriter.emit(self, [inner.operands[0], *op.operands[1:]], op.attrs)
@@ -252,7 +249,7 @@ class Broadcast(_Rearrangement):
         result[...] = x
         return result
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         return [emit.sum_to(upstream, step.operands[0])]
 
     def lower(self, k: Lowering, x: Array, *sizes: Array, shape: Shape) -> Array:
@@ -277,11 +274,11 @@ class Transpose(_Rearrangement):
     def evaluate(self, xp: Any, x: Any, *, axes: tuple[int, ...]) -> Any:
         return x.transpose(axes)
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         axes = step.attrs["axes"]
         return [emit.transpose(upstream, map(axes.index, range(len(axes))))]
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         axes, inner = op.attrs["axes"], op.operands[0].op
         if inner and inner.primitive is self:
             both = tuple(inner.attrs["axes"][axis] for axis in axes)
@@ -347,7 +344,7 @@ class Concat(Primitive):
     def evaluate(self, xp: Any, *parts: Any, axis: int) -> Any:
         return xp.concatenate(parts, axis)
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         axis, start, found = step.attrs["axis"], 0, []
         before = emit.dims(upstream)[:axis]
         for part, wanted in zip(step.operands, step.wanted, strict=True):
@@ -360,7 +357,7 @@ class Concat(Primitive):
     def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
         return True
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         parts = rejoined(rewriter, op.operands, op.attrs["axis"])
         if len(parts) == 1 and parts[0].type == op.results[0].type:
             return parts

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace._src.ir.nodes import Op, Value
-from headrace._src.ir.primitive import Opaque, Primitive, primitive
+from headrace._src.ir.primitive import Opaque, Primitive, Rewriter, primitive
 from headrace._src.ir.types import TensorType
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
+from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 
 
 @primitive
@@ -21,7 +18,7 @@ class StopGradient(Primitive):
     def evaluate(self, xp: Any, x: Any) -> Any:
         return x.reshape(x.shape)
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value]:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value]:
         return op.operands
 
     def lower(self, k: Lowering, x: Array) -> Array:
@@ -44,12 +41,12 @@ class WithGradient(Primitive):
     def evaluate(self, xp: Any, *operands: Any, count: int, rule: Opaque) -> Any:
         return [x.reshape(x.shape) for x in operands[:count]]
 
-    def gradient(self, emit: Any, step: Any, *upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, *upstream: Any) -> list[Any]:
         count = step.attrs["count"]
         found = step.attrs["rule"].item(upstream, step.results, step.operands[count:])
         return [*[None] * count, *found]
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value]:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value]:
         return op.operands[: op.attrs["count"]]
 
     def lower(self, k: Lowering, *operands: Array, count: int, rule: Opaque) -> Any:

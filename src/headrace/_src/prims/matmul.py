@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,22 +10,19 @@ from headrace._src.core import shapes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.shapes import describe
 from headrace._src.ir.nodes import Effect, Op, Value
-from headrace._src.ir.primitive import Primitive, primitive
+from headrace._src.ir.primitive import Primitive, Rewriter, primitive
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims import dims
 from headrace._src.prims.conversion import conjugated
+from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.layout import Transpose
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
 
 
 def _matrix(shape: Any, transposed: bool) -> tuple[Any, Any]:
     return (shape[-1], shape[-2]) if transposed else (shape[-2], shape[-1])
 
 
-def _as_matrix(emit: Any, x: Any) -> Any:
+def _as_matrix(emit: Emitter, x: Any) -> Any:
     *rows, columns = emit.dims(x)
     return emit.reshape(x, [emit.product(rows), columns])
 
@@ -56,7 +53,7 @@ class Matmul(Primitive):
             return xp.matmul(a.astype(np.float32), b.astype(np.float32)).astype(a.dtype)
         return xp.matmul(a, b)
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         a, b = (conjugated(emit, operand) for operand in step.operands)
         flip_a, flip_b = step.attrs["transpose_a"], step.attrs["transpose_b"]
 
@@ -71,7 +68,7 @@ class Matmul(Primitive):
         by_b = (upstream, a, True, flip_a) if flip_b else (a, upstream, not flip_a, False)
         return [lambda: product(a, b, *by_a), lambda: product(b, a, *by_b)]
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         for position, flag in enumerate(("transpose_a", "transpose_b")):
             inner = op.operands[position].op
             if inner and inner.primitive is Transpose:

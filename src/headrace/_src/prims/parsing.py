@@ -9,7 +9,6 @@ DONE, NO_MEMORY or a fault. Where there are several strings to quote, a third nu
 from __future__ import annotations
 
 import importlib
-from typing import TYPE_CHECKING
 
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
@@ -17,13 +16,10 @@ from headrace._src.ir.nodes import Effect
 from headrace._src.ir.primitive import Primitive, register
 from headrace._src.ir.types import TensorType
 from headrace._src.kernel.types import INT
+from headrace._src.prims.interfaces import Array, Lowering
 from headrace._src.prims.kernel_calls import EachElement
 from headrace._src.runtime.files import examples, raw
 from headrace._src.runtime.text.pieces import NO_MEMORY
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
 
 _COST = 64  # For each string, in the units of `Lowering.spend`.
 

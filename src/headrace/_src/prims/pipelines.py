@@ -8,21 +8,18 @@ the type of the elements, and `passes.pipelines` inlines the functions wherever 
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import FailedPreconditionError
 from headrace._src.ir import types
 from headrace._src.ir.interpreter import Arrays, Interpreter
 from headrace._src.ir.nodes import Effect, Op, Region, Value
-from headrace._src.ir.primitive import Primitive, primitive
+from headrace._src.ir.primitive import Primitive, Rewriter, primitive
 from headrace._src.ir.types import BOOL, INDEX, TensorType, contents_of
 from headrace._src.prims.cells import NewCells
+from headrace._src.prims.interfaces import Array, Lowering
 from headrace._src.runtime.handles import NO_VALUE, Handle, require_live
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
 
 HEADER = (TensorType(types.PYTHON), INDEX)
 _HEADER_ONLY = types.handle(types.BOX, HEADER[:1])
@@ -65,7 +62,7 @@ class Peek(_Plumbing):
     def evaluate(self, xp: Any, record: Any, *, field: int) -> Any:
         return record[()].load(field)
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         maker = op.operands[0].op
         return (
             [maker.operands[op.attrs["field"]]] if maker and maker.primitive is NewCells else None

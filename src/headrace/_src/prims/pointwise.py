@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
@@ -11,10 +11,7 @@ from headrace._src.ir.nodes import Effect, Op
 from headrace._src.ir.primitive import Primitive, register
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims import dims
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
+from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 
 NUMBERS = "iufc"
 REALS = "iuf"
@@ -27,7 +24,7 @@ def broadcast_shape(*types: TensorType) -> shapes.Shape | None:
     return shapes.broadcast(*(type_.dims for type_ in types))
 
 
-def _others(step: Any, operand: Any) -> list[shapes.Shape | None]:
+def _others(step: Step, operand: Any) -> list[shapes.Shape | None]:
     """The shapes that an operand was broadcast against."""
     return [other._value.shape for other in step.operands if other._value is not operand._value]
 
@@ -46,6 +43,7 @@ class Pointwise(Primitive):
     derivatives: Any = None
     result_dtype: Any
     native_kinds = "biufch"
+    ufunc: str  # The name of its array function, if it has one.
     # NumPy and machine code give the same bits, so a pass may compute it ahead.
     is_exact = True
 
@@ -59,7 +57,7 @@ class Pointwise(Primitive):
     def can_lower(self, op: Op) -> bool:
         return super().can_lower(op) and op.operands[-1].type.dtype.kind in self.native_kinds
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         if self.derivatives is None:
             return [None] * len(step.operands)
         found = self.derivatives(emit, upstream, step.results[0], *step.operands, **step.attrs)
@@ -112,7 +110,7 @@ def pointwise(
     result.gives = dtypes.bool_ if compares else None
     result.is_exact = exact
     if isinstance(evaluate, str):
-        result.ufunc = evaluate  # type: ignore[attr-defined]
+        result.ufunc = evaluate
         result.evaluate = lambda xp, *arrays: getattr(xp, evaluate)(*arrays)
     else:
         result.evaluate = evaluate

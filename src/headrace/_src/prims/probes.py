@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace._src.core import profiling
 from headrace._src.ir.nodes import Effect, Op, Value
-from headrace._src.ir.primitive import Opaque, Primitive, primitive
+from headrace._src.ir.primitive import Opaque, Primitive, Rewriter, primitive
 from headrace._src.ir.types import INDEX, TensorType
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
+from headrace._src.prims.interfaces import Array, Lowering
 
 
 class _Probe(Primitive):
@@ -32,7 +29,7 @@ class Border(_Probe):
     def evaluate(self, xp: Any, *found: Any, stage: Opaque) -> None:
         pass
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value]:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value]:
         if profiling.this_thread.keeps_borders:
             rewriter.emit(KeptBorder, op.operands, op.attrs)
         return []

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +16,8 @@ from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.ir.primitive import primitive
 from headrace._src.ir.types import TensorType
+from headrace._src.prims.interfaces import Lowering
 from headrace._src.prims.pointwise import Pointwise
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.lowering import Lowering
 
 Lanes = Any
 

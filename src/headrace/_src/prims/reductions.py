@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,10 +20,7 @@ from headrace._src.kernel.types import Kind
 from headrace._src.prims import dims
 from headrace._src.prims.arithmetic import Select, larger, smaller
 from headrace._src.prims.conversion import conjugated
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
+from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 
 # Longer float32 sums add up in float64, so that their error does not grow with their length.
 LONGEST_FLOAT32_SUM = 4096
@@ -81,16 +78,16 @@ def _accumulator(dtype: DType, kind: str, count: Any) -> DType:
     return dtypes.float32 if dtype.is_half else dtype
 
 
-def flipped(emit: Any, x: Any, axis: int) -> Any:
+def flipped(emit: Emitter, x: Any, axis: int) -> Any:
     sizes = emit.dims(x)[: axis + 1]
     return emit.block(x, [*[0] * axis, sizes[axis] - 1], sizes, [*[1] * axis, -1])
 
 
-def _totals_from_the_end(emit: Any, x: Any, axis: int, kind: str) -> Any:
+def _totals_from_the_end(emit: Emitter, x: Any, axis: int, kind: str) -> Any:
     return flipped(emit, emit(Cumulate, flipped(emit, x, axis), axis=axis, kind=kind), axis)
 
 
-def _products_of_the_others(emit: Any, x: Any, axes: tuple[int, ...]) -> Any:
+def _products_of_the_others(emit: Emitter, x: Any, axes: tuple[int, ...]) -> Any:
     """For each element, the product of those before it times that of those after it."""
     order = [*axes, *(axis for axis in range(x.ndim) if axis not in axes)]
     moved = emit.transpose(x, order)
@@ -121,7 +118,7 @@ class Reduce(Primitive):
         result = ufunc.reduce(x, axes, dtype=wide, initial=identity(kind, dtype))
         return result if wide == x.dtype else result.astype(x.dtype)
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         (x,), axes, kind = step.operands, step.attrs["axes"], step.attrs["kind"]
         sizes = emit.dims(x)
         kept = [1 if axis in axes else dim for axis, dim in enumerate(sizes)]
@@ -182,7 +179,7 @@ class Cumulate(Primitive):
         totals = getattr(xp, COMBINERS[kind].ufunc).accumulate(x, axis, dtype=wide)
         return totals.astype(x.dtype, copy=False)
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         (x,), (totals,), axis = step.operands, step.results, step.attrs["axis"]
         if step.attrs["kind"] == "sum":
             return [_totals_from_the_end(emit, upstream, axis, "sum")]
@@ -239,7 +236,7 @@ class SumTo(Primitive):
         axes = tuple(axis for axis, dim in enumerate(wanted) if dim != x.shape[axis])
         return x.sum(axes, dtype=x.dtype, keepdims=True)
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         return [emit.broadcast(upstream, emit.dims(step.operands[0]))]
 
     def lower(self, k: Lowering, x: Array, *sizes: Array, shape: Shape) -> Array:

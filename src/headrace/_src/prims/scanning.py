@@ -8,19 +8,16 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace._src.core import dtypes
 from headrace._src.ir.primitive import Primitive, primitive, register
 from headrace._src.ir.types import INDEX, TensorType
 from headrace._src.kernel.types import BYTE, INT, kind_of, size_of
+from headrace._src.prims.interfaces import Array, Lowering
 from headrace._src.runtime import structs
 from headrace._src.runtime.files import scans
 from headrace._src.runtime.text.pieces import NO_MEMORY
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
 
 # The dtypes in which CSV fields are handed on. Narrower ones are cast from them, which is exact.
 FIELD_DTYPES = (dtypes.int64, dtypes.float64, dtypes.string)

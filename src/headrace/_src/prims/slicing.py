@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +11,10 @@ from headrace._src.core import shapes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.shapes import Shape
 from headrace._src.ir.nodes import Effect, Op, Value
-from headrace._src.ir.primitive import Primitive, primitive
+from headrace._src.ir.primitive import Primitive, Rewriter, primitive
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims import dims
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
+from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 
 _OUT_OF_BOUNDS = "slice index {} of dimension {} out of bounds: its size is {}."
 
@@ -82,12 +79,12 @@ class Slice(Primitive):
     def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
         return True
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         dynamic = iter(step.operands[1:])
         starts, _, steps = (dims.fill(step.attrs[n], dynamic) for n in ("starts", "sizes", "steps"))
         return [emit.only_block(upstream, starts, steps)]
 
-    def simplify(self, rewriter: Any, op: Op) -> list[Value] | None:
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         whole = len(op.operands) == 1 and op.operands[0].type == op.results[0].type
         return op.operands if whole and set(op.attrs["steps"]) <= {1} else None
 
@@ -98,7 +95,7 @@ class Slice(Primitive):
         return k.window(x, starts, sizes, steps)
 
 
-def rejoined(rewriter: Any, parts: Sequence[Value], axis: int) -> list[Value]:
+def rejoined(rewriter: Rewriter, parts: Sequence[Value], axis: int) -> list[Value]:
     """`parts`, with one slice for those that lie side by side along `axis` in one tensor."""
     groups: list[list[Value]] = []
     expected = None
@@ -163,7 +160,7 @@ class UpdateSlice(Primitive):
     def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
         return True
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         dynamic = iter(step.operands[2:])
         starts, steps = (dims.fill(step.attrs[name], dynamic) for name in ("starts", "steps"))
         sizes = emit.dims(step.operands[1])

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims import dims
 from headrace._src.prims.conversion import conjugated
+from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.matrices import (
     adjoint,
     as_column,
@@ -30,10 +31,6 @@ from headrace._src.prims.matrices import (
     triangle,
 )
 from headrace._src.runtime import matrices as kernels
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
 
 LARGEST_NATIVE_SIDE = 96
 _NOT_INVERTIBLE = "Input matrix is not invertible."
@@ -129,7 +126,7 @@ class Cholesky(_OnSquareMatrices):
             return np.stack([self.evaluate(np, each) for each in x])
         return np.tril(np.full_like(x, np.nan))
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         factor = step.results[0]
         raised = adjoint(emit, factor)
         middle = triangle(emit, times(emit, raised, upstream), lower=True, halve_diagonal=True)
@@ -174,7 +171,7 @@ class TriangularSolve(_OnSquareMatrices):
             return _back_substitute(matrix[..., ::-1, ::-1], rhs[..., ::-1, :])[..., ::-1, :]
         return _back_substitute(matrix, rhs)
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         lower = step.attrs["lower"]
         by_rhs = emit(self, adjoint(emit, step.operands[0]), upstream, lower=not lower)
         solution = step.results[0]
@@ -209,7 +206,7 @@ class Solve(_OnSquareMatrices):
             pass
         raise InvalidArgumentError(_NOT_INVERTIBLE)
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         by_rhs = emit(self, adjoint(emit, step.operands[0]), upstream)
         return [lambda: -times(emit, by_rhs, adjoint(emit, step.results[0])), by_rhs]
 
@@ -224,7 +221,7 @@ class Solve(_OnSquareMatrices):
         return solutions
 
 
-def _scaled_inverse_adjoint(emit: Any, scale: Any, x: Any) -> Any:
+def _scaled_inverse_adjoint(emit: Emitter, scale: Any, x: Any) -> Any:
     inverse = emit(Solve, adjoint(emit, x), identity_like(emit, x))
     return as_column(emit, as_column(emit, scale)) * inverse
 
@@ -237,7 +234,7 @@ class Determinant(_OnSquareMatrices):
     def evaluate(self, xp: Any, x: Any) -> Any:
         return xp.linalg.det(x)
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         scale = upstream * conjugated(emit, step.results[0])
         return [_scaled_inverse_adjoint(emit, scale, step.operands[0])]
 
@@ -265,7 +262,7 @@ class LogDeterminant(_OnSquareMatrices):
     def evaluate(self, xp: Any, x: Any) -> Any:
         return tuple(xp.linalg.slogdet(x))
 
-    def gradient(self, emit: Any, step: Any, by_sign: Any, by_logarithm: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, by_sign: Any, by_logarithm: Any) -> list[Any]:
         x = step.operands[0]
         return [_scaled_inverse_adjoint(emit, emit.cast(by_logarithm, x.dtype), x)]
 

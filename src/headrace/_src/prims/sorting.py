@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +13,7 @@ from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.kernel.types import INT, Kind
 from headrace._src.prims import dims
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
+from headrace._src.prims.interfaces import Array, Lowering
 
 # Below this length, NumPy sorts a row sooner than it selects from it.
 _SHORTEST_SELECTION = 256

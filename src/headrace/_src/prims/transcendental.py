@@ -13,6 +13,7 @@ import numpy as np
 
 from headrace._src.prims.arithmetic import Floor, Select
 from headrace._src.prims.conversion import conjugated
+from headrace._src.prims.interfaces import Emitter
 from headrace._src.prims.pointwise import INEXACT, NUMBERS, Pointwise, pointwise
 
 Lanes = Any
@@ -55,7 +56,7 @@ def _unary(
     )
 
 
-def _erf_slope(emit: Any, r: Any, x: Any) -> Any:
+def _erf_slope(emit: Emitter, r: Any, x: Any) -> Any:
     return 2 / math.sqrt(math.pi) * emit(Exp, -(x * x))
 
 
@@ -66,7 +67,7 @@ def _log_gamma(x: float) -> float:
         return math.inf
 
 
-def digamma(emit: Any, x: Any) -> Any:
+def digamma(emit: Emitter, x: Any) -> Any:
     """By reflection below 0.5, eight steps of the recurrence, and the asymptotic series."""
     reflects = x < 0.5
     z = emit(Select, reflects, 1 - x, x)
@@ -109,7 +110,7 @@ Hypot = pointwise(
 )  # fmt: skip
 
 
-def _nonzero(emit: Any, x: Any) -> Any:
+def _nonzero(emit: Emitter, x: Any) -> Any:
     return emit(Select, x == 0, emit.constant(1, x.dtype), x)
 
 
@@ -119,7 +120,7 @@ def _power(k: Any, x: Lanes, y: Lanes) -> Lanes:
     return (elementary.float_power if x.type.kind == "f" else elementary.integer_power)(x, y)
 
 
-def _power_derivatives(emit: Any, g: Any, r: Any, x: Any, y: Any) -> tuple[Any, Any]:
+def _power_derivatives(emit: Emitter, g: Any, r: Any, x: Any, y: Any) -> tuple[Any, Any]:
     def by_exponent() -> Any:
         has_log = x != 0 if x.dtype.is_complex else x > 0
         return g * conjugated(emit, r * emit(Log, emit(Select, has_log, x, one)))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,11 +20,8 @@ from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType
 from headrace._src.prims import dims
 from headrace._src.prims.arithmetic import Select
+from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.reductions import COMBINERS, identity
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
 
 _FEW_CHANNELS = 16
 
@@ -64,13 +61,13 @@ class Slide(NamedTuple):
             yield cell, (slice(None), *map(slice, *ends, self.strides))
 
 
-def _emit_with_dims(emit: Any, op: Any, x: Any, name: str, sizes: Any, slide: Slide) -> Any:
+def _emit_with_dims(emit: Emitter, op: Any, x: Any, name: str, sizes: Any, slide: Slide) -> Any:
     static = tuple(size if isinstance(size, int) else None for size in sizes)
     dynamic = [size for size in sizes if not isinstance(size, int)]
     return emit(op, x, *dynamic, slide=slide, **{name: static})
 
 
-def _add_patches(emit: Any, patches: Any, like: Any, slide: Slide) -> Any:
+def _add_patches(emit: Emitter, patches: Any, like: Any, slide: Slide) -> Any:
     extent = emit.dims(like)[1 : slide.end]
     return _emit_with_dims(emit, AddPatches, patches, "extent", extent, slide)
 
@@ -132,7 +129,7 @@ class Patches(_Windowed):
         strides = (x.strides[0], *steps, *x.strides[slide.end :])
         return np.lib.stride_tricks.as_strided(x, shape, strides, writeable=False)
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         x, *sizes = step.operands
         return [_add_patches(emit, upstream, x, step.attrs["slide"]), *[None] * len(sizes)]
 
@@ -173,7 +170,7 @@ class AddPatches(_Windowed):
                 total = total.at[key].add(part)
         return total
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         (patches, *sizes), slide = step.operands, step.attrs["slide"]
         window = emit.dims(patches)[slide.end : 2 * slide.end - 1]
         found = _emit_with_dims(emit, Patches, upstream, "window", window, slide)
@@ -224,7 +221,7 @@ class Pool(_Windowed):
             total = xp.maximum(total, part)
         return found
 
-    def gradient(self, emit: Any, step: Any, upstream: Any) -> list[Any]:
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         (x,), window, slide = step.operands, step.attrs["window"], step.attrs["slide"]
         shape = emit.dims(upstream)
         windows, rest = shape[: slide.end], shape[slide.end :]

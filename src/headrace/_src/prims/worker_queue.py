@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from headrace._src.core.errors import FailedPreconditionError
 from headrace._src.ir.nodes import Effect
 from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType, contents_of
+from headrace._src.prims.interfaces import Array, Lowering
 from headrace._src.runtime.handles import NO_VALUE
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
 
 FEED = "feed"  # The role of a feed. Its contents are the types of its source and of its items.
 

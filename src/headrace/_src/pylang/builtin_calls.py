@@ -11,6 +11,7 @@ from typing import Any
 from headrace._src.control import branches, weak_numbers
 from headrace._src.control.deferred_errors import Caught
 from headrace._src.core import trees
+from headrace._src.core.protocols import StagedIterator, StagedLength
 from headrace._src.pylang import consuming_builtins, iteration, mutation_log, staged_iterators
 from headrace._src.pylang.comprehensions import (
     Beside,
@@ -101,7 +102,7 @@ def _len(value: Any, /) -> Any:
         return weak_numbers.weaken(staged_iterators.row_count(convert(value)))
     if isinstance(value, staged_iterators.Counted):
         return value.count
-    if not hasattr(type(value), "_staged_len"):
+    if not isinstance(value, StagedLength):
         return len(value)
     length = shaping.to_dim(value._staged_len())
     return weak_numbers.weaken(length) if isinstance(length, Tensor) else length
@@ -183,7 +184,7 @@ def _iter(source: Any, /, *sentinel: Any) -> Any:
 def _next(iterator: Any, /, *default: Any) -> Any:
     if isinstance(iterator, staged_iterators.Stream) and iterator.length is not None:
         return next(iterator, *default)
-    if hasattr(iterator, "_pull"):
+    if isinstance(iterator, StagedIterator):
         if not default:
             return next(iterator)
         has_value, element = iterator._pull()

@@ -7,6 +7,7 @@ from typing import Any
 
 from headrace._src.control import branches
 from headrace._src.core.errors import StagingError
+from headrace._src.core.protocols import StagedProducer
 from headrace._src.core.sites import explained
 from headrace._src.pylang import iteration, mutation_log, staged_iterators
 from headrace._src.pylang.item_access import load
@@ -100,7 +101,7 @@ def not_resumable() -> StagingError:
     )
 
 
-class Generator:
+class Generator(StagedProducer):
     """A generator expression, which a staged loop can consume as well as Python can."""
 
     def __init__(self, clause: Any) -> None:

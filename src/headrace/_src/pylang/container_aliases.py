@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.core import trees
+from headrace._src.core.protocols import StagedSequence
 from headrace._src.ir.nodes import Value
 from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor.box import Tensor
@@ -37,7 +38,7 @@ def _is_object(value: Any) -> bool:
 
 
 def _is_mutable(value: Any) -> bool:
-    return isinstance(value, list | dict) or hasattr(type(value), "_mapped") or _is_object(value)
+    return isinstance(value, list | dict) or isinstance(value, StagedSequence) or _is_object(value)
 
 
 def _parts(value: Any) -> Iterator[tuple[Any, Callable[[Any], Any]]]:
@@ -83,7 +84,7 @@ def _link_of(value: Any) -> _Link | None:
     if trace is None or not links:
         return None
     found = links.get(id(value))
-    if found is None and hasattr(type(value), "_mapped"):
+    if found is None and isinstance(value, StagedSequence):
         found = links.get(id(value._home))
     selector = found and found.selector._value
     return None if isinstance(selector, Value) and not trace.can_see(selector) else found

@@ -10,6 +10,7 @@ from typing import Any
 from headrace._src.control import branches, regions
 from headrace._src.control.loops import Loop
 from headrace._src.core.errors import StagingError
+from headrace._src.core.protocols import StagedProducer
 from headrace._src.prims.control import Call, Check, HostCall, PyFunction
 from headrace._src.pylang import mutation_log, staged_iterators
 from headrace._src.pylang.mutation_log import Journal, Scope
@@ -171,7 +172,7 @@ def for_each(
 ) -> None:
     """`for item in items: consume(item)`."""
     items = iterable_of(items)
-    if hasattr(type(items), "_push"):
+    if isinstance(items, StagedProducer):
         items._push(consume, scope, exits)
     elif staged_iterators.is_staged(items):
         _stage(staged_iterators.stream_of(items), consume, scope, exits, unread)

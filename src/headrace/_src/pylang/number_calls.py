@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.control import branches, weak_numbers
+from headrace._src.ir.primitive import AnyPrimitive
 from headrace._src.prims import arithmetic, transcendental
 from headrace._src.pylang.item_access import is_dynamic
 from headrace._src.tensor import shaping
@@ -84,7 +85,7 @@ def _math(function: Any, staged: Callable[[Tensor], Any]) -> None:
     OVERLOADS[function] = overload
 
 
-def _pointwise(primitive: Any, domain: Callable[[Tensor], Tensor] | None = None) -> Any:
+def _pointwise(primitive: AnyPrimitive, domain: Callable[[Tensor], Tensor] | None = None) -> Any:
     def staged(x: Tensor) -> Tensor:
         if domain is not None:
             check(domain(x), lambda: ValueError("math domain error"))
@@ -118,7 +119,7 @@ def _power(x: Any, y: Any, /) -> Any:
     return _float(x) ** _float(y) if any(map(_is_staged_number, (x, y))) else math.pow(x, y)
 
 
-def _ufunc(function: Any, primitive: Any) -> None:
+def _ufunc(function: Any, primitive: AnyPrimitive) -> None:
     """NumPy's float64 scalars take a tensor's dtype as Python's floats do."""
 
     def overload(x: Any, /, *rest: Any, **options: Any) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 
 from headrace._src.control import regions
 from headrace._src.core import dtypes
+from headrace._src.core.protocols import StagedProducer
 from headrace._src.ir import types
 from headrace._src.ir.types import INDEX, PYTHON, TensorType, object_scalar
 from headrace._src.prims.cells import Read, Write
@@ -175,7 +176,7 @@ class Bar:
         return counted
 
 
-class BarOverItems(Bar):
+class BarOverItems(Bar, StagedProducer):
     """A bar over what Python iterates, or over nothing."""
 
     def _push(self, consume: Consumer, scope: Scope, exits: iteration.Exits) -> None:

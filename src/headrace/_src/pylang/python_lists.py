@@ -14,6 +14,7 @@ from headrace._src.control.carried_values import ANYTHING, Layout, Same, Subject
 from headrace._src.control.unset_values import NOTHING
 from headrace._src.core import trees
 from headrace._src.core.errors import StagingError
+from headrace._src.core.protocols import StagedSequence
 from headrace._src.core.sites import explained, user_site
 from headrace._src.core.trees import Composite
 from headrace._src.ir.types import INDEX, TensorType
@@ -112,7 +113,7 @@ def _packed(size: Dim, columns: Sequence[TensorList]) -> list[Tensor]:
     return [dim_tensor(size), *(tensor for column in columns for tensor in column.storage)]
 
 
-class StagedList(Composite):
+class StagedList(Composite, StagedSequence):
     """What a Python list becomes once its length is staged.
 
     The Python list, its `_home`, keeps it as a last item, so that all its names find it.

@@ -11,6 +11,7 @@ import numpy as np
 from headrace._src.control import branches, regions, weak_numbers
 from headrace._src.core import dtypes
 from headrace._src.core.errors import StagingError
+from headrace._src.core.protocols import StagedIterator, StagedLength
 from headrace._src.core.sites import explained
 from headrace._src.ir.types import INDEX
 from headrace._src.pylang import mutation_log
@@ -182,9 +183,9 @@ def stream_of(value: Any) -> Stream:
         return _rows(convert(value))
     if isinstance(value, StagedList):
         return Counted(value.size, value.copy()._read)
-    if hasattr(value, "_pull"):
+    if isinstance(value, StagedIterator):
         return Pulled(value)
-    if hasattr(value, "_staged_len"):
+    if issubclass(type(value), StagedLength):
         if hasattr(value, "__getitem__") and not hasattr(value, "element_spec"):
             return Counted(shaping.to_dim(value._staged_len()), value.__getitem__)
         return Pulled(iter(value))

@@ -130,7 +130,7 @@ def make_gate(
     gives: type | None = None,
     **flags: bool,
 ) -> Any:
-    """The builtin that calls `code`. See `gate.CallPlan`. It keeps alive all that the plan names."""
+    """The builtin that calls `code`. It keeps alive all that its `gate.CallPlan` names."""
     captures = tuple(captures)
     plan = new_struct(
         gate.CallPlan,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,9 +24,10 @@ _known_calls: dict[Any, tuple[Callable[..., Any], DType]] = {}
 _REMEMBERED = 20_000
 
 
-# `primitive` is Any because mypy takes a class under `@primitive` for the class, not its instance.
 def bind(primitive: AnyPrimitive, *operands: Tensor, **attrs: Any) -> Any:
     """Applies a primitive to tensors. Gives a tensor, or a list if it has `multiple_results`."""
+    if TYPE_CHECKING:
+        assert isinstance(primitive, Primitive)
     trace = current.trace
     results: Any
     if trace is None:

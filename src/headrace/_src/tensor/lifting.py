@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 
 from headrace._src.backends.cpu.single_ops import run_kernel
 from headrace._src.ir.interpreter import Interpreter
 from headrace._src.ir.nodes import Effect, Op, Region, Value
+from headrace._src.ir.primitive import Primitive
 from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.layout import AsShape
 from headrace._src.tensor.trace import Trace
@@ -107,5 +110,5 @@ def _freeze(traces: list[Trace], read: Op, state: np.ndarray) -> None:
     """Makes a read give `state`, so that the program's other uses of the draw agree with it."""
     result = read.results[0]
     trace = next(trace for trace in traces if result.region in trace.regions)
-    read.primitive, read.attrs = AsShape, {"shape": result.shape}
+    read.primitive, read.attrs = cast(Primitive, AsShape), {"shape": result.shape}
     read.operands = [trace.value_of(state, result.type.dtype)]

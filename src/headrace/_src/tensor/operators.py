@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes, sites
+from headrace._src.core import dtypes, services
 from headrace._src.core.errors import DTypeError, ShapeError, UnknownRankError
 from headrace._src.core.sites import hide_internal_frames, public
 from headrace._src.ir.interpreter import QUIET
@@ -170,7 +170,7 @@ def binary(
             try:
                 return apply(*convert_alike(x, y))
             except UnknownRankError as error:
-                return sites.without_ranks(
+                return services.without_ranks()(
                     lambda x, y: apply(*convert_alike(x, y)), (x, y), {}, error
                 )
         except Exception as error:

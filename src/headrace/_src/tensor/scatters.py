@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import typing
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from headrace._src.core.errors import DTypeError, ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ir.interpreter import QUIET
 from headrace._src.ir.nodes import Function
-from headrace._src.ir.primitive import AnyPrimitive, type_of
+from headrace._src.ir.primitive import AnyPrimitive, Primitive, type_of
 from headrace._src.ir.types import TensorType
 from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.indexing import Gather, Scatter, checked_key
@@ -118,7 +119,7 @@ class Scatters(Operand):
         type_of(primitive, self._type, *(x._type for x in operands), **attrs)
         given = [self._handle, *operands]
         types = tuple(x._type.with_shape([None] * x._type.rank) for x in given)
-        program = _compiled_update(primitive, types, **attrs)
+        program = _compiled_update(typing.cast(Primitive, primitive), types, **attrs)
         program.run([x._concrete("an eager value") for x in given])
         return self
 

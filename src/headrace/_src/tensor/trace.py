@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -21,12 +21,27 @@ from headrace._src.prims.layout import Constant
 LARGEST_CONSTANT = 64
 
 
-class _ThreadState(threading.local):
-    """`recorders` are the open tapes. Each has `record(primitive, operands, results, attrs)`,
-    which is handed tensors, and `saw_variable(variable)`."""
+class Tape(Protocol):
+    """What watches the ops that run, or are recorded, on a thread."""
 
+    sees_reads: bool
+
+    def record(self, primitive: Any, operands: Any, results: Any, attrs: dict[str, Any], /) -> None:
+        """Is told of each use of a primitive, with its tensors."""
+
+    def saw_variable(self, variable: Any, /) -> None:
+        """Is told of each Variable before it is read."""
+
+    def tracks(self, payload: np.ndarray | Value, /) -> bool:
+        """Whether a gradient may be asked for that depends on this value."""
+
+    def call_compiled(self, traced: Any, tensors: Sequence[Any], /) -> Sequence[Any]:
+        """Runs a traced function on eager tensors, so that all the open tapes can follow it."""
+
+
+class _ThreadState(threading.local):
     trace: Trace | None = None
-    recorders: tuple[Any, ...] = ()
+    recorders: tuple[Tape, ...] = ()  # The open tapes, from the outermost.
 
 
 current = _ThreadState()

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from headrace._src.core import delayed_restores, devices, dtypes, shapes
+from headrace._src.core import delayed_restores, devices, dtypes, services, shapes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.names import scoped
 from headrace._src.core.sites import public
@@ -72,7 +72,9 @@ class Variable(Scatters, Composite):
         type_ = initial._type if shape is None else initial._type.with_shape(shapes.as_shape(shape))
         self._handle = cell_for(self, shaping.fit(initial, type_), type_)
         if devices.open_blocks and devices.is_xla(devices.scope.device) and current.trace is None:
-            devices.xla().place(self._handle._concrete("a Variable").item(), devices.scope.device)
+            services.accelerators().place(
+                self._handle._concrete("a Variable").item(), devices.scope.device
+            )
         is_per_replica = synchronization is VariableSynchronization.ON_READ
         self._trainable = not is_per_replica if trainable is None else bool(trainable)
         label = f"{scoped(name or 'Variable')}:0"
@@ -94,8 +96,8 @@ class Variable(Scatters, Composite):
     def device(self) -> str:
         """Where its value is now."""
         held = self._handle._value
-        is_used = devices.is_xla_loaded() and type(held) is np.ndarray
-        found = devices.xla().location_of(held.item()) if is_used else None
+        is_used = services.accelerators.loaded is not None and type(held) is np.ndarray
+        found = services.accelerators().location_of(held.item()) if is_used else None
         return devices.full_name(found or devices.HOST)
 
     @property

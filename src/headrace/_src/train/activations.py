@@ -18,6 +18,7 @@ from headrace._src.ops.neural.activations import (
 )
 from headrace._src.ops.transcendental import exp as exponential
 from headrace._src.ops.transcendental import sigmoid, tanh
+from headrace._src.ops.versions import UNARY
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import convert
 from headrace._src.train.configuration import by_name, look_up
@@ -30,7 +31,7 @@ def linear(x: TensorLike) -> TensorLike:
     return x
 
 
-@public
+@public(ragged=UNARY)
 def relu(
     x: TensorLike,
     negative_slope: float = 0.0,
@@ -46,13 +47,13 @@ def relu(
     return x if max_value is None else minimum(x, max_value)
 
 
-@public
+@public(ragged=UNARY)
 def leaky_relu(x: TensorLike, negative_slope: float = 0.2) -> Tensor:
     """`x` where it is positive, else `negative_slope * x`."""
     return _nn.leaky_relu(x, negative_slope)
 
 
-@public
+@public(ragged=UNARY)
 def elu(x: TensorLike, alpha: float = 1.0) -> Tensor:
     """`x` where it is positive, else `alpha * (exp(x) - 1)`."""
     y = _nn.elu(x)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -31,13 +32,16 @@ def nest(k: TensorEmitter, dims: Sequence[Any]) -> Iterator[list[Any]]:
         yield [loops.enter_context(k.code.loop(dim)) for dim in dims]
 
 
-def unrolled(k: TensorEmitter, count: Any) -> Iterator[Any]:
-    """For a `for` statement: a few steps one by one, or the counter of one loop."""
-    if isinstance(count, int) and count <= _MOST_UNROLLED:
-        yield from range(count)
+def unrolled(
+    k: TensorEmitter, dims: Sequence[Any], most: int = _MOST_UNROLLED
+) -> Iterator[Sequence[Any]]:
+    """For a `for` statement: the coordinates of up to `most` cells one by one, or loop counters."""
+    size = shapes.static_size(dims)
+    if size is not None and size <= most:
+        yield from itertools.product(*map(range, dims))
     else:
-        with k.code.loop(count) as step:
-            yield step
+        with nest(k, dims) as counters:
+            yield counters
 
 
 def unravel(number: Any, dims: Sequence[Any]) -> list[Any]:
@@ -147,7 +151,7 @@ def each(
         split = 2 if len(dims) > 2 and typical_size(dims[:1]) < 16 else 1
         shared(k, product(dims[:split]), [*dims[split:], *work], some_rows)
     elif len(dims) == 2 and typical_size(dims) <= WIDTH and vectors:
-        for number in unrolled(k, dims[0]):  # So that a tiny matrix can stay in registers.
+        for (number,) in unrolled(k, dims[:1]):  # So that a tiny matrix can stay in registers.
             row([number])
     else:
         with nest(k, dims[:-1]) as outer:

@@ -144,6 +144,7 @@ class Lowering(TensorEmitter):
             operands = [self.dense(x) if isinstance(x, Lazy) else x for x in operands]
         if len({rows.leading_of(x) for x in operands} - {None}) > 1:
             operands = [self.dense(x) if x.row_caches else x for x in operands]
+        assert primitive.lower is not None
         results = primitive.lower(self, *operands, **op.attrs)
         self.op = op
         return [

@@ -143,7 +143,7 @@ def _inline(
 
     def compute(place: Index) -> None:
         total = k.code.variable(k.literal(0, a.dtype).splat(place.width))
-        for step in loops.unrolled(k, inner):
+        for (step,) in loops.unrolled(k, [inner]):
             total.value += term(place, step)
         k.store(target, place, total.value)
 

@@ -148,7 +148,7 @@ def _reduce(
     def reduce_columns(place: Index) -> None:
         total = k.code.variable(start.splat(place.width))
         with loops.nest(k, reduced_dims[:-1]) as steps:
-            for step in loops.unrolled(k, reduced_dims[-1]) if axes else [0]:
+            for (step,) in loops.unrolled(k, reduced_dims[-1:]) if axes else [(0,)]:
                 value = x.at(place.inside(coordinates(place[:], [*steps, step])))
                 total.value = combine(total.value, value.to(start.type))
         k.store(target, place, total.value)
@@ -183,7 +183,7 @@ def place_of_extreme(k: TensorEmitter, x: Array, axis: int, beats: Combine, star
 
     def down_columns(place: Index) -> None:
         _, found, offer = running(place.width)
-        for step in loops.unrolled(k, length):
+        for (step,) in loops.unrolled(k, [length]):
             offer(x.at(place.inside([*place[:axis], step, *place[axis:]])), step)
         k.store(target, place, found.value)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -319,12 +318,7 @@ class TensorEmitter(Emitter):
 
     def cells_of(self, dims: Sequence[Any]) -> Iterator[Sequence[Any]]:
         """For a `for` statement: the coordinates of a few cells one by one, or loop counters."""
-        size = shapes.static_size(dims)
-        if size is not None and size <= _MOST_UNROLLED_CELLS:
-            yield from itertools.product(*map(range, dims))
-        else:
-            with loops.nest(self, dims) as counters:
-                yield counters
+        return loops.unrolled(self, dims, _MOST_UNROLLED_CELLS)
 
     def reduce(self, x: Array, axes: Sequence[int], combine: Any, start: Val) -> Array:
         last = len(x.dims) - 1

@@ -8,5 +8,5 @@ except ImportError as error:
     ) from error
 
 from headrace._src.backends.xla.backend import devices_of
-from headrace._src.backends.xla.plan import Plan
+from headrace._src.backends.xla.plan import plan_for
 from headrace._src.backends.xla.residence import location_of, place

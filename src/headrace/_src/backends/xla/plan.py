@@ -126,3 +126,7 @@ def _uses_in(ops: Sequence[Op]) -> collections.Counter[Value]:
             uses.update(region.results)
             uses.update(_uses_in(region.ops))
     return uses
+
+
+def plan_for(function: Function, around: str) -> Plan:
+    return Plan(function, around)

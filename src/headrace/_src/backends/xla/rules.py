@@ -16,6 +16,7 @@ from jax import lax
 from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
 from headrace._src.ir.nodes import Op, Value
+from headrace._src.ir.primitive import AnyPrimitive
 from headrace._src.prims import (
     arithmetic,
     conversion,
@@ -48,7 +49,7 @@ _FIRST_SIZE: dict[Any, int] = {
 }
 
 
-def has_rule(primitive: Any) -> bool:
+def has_rule(primitive: AnyPrimitive) -> bool:
     is_pointwise = isinstance(primitive, Pointwise) and primitive.evaluate is not None
     return is_pointwise or primitive in _RULES or primitive in _AS_EAGERLY
 
@@ -66,10 +67,11 @@ def apply(op: Op, require: Require, operands: Sequence[Any]) -> Any:
     operands = [*map(jnp.asarray, operands[:count]), *map(int, operands[count:])]
     if op.primitive in _RULES:
         return _RULES[op.primitive](require, *operands, **op.attrs)
+    assert op.primitive.evaluate is not None
     return op.primitive.evaluate(jnp, *operands, **op.attrs)
 
 
-def _rule(primitive: Any) -> Callable[[Any], Any]:
+def _rule(primitive: AnyPrimitive) -> Callable[[Any], Any]:
     return lambda rule: _RULES.setdefault(primitive, rule)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from headrace._src.core.protocols import StagedLength
 from headrace._src.core.sites import explained, public
 from headrace._src.data.engine.stage import INFINITE, UNKNOWN
 from headrace._src.data.engine.structure import normalized
@@ -19,7 +20,7 @@ from headrace._src.tensor.checks import check
 from headrace._src.tensor.trace import current
 
 
-class Consuming(Recipe):
+class Consuming(Recipe, StagedLength):
     @public
     def __iter__(self) -> Iterator:
         handle = self._handle

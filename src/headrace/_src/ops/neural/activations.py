@@ -14,6 +14,7 @@ from headrace._src.ops.elementwise import minimum, select
 from headrace._src.ops.operands import quickly, unary
 from headrace._src.ops.reductions import reduce_max, reduce_sum, widened
 from headrace._src.ops.transcendental import erf, exp, expm1, log, log1p, sigmoid, tanh
+from headrace._src.ops.versions import UNARY, instead, ragged_ops
 from headrace._src.prims.special import Relu
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
@@ -33,13 +34,13 @@ def to_floats(value: TensorLike, op: str) -> Tensor:
     return x
 
 
-@public
+@public(ragged=UNARY)
 def relu(features: TensorLike, name: str | None = None) -> Tensor:
     """Returns `max(features, 0)`. Its gradient at 0 is 0."""
     return _relu(features)
 
 
-@public
+@public(ragged=UNARY)
 def relu6(features: TensorLike, name: str | None = None) -> Tensor:
     """Returns `min(max(features, 0), 6)`."""
     # A tie sends the gradient to the first operand, and at 6 there must be none.
@@ -53,7 +54,7 @@ def crelu(features: TensorLike, axis: TensorLike = -1, name: str | None = None) 
     return _relu(shaping.concat([x, -x], shaping.to_axis(axis, shaping.rank_of(x))))
 
 
-@public
+@public(ragged=UNARY)
 def leaky_relu(features: TensorLike, alpha: TensorLike = 0.2, name: str | None = None) -> Tensor:
     """Returns `features` where positive, else `alpha * features`. Integers become float32."""
     x = convert(features)
@@ -67,20 +68,20 @@ def _exponential_below_zero(x: Tensor, alpha: float) -> Tensor:
     return select(is_negative, alpha * expm1(select(is_negative, x, 0)), x)
 
 
-@public
+@public(ragged=UNARY)
 def elu(features: TensorLike, name: str | None = None) -> Tensor:
     """Returns `exp(features) - 1` where negative, else `features`."""
     return _exponential_below_zero(to_floats(features, "elu"), 1)
 
 
-@public
+@public(ragged=UNARY)
 def selu(features: TensorLike, name: str | None = None) -> Tensor:
     """The scaled `elu` that keeps a mean of 0 and a variance of 1."""
     x = to_floats(features, "selu")
     return cast(_SELU_SCALE * _exponential_below_zero(widened(x), _SELU_ALPHA), x._dtype)
 
 
-@public
+@public(ragged=UNARY)
 def gelu(features: TensorLike, approximate: bool = False, name: str | None = None) -> Tensor:
     """Returns `x * P(normal <= x)`, or with `approximate` the usual formula in `tanh`."""
     given = to_floats(features, "gelu")
@@ -92,7 +93,7 @@ def gelu(features: TensorLike, approximate: bool = False, name: str | None = Non
     return cast(0.5 * x * (1 + odd), given._dtype)
 
 
-@public
+@public(ragged=UNARY)
 def silu(features: TensorLike, beta: TensorLike = 1.0, name: str | None = None) -> Tensor:
     """Returns `x * sigmoid(beta * x)`, also known as swish."""
     x = convert(features)
@@ -107,13 +108,13 @@ def _softplus(x: Tensor) -> Tensor:
     return cast(_relu(wide) + log1p(exp(-abs(wide))), x._dtype)
 
 
-@public
+@public(ragged=UNARY)
 def softplus(features: TensorLike, name: str | None = None) -> Tensor:
     """Returns `log(1 + exp(features))`, without overflow."""
     return _softplus(to_floats(features, "softplus"))
 
 
-@public
+@public(ragged=UNARY)
 def softsign(features: TensorLike, name: str | None = None) -> Tensor:
     """Returns `features / (1 + abs(features))`."""
     x = to_floats(features, "softsign")
@@ -142,7 +143,7 @@ def _log_softmax(x: Tensor, *, axis: int) -> Tensor:
     return shifted - log(reduce_sum(exp(shifted), axis, keepdims=True))
 
 
-@public
+@public(ragged=instead(ragged_ops.reductions.softmax))
 def softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
     """Returns `exp(logits)` divided by its sum along `axis`, which is the last if None."""
     x = to_floats(logits, "softmax")

@@ -11,6 +11,7 @@ from headrace._src.ops.elementwise import select
 from headrace._src.ops.neural.activations import to_floats
 from headrace._src.ops.randomness.stateful import uniform
 from headrace._src.ops.reductions import widened
+from headrace._src.ops.versions import UNARY
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import cast, convert
@@ -25,7 +26,7 @@ def _mask_dims(x: Tensor, noise_shape: Any) -> list[shaping.Dim]:
     return shaping.to_dims(noise_shape)
 
 
-@public
+@public(ragged=UNARY)
 def dropout(
     x: TensorLike,
     rate: TensorLike,

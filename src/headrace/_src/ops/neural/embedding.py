@@ -10,6 +10,7 @@ from headrace._src.ops.elementwise import maximum
 from headrace._src.ops.indexing import gather, where
 from headrace._src.ops.linear.norms import norm
 from headrace._src.ops.scattering import tensor_scatter_nd_update
+from headrace._src.ops.versions import ragged_ops
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check
@@ -31,7 +32,7 @@ def _from_shards(shards: Sequence[Tensor], ids: Tensor) -> Tensor:
     return shaping.reshape(rows, [*dims_of(ids), *dims_of(rows)[1:]])
 
 
-@public
+@public(ragged=ragged_ops.derived.embedding_lookup)
 def embedding_lookup(
     params: TensorLike, ids: TensorLike, max_norm: TensorLike = None, name: str | None = None
 ) -> Tensor:

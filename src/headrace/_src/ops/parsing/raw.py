@@ -7,6 +7,7 @@ from typing import Any
 from headrace._src.core import dtypes
 from headrace._src.core.errors import DTypeError
 from headrace._src.core.sites import public
+from headrace._src.ir.primitive import AnyPrimitive
 from headrace._src.prims import parsing
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
@@ -16,7 +17,9 @@ from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.shaping import Dim, dim_tensor
 
 
-def parsed(primitive: Any, dtype: Any, length: Dim, label: Any, *operands: Tensor | Dim) -> Tensor:
+def parsed(
+    primitive: AnyPrimitive, dtype: Any, length: Dim, label: Any, *operands: Tensor | Dim
+) -> Tensor:
     """Applies a primitive of `prims.parsing`."""
     given = [x if isinstance(x, Tensor) else dim_tensor(x) for x in operands]
     result = bind(primitive, dim_tensor(length), convert(label), *given, dtype=dtype)

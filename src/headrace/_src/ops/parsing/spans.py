@@ -16,6 +16,7 @@ from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError, ShapeError
 from headrace._src.core.shapes import TensorShape
+from headrace._src.ir.primitive import AnyPrimitive
 from headrace._src.ops.parsing.raw import parsed
 from headrace._src.ops.ragged import splits
 from headrace._src.ops.ragged.tensor import RaggedTensor
@@ -104,7 +105,9 @@ class Spans(NamedTuple):
         spans = shaping.block_along(self.spans, 0, words * first, words * key_count)
         return self._replace(keys=self.keys[first : first + key_count], spans=spans)
 
-    def _parsed(self, primitive: Any, dtype: DType, length: Dim, about: str, *rest: Any) -> Tensor:
+    def _parsed(
+        self, primitive: AnyPrimitive, dtype: DType, length: Dim, about: str, *rest: Any
+    ) -> Tensor:
         labels = [f"Feature: {key}{about}" for key in self.keys]
         return parsed(primitive, dtype, length, labels, self.records, self.spans, *rest)
 

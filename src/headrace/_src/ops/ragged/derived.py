@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
 from headrace._src.ops.indexing import ignores_bad_indices, index_columns
 from headrace._src.ops.ragged import arrays, reductions, rows, splits
-from headrace._src.ops.ragged.elementwise import map_flat
+from headrace._src.ops.ragged.elementwise import elementwise, map_flat
 from headrace._src.ops.ragged.tensor import (
     RaggedTensor,
     Rows,
@@ -99,3 +100,14 @@ def unsorted_segments(
         rows.require_same_rows(data, ids)
         data, ids = data._values, ids._values
     return reductions.into_segments(op, data, cast(ids, dtypes.int64), shaping.to_dim(num_segments))
+
+
+def broadcasting(count: int, op: Op, /, *args: Any, **kwargs: Any) -> Rows:
+    """Applies `op` to the flat values of its first `count` arguments, broadcast together."""
+    bound = inspect.signature(op).bind(*args, **kwargs)
+    rest = bound.args[count:]
+    return elementwise(lambda *flat: op(*flat, *rest, **bound.kwargs), bound.args[:count])
+
+
+def add_n(op: Op, inputs: Any, name: str | None = None) -> Rows:
+    return elementwise(lambda *flat: op(flat), list(inputs))

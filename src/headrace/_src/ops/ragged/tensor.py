@@ -11,11 +11,13 @@ import numpy as np
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError, NotDenseError, ShapeError
+from headrace._src.core.protocols import StagedLength
 from headrace._src.core.shapes import TensorShape, normalize_axis
 from headrace._src.core.sites import public
 from headrace._src.core.trees import Composite
 from headrace._src.ops.ragged import splits
 from headrace._src.ops.sparse.tensor import SparseTensor
+from headrace._src.ops.versions import finder_of
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check
@@ -25,7 +27,7 @@ from headrace._src.tensor.shaping import Dim
 Rows = Any  # A Tensor or a RaggedTensor.
 
 
-class RaggedTensor(Composite):
+class RaggedTensor(Composite, StagedLength):
     """Rows of `values`, which are a tensor or another RaggedTensor. Make one with a `from_` method.
 
     Its operators and indexing are attached by `operators`.
@@ -75,9 +77,9 @@ class RaggedTensor(Composite):
         return self._uniform if isinstance(self._uniform, int) else None
 
     def _as_tensor(self) -> Tensor:
-        from headrace._src.ops.ragged.dispatch import ragged_version
-
-        raise NotDenseError("RaggedTensor", "`.to_tensor()` or `.flat_values`", ragged_version)
+        raise NotDenseError(
+            "RaggedTensor", "`.to_tensor()` or `.flat_values`", finder_of(RaggedTensor)
+        )
 
     def _over(self, values: Rows) -> RaggedTensor:
         """The same rows over other values, which are known to be as many."""

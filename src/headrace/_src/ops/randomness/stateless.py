@@ -8,6 +8,7 @@ from headrace._src.core import dtypes, shapes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops.randomness import distributions, rejection
+from headrace._src.ops.versions import ragged_ops
 from headrace._src.tensor import random_keys, shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import cast, convert
@@ -42,7 +43,7 @@ def key_of_seed(seed: TensorLike, alg: Any = None) -> Tensor:
     return random_keys.key_of(pair[0], pair[1])
 
 
-@public
+@public(ragged=ragged_ops.derived.split)
 def split(seed: TensorLike, num: TensorLike = 2, alg: Any = "auto_select") -> Tensor:
     """Returns `num` new seeds, a row each, that are independent of each other and of `seed`."""
     pair = _seed_pair(seed)

@@ -12,6 +12,7 @@ from headrace._src.core.shapes import TensorShape
 from headrace._src.core.sites import public
 from headrace._src.core.specs import MakeTensor, TypeSpec
 from headrace._src.core.trees import Composite
+from headrace._src.ops.versions import finder_of
 from headrace._src.prims.indexing import Gather
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
@@ -69,9 +70,7 @@ class SparseTensor(Composite):
         return result
 
     def _as_tensor(self) -> Tensor:
-        from headrace._src.ops.ragged.dispatch import sparse_version
-
-        raise NotDenseError("SparseTensor", "`tf.sparse.to_dense`", sparse_version)
+        raise NotDenseError("SparseTensor", "`tf.sparse.to_dense`", finder_of(SparseTensor))
 
     @property
     def _dims(self) -> list[Dim]:

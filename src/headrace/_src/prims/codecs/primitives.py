@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +13,8 @@ from headrace._src.ir.nodes import Effect
 from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType, object_scalar
 from headrace._src.prims.codecs import jpeg, pillow, png
+from headrace._src.prims.interfaces import Lowering
 from headrace._src.prims.pointwise import Pointwise
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.lowering import Lowering
 
 
 def _require_one_string(contents: TensorType) -> None:

@@ -97,7 +97,7 @@ class Session:
         own[_PLACE] = PYTHON
 
     def _divert(self, session: Session | None) -> None:
-        profiling.session = session
+        profiling.set_session(session)
         settings.set_detour("profile", _call if session else None)
         relink_tables()
 
@@ -202,7 +202,7 @@ class _ProbedLinkage(Linkage):
 
 def _after_fork() -> None:
     """The sampler stays in the parent."""
-    if profiling.session is not None:
+    if isinstance(profiling.session, Session):
         profiling.session._end()
 
 

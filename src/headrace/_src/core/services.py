@@ -1,0 +1,62 @@
+"""What the lower layers need from higher ones, which they may not import.
+
+Each need is declared here with its interface, and `wiring.py` says who meets it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, Protocol, TypeVar
+
+from headrace._src.core.errors import UnknownRankError
+
+_T = TypeVar("_T")
+
+
+class Service(Generic[_T]):
+    """Calling it gives its provider, which is imported on first use."""
+
+    def __init__(self) -> None:
+        self._load: Callable[[], _T]
+        self.loaded: _T | None = None
+
+    def provide(self, load: Callable[[], _T]) -> None:
+        self._load = load
+
+    def __call__(self) -> _T:
+        if self.loaded is None:
+            self.loaded = self._load()
+        return self.loaded
+
+
+class WithoutRanks(Protocol):
+    def __call__(self, function: Any, args: Any, kwargs: Any, error: UnknownRankError, /) -> Any:
+        """Stages a public call that failed for want of a rank, or raises its error again."""
+
+
+class CallPython(Protocol):
+    def __call__(
+        self, function: Callable[..., Any], operands: Sequence[Any], types: Sequence[Any], /
+    ) -> Sequence[Any]:
+        """Stages a call of `function` on eager tensors, which gradients go through."""
+
+
+class Accelerators(Protocol):
+    """The back end for devices other than the CPU."""
+
+    def devices_of(self, kind: str) -> Sequence[object]:
+        """This machine's devices of a kind, such as "GPU"."""
+
+    def plan_for(self, function: Any, around: str) -> Any:
+        """How an IR function runs inside the named device: it has `run` and `explain`."""
+
+    def place(self, handle: Any, device_name: str) -> None:
+        """Moves a new Variable's cell to a device, if that can hold it."""
+
+    def location_of(self, handle: Any) -> str | None:
+        """The device that has a Variable's current value, if any."""
+
+
+without_ranks: Service[WithoutRanks] = Service()
+call_python: Service[CallPython] = Service()
+accelerators: Service[Accelerators] = Service()

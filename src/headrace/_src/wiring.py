@@ -1,0 +1,29 @@
+"""Names the provider of each service in `core/services.py`, and imports none of them yet."""
+
+from __future__ import annotations
+
+from headrace._src.core import services
+
+
+def _without_ranks() -> services.WithoutRanks:
+    from headrace._src.ops.unknown_rank import on_host
+
+    return on_host
+
+
+def _call_python() -> services.CallPython:
+    from headrace._src.autodiff.callbacks import call_python
+
+    return call_python
+
+
+def _accelerators() -> services.Accelerators:
+    from headrace._src.backends import xla
+
+    return xla
+
+
+def connect() -> None:
+    services.without_ranks.provide(_without_ranks)
+    services.call_python.provide(_call_python)
+    services.accelerators.provide(_accelerators)
