@@ -98,7 +98,7 @@ def reduce_sum(
     return _reduce("sum", convert(input_tensor), axis, keepdims)
 
 
-@public
+@public(ragged=instead(ragged_ops.reductions.reduce_prod))
 def reduce_prod(
     input_tensor: TensorLike,
     axis: TensorLike = None,
@@ -120,7 +120,7 @@ def reduce_max(
     return _reduce("max", _of_kinds(input_tensor, "iuf", "reduce_max"), axis, keepdims)
 
 
-@public
+@public(ragged=instead(ragged_ops.reductions.reduce_min))
 def reduce_min(
     input_tensor: TensorLike,
     axis: TensorLike = None,
@@ -131,7 +131,7 @@ def reduce_min(
     return _reduce("min", _of_kinds(input_tensor, "iuf", "reduce_min"), axis, keepdims)
 
 
-@public
+@public(ragged=instead(ragged_ops.reductions.reduce_all))
 def reduce_all(
     input_tensor: TensorLike,
     axis: TensorLike = None,
