@@ -1,6 +1,13 @@
 """`tf.sparse`."""
 
-from headrace._src.ops.sparse.arithmetic import add, reduce_max, reduce_sum, sparse_dense_matmul
+from headrace._src.ops.sparse.arithmetic import (
+    add,
+    maximum,
+    minimum,
+    reduce_max,
+    reduce_sum,
+    sparse_dense_matmul,
+)
 from headrace._src.ops.sparse.layout import (
     concat,
     expand_dims,

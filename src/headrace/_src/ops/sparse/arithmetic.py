@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ops.elementwise import conjugate
+from headrace._src.ops import elementwise
+from headrace._src.ops.elementwise import conjugate, select
 from headrace._src.ops.ragged import splits
 from headrace._src.ops.sparse import layout
 from headrace._src.ops.sparse.tensor import SparseTensor, from_columns, require_sparse
@@ -113,3 +115,32 @@ def sparse_dense_matmul(
     terms = values[:, None] * splits.take(dense, inner)
     start = shaping.zeros([height, width], dense.dtype)
     return bind(Scatter, start, terms, rows, axis=0, combine="sum")
+
+
+def _cellwise(combine: Callable[[Tensor, Tensor], Tensor], a: Any, b: Any) -> SparseTensor:
+    """`combine` at each cell that either tensor stores, where the other counts as 0."""
+    dims = require_sparse(a)._dims
+    if len(dims) != len(require_sparse(b)._dims):
+        raise ShapeError(f"Expected equal shapes, and got {a.shape} and {b.shape}.")
+    for mine, theirs in zip(dims, b._dims, strict=True):
+        check(mine == theirs, "Expected equal dimensions, and got {} and {}.", mine, theirs)
+    indices = shaping.concat([a._indices, b._indices])
+    values = shaping.concat([a._values, b._values])
+    is_from_a = shaping.iota(splits.length(values)) < splits.length(a._values)
+    left, right = (
+        _coalesced(SparseTensor(indices, select(is_own, values, 0), dims), "sum")
+        for is_own in (is_from_a, ~is_from_a)
+    )
+    return left.with_values(combine(left._values, right._values))
+
+
+@public
+def maximum(sp_a: SparseTensor, sp_b: SparseTensor, name: str | None = None) -> SparseTensor:
+    """The larger of two sparse tensors of one shape, at each cell that either stores."""
+    return _cellwise(elementwise.maximum, sp_a, sp_b)
+
+
+@public
+def minimum(sp_a: SparseTensor, sp_b: SparseTensor, name: str | None = None) -> SparseTensor:
+    """The smaller of two sparse tensors of one shape, at each cell that either stores."""
+    return _cellwise(elementwise.minimum, sp_a, sp_b)
