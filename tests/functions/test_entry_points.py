@@ -18,7 +18,7 @@ import headrace, helper
 
 assert tf is headrace and tensorflow.keras.optimizers is headrace.optimizers
 assert not {"llvmlite", "ml_dtypes", "google.protobuf", "PIL"} & sys.modules.keys()
-for line in ("from tensorflow.keras import layers", "import tensorflow.compat.v1"):
+for line in ("from tensorflow.keras import layers", "from tensorflow.compat.v1 import Session"):
     try:
         exec(line)
     except ImportError as error:

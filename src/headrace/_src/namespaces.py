@@ -22,13 +22,19 @@ _ALIASES = {name: f"keras.{name}" for name in ("initializers", "losses", "metric
 
 _NO_LAYERS = "Write a `tf.Module` that holds `tf.Variable`s, and train it with `tf.GradientTape`."
 _NO_GRAPHS = "Use TensorFlow 2's API: call a `tf.function` where a session would run a graph."
+_GRAPH_NAMES = """
+    Session InteractiveSession ConfigProto Graph GraphKeys get_default_graph placeholder
+    placeholder_with_default get_variable variable_scope global_variables trainable_variables
+    global_variables_initializer disable_eager_execution disable_v2_behavior
+""".split()
 _NO_EXPORT = "Save the Variables with `tf.train.Checkpoint`, and import the model's code."
 OUT_OF_SCOPE = {
     **{
         f"keras.{name}": _NO_LAYERS for name in "layers models Model Sequential Input Layer".split()
     },
     **dict.fromkeys(("keras.applications", "keras.callbacks", "estimator"), _NO_LAYERS),
-    **dict.fromkeys("compat.v1 Session placeholder Graph get_variable".split(), _NO_GRAPHS),
+    **dict.fromkeys(_GRAPH_NAMES, _NO_GRAPHS),
+    **{f"compat.v1.{name}": _NO_GRAPHS for name in _GRAPH_NAMES},
     **dict.fromkeys(("saved_model", "lite", "keras.saving"), _NO_EXPORT),
     "distribute": "One `tf.function` uses the cores of a machine. Split data with `Dataset.shard`.",
     "summary": "Log with `tf.print`, or call a logging library through `tf.py_function`.",

@@ -4,6 +4,3 @@ import headrace as v2
 from headrace._src.core.text import as_bytes, as_str_any, as_text, path_to_str
 from headrace._src.core.text import as_text as as_str
 from headrace._src.tools.tensorflow_alias import install
-
-# `import tensorflow.compat.v1` must reach the finder, which says what to use instead.
-__path__: list[str] = []
