@@ -36,6 +36,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         config,
         data,
         debugging,
+        distribute,
         dtypes,
         errors,
         experimental,
@@ -51,6 +52,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         random,
         sparse,
         strings,
+        tpu,
         train,
     )
     from headrace._src.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad

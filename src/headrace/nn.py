@@ -5,6 +5,7 @@ import typing as _typing
 from headrace._src import namespaces as _namespaces
 
 if _typing.TYPE_CHECKING:  # These load on first use.
+    from headrace._src.distribute.losses import compute_average_loss, scale_regularization_loss
     from headrace._src.ops.linear.norms import l2_normalize
     from headrace._src.ops.neural.activations import (
         crelu,

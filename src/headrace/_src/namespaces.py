@@ -36,7 +36,6 @@ OUT_OF_SCOPE = {
     **dict.fromkeys(_GRAPH_NAMES, _NO_GRAPHS),
     **{f"compat.v1.{name}": _NO_GRAPHS for name in _GRAPH_NAMES},
     **dict.fromkeys(("saved_model", "lite", "keras.saving"), _NO_EXPORT),
-    "distribute": "One `tf.function` uses the cores of a machine. Split data with `Dataset.shard`.",
     "summary": "Log with `tf.print`, or call a logging library through `tf.py_function`.",
     "profiler": "Use `tf.profile`.",
     "contrib": "It belonged to TensorFlow 1. Use the TensorFlow 2 name that took its place.",

@@ -10,6 +10,7 @@ from headrace._src.core.devices import (
     set_soft_device_placement,
     set_visible_devices,
 )
+from headrace._src.distribute.cluster import connect_to_cluster as experimental_connect_to_cluster
 from headrace._src.function.modes import functions_run_eagerly, run_functions_eagerly
 from headrace.config import experimental, optimizer
 

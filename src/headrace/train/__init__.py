@@ -5,6 +5,7 @@ import typing as _typing
 from headrace._src import namespaces as _namespaces
 
 if _typing.TYPE_CHECKING:  # These load on first use.
+    from headrace._src.distribute.cluster import ClusterSpec
     from headrace._src.formats.protos import (
         BytesList,
         Example,

@@ -1,0 +1,1 @@
+"""`tf.distribute`: strategies, which today have one replica."""

@@ -1,0 +1,3 @@
+"""`tf.tpu`."""
+
+from headrace.tpu import experimental
