@@ -76,6 +76,10 @@ GROUPS = {
             normal(3, 1, 2),
         ),
         "groups": (lambda x, w: nn.conv1d(x, w, 1, "VALID"), normal(1, 3, 4), normal(2, 2, 2)),
+        "patches": (
+            lambda x: tf.image.extract_patches(x, [1, 2, 2, 1], [1] * 4, [1] * 4, "SAME"),
+            normal(1, 2, 3, 1),
+        ),
         "max": (lambda x: nn.max_pool2d(x, 2, 1, "SAME"), normal(1, 3, 3, 2)),
         "mean": (lambda x: nn.avg_pool1d(x, 3, 2, "SAME"), normal(2, 4, 1)),
     },
@@ -88,6 +92,12 @@ GROUPS = {
             normal(2, 3),
         ),
         "max": (squared(lambda x: nn.max_pool1d(x, 2, 1, "VALID")), normal(1, 4, 1)),
+        "mean": (squared(lambda x: nn.avg_pool1d(x, 3, 2, "SAME")), normal(1, 4, 1)),
+        "conv": (
+            squared(lambda x, w: nn.conv1d(x, w, 2, "SAME")),
+            normal(1, 4, 2),
+            normal(3, 1, 2),
+        ),
         "solve": (squared(linalg.inv), normal(2, 2) + 3 * np.eye(2)),
     },
 }

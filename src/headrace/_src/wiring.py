@@ -23,7 +23,14 @@ def _accelerators() -> services.Accelerators:
     return xla
 
 
+def _decompositions() -> services.Decompositions:
+    from headrace._src.autodiff import decompositions
+
+    return decompositions
+
+
 def connect() -> None:
+    services.decompositions.provide(_decompositions)
     services.without_ranks.provide(_without_ranks)
     services.call_python.provide(_call_python)
     services.accelerators.provide(_accelerators)

@@ -57,6 +57,15 @@ class Accelerators(Protocol):
         """The device that has a Variable's current value, if any."""
 
 
+class Decompositions(Protocol):
+    """Applies the `decompose` rule of a composite primitive, which builds with tensors."""
+
+    def evaluate(self, primitive: Any, arrays: Sequence[Any], attrs: dict[str, Any], /) -> Any: ...
+    def traced(self, op: Any, /) -> Any: ...
+    def differentiate(self, primitive: Any, step: Any, upstream: Any, /) -> list[Any]: ...
+
+
+decompositions: Service[Decompositions] = Service()
 without_ranks: Service[WithoutRanks] = Service()
 call_python: Service[CallPython] = Service()
 accelerators: Service[Accelerators] = Service()

@@ -10,6 +10,7 @@ from headrace._src.ir.nodes import Function
 from headrace._src.ir.verifier import verify
 from headrace._src.passes.branches import join_branches
 from headrace._src.passes.dead_code import remove_dead_code
+from headrace._src.passes.decompose import decompose
 from headrace._src.passes.pipelines import inline_pipelines, specialise
 from headrace._src.passes.ranks import forget_ranks
 from headrace._src.passes.rolling import is_long, roll_loops
@@ -45,6 +46,9 @@ def _optimised(function: Function, result_types: Any = None) -> Function:
             break
         function = simplify(function)
     remove_dead_code(function)
+    if decompose(function, lambda op: op.primitive.can_lower(op)):
+        function = simplify(function)
+        remove_dead_code(function)
     if join_branches(function):
         function = simplify(function)
         remove_dead_code(function)

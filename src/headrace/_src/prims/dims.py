@@ -23,6 +23,12 @@ def fill(static: Iterable[int | None], dynamic: Iterator[Any]) -> list[Any]:
     return [next(dynamic) if dim is None else dim for dim in static]
 
 
+def split(dims: Sequence[Dim]) -> tuple[shapes.Shape, list[Dim]]:
+    """The attribute and the operands that `fill` makes `dims` of."""
+    static = tuple(dim if isinstance(dim, int) else None for dim in dims)
+    return static, [dim for dim in dims if not isinstance(dim, int)]
+
+
 def evaluated(arrays: Iterable[Any]) -> Iterator[int]:
     return (int(array) for array in arrays)
 

@@ -1,4 +1,4 @@
-"""Sliding windows, which convolution and pooling are made of.
+"""Sliding windows, which convolution and pooling decompose into.
 
 Windows slide along the axes from 1 on, one axis for each stride, and lie wholly inside the tensor:
 padding is added first. Cell `w` of window `o` is at `o * stride + w * dilation`.
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._src.core import dtypes
+from headrace._src.core.errors import ShapeError
 from headrace._src.core.shapes import Shape
 from headrace._src.ir.nodes import Effect, Op
 from headrace._src.ir.primitive import Primitive, primitive
@@ -24,6 +25,9 @@ from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.reductions import COMBINERS, identity
 
 _FEW_CHANNELS = 16
+# "SAME", or how many cells go before and after each axis that windows slide along.
+Padding = str | tuple[tuple[int, int], ...]
+Margins = list[tuple[Any, Any]]
 
 
 class Slide(NamedTuple):
@@ -51,6 +55,18 @@ class Slide(NamedTuple):
             for dim, span, stride in zip(shape[1:], self.spans(window), self.strides, strict=False)
         ]
 
+    def margins(self, padding: Padding, space: Sequence[Any], window: Sequence[Any]) -> Margins:
+        """The cells of padding before and after each axis, for dimensions of any kind."""
+        if not isinstance(padding, str):
+            return list(padding)
+        margins = []
+        for dim, span, stride in zip(space, self.spans(window), self.strides, strict=True):
+            total = span - 1 if stride == 1 else span - 1 - (dim - 1) % stride
+            if stride > 1 and not (isinstance(span, int) and span >= stride):
+                total = total * (1 + total // (span + stride))  # Zero if it was negative.
+            margins.append((total // 2, total - total // 2))
+        return margins
+
     def places(self, windows: Sequence[Any], cell: Sequence[Any]) -> list[Any]:
         return [o * s + w * d for o, w, s, d in zip(windows, cell, *self, strict=True)]
 
@@ -61,9 +77,79 @@ class Slide(NamedTuple):
             yield cell, (slice(None), *map(slice, *ends, self.strides))
 
 
+def padded_extent(space: Sequence[Any], margins: Margins) -> list[Any]:
+    return [
+        dim if is_unpadded([pair]) else dim + sum(pair)
+        for dim, pair in zip(space, margins, strict=True)
+    ]
+
+
+def is_unpadded(margins: Margins) -> bool:
+    return all(dims.same(size, 0) for pair in margins for size in pair)
+
+
+def static_counts(x: Shape, window: Sequence[Any], slide: Slide, padding: Padding) -> list[Any]:
+    """For type rules: how many windows there are along each axis, where that is known."""
+    if isinstance(padding, str):
+        pairs = zip(x[1:], slide.strides, strict=False)
+        counts = [dim and -(-dim // stride) for dim, stride in pairs]
+    else:
+        pairs = zip(x[1:], padding, strict=False)
+        counts = slide.counts([x[0], *(n if n is None else n + sum(p) for n, p in pairs)], window)
+    if 0 in window or any(count is not None and count < 0 for count in counts):
+        raise ShapeError(f"A window of {list(window)} does not fit {list(x[1 : slide.end])}.")
+    return counts
+
+
+def padded(
+    emit: Emitter, x: Any, window: Sequence[Any], slide: Slide, padding: Padding, fill: Any = 0
+) -> Any:
+    shape = emit.dims(x)
+    margins = slide.margins(padding, shape[1 : slide.end], window)
+    if is_unpadded(margins):
+        return x
+    extent = [shape[0], *padded_extent(shape[1 : slide.end], margins), *shape[slide.end :]]
+    canvas = emit.broadcast(emit.constant(fill, x.dtype), extent)
+    return emit.with_block(canvas, x, [0, *(before for before, _ in margins)])
+
+
+def patches_of(emit: Emitter, x: Any, window: Sequence[Any], slide: Slide, padding: Padding) -> Any:
+    """`Patches`, after padding with zeros."""
+    x = padded(emit, x, window, slide, padding)
+    if all(dims.same(size, 1) for size in (*window, *slide.strides)):
+        shape = emit.dims(x)
+        return emit.reshape(x, [*shape[: slide.end], *window, *shape[slide.end :]])
+    return _emit_with_dims(emit, Patches, x, "window", window, slide)
+
+
+def added_up(
+    emit: Emitter, patches: Any, space: Sequence[Any], slide: Slide, padding: Padding
+) -> Any:
+    """The transpose of `patches_of`."""
+    shape = emit.dims(patches)
+    margins = slide.margins(padding, space, shape[slide.end : 2 * slide.end - 1])
+    extent = padded_extent(space, margins)
+    total = _emit_with_dims(emit, AddPatches, patches, "extent", extent, slide)
+    if is_unpadded(margins):
+        return total
+    return emit.block(total, [0, *(before for before, _ in margins)], [shape[0], *space])
+
+
+def spread(emit: Emitter, y: Any, window: Sequence[int], winners: Any = None) -> Any:
+    """Patches with each of `y` in all cells of its window, or in the one that `winners` numbers."""
+    shape, end = emit.dims(y), 1 + len(window)
+    per_window = [*shape[:end], *[1] * len(window), *shape[end:]]
+    patches = emit.broadcast(emit.reshape(y, per_window), [*shape[:end], *window, *shape[end:]])
+    if winners is None:
+        return patches
+    numbers = emit.cast(emit.iota(math.prod(window)), dtypes.int32)
+    numbers = emit.reshape(numbers, [*window, *[1] * len(shape[end:])])
+    wins = emit.reshape(winners, per_window) == numbers
+    return emit(Select, wins, patches, emit.constant(0, y.dtype))
+
+
 def _emit_with_dims(emit: Emitter, op: Any, x: Any, name: str, sizes: Any, slide: Slide) -> Any:
-    static = tuple(size if isinstance(size, int) else None for size in sizes)
-    dynamic = [size for size in sizes if not isinstance(size, int)]
+    static, dynamic = dims.split(sizes)
     return emit(op, x, *dynamic, slide=slide, **{name: static})
 
 
@@ -220,20 +306,6 @@ class Pool(_Windowed):
             found = xp.maximum(found, (part > total) * np.int32(number))
             total = xp.maximum(total, part)
         return found
-
-    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
-        (x,), window, slide = step.operands, step.attrs["window"], step.attrs["slide"]
-        shape = emit.dims(upstream)
-        windows, rest = shape[: slide.end], shape[slide.end :]
-        per_window = [*windows, *[1] * len(window), *rest]
-        spread = emit.broadcast(emit.reshape(upstream, per_window), [*windows, *window, *rest])
-        if step.attrs["kind"] == "max":
-            winners = emit(self, x, window=window, slide=slide, kind="argmax")
-            numbers = emit.cast(emit.iota(math.prod(window)), dtypes.int32)
-            numbers = emit.reshape(numbers, [*window, *[1] * len(rest)])
-            wins = emit.reshape(winners, per_window) == numbers
-            spread = emit(Select, wins, spread, emit.constant(0, x.dtype))
-        return [_add_patches(emit, spread, x, slide)]
 
     def lower(
         self, k: Lowering, x: Array, *, window: tuple[int, ...], slide: Slide, kind: str

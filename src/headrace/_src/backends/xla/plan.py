@@ -7,13 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from headrace._src.backends.xla import report
+from headrace._src.backends.xla import report, rules
 from headrace._src.backends.xla.loops import Loop, WholeLoop
 from headrace._src.backends.xla.steps import Branch, Guard, OnDevice, OnHost, Step, StepList
 from headrace._src.backends.xla.survey import Obstacle, Survey
 from headrace._src.core import shapes
 from headrace._src.ir.nodes import Function, Op, Region, Value
 from headrace._src.passes.dead_code import remove_dead_code
+from headrace._src.passes.decompose import decompose
 from headrace._src.passes.simplify import simplify
 from headrace._src.prims.control import If, Try, While
 from headrace._src.prims.layout import Constant
@@ -24,6 +25,8 @@ class Plan:
 
     def __init__(self, function: Function, around: str) -> None:
         self.function, self._around = simplify(function), around
+        if decompose(self.function, rules.takes_whole):
+            self.function = simplify(self.function)
         remove_dead_code(self.function)
         ops = list(self.function.walk())
         self._constants = {o.results[0]: o.attrs["value"] for o in ops if o.primitive is Constant}

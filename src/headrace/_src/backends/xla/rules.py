@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from headrace._src.backends.xla.windows import RULES as WINDOW_RULES
 from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
 from headrace._src.ir.nodes import Op, Value
@@ -20,10 +21,12 @@ from headrace._src.ir.primitive import AnyPrimitive
 from headrace._src.prims import (
     arithmetic,
     conversion,
+    convolution,
     dims,
     indexing,
     layout,
     matmul,
+    pooling,
     reductions,
     slicing,
     solvers,
@@ -34,7 +37,7 @@ from headrace._src.prims import (
 from headrace._src.prims.pointwise import Pointwise
 
 Require = Callable[[Any], None]
-_RULES: dict[Any, Callable[..., Any]] = {}
+_RULES: dict[Any, Callable[..., Any]] = dict(WINDOW_RULES)
 _AS_EAGERLY = {
     *(layout.AsShape, layout.Broadcast, layout.Concat, layout.Iota, layout.Reshape),
     *(layout.Transpose, layout.Blank, layout.Dimension, matmul.Matmul, reductions.ArgReduce),
@@ -45,13 +48,22 @@ _AS_EAGERLY = {
 _FIRST_SIZE: dict[Any, int] = {
     **dict.fromkeys([layout.Room, layout.Iota], 0),
     **dict.fromkeys([layout.Reshape, layout.Broadcast, reductions.SumTo, sorting.Order], 1),
-    **dict.fromkeys([windows.Patches, windows.AddPatches], 1),
+    **dict.fromkeys([windows.Patches, windows.AddPatches, pooling.AveragePoolGradient], 1),
+    convolution.ConvolutionInputGradient: 2,
+    convolution.ConvolutionFilterGradient: 2,
 }
 
 
 def has_rule(primitive: AnyPrimitive) -> bool:
     is_pointwise = isinstance(primitive, Pointwise) and primitive.evaluate is not None
     return is_pointwise or primitive in _RULES or primitive in _AS_EAGERLY
+
+
+def takes_whole(op: Op) -> bool:
+    """Whether a composite op stays whole. GPUs convolve no integers, and dilate no selection."""
+    if op.primitive is pooling.MaxPoolGradient and max(op.attrs["slide"].dilations) > 1:
+        return False
+    return op.primitive in _RULES and op.results[0].type.dtype.kind == "f"
 
 
 def sizes_of(op: Op) -> list[Value]:

@@ -1,30 +1,29 @@
-"""Convolutions, as the product of a matrix of patches and a matrix of filters."""
+"""Convolutions: their arguments and checks, around the primitives of `prims/convolution.py`."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from headrace._src.autodiff.emitter import Emitter
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ops.linear.products import contract, require_same_dim
-from headrace._src.ops.neural.geometry import Format, is_unpadded, padded, padded_extent
-from headrace._src.ops.reductions import reduce_sum, widened
-from headrace._src.prims.windows import AddPatches, Patches, Slide
+from headrace._src.ops.linear.products import require_same_dim
+from headrace._src.ops.neural.geometry import Format
+from headrace._src.prims import windows
+from headrace._src.prims.convolution import Convolution, ConvolutionInputGradient
+from headrace._src.prims.windows import Slide
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check_shape
-from headrace._src.tensor.conversion import cast, convert, convert_alike
+from headrace._src.tensor.conversion import convert, convert_alike
 from headrace._src.tensor.shaping import Dim, dims_of, product, rank_of, reshape
 
 
 def patches_of(x: Tensor, window: list[Dim], slide: Slide, padding: Any, form: Format) -> Tensor:
     """`[batch, *windows, *window, channels]` from an input with its channels last."""
-    x = padded(x, form.margins(padding, dims_of(x)[1:-1], window, slide))
-    if all(shaping.same_dim(size, 1) for size in (*window, *slide.strides)):
-        return reshape(x, [*dims_of(x)[:-1], *window, dims_of(x)[-1]])
-    shape, sizes = shaping.split_dims(window)
-    return bind(Patches, x, *sizes, window=shape, slide=slide)
+    padding = form.padding(padding, dims_of(x)[1:-1], window, slide)
+    return windows.patches_of(Emitter(), x, window, slide, padding)
 
 
 def _operands(input: TensorLike, filters: TensorLike, form: Format) -> list[Tensor]:
@@ -35,22 +34,21 @@ def _operands(input: TensorLike, filters: TensorLike, form: Format) -> list[Tens
     return [x, weights]
 
 
-def _apply_filters(patches: Tensor, weights: Tensor) -> Tensor:
-    *window, depth, count = dims_of(weights)
-    *windows, channels = dims_of(patches)
-    windows, rank = windows[: -len(window)], len(window)
-    if shaping.same_dim(channels, depth):
-        return contract(patches, weights, (range(rank + 1, 2 * rank + 2), range(rank + 1)))
-    # Each group of `depth` channels has an equal share of the filters to itself.
+def _require_groups(channels: Dim, weights: Tensor) -> None:
+    """Each group of `depth` channels has an equal share of the filters to itself."""
+    *_, depth, count = dims_of(weights)
     text = "The input's {} channels cannot be split in groups of {} for {} filters."
     check_shape((depth > 0) & (channels > 0), text, channels, depth, count)
-    groups = channels // depth
-    check_shape(groups * depth == channels, text, channels, depth, count)
-    check_shape(count % groups == 0, text, channels, depth, count)
-    patches = reshape(patches, [product(windows), product(window), groups, depth])
-    weights = reshape(weights, [product(window), depth, groups, count // groups])
-    by_group = contract(patches, weights, ((1, 3), (0, 1)), batch=((2,), (2,)))
-    return reshape(shaping.transpose(by_group, [1, 0, 2]), [*windows, count])
+    check_shape(channels % depth == 0, text, channels, depth, count)
+    check_shape(count % (channels // depth) == 0, text, channels, depth, count)
+
+
+def _correlate(form: Format, x: Tensor, weights: Tensor, slide: Slide, padding: Any) -> Tensor:
+    """`x` has its channels last, and the result has them where `form` does."""
+    _, *space, channels = dims_of(x)
+    padding = form.padding(padding, space, dims_of(weights)[:-2], slide)
+    _require_groups(channels, weights)
+    return form.from_channels_last(bind(Convolution, x, weights, slide=slide, padding=padding))
 
 
 def _convolve(
@@ -60,9 +58,8 @@ def _convolve(
     batch, signal = dims_of(x)[: -form.rank - 1], dims_of(x)[-form.rank - 1 :]
     if len(batch) > 1:
         x = reshape(x, [product(batch), *signal])
-    window, slide = dims_of(weights)[:-2], form.slide(strides, dilations)
-    patches = patches_of(form.to_channels_last(x), window, slide, padding, form)
-    result = form.from_channels_last(_apply_filters(patches, weights))
+    slide = form.slide(strides, dilations)
+    result = _correlate(form, form.to_channels_last(x), weights, slide, padding)
     return reshape(result, [*batch, *dims_of(result)[1:]]) if len(batch) > 1 else result
 
 
@@ -82,21 +79,21 @@ def _spread(
     if len(wanted) != form.rank + 2:
         raise ShapeError(f"`output_shape` must have {form.rank + 2} dimensions, not {len(wanted)}.")
     batch, *space, channels = form.in_order(wanted)
-    *window, depth, _ = dims_of(weights)
-    margins = form.margins(padding, space, window, slide)
-    extent = padded_extent(space, margins)
-    what = "A convolution of `output_shape` would not have the input's shape"
-    require_same_dim(channels, depth, "`output_shape` and the filters differ in their channels")
+    *window, _, count = dims_of(weights)
+    padding = form.padding(padding, space, window, slide)
+    _require_groups(channels, weights)
+    extent = windows.padded_extent(space, slide.margins(padding, space, window))
     counts = slide.counts([batch, *extent], window)
-    for dim, other in zip([batch, *counts], dims_of(x), strict=False):
-        require_same_dim(dim, other, what)
-    patches = contract(widened(x), widened(weights), ([form.rank + 1], [form.rank + 1]))
-    shape, sizes = shaping.split_dims(extent)
-    result = bind(AddPatches, patches, *sizes, extent=shape, slide=slide)
-    if not is_unpadded(margins):
-        starts = [0, *(before for before, _ in margins)]
-        result = shaping.block(result, starts, [dims_of(x)[0], *space])
-    return form.from_channels_last(cast(result, given._dtype))
+    for dim, other in zip([batch, *counts, count], dims_of(x), strict=True):
+        require_same_dim(
+            dim, other, "A convolution of `output_shape` would not have the input's shape"
+        )
+    shape, sizes = shaping.split_dims([dims_of(x)[0], *space, channels])
+    return form.from_channels_last(
+        bind(
+            ConvolutionInputGradient, x, weights, *sizes, shape=shape, slide=slide, padding=padding
+        )
+    )
 
 
 @public
@@ -245,15 +242,11 @@ def depthwise_conv2d(
     """Correlates each channel with its own filters, of shape `[height, width, in, multiplier]`."""
     form = Format.of(data_format, 2)
     given, weights = _operands(input, filter, form)
-    x, weights = form.to_channels_last(widened(given)), widened(weights)
+    x = form.to_channels_last(given)
     *window, channels, multiplier = dims_of(weights)
     require_same_dim(dims_of(x)[-1], channels, "The input and the filter differ in their channels")
-    if not shaping.same_dim(multiplier, 1):
-        repeated = shaping.broadcast(shaping.expand(x, 4), [*dims_of(x), multiplier])
-        x = reshape(repeated, [*dims_of(x)[:-1], channels * multiplier])
-    patches = patches_of(x, window, form.slide(strides, dilations), padding, form)
-    result = reduce_sum(patches * reshape(weights, [*window, dims_of(x)[-1]]), [3, 4])
-    return form.from_channels_last(cast(result, given._dtype))
+    weights = reshape(weights, [*window, 1, channels * multiplier])
+    return _correlate(form, x, weights, form.slide(strides, dilations), padding)
 
 
 @public

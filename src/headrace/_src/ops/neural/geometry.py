@@ -6,14 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.core.errors import ShapeError, UnimplementedError
-from headrace._src.prims.windows import Slide
+from headrace._src.prims.windows import Margins, Padding, Slide, padded_extent
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import check_shape
-from headrace._src.tensor.conversion import convert
-from headrace._src.tensor.shaping import Dim, dims_of, rank_of
-
-Margins = list[tuple[Dim, Dim]]
+from headrace._src.tensor.shaping import Dim, rank_of
 
 
 class Format(NamedTuple):
@@ -67,24 +64,25 @@ class Format(NamedTuple):
     def slide(self, strides: Any, dilations: Any) -> Slide:
         return Slide(self.for_space(strides, "strides"), self.for_space(dilations, "dilations"))
 
-    def margins(
+    def padding(
         self, padding: Any, space: Sequence[Dim], window: Sequence[Dim], slide: Slide
-    ) -> Margins:
-        """How much padding goes before and after each spatial axis. The windows must then fit."""
-        spans = slide.spans(window)
+    ) -> Padding:
+        """The padding as primitives take it. The windows must then fit."""
+        found: Padding
         if isinstance(padding, list | tuple):
-            margins = self._explicit_margins(padding)
+            found = tuple(self._explicit_margins(padding))
         elif padding in ("SAME", "VALID"):
-            halves = map(_same_margins, space, spans, slide.strides)
-            margins = list(halves) if padding == "SAME" else [(0, 0)] * len(space)
+            found = "SAME" if padding == "SAME" else ((0, 0),) * len(space)
         else:
             raise ShapeError(f'`padding` must be "SAME", "VALID" or a list, not {padding!r}.')
-        for size, span, dim, stride in zip(
-            window, spans, padded_extent(space, margins), slide.strides, strict=True
-        ):
-            fits = (size > 0) & (span <= dim + stride)
-            check_shape(fits, "A window of {} does not fit a dimension of {}.", span, dim)
-        return margins
+        text, spans = "A window of {} does not fit a dimension of {}.", slide.spans(window)
+        for size, span, dim in zip(window, spans, space, strict=True):
+            check_shape(size > 0, text, span, dim)
+        if not isinstance(found, str):
+            extent = padded_extent(space, list(found))
+            for span, dim, stride in zip(spans, extent, slide.strides, strict=True):
+                check_shape(span <= dim + stride, text, span, dim)
+        return found
 
     def _explicit_margins(self, padding: Sequence[Any]) -> Margins:
         pairs = [tuple(shaping.to_int(n, "`padding`") for n in pair) for pair in padding]
@@ -97,27 +95,3 @@ class Format(NamedTuple):
 
 
 _OLD_NAMES = ((1, "NHWC"), (1, "NCHW"))
-
-
-def _same_margins(dim: Dim, span: Dim, stride: int) -> tuple[Dim, Dim]:
-    total = span - 1 if stride == 1 else span - 1 - (dim - 1) % stride
-    total = shaping.choose(total < 0, 0, total)
-    return total // 2, total - total // 2
-
-
-def padded_extent(space: Sequence[Dim], margins: Margins) -> list[Dim]:
-    return [dim + sum(pair) for dim, pair in zip(space, margins, strict=True)]
-
-
-def is_unpadded(margins: Margins) -> bool:
-    return all(shaping.same_dim(size, 0) for pair in margins for size in pair)
-
-
-def padded(x: Tensor, margins: Margins, fill: Any = 0) -> Tensor:
-    """`x` with margins along the axes from 1 on."""
-    if is_unpadded(margins):
-        return x
-    dims, end = dims_of(x), 1 + len(margins)
-    extent = [dims[0], *padded_extent(dims[1:end], margins), *dims[end:]]
-    canvas = shaping.broadcast(convert(fill, x._dtype), extent)
-    return shaping.with_block(canvas, x, [0, *(before for before, _ in margins)])

@@ -1,0 +1,210 @@
+"""Convolution and its two gradients, along any number of axes.
+
+An input is `[batch, *space, channels]`, and filters are `[*window, depth, count]`. Each group of
+`depth` channels has an equal share of the filters to itself, so a depthwise convolution has a depth
+of 1. The three are one trilinear form, and each one's gradients are the other two.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from headrace._src.core import dtypes, shapes
+from headrace._src.core.errors import ShapeError
+from headrace._src.core.shapes import Shape, describe
+from headrace._src.ir.primitive import AnyPrimitive, primitive
+from headrace._src.ir.types import TensorType, same_dtype
+from headrace._src.prims import dims, windows
+from headrace._src.prims.composite import Composite
+from headrace._src.prims.interfaces import Emitter, Step
+from headrace._src.prims.matmul import Matmul
+from headrace._src.prims.reductions import Reduce
+from headrace._src.prims.windows import Padding, Slide
+
+
+def _output_shape(x: Shape, filters: Shape, slide: Slide, padding: Padding) -> Shape:
+    found = f"An input of shape {describe(x)} and filters of shape {describe(filters)}"
+    if not len(x) == len(filters) == slide.end + 1:
+        raise ShapeError(f"{found} must both have rank {slide.end + 1}.")
+    *window, depth, count = filters
+    if depth is not None and x[-1] is not None:
+        if not 0 < depth <= x[-1] or x[-1] % depth or (count or 0) % (x[-1] // depth):
+            raise ShapeError(f"{found} cannot be split in groups.")
+    return (x[0], *windows.static_counts(x, window, slide, padding), count)
+
+
+def _require_output(given: TensorType, x: Shape, filters: Shape, *geometry: Any) -> None:
+    wanted = _output_shape(x, filters, *geometry)
+    if not shapes.are_compatible(given.shape, wanted):
+        raise ShapeError(f"The convolution gives {describe(wanted)}, not {describe(given.shape)}.")
+
+
+def _geometry(step: Step) -> dict[str, Any]:
+    return {"slide": step.attrs["slide"], "padding": step.attrs["padding"]}
+
+
+def _shaped_like(emit: Emitter, op: AnyPrimitive, a: Any, b: Any, like: Any, step: Step) -> Any:
+    shape, sizes = dims.split(emit.dims(like))
+    return emit(op, a, b, *sizes, shape=shape, **_geometry(step))
+
+
+class _Groups:
+    """Views operands as stacks of matrices, one for each group."""
+
+    def __init__(self, emit: Emitter, channels: Any, filters: Sequence[Any]) -> None:
+        *self.window, self.depth, self.count = filters
+        self.emit, self.cells = emit, emit.product(self.window)
+        self.groups = 1 if dims.same(channels, self.depth) else channels // self.depth
+        self.is_depthwise = dims.same(self.depth, 1) and not dims.same(self.groups, 1)
+
+    def stacked(self, x: Any, rows: Any, cells: Any, width: Any) -> Any:
+        """From `[rows, cells, groups, width]` to `[groups, rows, cells * width]`."""
+        if dims.same(self.groups, 1):
+            return self.emit.reshape(x, [rows, cells * width])
+        x = self.emit.reshape(x, [rows, cells, self.groups, width])
+        x = self.emit.transpose(x, [2, 0, 1, 3])
+        return self.emit.reshape(x, [self.groups, rows, cells * width])
+
+    def unstacked(self, x: Any, rows: Any, cells: Any, width: Any, shape: Sequence[Any]) -> Any:
+        if not dims.same(self.groups, 1):
+            x = self.emit.reshape(x, [self.groups, rows, cells, width])
+            x = self.emit.transpose(x, [1, 2, 0, 3])
+        return self.emit.reshape(x, shape)
+
+    def filters(self, weights: Any) -> Any:
+        return self.stacked(weights, self.cells * self.depth, 1, self.count // self.groups)
+
+    def outputs(self, y: Any) -> Any:
+        rows = self.emit.product(self.emit.dims(y)[:-1])
+        return self.stacked(y, rows, 1, self.count // self.groups)
+
+    def by_channel(self, x: Any, rows: Any, cells: Any, each: Any = None) -> Any:
+        """For depthwise filters, whose matrices would be too narrow to multiply as such."""
+        each = self.count // self.groups if each is None else each
+        return self.emit.reshape(x, [rows, cells, self.groups, each])
+
+    def sum(self, terms: Any, axis: int, shape: Sequence[Any]) -> Any:
+        return self.emit.reshape(self.emit(Reduce, terms, axes=(axis,), kind="sum"), shape)
+
+
+class _Bilinear(Composite):
+    """Half types are summed in float32."""
+
+    def decompose(self, emit: Emitter, a: Any, b: Any, *sizes: Any, **attrs: Any) -> Any:
+        if not a.dtype.is_half:
+            return self.with_patches(emit, a, b, *sizes, **attrs)
+        wide = [emit.cast(x, dtypes.float32) for x in (a, b)]
+        return emit.cast(emit(self, *wide, *sizes, **attrs), a.dtype)
+
+    with_patches: Any
+
+
+@primitive
+class Convolution(_Bilinear):
+    """The correlation of `x` with `filters`."""
+
+    def result_type(
+        self, x: TensorType, filters: TensorType, *, slide: Slide, padding: Padding
+    ) -> TensorType:
+        same_dtype("convolution", x.require("if", "convolution"), filters)
+        return x.with_shape(_output_shape(x.dims, filters.dims, slide, padding))
+
+    def with_patches(
+        self, emit: Emitter, x: Any, filters: Any, *, slide: Slide, padding: Padding
+    ) -> Any:
+        by = _Groups(emit, emit.dims(x)[-1], emit.dims(filters))
+        patches = windows.patches_of(emit, x, by.window, slide, padding)
+        places = emit.dims(patches)[: slide.end]
+        rows, shape = emit.product(places), [*places, by.count]
+        if by.is_depthwise:
+            terms = by.by_channel(patches, rows, by.cells, 1) * by.by_channel(filters, 1, by.cells)
+            return by.sum(terms, 1, shape)
+        matrices = by.stacked(patches, rows, by.cells, by.depth), by.filters(filters)
+        found = emit(Matmul, *matrices, transpose_a=False, transpose_b=False)
+        return by.unstacked(found, rows, 1, by.count // by.groups, shape)
+
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
+        x, filters = step.operands
+        return [
+            lambda: _shaped_like(emit, ConvolutionInputGradient, upstream, filters, x, step),
+            lambda: _shaped_like(emit, ConvolutionFilterGradient, x, upstream, filters, step),
+        ]
+
+
+@primitive
+class ConvolutionInputGradient(_Bilinear):
+    """The transposed convolution: from outputs `y` back to an input of `shape`."""
+
+    def result_type(
+        self,
+        y: TensorType,
+        filters: TensorType,
+        *sizes: TensorType,
+        shape: Shape,
+        slide: Slide,
+        padding: Padding,
+    ) -> TensorType:
+        same_dtype("convolution", y.require("if", "convolution"), filters)
+        _require_output(y, shape, filters.dims, slide, padding)
+        return y.with_shape(shape)
+
+    def with_patches(
+        self, emit: Emitter, y: Any, filters: Any, *sizes: Any, shape: Shape, **geometry: Any
+    ) -> Any:
+        _, *space, channels = dims.fill(shape, iter(sizes))
+        by, places = _Groups(emit, channels, emit.dims(filters)), emit.dims(y)[:-1]
+        rows, each = emit.product(places), [*places, *by.window, channels]
+        if by.is_depthwise:
+            terms = by.by_channel(y, rows, 1) * by.by_channel(filters, 1, by.cells)
+            patches = by.sum(terms, 3, each)
+        else:
+            matrices = by.outputs(y), by.filters(filters)
+            found = emit(Matmul, *matrices, transpose_a=False, transpose_b=True)
+            patches = by.unstacked(found, rows, by.cells, by.depth, each)
+        return windows.added_up(emit, patches, space, **geometry)
+
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
+        y, filters = step.operands[:2]
+        return [
+            lambda: emit(Convolution, upstream, filters, **_geometry(step)),
+            lambda: _shaped_like(emit, ConvolutionFilterGradient, upstream, y, filters, step),
+        ]
+
+
+@primitive
+class ConvolutionFilterGradient(_Bilinear):
+    """From an input `x` and outputs `y` to filters of `shape`."""
+
+    def result_type(
+        self,
+        x: TensorType,
+        y: TensorType,
+        *sizes: TensorType,
+        shape: Shape,
+        slide: Slide,
+        padding: Padding,
+    ) -> TensorType:
+        same_dtype("convolution", x.require("if", "convolution"), y)
+        _require_output(y, x.dims, shape, slide, padding)
+        return x.with_shape(shape)
+
+    def with_patches(
+        self, emit: Emitter, x: Any, y: Any, *sizes: Any, shape: Shape, **geometry: Any
+    ) -> Any:
+        filters = dims.fill(shape, iter(sizes))
+        by, rows = _Groups(emit, emit.dims(x)[-1], filters), emit.product(emit.dims(y)[:-1])
+        patches = windows.patches_of(emit, x, by.window, **geometry)
+        if by.is_depthwise:
+            terms = by.by_channel(patches, rows, by.cells, 1) * by.by_channel(y, rows, 1)
+            return by.sum(terms, 0, filters)
+        matrices = by.stacked(patches, rows, by.cells, by.depth), by.outputs(y)
+        found = emit(Matmul, *matrices, transpose_a=True, transpose_b=False)
+        return by.unstacked(found, by.cells * by.depth, 1, by.count // by.groups, filters)
+
+    def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
+        x, y = step.operands[:2]
+        return [
+            lambda: _shaped_like(emit, ConvolutionInputGradient, y, upstream, x, step),
+            lambda: emit(Convolution, x, upstream, **_geometry(step)),
+        ]

@@ -1,0 +1,52 @@
+"""Convolution and pooling against NumPy, over seeded random geometries."""
+
+import functools
+
+import numpy as np
+import pytest
+from window_references import (
+    assert_near,
+    convolution_case,
+    convolve_and_back,
+    pool_and_back,
+    pooling_case,
+    random_geometry,
+)
+
+import headrace as tf
+
+
+def with_open_shapes(function, arrays):
+    specs = [tf.TensorSpec([None] * x.ndim, x.dtype) for x in arrays]
+    return tf.function(function, input_signature=specs)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_eager_convolution(seed):
+    rng = np.random.default_rng(seed)
+    at = random_geometry(rng, 1 + seed % 3, 8)
+    given, wanted = convolution_case(rng, at, 2, *rng.integers(1, 4, 3).tolist(), np.float32)
+    assert_near(convolve_and_back(at, *map(tf.constant, given)), wanted, 1e-5, at)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_compiled_convolution_with_open_shapes(seed):
+    rng = np.random.default_rng(seed)
+    at = random_geometry(rng, 1 + seed, 8)
+    given, wanted = convolution_case(rng, at, 2, *rng.integers(1, 4, 3).tolist(), np.float32)
+    run = with_open_shapes(functools.partial(convolve_and_back, at), given)
+    assert_near(run(*given), wanted, 1e-5, at)
+
+
+@pytest.mark.parametrize("kind", ["MAX", "AVG"])
+@pytest.mark.parametrize("seed", range(20))
+def test_pooling(seed, kind):
+    rng, case = np.random.default_rng(seed), None
+    while case is None:
+        at = random_geometry(rng, 1 + seed % 3, 8, explicit=False)
+        case = pooling_case(rng, at, kind, 2, int(rng.choice([3, 16, 37])))
+    given, wanted = case
+    run = functools.partial(pool_and_back, at, kind)
+    assert_near(run(*map(tf.constant, given)), wanted, 1e-5, at)
+    if seed < 3:
+        assert_near(with_open_shapes(run, given)(*given), wanted, 1e-5, at)
