@@ -8,7 +8,7 @@
 
 A NumPy array, also within a list, tuple or dict, becomes a tensor and an argument of the compiled
 function. Anything else reaches the op as it is. Real TensorFlow runs the same rows, so neither
-this file nor a file of rows imports Headrace.
+this file nor a file of rows imports Headrace. After adding or changing a row, run `record.py`.
 """
 
 import dataclasses
@@ -110,8 +110,11 @@ class Row:
     tolerance: float | None = None
     caller: Callable | None = None
     has_gradient: bool = False
+    gradient_is_numeric: bool = False
     needs_static_shapes: bool = False
+    is_compiled: bool = True
     difference: str | None = None
+    expected: tuple = ()
 
     def raises(self, error):
         """It must raise the class of this name, from `tf.errors` or the builtins."""
@@ -129,13 +132,22 @@ class Row:
         """Also checks the gradient of the results with respect to each float input."""
         return dataclasses.replace(self, has_gradient=True)
 
+    def with_numeric_gradient(self):
+        """As `with_gradient`, where TensorFlow has none: differences of its values stand in."""
+        return dataclasses.replace(self, has_gradient=True, gradient_is_numeric=True)
+
+    def eager(self):
+        """It is not compiled: a cheap way to try more values on what another row compiles."""
+        return dataclasses.replace(self, is_compiled=False)
+
     def static(self):
         """It is not compiled with unknown dimensions, as a dimension sets its results' number."""
         return dataclasses.replace(self, needs_static_shapes=True)
 
-    def differs(self, reason):
-        """TensorFlow does otherwise, on purpose or for want of a kernel, and is not asked."""
-        return dataclasses.replace(self, difference=reason)
+    def differs(self, reason, *expected):
+        """TensorFlow does otherwise, and is not asked. Unless the row raises, `expected` has an
+        array for each result, worked out without Headrace."""
+        return dataclasses.replace(self, difference=reason, expected=expected)
 
     @property
     def inputs(self):
@@ -149,17 +161,20 @@ class Row:
     def run(self, tf, tensors):
         """The op's results as a flat list of tensors, given a tensor for each of `inputs`."""
         if not self.has_gradient:
-            return self._call(tf, tensors)
-        sources = [x for x in tensors if x.dtype.is_floating]
-        with tf.GradientTape() as tape:
-            tape.watch(sources)
-            results = self._call(tf, tensors)
-            # Unequal weights, so that a gradient sent to the wrong element shows.
-            targets = [_weighted(tf, x) for x in results if x.dtype.is_floating]
-        found = tape.gradient(targets, sources, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+            return self.results(tf, tensors)
+        results, found = self.differentiate(tf, tensors, tf.UnconnectedGradients.ZERO)
         return results + [tf.convert_to_tensor(gradient) for gradient in found]
 
-    def _call(self, tf, tensors):
+    def differentiate(self, tf, tensors, unconnected):
+        """The results, and a gradient for each float or complex input."""
+        sources = list(filter(_is_inexact, tensors))
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            results = self.results(tf, tensors)
+            targets = targets_of(tf, results)
+        return results, tape.gradient(targets, sources, unconnected_gradients=unconnected)
+
+    def results(self, tf, tensors):
         unused = iter(tensors)
 
         def argument(value):
@@ -173,9 +188,18 @@ class Row:
         return [tf.convert_to_tensor(leaf) for leaf in _leaves(result)]
 
 
-def _weighted(tf, x):
-    weights = tf.reshape(tf.range(tf.size(x)) % 5 + 1, tf.shape(x))
-    return x * tf.cast(weights, x.dtype)
+def _is_inexact(x):
+    return x.dtype.is_floating or x.dtype.is_complex
+
+
+def targets_of(tf, results):
+    """The results with unequal weights, so that a gradient sent to the wrong element shows."""
+
+    def weighted(x):
+        weights = tf.cast(tf.reshape(tf.range(tf.size(x)) % 5 + 1, tf.shape(x)), x.dtype)
+        return x * (weights + 2j if x.dtype.is_complex else weights)
+
+    return [weighted(x) for x in results if _is_inexact(x)]
 
 
 def row(op, /, *args, **kwargs):

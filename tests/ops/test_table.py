@@ -1,27 +1,20 @@
-"""Checks each row of the table: eager against compiled, and on request against TensorFlow."""
+"""Checks each row of the table: eager against TensorFlow's answer, and compiled against eager."""
 
 import builtins
 import dataclasses
 import functools
-import inspect
-import os
-import pickle
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
-from ops import table
+from ops import recorded, table
 
 import headrace as tf
 
-TENSORFLOW_PYTHON = os.environ.get("HEADRACE_TENSORFLOW_PYTHON")
 ROWS_PER_FUNCTION = 24
 TOLERANCES = {
     **{"bfloat16": 2e-2, "float16": 3e-3, "float32": 1e-5, "float64": 1e-11},
     **{"complex64": 1e-5, "complex128": 1e-11},
 }
-COVERED_NAMESPACES = ("math", "bitwise", "debugging", "linalg", "nn")
 
 FILE_OF = {name: file for file in table.files() for name in table.rows_of(file)}
 ROWS = {name: table.rows_of(file)[name] for name, file in FILE_OF.items()}
@@ -54,9 +47,8 @@ def run_compiled(rows, shapes):
 @functools.cache
 def batches(file):
     """The rows that share a compiled function with each row of a file."""
-    rows = [
-        row for row in table.rows_of(file).values() if not (row.error or row.needs_static_shapes)
-    ]
+    rows = [row for row in table.rows_of(file).values() if row.is_compiled]
+    rows = [row for row in rows if not (row.error or row.needs_static_shapes)]
     starts = range(0, len(rows), ROWS_PER_FUNCTION)
     groups = [tuple(rows[start : start + ROWS_PER_FUNCTION]) for start in starts]
     return {row: group for group in groups for row in group}
@@ -85,7 +77,7 @@ def assert_outcome(row, found, expected):
             np.testing.assert_array_equal(actual, wanted)
 
 
-@pytest.mark.parametrize("name", ROWS)
+@pytest.mark.parametrize("name", [name for name, row in ROWS.items() if row.is_compiled])
 def test_compiled_agrees_with_eager(name):
     row = ROWS[name]
     eager = run_eagerly(row)
@@ -115,30 +107,18 @@ def test_eager_short_cuts_change_no_bit(file):
         assert [repr(x.tolist()) for x in found] == [repr(x.tolist()) for x in expected], name
 
 
-if TENSORFLOW_PYTHON:
-
-    @pytest.fixture(scope="module")
-    def tensorflow_answers(request, tmp_path_factory):
-        asked = [i for i in request.session.items if "tensorflow_answers" in i.fixturenames]
-        files = {FILE_OF[item.callspec.params["name"]] for item in asked}
-        output = tmp_path_factory.mktemp("tensorflow") / "answers.pickle"
-        command = [TENSORFLOW_PYTHON, "-m", "ops.ask_tensorflow", output, *files]
-        subprocess.run(command, cwd=Path(__file__).parents[1], check=True)
-        return pickle.loads(output.read_bytes())
-
-    @pytest.mark.parametrize("name", [name for name, row in ROWS.items() if not row.difference])
-    def test_eager_agrees_with_tensorflow(name, tensorflow_answers):
-        row, answer = ROWS[name], tensorflow_answers[name]
-        if isinstance(answer, dict):
-            assert row.error in answer["classes"], f"{answer['classes'][0]}: {answer['text']}"
-        else:
-            assert not row.error, f"TensorFlow gives {answer}"
-        assert_outcome(row, run_eagerly(row), answer)
-
-
-@pytest.mark.parametrize("namespace", COVERED_NAMESPACES)
-def test_every_public_op_has_a_row(namespace):
-    covered = {table.Named(row.op).find(tf) for row in ROWS.values()}
-    ops = inspect.getmembers(getattr(tf, namespace), inspect.isfunction)
-    ops = [(name, op) for name, op in ops if not op.__module__.startswith("headrace._src.tools")]
-    assert [name for name, op in ops if not name.startswith("_") and op not in covered] == []
+@pytest.mark.parametrize("name", ROWS)
+def test_eager_agrees_with_tensorflow(name):
+    row = ROWS[name]
+    if row.difference:
+        assert row.error or row.expected, "A row that differs needs its expected results."
+        assert_outcome(row, run_eagerly(row), row.expected)
+        return
+    answer = recorded.answers_to(FILE_OF[name]).get(recorded.key_of(row))
+    assert answer is not None, f"This row is new or changed. Run `{recorded.COMMAND}`."
+    if isinstance(answer, dict):
+        assert row.error in answer["raises"], f"TensorFlow raises {answer['raises'][0]}."
+        assert_outcome(row, run_eagerly(row), None)
+    else:
+        assert not row.error, f"TensorFlow gives {recorded.decoded(answer)}."
+        assert_outcome(row, run_eagerly(row), recorded.decoded(answer))

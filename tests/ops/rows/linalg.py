@@ -10,7 +10,8 @@ def doubles(*shape):
 
 def positive_definite(dtype, *shape):
     root = sample(dtype, *shape, shape[-1], low=-1, high=1)
-    return root @ root.conj().mT + np.eye(shape[-1], dtype=dtype)
+    wide = root.astype(np.result_type(root, "float64"))
+    return (wide @ wide.conj().mT + np.eye(shape[-1])).astype(dtype)
 
 
 def without_signs(tf, op, *args, **kwargs):
@@ -95,7 +96,10 @@ ROWS = [
     *(row("linalg.cholesky", positive_definite(d, 3)) for d in ("float32", "complex64")),
     row("linalg.cholesky", positive_definite("float64", 0, 2)),
     row("linalg.cholesky", positive_definite("float64", 100)),
-    row("linalg.cholesky", np.stack([SINGULAR - 2, SINGULAR + 1])).differs("Its zeros are not set"),
+    row("linalg.cholesky", np.stack([SINGULAR - 2, SINGULAR + 1])).differs(
+        "Above the diagonal of a matrix that is not positive definite, it leaves memory unset.",
+        array([[[np.nan, 0], [np.nan, np.nan]], np.linalg.cholesky(SINGULAR + 1)], "float32"),
+    ),
     row("linalg.cholesky", WIDE).raises("InvalidArgumentError"),
     *(
         linalg("triangular_solve", SQUARE + 2, RHS, lower, adjoint)

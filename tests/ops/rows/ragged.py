@@ -1,5 +1,6 @@
 """Rows for ragged and sparse tensors."""
 
+import numpy as np
 from ops.table import array, fixed, row, sample
 
 
@@ -74,7 +75,10 @@ ROWS = [
     call("RaggedTensor.to_tensor", R2, -1.0, shape=[5, 2]).with_gradient(),
     call("RaggedTensor.to_tensor", R3, shape=[2, None, 3]),
     call("RaggedTensor.to_tensor", WIDE, shape=[None, 2, 3]).differs(
-        "It cannot resize a uniform axis."
+        "It cannot resize a uniform axis.",
+        np.pad(
+            [[WIDE[0][0], 0 * WIDE[0][0]], 0 * WIDE[0][:2], WIDE[0][1:3]], [(0, 0), (0, 0), (0, 1)]
+        ),
     ),
     call("RaggedTensor.to_tensor", WIDE, [7.0, 8.0]),
     *(call("RaggedTensor.row_lengths", x, axis) for x in (R3, WIDE) for axis in (1, 2)),
@@ -123,7 +127,9 @@ ROWS = [
     *(on("concat", R3, lambda tf, op, x, a=axis: op([x, x * 2], a)) for axis in (0, 1, 2)),
     on("concat", R2, lambda tf, op, x, y: op([y, x, y], 1), sample("float32", 4, 1)),
     *(on("stack", R2, lambda tf, op, x, a=axis: op([x, x * 2], a)) for axis in (0, 1, 2)),
-    row("ragged.stack", [sample("int32", 2), sample("int32", 3)]).differs("Its splits are int32."),
+    row("ragged.stack", [ints(4, 5), ints(6, 7, 8)]).differs(
+        "Its splits are int32.", ints(4, 5, 6, 7, 8), ints(0, 2, 5)
+    ),
     row("ragged.stack", [sample("int32", 2, 1), sample("int32", 1, 3)]),
     row("ragged.stack", [sample("int32", 2, 1), sample("int32", 2, 1, seed=1)], axis=1),
     *(call("gather", R3, at) for at in (ints(2, 0, 2), array(2, "int32"), ints([0, 1], [2, 2]))),

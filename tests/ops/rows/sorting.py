@@ -1,5 +1,6 @@
 from math import inf, nan
 
+import numpy as np
 from ops.table import Named, array, row, sample
 
 INVALID = "InvalidArgumentError"
@@ -9,6 +10,11 @@ WITH_NAN = array([1, nan, 3, -inf, inf, -0.0, 0.0, nan], "float32")
 NAN_ORDER = "TensorFlow leaves the order of NaN undefined."
 LONG = sample("int32", 3, 800, low=0, high=200)
 
+
+def ints(values):
+    return array(values, "int32")
+
+
 ROWS = [
     *(row("sort", sample(d, 2, 40)) for d in DTYPES),
     *(row("argsort", sample(d, 40), direction="DESCENDING", stable=True) for d in DTYPES),
@@ -16,11 +22,15 @@ ROWS = [
     row("sort", CUBE, 0, "DESCENDING").with_gradient(),
     row("sort", array([2**63 - 1, -(2**63), 0], "int64"), direction="DESCENDING"),
     row("argsort", CUBE, 1),
-    row("argsort", CUBE, array(-3, "int32")).differs("TensorFlow needs a static axis."),
+    row("argsort", CUBE, array(-3, "int32")).differs(
+        "TensorFlow needs a static axis.", ints(np.argsort(CUBE, 0))
+    ),
     row("argsort", LONG, stable=True),
     row("sort", sample("float32", 2, 0)),
-    row("argsort", WITH_NAN).differs(NAN_ORDER),
-    row("argsort", WITH_NAN, direction="DESCENDING").differs(NAN_ORDER),
+    row("argsort", WITH_NAN).differs(NAN_ORDER, ints([3, 5, 6, 0, 2, 4, 1, 7])),
+    row("argsort", WITH_NAN, direction="DESCENDING").differs(
+        NAN_ORDER, ints([4, 2, 0, 5, 6, 3, 1, 7])
+    ),
     row("sort", array(1, "int32")).raises(INVALID),
     row("sort", CUBE, 3).raises(INVALID),
     row("sort", CUBE, direction="up").raises("ValueError"),
@@ -31,7 +41,9 @@ ROWS = [
     row("math.top_k", CUBE, 0),
     row("math.top_k", sample("float32", 0, 3), 2),
     row("math.top_k", WITH_NAN),
-    row("math.top_k", array([nan] * 299 + [1], "float32"), 3).differs(NAN_ORDER),
+    row("math.top_k", array([nan] * 299 + [1], "float32"), 3).differs(
+        NAN_ORDER, array([1, nan, nan], "float32"), ints([299, 0, 1])
+    ),
     row("math.top_k", CUBE, 5).raises(INVALID),
     row("math.top_k", CUBE, array(-1, "int32")).raises(INVALID),
     *(row("unique", sample(d, 30)) for d in ("bool", "string", "int8", "int64", "float16")),

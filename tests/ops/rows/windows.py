@@ -33,7 +33,9 @@ ROWS = [
     with_open_shapes("conv2d", floats(2, 3, 7, 6), FILTERS, [1, 1, 2, 1], "SAME", "NCHW"),
     conv("conv2d", floats(2, 2, 4, 4, 3), FILTERS, 1, "VALID"),
     row("nn.conv2d", floats(1, 5, 5, 6), FILTERS, 1, "SAME"),
-    row("nn.conv2d", IMAGES[:0], FILTERS, 1, "SAME").differs("It keeps the input's channels"),
+    row("nn.conv2d", IMAGES[:0], FILTERS, 1, "SAME").differs(
+        "It keeps the input's channels", floats(0, 7, 6, 4)
+    ),
     row("nn.conv2d", IMAGES.astype("float64"), FILTERS.astype("float64"), 2, "SAME"),
     row("nn.conv2d", IMAGES.astype("float16"), FILTERS.astype("float16"), 2, "SAME"),
     row("nn.conv2d", floats(1, 5, 5, 4), FILTERS, 1, "SAME").raises("InvalidArgumentError"),
