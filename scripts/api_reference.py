@@ -17,7 +17,8 @@ NAMESPACES = """
     sparse image io io.gfile data data.experimental train keras.activations keras.initializers
     keras.losses keras.metrics keras.optimizers keras.optimizers.schedules keras.utils keras
     debugging errors dtypes nest config config.experimental config.optimizer compat
-    autograph.experimental experimental experimental.dlpack ray
+    autograph.experimental experimental experimental.dlpack experimental.numpy ray
+    nn.experimental quantization dtypes.experimental
 """.split()
 MADE_ONLY_BY_OPS = (
     "Dataset DType Iterator NumpyIterator Optional Profile RaggedTensor Tensor".split()

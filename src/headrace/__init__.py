@@ -48,6 +48,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         math,
         nest,
         nn,
+        quantization,
         ragged,
         random,
         sparse,
@@ -163,6 +164,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     )
     from headrace._src.ops.reordering import (
         batch_to_space,
+        required_space_to_batch_paddings,
         reverse,
         reverse_sequence,
         roll,

@@ -8,3 +8,5 @@ from headrace._src.ops.ragged.creation import (
     segment_ids_to_row_splits,
 )
 from headrace._src.ops.ragged.elementwise import map_flat_values
+from headrace._src.ops.sparse.features import ragged_cross as cross
+from headrace._src.ops.sparse.features import ragged_cross_hashed as cross_hashed

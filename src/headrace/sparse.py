@@ -8,6 +8,7 @@ from headrace._src.ops.sparse.arithmetic import (
     reduce_sum,
     sparse_dense_matmul,
 )
+from headrace._src.ops.sparse.features import bincount, cross, cross_hashed
 from headrace._src.ops.sparse.layout import (
     concat,
     expand_dims,

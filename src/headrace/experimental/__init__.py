@@ -1,3 +1,11 @@
 """`tf.experimental`."""
 
+import typing as _typing
+
+from headrace._src import namespaces as _namespaces
 from headrace._src.containers.optional import Optional
+
+if _typing.TYPE_CHECKING:  # These load on first use.
+    from headrace._src.ops.ragged.row_partition import RowPartition
+
+_namespaces.equip_module(__name__)

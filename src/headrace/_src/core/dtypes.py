@@ -16,13 +16,13 @@ class DType:
     points to a counted block: a string, or an object such as a Variable or a dataset.
     """
 
-    def __init__(self, name: str, numpy: Any, kind: str, enum: int = 0) -> None:
+    def __init__(self, name: str, numpy: Any, kind: str, enum: int = 0, size: int = 0) -> None:
         self.name = name
         if numpy is not None:
             self.numpy = np.dtype(numpy)
         self.kind = kind
         self.as_datatype_enum: int = enum
-        self.size = 2 if numpy is None else self.numpy.itemsize
+        self.size = size or self.numpy.itemsize
         self.is_bool = kind == "b"
         self.is_integer = kind in "iu"
         self.is_unsigned = kind == "u"
@@ -30,15 +30,15 @@ class DType:
         self.is_complex = kind == "c"
         self.is_handle = kind == "h"
         self.is_numeric = kind in "iufc"
-        self.is_half = kind == "f" and self.size == 2
+        self.is_half = kind == "f" and self.size <= 2  # 8-bit floats too: all compute in float32.
         self.is_quantized = False
 
     @functools.cached_property
     def numpy(self) -> np.dtype:
-        """Set at once for all but bfloat16, whose library takes longer to import than NumPy."""
+        """Set at once for NumPy's own, as the library of the others takes longer to import."""
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(getattr(ml_dtypes, self.name))
 
     @property
     def as_numpy_dtype(self) -> Any:
@@ -68,7 +68,7 @@ class DType:
     def _limits(self) -> Any:
         if self.is_integer:
             return np.iinfo(self.numpy)
-        if self is bfloat16:
+        if self.name in _BEYOND_NUMPY:
             import ml_dtypes
 
             return ml_dtypes.finfo(self.numpy)
@@ -110,7 +110,9 @@ uint16 = DType("uint16", np.uint16, "u", 17)
 uint32 = DType("uint32", np.uint32, "u", 22)
 uint64 = DType("uint64", np.uint64, "u", 23)
 float16 = DType("float16", np.float16, "f", 19)
-bfloat16 = DType("bfloat16", None, "f", 14)
+bfloat16 = DType("bfloat16", None, "f", 14, size=2)
+float8_e5m2 = DType("float8_e5m2", None, "f", 24, size=1)
+float8_e4m3fn = DType("float8_e4m3fn", None, "f", 25, size=1)
 float32 = DType("float32", np.float32, "f", 1)
 float64 = DType("float64", np.float64, "f", 2)
 complex64 = DType("complex64", np.complex64, "c", 8)
@@ -120,17 +122,17 @@ string = DType("string", object, "h", 7)
 ALL = (
     *(bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64),
     *(float16, bfloat16, float32, float64, complex64, complex128, string),
+    *(float8_e5m2, float8_e4m3fn),
 )
+_BEYOND_NUMPY = {dtype.name: dtype for dtype in (bfloat16, float8_e5m2, float8_e4m3fn)}
 
 
 class _ByNumpy(dict[np.dtype, DType]):
     def __missing__(self, key: np.dtype) -> DType:
-        if key.name != "bfloat16":
-            raise KeyError(key)
-        return self.setdefault(key, bfloat16)
+        return self.setdefault(key, _BEYOND_NUMPY[key.name])
 
 
-BY_NUMPY = _ByNumpy({dtype.numpy: dtype for dtype in ALL if dtype is not bfloat16})
+BY_NUMPY = _ByNumpy({dtype.numpy: dtype for dtype in ALL if dtype.name not in _BEYOND_NUMPY})
 _BY_ALIAS: dict[Any, DType] = {
     **{dtype.name: dtype for dtype in ALL},
     **{dtype.as_datatype_enum: dtype for dtype in ALL},

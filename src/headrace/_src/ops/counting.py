@@ -10,7 +10,7 @@ from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops.elementwise import clip_by_value, maximum, minimum, select
 from headrace._src.ops.reductions import index_dtype, reduce_max
-from headrace._src.ops.versions import ragged_ops
+from headrace._src.ops.versions import sparse_ops
 from headrace._src.prims.indexing import Scatter
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
@@ -41,7 +41,7 @@ def _tally(dims: list[Dim], weights: Tensor, *places: Tensor, combine: str = "su
     return bind(Scatter, zeros(dims, weights._dtype), weights, *places, axis=0, combine=combine)
 
 
-def _number_of_bins(bins: Tensor, minlength: TensorLike, maxlength: TensorLike) -> Dim:
+def number_of_bins(bins: Tensor, minlength: TensorLike, maxlength: TensorLike) -> Dim:
     """Known while tracing if the two limits are equal."""
     least = 0 if minlength is None else to_dim(minlength)
     most = None if maxlength is None else to_dim(maxlength)
@@ -54,7 +54,7 @@ def _number_of_bins(bins: Tensor, minlength: TensorLike, maxlength: TensorLike) 
     return to_dim(length if most is None else minimum(length, most))
 
 
-@public(ragged=ragged_ops.derived.bincount)
+@public(ragged=sparse_ops.features.dense_bincount, sparse=sparse_ops.features.dense_bincount)
 def bincount(
     arr: TensorLike,
     weights: TensorLike = None,
@@ -74,7 +74,7 @@ def bincount(
     check(bins >= 0, "Input arr must be non-negative!")
     amounts = _ones_like(bins, dtypes.as_dtype(dtype)) if weights is None else convert(weights)
     shapes.merge(amounts._value.shape, bins._value.shape)
-    length = _number_of_bins(bins, minlength, maxlength)
+    length = number_of_bins(bins, minlength, maxlength)
     if axis == -1 and rank_of(bins) > 2:
         raise ShapeError(f"With `axis=-1`, the rank can be at most 2, and it is {rank_of(bins)}.")
     leading = dims_of(bins)[:-1] if axis == -1 else []

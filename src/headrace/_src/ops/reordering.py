@@ -118,3 +118,26 @@ def batch_to_space(
     for axis, (before, after) in enumerate(to_margins(crops, count)):
         x = shaping.block_along(x, axis + 1, before, space[axis] - before - after)
     return x
+
+
+@public
+def required_space_to_batch_paddings(
+    input_shape: Any, block_shape: Any, base_paddings: Any = None, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """The paddings that make each dimension a multiple of its block, and the crops that undo what
+    they add to `base_paddings`."""
+    dims, sizes = to_dims(input_shape), to_dims(block_shape)
+    if len(dims) != len(sizes):
+        raise ShapeError(f"There are {len(sizes)} block sizes for {len(dims)} dimensions.")
+    base = [[0, 0]] * len(dims) if base_paddings is None else to_margins(base_paddings, len(dims))
+    paddings, crops = [], []
+    for dim, size, (before, after) in zip(dims, sizes, base, strict=True):
+        check_shape(size > 0, "A block's size must be positive, and is {}.", size)
+        extra = -(dim + before + after) % size
+        paddings += [before, after + extra]
+        crops += [0, extra]
+
+    def as_pairs(margins: list[Dim]) -> Tensor:
+        return shaping.reshape(shaping.dims_tensor(margins, dtypes.int32), [len(dims), 2])
+
+    return as_pairs(paddings), as_pairs(crops)

@@ -25,7 +25,7 @@ def _bound(x: np.ndarray) -> float:
 
 def _truncated(xp: Any, x: Any, dtype: DType) -> Any:
     """A float as an integer. NaN and values out of range give what x86 gives, everywhere."""
-    x = x.astype(np.float32) if x.dtype.itemsize == 2 else x
+    x = x.astype(np.float32) if x.dtype.itemsize <= 2 else x
     through = np.dtype(np.int32 if dtype.size < 4 or dtype is dtypes.int32 else np.int64)
     limit = 2.0 ** (8 * through.itemsize - 1)
     if xp is np and _bound(x) < limit:

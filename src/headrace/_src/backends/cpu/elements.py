@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from headrace._src.backends.cpu.indices import Coordinate, Lanes, Ramp, is_int
-from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.kernel import elementary
 from headrace._src.kernel.types import BOOL, Kind, pointer_to
@@ -24,7 +23,7 @@ def lane_type(dtype: DType) -> Kind:
 
 
 def memory_type(dtype: DType) -> Kind:
-    return Kind("u", 16) if dtype.is_half else lane_type(dtype)
+    return Kind("u", 8 * dtype.size) if dtype.is_half else lane_type(dtype)
 
 
 def has_vectors(dtype: DType) -> bool:
@@ -34,16 +33,14 @@ def has_vectors(dtype: DType) -> bool:
 def from_memory(held: Val, dtype: DType) -> Val:
     if not dtype.is_half:
         return held
-    widen = elementary.from_float16 if dtype is dtypes.float16 else elementary.from_bfloat16
-    return widen(held)
+    return getattr(elementary, f"from_{dtype.name}")(held)
 
 
 def to_memory(value: Val, dtype: DType) -> Val:
     value = value.to(lane_type(dtype))
     if not dtype.is_half:
         return value
-    narrow = elementary.to_float16 if dtype is dtypes.float16 else elementary.to_bfloat16
-    return narrow(value)
+    return getattr(elementary, f"to_{dtype.name}")(value)
 
 
 def _access(data: Val, offset: Coordinate, in_a_row: Any, scattered: Any) -> Any:

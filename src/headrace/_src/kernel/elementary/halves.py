@@ -38,3 +38,36 @@ def to_float16(x: Lanes) -> Lanes:
     beyond = (x != x).select(bits.like(0x7E00), 0x7C00)
     result = (magnitude >= (143 << 23)).select(beyond, finite)
     return (result | ((bits >> 16) & 0x8000)).to(_U16)
+
+
+def from_float8_e5m2(bits: Lanes) -> Lanes:
+    return from_float16(bits.to(_U16) << 8)
+
+
+def from_float8_e4m3fn(bits: Lanes) -> Lanes:
+    wide = bits.to(_U32)
+    magnitude = wide & 0x7F
+    subnormal = (magnitude.to(_I32).to(_F32) * 2.0**-9).bitcast(_U32)
+    finite = (magnitude < 8).select(subnormal, (magnitude << 20) + (120 << 23))
+    result = (magnitude == 0x7F).select(wide.like(0x7FC00000), finite)
+    return (result | ((wide & 0x80) << 24)).bitcast(_F32)
+
+
+def _to_float8(x: Lanes, fraction_bits: int, bias: int, overflow: int) -> Lanes:
+    """As `to_float16`. `overflow` has the bits for what is too large."""
+    bits, dropped = x.bitcast(_U32), 23 - fraction_bits
+    magnitude, exponent = bits & 0x7FFFFFFF, dropped + 1 - bias
+    subnormal = (magnitude.bitcast(_F32) + 2.0**exponent).bitcast(_U32) - ((127 + exponent) << 23)
+    half = ((magnitude >> dropped) & 1) + ((1 << (dropped - 1)) - 1)
+    normal = (magnitude - ((127 - bias) << 23) + half) >> dropped
+    finite = (magnitude < ((128 - bias) << 23)).select(subnormal, normal)
+    result = (x != x).select(bits.like(0x7F), (finite < overflow).select(finite, overflow))
+    return (result | ((bits >> 24) & 0x80)).to(Kind("u", 8))
+
+
+def to_float8_e5m2(x: Lanes) -> Lanes:
+    return _to_float8(x, 2, 15, overflow=0x7C)
+
+
+def to_float8_e4m3fn(x: Lanes) -> Lanes:
+    return _to_float8(x, 3, 7, overflow=0x7F)  # It has no infinity, so that is NaN.

@@ -230,6 +230,19 @@ def atrous_conv2d(
 
 
 @public
+def atrous_conv2d_transpose(
+    value: TensorLike,
+    filters: TensorLike,
+    output_shape: Any,
+    rate: int,
+    padding: Any,
+    name: str | None = None,
+) -> Tensor:
+    """The transpose of `atrous_conv2d`. See `conv_transpose`."""
+    return conv2d_transpose(value, filters, output_shape, 1, padding, dilations=rate)
+
+
+@public
 def depthwise_conv2d(
     input: TensorLike,
     filter: TensorLike,

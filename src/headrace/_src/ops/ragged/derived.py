@@ -23,7 +23,6 @@ from headrace._src.ops.ragged.tensor import (
 from headrace._src.prims.indexing import Gather
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
-from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import cast
 
 Op = Callable[..., Any]
@@ -57,13 +56,6 @@ def split(
         raise ShapeError("Cannot split along a ragged axis.")
     parts = op(value.flat_values, num_or_size_splits, axis - value.ragged_rank, num)
     return [value._over_flat(part) for part in parts]
-
-
-def bincount(op: Op, arr: RaggedTensor, weights: Any = None, *args: Any, **kwargs: Any) -> Tensor:
-    if kwargs.get("axis"):
-        raise ValueError("The values of a ragged tensor can only be counted all together.")
-    flat_weights = None if weights is None else weights.flat_values
-    return op(arr.flat_values, flat_weights, *args, **kwargs)
 
 
 def gather_nd(

@@ -22,7 +22,7 @@ from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert
 
 
-def _coalesced(x: SparseTensor, kind: str) -> SparseTensor:
+def coalesced(x: SparseTensor, kind: str) -> SparseTensor:
     """`x` in order, with the values of each repeated cell combined by "sum" or "max"."""
     x = layout.reorder(x)
     places = layout.flat_places(x._columns, x._dims)
@@ -43,7 +43,7 @@ def _reduce(x: SparseTensor, axis: Any, keepdims: Any, output_is_sparse: bool, k
     axes = {shapes.normalize_axis(one, len(dims)) for one in named}
     for one in axes:
         columns[one], dims[one] = columns[one] * 0, 1
-    result = _coalesced(from_columns(columns, x._values, dims), kind)
+    result = coalesced(from_columns(columns, x._values, dims), kind)
     kept = [one for one in every if keepdims or one not in axes]
     shape = [dims[one] for one in kept]
     if not output_is_sparse:
@@ -90,7 +90,7 @@ def add(a: Any, b: Any, threshold: TensorLike = 0) -> Any:
         return bind(Scatter, other, a._values, *a._columns, axis=0, combine="sum")
     indices = shaping.concat([a._indices, other._indices])
     both = SparseTensor(indices, shaping.concat([a._values, other._values]), a._dims)
-    total = _coalesced(both, "sum")
+    total = coalesced(both, "sum")
     return layout.retain(total, ~(abs(total._values) < threshold))
 
 
@@ -128,7 +128,7 @@ def _cellwise(combine: Callable[[Tensor, Tensor], Tensor], a: Any, b: Any) -> Sp
     values = shaping.concat([a._values, b._values])
     is_from_a = shaping.iota(splits.length(values)) < splits.length(a._values)
     left, right = (
-        _coalesced(SparseTensor(indices, select(is_own, values, 0), dims), "sum")
+        coalesced(SparseTensor(indices, select(is_own, values, 0), dims), "sum")
         for is_own in (is_from_a, ~is_from_a)
     )
     return left.with_values(combine(left._values, right._values))

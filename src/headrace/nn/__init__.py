@@ -25,6 +25,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace._src.ops.neural.blocks import depth_to_space, space_to_depth
     from headrace._src.ops.neural.convolution import (
         atrous_conv2d,
+        atrous_conv2d_transpose,
         conv1d,
         conv1d_transpose,
         conv2d,
@@ -66,6 +67,11 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     )
     from headrace._src.ops.reductions import zero_fraction
     from headrace._src.ops.sorting import top_k
+    from headrace._src.ops.sparse.embedding import (
+        embedding_lookup_sparse,
+        safe_embedding_lookup_sparse,
+    )
     from headrace._src.ops.transcendental import sigmoid, tanh
+    from headrace.nn import experimental
 
 _namespaces.equip_module(__name__)
