@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from headrace._src import import_hooks as _import_hooks
 from headrace._src import namespaces as _namespaces
 from headrace._src import released_modules as _released_modules
 from headrace._src import wiring as _wiring
@@ -239,4 +240,5 @@ newaxis = None
 
 _wiring.connect()
 _released_modules.install()
+_import_hooks.install()
 _namespaces.equip_module(__name__)

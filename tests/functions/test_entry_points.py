@@ -11,14 +11,14 @@ import headrace as tf
 SCRIPT = """
 import sys
 import tensorflow as tf
-import tensorflow.keras.optimizers
+import tensorflow.train
 from tensorflow.math import reduce_sum
 from tensorflow import nest
 import headrace, helper
 
-assert tf is headrace and tensorflow.keras.optimizers is headrace.optimizers
-assert not {"llvmlite", "ml_dtypes", "google.protobuf", "PIL"} & sys.modules.keys()
-for line in ("from tensorflow.keras import layers", "from tensorflow.compat.v1 import Session"):
+assert tf is headrace and tensorflow.train is headrace.train
+assert not {"keras", "llvmlite", "ml_dtypes", "google.protobuf", "PIL"} & sys.modules.keys()
+for line in ("import tensorflow.estimator", "from tensorflow.compat.v1 import Session"):
     try:
         exec(line)
     except ImportError as error:
@@ -38,8 +38,8 @@ def test_run_gives_a_script_headrace_as_tensorflow(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     (tmp_path / "helper.py").write_text("NUMBERS = [1, (2, 3)]")
     done = command("run", tmp_path / "script.py", "--help", "--", "x")
-    layers, version_1, last = done.stdout.splitlines()
-    assert "tf.Module" in layers and "tf.function" in version_1
+    estimator, version_1, last = done.stdout.splitlines()
+    assert "tf.keras.Model" in estimator and "tf.function" in version_1
     assert last == "__main__ ['--help', '--', 'x'] 6"
     assert done.returncode == 1
     assert done.stderr.count("File ") == 1 and "KeyError: 'the end'" in done.stderr
@@ -55,8 +55,8 @@ def test_run_reports_a_missing_script(tmp_path):
     [
         (lambda: tf.reduce_summ, "does not have `tf.reduce_summ`. Did you mean `tf.reduce_sum`"),
         (lambda: tf.log, "Did you mean `tf.math.log`"),
-        (lambda: tf.keras.optimizers.Adamm, "Did you mean `tf.keras.optimizers.Adam`"),
-        (lambda: tf.keras.layers, "out of its scope. Write a `tf.Module`"),
+        (lambda: tf.data.Datasett, "Did you mean `tf.data.Dataset`"),
+        (lambda: tf.estimator, "out of its scope. Train a `tf.keras.Model`"),
         (lambda: tf.saved_model, "tf.train.Checkpoint"),
     ],
 )
@@ -71,10 +71,9 @@ def test_a_namespace_lists_only_public_names():
         return {x for x in dir(namespace) if inspect.ismodule(getattr(namespace, x))}
 
     assert modules_in(tf.data) == {"experimental"}
-    assert modules_in(tf.train) == modules_in(tf.keras.utils) == set()
+    assert modules_in(tf.train) == set()
     assert not {"core", "ops", "tensor", "xla"} & set(dir(tf))
     assert {"Dataset", "TFRecordDataset"} <= set(tf.data.__all__) <= set(dir(tf.data))
-    assert "convert" not in dir(tf.keras.activations)
 
 
 def test_small_namespaces_load():

@@ -9,7 +9,7 @@ import headrace as tf
 
 NEXT_TO_NOTHING = """
 ours = {name.rpartition(".")[2] for name in sys.modules if name.startswith("headrace._src.")}
-assert ours == {"namespaces", "released_modules", "wiring", "core"} | {
+assert ours == {"import_hooks", "namespaces", "released_modules", "wiring", "core"} | {
     *"dtypes errors services sites version".split()
 }
 """

@@ -46,19 +46,16 @@ def test_it_follows_aliases_and_runs_nothing(check):
         1,
         [
             ("a.py:3", "tf.Session"),
-            ("a.py:4", "tf.keras.layers.Dense"),
             ("a.py:5", "tensorflow_probability"),
             ("a.py:7", "tf.math.nope"),
             ("a.py:8", "tf.nn.reluu"),
             ("a.py:8", "tf.strings.absent"),
-            ("a.py:9", "tf.keras.Model"),
-            ("a.py:11", "tf.keras.layers.Dense"),
             ("a.py:14", "tf.reduce_sum(axes=)"),
             ("a.py:14", "tf.staging"),
             ("a.py:15", "tf.train.optimizers"),
         ],
     )
-    for advice in ("Did you mean `tf.nn.relu`", "Write a `tf.Module`", "Did you mean `axis`"):
+    for advice in ("Did you mean `tf.nn.relu`", "where a session would run", "Did you mean `axis`"):
         assert advice in check.out
 
 

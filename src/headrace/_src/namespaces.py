@@ -17,10 +17,10 @@ from headrace._src.core.sites import hide_internal_frames
 
 _ROOT = "headrace"
 _EXTRAS = {"ray"}  # They need libraries that may be absent.
+_COSTLY = {"keras", *_EXTRAS}  # Not worth loading in order to word an error.
 # Namespaces that TensorFlow also offers at its top level.
 _ALIASES = {name: f"keras.{name}" for name in ("initializers", "losses", "metrics", "optimizers")}
 
-_NO_LAYERS = "Write a `tf.Module` that holds `tf.Variable`s, and train it with `tf.GradientTape`."
 _NO_GRAPHS = "Use TensorFlow 2's API: call a `tf.function` where a session would run a graph."
 _GRAPH_NAMES = """
     Session InteractiveSession ConfigProto Graph GraphKeys get_default_graph placeholder
@@ -29,13 +29,10 @@ _GRAPH_NAMES = """
 """.split()
 _NO_EXPORT = "Save the Variables with `tf.train.Checkpoint`, and import the model's code."
 OUT_OF_SCOPE = {
-    **{
-        f"keras.{name}": _NO_LAYERS for name in "layers models Model Sequential Input Layer".split()
-    },
-    **dict.fromkeys(("keras.applications", "keras.callbacks", "estimator"), _NO_LAYERS),
+    "estimator": "Train a `tf.keras.Model` with `fit`.",
     **dict.fromkeys(_GRAPH_NAMES, _NO_GRAPHS),
     **{f"compat.v1.{name}": _NO_GRAPHS for name in _GRAPH_NAMES},
-    **dict.fromkeys(("saved_model", "lite", "keras.saving"), _NO_EXPORT),
+    **dict.fromkeys(("saved_model", "lite"), _NO_EXPORT),
     "summary": "Log with `tf.print`, or call a logging library through `tf.py_function`.",
     "profiler": "Use `tf.profile`.",
     "contrib": "It belonged to TensorFlow 1. Use the TensorFlow 2 name that took its place.",
@@ -43,7 +40,6 @@ OUT_OF_SCOPE = {
     "test": "Write tests with pytest, and compare tensors with `numpy.testing`.",
     "feature_column": "Encode columns in `Dataset.map`, with `tf.lookup` and `tf.one_hot`.",
     "signal": "Call NumPy or SciPy through `tf.numpy_function`.",
-    "keras.datasets": "Load the arrays with Keras 3 or NumPy, and use `from_tensor_slices`.",
     "gradients": "Use `tf.GradientTape`.",
     "python": "That is TensorFlow's private code. Use the public name from `tf` itself.",
 }
@@ -83,6 +79,10 @@ def _load(module_name: str) -> ModuleType:
         return importlib.import_module(module_name)
 
 
+class PrivateModule(ModuleType):
+    """A private module of TensorFlow's that Keras imports. No namespace lists it."""
+
+
 class Namespace(ModuleType):
     """The class of `headrace` and of the public modules under it.
 
@@ -93,6 +93,8 @@ class Namespace(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name == "__all__":
             return [x for x in dir(self) if is_offered(self, x) and x not in _EXTRAS]
+        if name == "__internal__" and self.__name__ == _ROOT:
+            return importlib.import_module("headrace.__internal__")
         if name.startswith("_"):
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
         if name in _deferred(self):
@@ -114,8 +116,9 @@ class Namespace(ModuleType):
 
     def __setattr__(self, name: str, value: Any) -> None:
         # The import system comes here with each submodule that it has loaded.
-        if isinstance(value, released_modules.ReleasedModule):
-            return
+        if isinstance(value, released_modules.ReleasedModule | PrivateModule):
+            if name != "__internal__":
+                return
         super().__setattr__(name, value)
         if _is_public_child(self, value):
             equip(value)
@@ -172,12 +175,21 @@ def _submodules(module: ModuleType) -> list[str]:
 class _Missing(AttributeError):
     """Its text is worked out only if it is shown, as `hasattr` has no use for it."""
 
-    def __init__(self, module: ModuleType, name: str) -> None:
+    def __init__(self, *asked: Any) -> None:
+        """Takes a module and the name that it lacks. Keras makes a copy, from the text alone."""
         super().__init__()
-        self._asked = module, name
+        self._asked = asked
 
     def __str__(self) -> str:
-        return explain_missing(*self._asked)
+        return explain_missing(*self._asked) if len(self._asked) == 2 else self._asked[0]
+
+    @property
+    def args(self) -> tuple[Any, ...]:  # type: ignore[override]
+        return (str(self),)
+
+    @args.setter
+    def args(self, args: tuple[Any, ...]) -> None:
+        self._asked = args[:1]
 
     def __reduce__(self) -> Any:
         return AttributeError, (str(self),)
@@ -205,7 +217,7 @@ def _nearest(module: ModuleType, name: str) -> list[str]:
         return f"{owner.__name__}.{attribute}".removeprefix(f"{_ROOT}.")
 
     root = sys.modules[_ROOT]
-    children = [x for x in _submodules(root) if is_offered(root, x) and x not in _EXTRAS]
+    children = [x for x in _submodules(root) if is_offered(root, x) and x not in _COSTLY]
     owners = [root, *(getattr(root, child) for child in children)]
     moved = [path_of(owner, name) for owner in owners if name in dir(owner)]
     known = [x for x in dir(module) if is_offered(module, x)]

@@ -24,6 +24,7 @@ _RENAMED = {
     "staging.weak": "control.weak_numbers",
     "tensor.labels": "tensor.variable_attributes",
 }
+_IN_FALLBACK = ("activations", "initializers", "losses", "metrics", "optimizers", "utils")
 
 
 class ReleasedModule(ModuleType):
@@ -42,6 +43,8 @@ class _Finder:
         if top != "headrace":
             return None
         new = _RENAMED.get(old, old)
+        if old.startswith(tuple(f"train.{part}" for part in _IN_FALLBACK)):
+            new = old.replace("train", "keras.fallback", 1)
         file = os.path.join(_SOURCE, *new.split("."))
         if not os.path.isdir(file) and not os.path.isfile(f"{file}.py"):
             return None

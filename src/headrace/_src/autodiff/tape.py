@@ -24,6 +24,7 @@ from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.trace import current
 from headrace._src.tensor.variable import Variable
+from headrace._src.tensor.wrappers import unwrapped
 
 
 class UnconnectedGradients(enum.Enum):
@@ -85,7 +86,7 @@ class GradientTape:
     @public
     def watch(self, tensor: Any) -> None:
         """Records what depends on a tensor or Variable, or on each in a structure."""
-        for leaf in leaves_of(tensor):
+        for leaf in map(unwrapped, leaves_of(tensor)):
             if isinstance(leaf, Variable):
                 self._recorder.watch_variable(leaf)
             elif isinstance(leaf, Tensor):
@@ -219,6 +220,7 @@ class GradientTape:
 
     def _as_source(self, source: Any) -> Tensor:
         """The tensor that the tape knows a source by."""
+        source = unwrapped(source)
         if isinstance(source, Variable):
             if self._watches_variables and source.trainable:
                 # Staged code may have read it under another name.

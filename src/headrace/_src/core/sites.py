@@ -16,6 +16,7 @@ from headrace._src.core.errors import NotDenseError, UnknownRankError
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _WRAPPERS = os.sep + "contextlib.py", os.sep + "functools.py"  # They stand between our own frames.
+_hidden: tuple[str, ...] = (_PACKAGE,)
 
 
 class Site(NamedTuple):
@@ -41,13 +42,24 @@ def is_internal(filename: str) -> bool:
     return filename.startswith(_PACKAGE)
 
 
+def hide_package(folder: str) -> None:
+    """Treats a library that works on the user's behalf, as Keras does, like Headrace itself."""
+    global _hidden
+    _hidden += (folder + os.sep,)
+
+
+def is_hidden(filename: str) -> bool:
+    """Whether errors pass over a source file, to quote the line that called into it."""
+    return filename.startswith(_hidden)
+
+
 def user_site() -> Site:
-    """The innermost line on the stack that is not Headrace's."""
+    """The innermost line on the stack that is not Headrace's, or Keras's."""
     frame: FrameType | None = sys._getframe(1)
     op = inner = ""
     while frame is not None:
         code = frame.f_code
-        if not code.co_filename.startswith(_PACKAGE) and not code.co_filename.endswith(_WRAPPERS):
+        if not code.co_filename.startswith(_hidden) and not code.co_filename.endswith(_WRAPPERS):
             return Site(code.co_filename, frame.f_lineno, op)
         if code.co_name == "public_call":
             op = inner

@@ -1,5 +1,6 @@
 """`tf.data.Dataset`, put together from the families of its methods."""
 
+from headrace._src.core import lookalikes
 from headrace._src.data.methods.combining import Combining
 from headrace._src.data.methods.configuring import Configuring
 from headrace._src.data.methods.consuming import Consuming
@@ -22,6 +23,7 @@ class Dataset(
     Configuring,
     Consuming,
     Exporting,
+    lookalikes.DatasetV2,
 ):
     """A recipe for a sequence of elements. Iterating it, even from Python, runs machine code."""
 

@@ -15,12 +15,12 @@ from headrace._src.core.shapes import Shape
 from headrace._src.core.specs import TypeSpec
 from headrace._src.ir.nodes import Region, Value
 from headrace._src.ir.types import TensorType
-from headrace._src.tensor.box import Tensor
+from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.variable import Variable
 
 _PLAIN = frozenset({int, bool, str, bytes, type(None)})
-_NOT_ARRAYS = (str, bytes, Tensor, trees.Composite)
+_NOT_ARRAYS = (str, bytes, Operand, trees.Composite)
 _NOWHERE = Region()
 
 

@@ -29,12 +29,20 @@ _RANGE_DTYPES = (
 )
 
 
+def _in_a_new_box(tensor: Tensor) -> Tensor:
+    """Where TensorFlow returns its very argument, so that attributes such as a mask stay on it."""
+    box = tensor.__copy__()
+    if attributes := tensor.__dict__:
+        box.__dict__.update(attributes)
+    return box
+
+
 @public
 def convert_to_tensor(
     value: TensorLike, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
 ) -> Tensor:
     """Returns `value` as a tensor, of `dtype` if given, else of `dtype_hint` if it fits."""
-    return convert(value, optional_dtype(dtype), optional_dtype(dtype_hint)).__copy__()
+    return _in_a_new_box(convert(value, optional_dtype(dtype), optional_dtype(dtype_hint)))
 
 
 @public
@@ -60,7 +68,7 @@ def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
     dtype = dtypes.as_dtype(dtype)
     # A staged Python int may be too large for int32, as an eager one may.
     tensor = x if getattr(x, "_is_weak", False) and x.dtype.is_integer else convert(x)
-    return conversion.cast(tensor, dtype).__copy__()
+    return _in_a_new_box(conversion.cast(tensor, dtype))
 
 
 @public(ragged=UNARY, sparse=KEEPS_ZEROS)

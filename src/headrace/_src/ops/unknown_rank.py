@@ -28,8 +28,8 @@ _LIKELY_RANKS = range(6)
 _OPS = (
     "headrace._src.ops.",
     "headrace._src.tensor.operators",
-    "headrace._src.train.losses.",
-    "headrace._src.train.metrics.",
+    "headrace._src.keras.fallback.losses.",
+    "headrace._src.keras.fallback.metrics.",
 )
 
 

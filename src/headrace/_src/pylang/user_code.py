@@ -10,22 +10,24 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from headrace._src.core.sites import is_internal
+from headrace._src.core.sites import is_hidden
 
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 # Packages that never branch on a tensor of ours, so converting them would only cost time.
 _PLAIN_PACKAGES = frozenset(
-    "_pytest absl attr google hypothesis IPython jax llvmlite matplotlib ml_dtypes numpy pandas "
-    "PIL pyarrow pytest ray scipy sklearn torch tqdm".split()
+    "_pytest absl attr google h5py hypothesis IPython jax llvmlite matplotlib ml_dtypes numpy "
+    "optree pandas PIL pyarrow pytest ray rich scipy sklearn torch tqdm".split()
 )
 
 
 @functools.cache
 def is_library_file(filename: str) -> bool:
+    if is_hidden(filename):  # Keras is written to be traced as it stands.
+        return True
     _, found, rest = filename.rpartition(f"-packages{os.sep}")
-    if found and not is_internal(filename):
+    if found:
         return rest.partition(os.sep)[0] in _PLAIN_PACKAGES
-    return is_internal(filename) or filename.startswith((_STANDARD, "<frozen"))
+    return filename.startswith((_STANDARD, "<frozen"))
 
 
 def is_users_module(module: object) -> bool:

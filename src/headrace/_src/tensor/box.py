@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from headrace._src.core import shapes
+from headrace._src.core import lookalikes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import NoArrayError, NoValueError, StagingError
 from headrace._src.core.shapes import TensorShape
@@ -184,10 +184,11 @@ class Reference:
         return isinstance(other, Reference) and self._target is other._target
 
 
-class Tensor(Operand):
+class Tensor(Operand, lookalikes.Tensor):
     """An array of one dtype. Eagerly it holds a NumPy array; while tracing, maybe an IR value."""
 
-    __slots__ = ("__weakref__", "_dtype", "_value")
+    # Programs may set attributes on a tensor, as Keras does with its mask.
+    __slots__ = ("__dict__", "__weakref__", "_dtype", "_value")
 
     # A subclass that stands for a Python number sets this, and takes the dtype that it meets.
     _is_weak = False

@@ -51,6 +51,8 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
             if value in _INT32:
                 return from_array(np.array(value, dtypes.int32.numpy), dtypes.int32)
         if not hasattr(value, "_as_tensor"):
+            if hasattr(value, "__tf_tensor__"):
+                return convert(value.__tf_tensor__(dtype=dtype, name=None), dtype)
             if current.trace is not None and current.trace.marks:
                 value = _with_texts_filled_in(value)
                 if type(value) is Tensor:
@@ -98,7 +100,7 @@ def convert_alike(*values: TensorLike, hint: DType | None = None) -> list[Tensor
         return [*values]
     for value in values:
         if type(value) is Tensor or is_typed(value):
-            dtype = value.dtype
+            dtype = dtypes.as_dtype(value.dtype)  # That of a Keras Variable is a string.
             break
     else:
         leader = next((v for v in values if isinstance(v, np.ndarray | np.generic)), None)
@@ -137,7 +139,7 @@ def _holds_tensors(value: Any, depth: int = 0) -> bool:
 def _first_dtype(value: Any) -> DType | None:
     if isinstance(value, list | tuple):
         return next(filter(None, map(_first_dtype, value)), None)
-    return value.dtype if is_typed(value) else None
+    return dtypes.as_dtype(value.dtype) if is_typed(value) else None
 
 
 def _pack(items: Sequence[Any], dtype: DType | None, hint: DType | None) -> Tensor:

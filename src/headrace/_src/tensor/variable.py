@@ -119,6 +119,11 @@ class Variable(Scatters, Composite):
         """A hashable stand-in, for use as a key."""
         return Reference(self._original())
 
+    @property
+    def _unique_id(self) -> object:
+        """What Keras's optimizers know it by. A copy of both together still belongs together."""
+        return vars(self._original()).setdefault("_token", object())
+
     def _original(self) -> Variable:
         """The Variable that the user made, which is this one unless it is a stand-in."""
         if self._origin is None:

@@ -14,13 +14,14 @@ from typing import Any
 import headrace
 from headrace import compat
 from headrace._src.core.sites import is_internal
+from headrace._src.core.version import VERSION
 
 _OUTPUT = ("-o", "--output")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="headrace", description=headrace.__doc__)
-    parser.add_argument("--version", action="version", version=f"headrace {headrace.__version__}")
+    parser.add_argument("--version", action="version", version=f"headrace {VERSION}")
     commands = parser.add_subparsers(dest="command", required=True)
     run = _command(commands, "run", "run a script, in which `import tensorflow` gives Headrace")
     run.add_argument(

@@ -9,7 +9,7 @@ from headrace._src.ops.elementwise import minimum
 from headrace._src.tensor.box import Reference, TensorLike
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.variable import Variable
-from headrace._src.train.samples import as_dtype
+from headrace._src.train.configuration import as_dtype
 
 
 class ExponentialMovingAverage:

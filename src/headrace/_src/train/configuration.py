@@ -8,6 +8,9 @@ from typing import Any, Self
 
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
+from headrace._src.ops.creation import cast
+from headrace._src.tensor.box import Tensor, TensorLike
+from headrace._src.tensor.conversion import convert
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -39,6 +42,11 @@ class Configurable:
 
 def dtype_or_float32(dtype: Any) -> DType:
     return dtypes.float32 if dtype is None else dtypes.as_dtype(dtype)
+
+
+def as_dtype(value: TensorLike, dtype: DType) -> Tensor:
+    """`value` in `dtype`, without rounding a Python float to float32 on the way."""
+    return cast(convert(value, hint=dtype), dtype)
 
 
 def serialized(value: Configurable) -> dict[str, Any]:

@@ -5,11 +5,34 @@ from __future__ import annotations
 from typing import Any
 
 from headrace._src.core.sites import public
-from headrace._src.ops.creation import constant
+from headrace._src.ops.creation import constant, ones, zeros
 from headrace._src.ops.randomness import stateful, stateless
 from headrace._src.tensor.box import Tensor, TensorLike
-from headrace._src.train.configuration import dtype_or_float32
-from headrace._src.train.initializers import Initializer, Ones, Zeros
+from headrace._src.train.configuration import Configurable, dtype_or_float32
+
+
+class Initializer(Configurable):
+    """The base class of initializers. A subclass defines `__call__(shape, dtype=None)`."""
+
+    def __call__(self, shape: Any, dtype: Any = None) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} must define `__call__(shape, dtype)`.")
+
+
+class Zeros(Initializer):
+    """All zeros."""
+
+    @public
+    def __call__(self, shape: Any, dtype: Any = None) -> Tensor:
+        return zeros(shape, dtype_or_float32(dtype))
+
+
+class Ones(Initializer):
+    """All ones."""
+
+    @public
+    def __call__(self, shape: Any, dtype: Any = None) -> Tensor:
+        return ones(shape, dtype_or_float32(dtype))
+
 
 zeros_initializer, ones_initializer = Zeros, Ones
 

@@ -16,7 +16,8 @@ from headrace._src.ops.lookup import LookupInterface, MutableHashTable
 from headrace._src.ops.randomness.generator import Generator
 from headrace._src.tensor.conversion import from_array
 from headrace._src.tensor.variable import Variable
-from headrace._src.train.trackable import Trackable
+from headrace._src.tensor.wrappers import unwrapped
+from headrace._src.train.trackable import AutoTrackable, Guest, Trackable
 
 _VARIABLE, _TABLE, _PIPELINE = "VARIABLE_VALUE", "table", "HEADRACE_STATE"
 # For each kind of state, what follows its key in the key of each of its arrays.
@@ -34,6 +35,7 @@ class State(NamedTuple):
 
 def state_of(target: Any) -> State | None:
     """The state that an object holds itself, rather than in its parts."""
+    target = unwrapped(target)
     if isinstance(target, Variable):
         return _variable_state(target)
     if isinstance(target, MutableHashTable) and target._is_saved:
@@ -98,7 +100,15 @@ def must_be_restored(target: Any) -> bool:
 
 def has_attributes(target: Any) -> bool:
     """Whether a checkpoint follows the object's attributes."""
-    return isinstance(target, Module | Trackable | Generator)
+    return isinstance(target, Module | Trackable | Generator | Guest)
+
+
+def _is_guest(part: Any) -> bool:
+    """Whether it is one, or a list or dict of nothing else."""
+    if isinstance(part, list | tuple | Mapping):
+        items = part.values() if isinstance(part, Mapping) else part
+        return bool(items) and all(isinstance(item, Guest) for item in items)
+    return isinstance(part, Guest)
 
 
 def _is_dataclass(target: Any) -> bool:
@@ -119,7 +129,9 @@ def children_of(target: Any) -> dict[Any, Any]:
     named: Iterable[tuple[Any, Any]] = ()
     if state_of(target) is not None:
         return {}
-    if has_attributes(target):
+    if isinstance(target, AutoTrackable):
+        named = ((name, part) for name, part in vars(target).items() if not _is_guest(part))
+    elif has_attributes(target):
         named = vars(target).items()
     elif isinstance(target, Mapping):
         named = ((str(key) if isinstance(key, int) else key, part) for key, part in target.items())

@@ -14,7 +14,6 @@ from headrace._src.core.errors import DTypeError, OpError, ShapeError
 from headrace._src.tensor.trace import current, suspended
 from headrace._src.train.checkpoints import objects
 from headrace._src.train.checkpoints.saved_graph import SAVE_COUNTER, SavedGraph
-from headrace._src.train.optimizers.base import Optimizer
 
 _NAMES_SHOWN = 5
 
@@ -80,7 +79,7 @@ class Restoration:
             else:
                 missing = saved_children.keys() - children.keys()
                 found.gaps.extend((id(owner), saved_children[name]) for name in missing)
-            if isinstance(target, Optimizer) and target._has_all_slots:
+            if self._has_all_slots(target):
                 self._check_slots(target, number)
             for name, child in children.items():
                 if name in saved_children and id(child) not in seen:
@@ -88,7 +87,14 @@ class Restoration:
                     queue.append((child, saved_children[name], owner))
         return found
 
-    def _check_slots(self, optimizer: Optimizer, node: int) -> None:
+    def _has_all_slots(self, target: Any) -> bool:
+        """Keras's optimizers count as built before they make slots, which resumes a restore."""
+        if not hasattr(type(target), "apply_gradients"):
+            return False
+        is_whole = getattr(target, "built", False) and not self._has_begun
+        return bool(getattr(target, "_has_all_slots", is_whole))
+
+    def _check_slots(self, optimizer: Any, node: int) -> None:
         """Slots are matched by their places, which mean nothing to another kind of optimizer."""
         lists = {
             name: len(self._saved.children[child])

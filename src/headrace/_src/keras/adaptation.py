@@ -1,0 +1,57 @@
+"""All that Headrace does to Keras's classes, once, when Keras has loaded. Its files stay as is."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+
+import keras
+from keras.src.losses.losses import LossFunctionWrapper
+
+from headrace._src.keras import private, user_code
+from headrace._src.train.trackable import Guest
+
+_LAYER_METHODS = """
+    __call__ call compute_mask train_step test_step predict_step compute_loss compute_metrics
+""".split()
+_USERS_METHODS = {
+    keras.Layer: _LAYER_METHODS,
+    keras.Loss: ["__call__", "call"],
+    keras.Metric: ["update_state", "result"],
+    keras.Optimizer: ["update_step"],
+    keras.Regularizer: ["__call__"],
+    keras.constraints.Constraint: ["__call__"],
+    keras.optimizers.schedules.LearningRateSchedule: ["__call__"],
+}
+_USERS_FUNCTIONS = {
+    keras.Layer: ["activity_regularizer"],
+    keras.layers.Lambda: ["_function"],
+    LossFunctionWrapper: ["fn"],
+    keras.metrics.MeanMetricWrapper: ["_fn"],
+    keras.Optimizer: ["_learning_rate"],
+}
+
+
+def adapt() -> None:
+    private.rename_composites()
+    Guest.register(keras.Metric)
+    for base, names in _USERS_METHODS.items():
+        user_code.convert_overrides(base, names)
+    for base, names in _USERS_FUNCTIONS.items():
+        for name in names:
+            setattr(base, name, user_code.ConvertedAttribute(name))
+    # Not on `Layer` itself: Keras leaves whatever that class has out of a saved model.
+    for layer in _descendants(keras.Layer):
+        for name in ("activation", "recurrent_activation"):
+            if _takes(layer, name) and name not in dir(layer):
+                setattr(layer, name, user_code.ConvertedAttribute(name))
+
+
+def _descendants(cls: type) -> Iterator[type]:
+    for child in cls.__subclasses__():
+        yield child
+        yield from _descendants(child)
+
+
+def _takes(cls: type, name: str) -> bool:
+    return name in inspect.unwrap(cls.__init__).__code__.co_varnames  # type: ignore[misc]
