@@ -40,6 +40,18 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         xdivy,
     )
     from headrace._src.ops.elementwise import floormod as mod
+    from headrace._src.ops.higher_functions import (
+        bessel_i0,
+        bessel_i0e,
+        bessel_i1,
+        bessel_i1e,
+        betainc,
+        igamma,
+        igammac,
+        nextafter,
+        polygamma,
+        zeta,
+    )
     from headrace._src.ops.linear.norms import l2_normalize
     from headrace._src.ops.logic import (
         equal,

@@ -83,6 +83,15 @@ GROUPS = {
         "max": (lambda x: nn.max_pool2d(x, 2, 1, "SAME"), normal(1, 3, 3, 2)),
         "mean": (lambda x: nn.avg_pool1d(x, 3, 2, "SAME"), normal(2, 4, 1)),
     },
+    "signals and special functions": {
+        "fft": (lambda x: tf.signal.ifft(tf.signal.fft(x) ** 2), complex_normal(3)),
+        "rfft": (squared(lambda x: tf.signal.irfft(tf.signal.rfft(x) ** 2, [3])), normal(4)),
+        "bessel": (squared(tf.math.bessel_i1e), normal(3)),
+        "bessel of order 0": (tf.math.bessel_i0e, normal(3)),
+        "igamma": (lambda a, x: [tf.math.igamma(a, x), tf.math.igammac(a, x)], [2.5], [1.0, 7.0]),
+        "betainc": (lambda x: tf.math.betainc(2, 3, x) + tf.math.zeta(3, x), [0.4]),
+        "nextafter": (lambda x: tf.math.nextafter(x, 9), normal(2)),
+    },
     "second order": {
         "softmax": (squared(nn.softmax), normal(2, 3)),
         "softplus": (squared(nn.softplus), np.array([-1.0, 0.0, 2.0])),

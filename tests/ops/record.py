@@ -11,23 +11,27 @@ from ops import recorded, table
 
 
 def numeric_gradients(tf, row):
-    """Central differences of TensorFlow's values, for each float input."""
-
-    def total(arrays):
-        results = row.results(tf, [tf.convert_to_tensor(x) for x in arrays])
-        return sum(np.sum(x, dtype=np.float64) for x in table.targets_of(tf, results))
-
+    """Central differences of TensorFlow's values, for each float or complex input."""
     arrays = [np.array(x) for x in row.inputs]
-    for x in (x for x in arrays if x.dtype.kind == "f"):
-        step = 1e-6 if x.dtype == np.float64 else 1e-3
-        gradient = np.zeros_like(x)
-        for place, middle in np.ndenumerate(x.copy()):
-            x[place] = middle + step
-            above = total(arrays)
-            x[place] = middle - step
-            gradient[place] = (above - total(arrays)) / (2 * step)
-            x[place] = middle
-        yield tf.convert_to_tensor(gradient)
+
+    def total():
+        results = row.results(tf, [tf.convert_to_tensor(x) for x in arrays])
+        return sum(np.sum(np.real(x), dtype=np.float64) for x in table.targets_of(tf, results))
+
+    def slope(x, place, step):
+        middle = x[place]
+        x[place] = middle + step
+        above = total()
+        x[place] = middle - step
+        below = total()
+        x[place] = middle
+        return (above - below) / (2 * np.conj(step))
+
+    for x in (x for x in arrays if x.dtype.kind in "fc"):
+        step = 1e-6 if x.real.dtype == np.float64 else 1e-3
+        steps = (step, step * 1j) if x.dtype.kind == "c" else (step,)
+        slopes = [sum(slope(x, place, one) for one in steps) for place in np.ndindex(x.shape)]
+        yield tf.convert_to_tensor(np.array(slopes, x.dtype).reshape(x.shape))
 
 
 def answer(tf, name, row):

@@ -95,7 +95,7 @@ class _Uniform(Pointwise):
 def pointwise(
     name: str,
     kinds: str,
-    evaluate: str | Callable[..., Any],
+    evaluate: str | Callable[..., Any] | None,
     lanes: Callable[..., Any],
     derivatives: Callable[..., Any] | None = None,
     *,

@@ -23,6 +23,7 @@ from headrace._src.prims import (
     conversion,
     convolution,
     dims,
+    fourier,
     indexing,
     layout,
     matmul,
@@ -42,13 +43,14 @@ _AS_EAGERLY = {
     *(layout.AsShape, layout.Broadcast, layout.Concat, layout.Iota, layout.Reshape),
     *(layout.Transpose, layout.Blank, layout.Dimension, matmul.Matmul, reductions.ArgReduce),
     *(windows.Patches, windows.AddPatches, windows.Pool, solvers.Determinant),
-    solvers.LogDeterminant,
+    *(solvers.LogDeterminant, fourier.Fft, fourier.RealFft, fourier.InverseRealFft),
 }
 # From which operand on a primitive takes dimensions, which XLA must know as it compiles.
 _FIRST_SIZE: dict[Any, int] = {
     **dict.fromkeys([layout.Room, layout.Iota], 0),
     **dict.fromkeys([layout.Reshape, layout.Broadcast, reductions.SumTo, sorting.Order], 1),
     **dict.fromkeys([windows.Patches, windows.AddPatches, pooling.AveragePoolGradient], 1),
+    fourier.InverseRealFft: 1,
     convolution.ConvolutionInputGradient: 2,
     convolution.ConvolutionFilterGradient: 2,
 }

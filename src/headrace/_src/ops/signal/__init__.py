@@ -1,0 +1,1 @@
+"""Sound and signals: `tf.signal` and `tf.audio`."""
