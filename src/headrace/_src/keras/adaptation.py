@@ -9,6 +9,7 @@ import keras
 from keras.src.losses.losses import LossFunctionWrapper
 
 from headrace._src.keras import private, user_code
+from headrace._src.keras.fitting import trainer
 from headrace._src.train.trackable import Guest
 
 _LAYER_METHODS = """
@@ -34,6 +35,7 @@ _USERS_FUNCTIONS = {
 
 def adapt() -> None:
     private.rename_composites()
+    trainer.install()
     Guest.register(keras.Metric)
     for base, names in _USERS_METHODS.items():
         user_code.convert_overrides(base, names)
