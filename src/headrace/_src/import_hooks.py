@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -26,7 +26,7 @@ class _Finder:
         elif name.startswith("tensorflow."):
             is_ours = sys.modules.get("tensorflow") is sys.modules["headrace"]
         else:
-            is_ours = name.startswith(_SERVED_BY_ALIAS) or _is_out_of_scope(name)
+            is_ours = name.startswith(_SERVED_BY_ALIAS) or _is_out_of_scope(name, path)
         if not is_ours:
             return None
         from headrace._src.tools import tensorflow_alias
@@ -41,9 +41,9 @@ class _Finder:
 _SERVED_BY_ALIAS = ("headrace.keras.", "headrace.__internal__", "headrace.experimental.dtensor")
 
 
-def _is_out_of_scope(name: str) -> bool:
+def _is_out_of_scope(name: str, path: Any) -> bool:
     top, _, rest = name.partition(".")
-    return top == "headrace" and rest in OUT_OF_SCOPE
+    return top == "headrace" and rest in OUT_OF_SCOPE and not PathFinder.find_spec(name, path)
 
 
 def _keras_needs_it() -> bool:
