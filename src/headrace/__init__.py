@@ -49,11 +49,13 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         math,
         nest,
         nn,
+        profiler,
         quantization,
         ragged,
         random,
         sparse,
         strings,
+        summary,
         tpu,
         train,
     )
@@ -70,6 +72,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace._src.core.names import get_current_name_scope, name_scope
     from headrace._src.core.shapes import TensorShape
     from headrace._src.core.specs import TensorSpec, TypeSpec, type_spec_from_value
+    from headrace._src.formats.tensor_protos import make_ndarray, make_tensor_proto
     from headrace._src.function.decorator import function
     from headrace._src.function.modes import executing_eagerly, init_scope, inside_function
     from headrace._src.ops.assertions import Assert, assert_equal, assert_greater, assert_less

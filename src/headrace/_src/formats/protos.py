@@ -88,6 +88,25 @@ _MESSAGES: dict[str, dict[str, _Field]] = {
         "has_checkpoint_values": _Field(5, "BoolValue"),
     },
     "TrackableObjectGraph": {"nodes": _Field(1, "TrackableObject", repeated=True)},
+    "PluginData": {"plugin_name": _Field(1, "string"), "content": _Field(2, "bytes")},
+    "SummaryMetadata": {
+        "plugin_data": _Field(1, "PluginData"),
+        "display_name": _Field(2, "string"),
+        "summary_description": _Field(3, "string"),
+        "data_class": _Field(4, "int32"),
+    },
+    "SummaryValue": {
+        "tag": _Field(1, "string"),
+        "tensor": _Field(8, "TensorProto"),
+        "metadata": _Field(9, "SummaryMetadata"),
+    },
+    "Summary": {"value": _Field(1, "SummaryValue", repeated=True)},
+    "Event": {
+        "wall_time": _Field(1, "double"),
+        "step": _Field(2, "int64"),
+        "file_version": _Field(3, "string"),
+        "summary": _Field(5, "Summary"),
+    },
     "CheckpointState": {
         "model_checkpoint_path": _Field(1, "string"),
         "all_model_checkpoint_paths": _Field(2, "string", repeated=True),
@@ -156,3 +175,6 @@ BundleHeaderProto = _message_class("BundleHeaderProto")
 BundleEntryProto = _message_class("BundleEntryProto")
 TrackableObjectGraph = _message_class("TrackableObjectGraph")
 CheckpointState = _message_class("CheckpointState")
+SummaryMetadata = _message_class("SummaryMetadata")
+Summary = _message_class("Summary")
+Event = _message_class("Event")

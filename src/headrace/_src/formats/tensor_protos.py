@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,17 +17,14 @@ from headrace._src.ir.primitive import FLAT, Primitive, primitive
 from headrace._src.ir.types import BOOL, TensorType, blank_array, object_scalar
 from headrace._src.kernel.types import INT
 from headrace._src.ops.text.arguments import one_string
+from headrace._src.prims.interfaces import Array, Lowering
 from headrace._src.runtime.files.scans import LONGEST_RECORD
 from headrace._src.runtime.files.tensors import NOT_PLAIN, read_shape
 from headrace._src.runtime.structs import length_of, payload
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import convert
-from headrace._src.tensor.trace import current
-
-if TYPE_CHECKING:
-    from headrace._src.backends.cpu.arrays import Array
-    from headrace._src.backends.cpu.lowering import Lowering
+from headrace._src.tensor.trace import current, suspended
 
 _WRONG_RANK = "The parsed tensor has rank {}, which is not compatible with the expected rank {}."
 
@@ -81,11 +78,61 @@ def _parsed(serialized: bytes, dtype: DType) -> np.ndarray:
         raise InvalidArgumentError(
             f"Type mismatch between parsed tensor ({found.name}) and dtype ({dtype.name})."
         )
+    return make_ndarray(message)
+
+
+def make_ndarray(tensor: Any) -> np.ndarray:
+    """The array that a `TensorProto` holds."""
+    message, dtype = tensor, dtypes.as_dtype(tensor.dtype)
     shape = [dim.size for dim in message.tensor_shape.dim]
     is_vast = math.prod(filter(None, shape)) > dtypes.int64.max // dtype.size
     if len(shape) > shapes.MAX_RANK or min(shape, default=0) < 0 or is_vast:
         raise _unparsable("its shape is not valid")
     return _values(message, dtype, math.prod(shape)).reshape(shape)
+
+
+def message_of(array: np.ndarray) -> Any:
+    """A tensor's array as a `TensorProto`."""
+    from headrace._src.formats.protos import TensorProto
+
+    dtype = dtypes.as_dtype(array.dtype)
+    shape = {"dim": [{"size": size} for size in array.shape]}
+    message = TensorProto(dtype=dtype.as_datatype_enum, tensor_shape=shape)
+    if dtype is dtypes.string:
+        message.string_val.extend(array.flat)
+    else:
+        message.tensor_content = array.tobytes()
+    return message
+
+
+@public
+def make_tensor_proto(
+    values: Any,
+    dtype: Any = None,
+    shape: Any = None,
+    verify_shape: bool = False,
+    allow_broadcast: bool = False,
+) -> Any:
+    """`values` as a `TensorProto`. The last is repeated to fill a larger `shape`."""
+    if hasattr(values, "tensor_shape"):
+        return values
+    with suspended():
+        array = convert(values, dtype and dtypes.as_dtype(dtype))._concrete("a TensorProto")
+    dims = array.shape if shape is None else tuple(map(int, shape))
+    count, is_strict = math.prod(dims), verify_shape or (allow_broadcast and array.size > 1)
+    if is_strict and dims != array.shape:
+        raise TypeError(f"Expected a tensor of shape {dims}, and got {array.shape}.")
+    if array.size > count or (count and not array.size):
+        raise ValueError(f"{array.size} elements do not fit the shape {dims}.")
+    message = message_of(array.ravel()[np.minimum(np.arange(count), array.size - 1)].reshape(dims))
+    if count == 1 and message.tensor_content:  # Clients of a server read a lone number here.
+        found = dtypes.as_dtype(array.dtype)
+        listed = (
+            array.view(np.uint16) if found.is_half else array.ravel().view(found.real_dtype.numpy)
+        )
+        getattr(message, _LISTS.get(found.name, "int_val")).extend(listed.ravel().tolist())
+        message.ClearField("tensor_content")
+    return message
 
 
 @primitive
@@ -94,15 +141,7 @@ class SerializeTensor(Primitive):
         return TensorType(dtypes.string)
 
     def evaluate(self, xp: Any, x: np.ndarray, *, dtype: DType) -> np.ndarray:
-        from headrace._src.formats.protos import TensorProto
-
-        shape = {"dim": [{"size": size} for size in x.shape]}
-        message = TensorProto(dtype=dtype.as_datatype_enum, tensor_shape=shape)
-        if dtype is dtypes.string:
-            message.string_val.extend(x.flat)
-        else:
-            message.tensor_content = x.tobytes()
-        return object_scalar(message.SerializeToString())
+        return object_scalar(message_of(x).SerializeToString())
 
 
 @primitive

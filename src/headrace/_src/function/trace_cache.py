@@ -129,9 +129,12 @@ class TraceCache:
         return [variant for group in self._variants.values() for variant in group.values()]
 
     def _structure(self, arguments: Arguments) -> Hashable:
+        structure: Hashable = arguments.structure
+        if current.trace is not None and current.trace.ambient is not None:
+            structure = structure, current.trace.ambient
         if not self._keys_variables_by_identity:
-            return arguments.structure
-        return arguments.structure, *map(id, arguments.original_variables)
+            return structure
+        return structure, *map(id, arguments.original_variables)
 
     def key(self, arguments: Arguments) -> Hashable:
         """Equal for calls that one trace must serve alike."""

@@ -62,6 +62,9 @@ class Trace:
         # Whether each run makes its own Variables, and whether one call may run it many times.
         self.makes_local_variables: bool = bool(self.parent and self.parent.makes_local_variables)
         self.is_repeated = False
+        # What the open `with` blocks have set for the functions called in them, such as where
+        # summaries go. The trace of such a function is reused only under the same object.
+        self.ambient: object = self.parent and self.parent.ambient
         # Boxes with a value from outside that had an item assigned: (weak box, that value, site).
         self.assigned_boxes: list[tuple[Any, Any, Site]] = []
         self.watchers: list[Any] = []  # Each is called with every op that is recorded.

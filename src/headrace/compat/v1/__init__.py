@@ -5,6 +5,7 @@ import typing as _typing
 from headrace._src import namespaces as _namespaces
 
 if _typing.TYPE_CHECKING:  # These load on first use.
+    from headrace._src.formats.protos import Event, Summary, SummaryMetadata
     from headrace._src.keras.private.scratch_graphs import (
         placeholder,
         reset_default_graph,

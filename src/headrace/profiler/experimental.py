@@ -1,0 +1,3 @@
+"""`tf.profiler.experimental`."""
+
+from headrace._src.tools.profiling.logdir import Profile, ProfilerOptions, Trace, start, stop
