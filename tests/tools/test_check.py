@@ -78,7 +78,30 @@ def test_it_follows_datasets_and_the_projects_own_modules(check):
     }
     wanted = [("train.py:4", "tf.data.Dataset.batchh"), ("lib/use.py:3", "tf.absent")]
     assert check(files) == (1, wanted)
-    assert check({}, "train.py") == (1, wanted[:1])
+    assert check({}, "train.py") == (1, wanted)
+
+
+def test_it_understands_keras(check):
+    script = """\
+        import keras, helpers
+        from keras import layers
+        from keras.layers import Dense, CuDNNLSTM
+        model = keras.Sequential([layers.Dense(3), Dense(2), layers.Densest(1)])
+    """
+    files = {"a.py": script, "helpers.py": "import tensorflow as tf\ntf.keras.Model, tf.Session"}
+    assert check(files, "a.py")[1] == [
+        ("a.py:3", "tf.keras.layers.CuDNNLSTM"),
+        ("a.py:4", "tf.keras.layers.Densest"),
+        ("helpers.py:2", "tf.Session"),
+    ]
+
+
+def test_a_name_that_tensorflow_has_is_not_taken_for_a_typo(check):
+    script = (
+        "import tensorflow as tf\ntf.mlir, tf.nn.fractional_max_pool, tf.compat.v1.nn.relu_layer"
+    )
+    status, found = check({"a.py": script})
+    assert len(found) == 3 and "Did you mean" not in check.out
 
 
 def test_notebooks(check):

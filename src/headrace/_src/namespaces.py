@@ -18,6 +18,7 @@ from headrace._src.core.sites import hide_internal_frames
 _ROOT = "headrace"
 _EXTRAS = {"ray"}  # They need libraries that may be absent.
 _COSTLY = {"keras", *_EXTRAS}  # Not worth loading in order to word an error.
+NEAR_SPELLING = 0.75  # How alike two names must be for one to pass as a typo of the other.
 # Namespaces that TensorFlow also offers at its top level.
 _ALIASES = {name: f"keras.{name}" for name in ("initializers", "losses", "metrics", "optimizers")}
 
@@ -33,13 +34,9 @@ OUT_OF_SCOPE = {
     **dict.fromkeys(_GRAPH_NAMES, _NO_GRAPHS),
     **{f"compat.v1.{name}": _NO_GRAPHS for name in _GRAPH_NAMES},
     **dict.fromkeys(("saved_model", "lite"), _NO_EXPORT),
-    "summary": "Log with `tf.print`, or call a logging library through `tf.py_function`.",
-    "profiler": "Use `tf.profile`.",
     "contrib": "It belonged to TensorFlow 1. Use the TensorFlow 2 name that took its place.",
-    "raw_ops": "Use the public op of the same meaning.",
     "test": "Write tests with pytest, and compare tensors with `numpy.testing`.",
     "feature_column": "Encode columns in `Dataset.map`, with `tf.lookup` and `tf.one_hot`.",
-    "signal": "Call NumPy or SciPy through `tf.numpy_function`.",
     "gradients": "Use `tf.GradientTape`.",
     "python": "That is TensorFlow's private code. Use the public name from `tf` itself.",
 }
@@ -206,8 +203,17 @@ def explain_missing(module: ModuleType, name: str) -> str:
         return (
             f"Headrace does not have `tf.{path}`, which is out of its scope. {OUT_OF_SCOPE[path]}"
         )
+    if name in _tensorflows_names(module):  # It is no typo, so a name like it would mislead.
+        return f"Headrace does not have `tf.{path}`."
     nearest = " or ".join(f"`tf.{found}`" for found in _nearest(module, name))
     return f"Headrace does not have `tf.{path}`." + (f" Did you mean {nearest}?" if nearest else "")
+
+
+def _tensorflows_names(module: ModuleType) -> list[str]:
+    """What TensorFlow has in this namespace, as `scripts/tensorflow_names.py` found."""
+    start = f"tf{module.__name__.removeprefix(_ROOT)}:"
+    with open(os.path.join(os.path.dirname(__file__), "tensorflow_names.txt")) as lines:
+        return next((line.split()[1:] for line in lines if line.startswith(start)), [])
 
 
 def _nearest(module: ModuleType, name: str) -> list[str]:
@@ -220,6 +226,6 @@ def _nearest(module: ModuleType, name: str) -> list[str]:
     children = [x for x in _submodules(root) if is_offered(root, x) and x not in _COSTLY]
     owners = [root, *(getattr(root, child) for child in children)]
     moved = [path_of(owner, name) for owner in owners if name in dir(owner)]
-    known = [x for x in dir(module) if is_offered(module, x)]
-    similar = difflib.get_close_matches(name, known, n=2)
+    known = [x for x in dir(module) if is_offered(module, x) and _tensorflows_names(module)]
+    similar = difflib.get_close_matches(name, known, n=2, cutoff=NEAR_SPELLING)
     return (moved or [path_of(module, found) for found in similar])[:2]

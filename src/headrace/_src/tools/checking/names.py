@@ -10,10 +10,10 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import headrace
-from headrace._src.namespaces import Namespace, explain_missing, is_offered
+from headrace._src.namespaces import NEAR_SPELLING, Namespace, explain_missing, is_offered
 
-_ROOTS = ("tensorflow", "headrace")
-_ADD_ONS = re.compile(r"tensorflow_\w+|tf_(keras|agents|slim)")
+_ROOTS = {"tensorflow": [], "headrace": [], "keras": ["keras"]}  # Each one's path under `tf`.
+_ADD_ONS = re.compile(r"tensorflow_(?!datasets$)\w+|tf_(keras|agents|slim)")
 _OTHERWISE = "Compose it from other ops, or call a library through `tf.numpy_function`."
 
 
@@ -51,6 +51,8 @@ def attribute_of(owner: Known, name: str) -> Meaning:
             return TF if found is headrace else Known(found, path)
     except (AttributeError, ImportError):
         pass
+    if path.startswith("tf.keras."):
+        return Missing(path, "Keras 3 does not have it, under TensorFlow either.")
     if is_module:
         return Missing(path, explain_missing(item, name).partition(". ")[2] or _OTHERWISE)
     return Missing(path, _nearest(name, dir(item)) or _OTHERWISE)
@@ -59,7 +61,8 @@ def attribute_of(owner: Known, name: str) -> Meaning:
 def _nearest(name: str, names: list[str]) -> str:
     import difflib
 
-    similar = difflib.get_close_matches(name, [x for x in names if not x.startswith("_")], n=2)
+    offered = [x for x in names if not x.startswith("_")]
+    similar = difflib.get_close_matches(name, offered, n=2, cutoff=NEAR_SPELLING)
     return f"Did you mean {' or '.join(f'`{x}`' for x in similar)}?" if similar else ""
 
 
@@ -97,6 +100,7 @@ class NameFinder(ast.NodeVisitor):
     def __init__(self, package: str, exports_of: Callable[[str], Scope | None]) -> None:
         self.globals: Scope = {}
         self.found: list[tuple[Any, int, Missing]] = []  # With the `piece` and the line of each.
+        self.imports: list[str] = []  # What may be modules of the project.
         self.piece: Any = None
         self._package, self._exports_of = package, exports_of
         self._scopes = [self.globals]
@@ -126,11 +130,17 @@ class NameFinder(ast.NodeVisitor):
     def _module(self, dotted: str) -> Meaning:
         top, *rest = dotted.split(".")
         meaning: Meaning = TF if top in _ROOTS else Local(top)
+        rest = [*_ROOTS.get(top, ()), *rest]
         if _ADD_ONS.fullmatch(top) and self._exports_of(top) is None:
             meaning = Missing(top, "This package is built on TensorFlow itself. Do without it.")
         for name in rest:
             meaning = self._attribute(meaning, name)
+        self._note_import(meaning)
         return meaning
+
+    def _note_import(self, meaning: Meaning) -> None:
+        if isinstance(meaning, Local):
+            self.imports.append(meaning.name)
 
     def _meaning(self, node: ast.expr) -> Meaning:
         """It reports what is missing inside the expression, but not the expression itself."""
@@ -208,6 +218,7 @@ class NameFinder(ast.NodeVisitor):
                 self._scopes[-1].update(self._everything_in(module))
             else:
                 meaning = self._attribute(module, alias.name)
+                self._note_import(meaning)
                 self._report(alias.lineno, meaning)
                 self._scopes[-1][alias.asname or alias.name] = meaning
 

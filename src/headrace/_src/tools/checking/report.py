@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ CLEAN, NAMES_MISSING, UNREADABLE = range(3)
 class _Project:
     def __init__(self, paths: Sequence[Path]) -> None:
         self.files = list(dict.fromkeys(file for path in paths for file in files_in(path)))
+        self._listed = set(map(Path.resolve, self.files))
         self.problems: dict[Path, list[tuple[Piece, Exception]]] = {}
         self._readers: dict[Path, NameFinder] = {}
 
@@ -30,12 +32,26 @@ class _Project:
         return self._readers[key]
 
     def _exports_of(self, folders: list[Path], module: str) -> Scope | None:
-        for folder in folders:
-            base = folder.joinpath(*module.split("."))
-            for file in (base / "__init__.py", base.parent / f"{base.name}.py"):
-                if module and file.is_file():
-                    return self.read(file).globals
-        return None
+        file = _file_of(folders, module)
+        return file and self.read(file).globals
+
+    def add_imports_of(self, path: Path) -> None:
+        """What a script imports from its own project is checked with it."""
+        folders = [_home_of(path.resolve())[0], path.resolve().parent]
+        for module in self.read(path).imports:
+            file = _file_of(folders, module)
+            if file and file.resolve() not in self._listed:
+                self._listed.add(file.resolve())
+                self.files.append(Path(os.path.relpath(file)))
+
+
+def _file_of(folders: list[Path], module: str) -> Path | None:
+    for folder in folders:
+        base = folder.joinpath(*module.split("."))
+        for file in (base / "__init__.py", base.parent / f"{base.name}.py"):
+            if module and file.is_file():
+                return file
+    return None
 
 
 def _home_of(file: Path) -> tuple[Path, str]:
@@ -71,6 +87,7 @@ def check(paths: Sequence[str]) -> int:
     project = _Project([*map(Path, paths)])
     names, uses, unread = set(), 0, 0
     for path in project.files:
+        project.add_imports_of(path)
         found = project.read(path).found
         unique = {(piece.cell or 0, line, missing): piece for piece, line, missing in found}
         for (_, line, missing), piece in sorted(unique.items(), key=lambda item: item[0]):
