@@ -36,6 +36,10 @@ def arguments(name, dtype, count):
     return [np.concatenate([special, anything, near_roots, *spread]).astype(dtype)]
 
 
+def flushed(x, dtype):
+    return np.where(np.abs(x) < np.finfo(dtype).tiny, np.copysign(0, x), x).astype(x.dtype)
+
+
 def exactly(name, *arrays):
     if name == "erf":
         return np.frompyfunc(math.erf, 1, 1)(arrays[0].astype(np.float64)).astype(np.longdouble)
@@ -45,8 +49,8 @@ def exactly(name, *arrays):
 @pytest.mark.parametrize(("name", "dtype"), CASES)
 def test_errors_are_within_the_stated_bound(name, dtype):
     arrays = arguments(name, dtype, COUNT)
-    found = tf.function(getattr(tf.math, name))(*arrays).numpy()
-    exact = exactly(name, *arrays)
+    found = flushed(tf.function(getattr(tf.math, name))(*arrays).numpy(), dtype)
+    exact = flushed(exactly(name, *(flushed(x, dtype) for x in arrays)), dtype)
     rounded = exact.astype(dtype)
     is_special = ~np.isfinite(rounded)
     np.testing.assert_array_equal(found[is_special], rounded[is_special])

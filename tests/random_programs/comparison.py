@@ -8,6 +8,7 @@ import warnings
 from typing import NamedTuple
 from unittest import mock
 
+import ml_dtypes
 import numpy as np
 
 import headrace as tf
@@ -80,11 +81,17 @@ def _observe(names, function):
 
 
 def _bits(array):
-    """All NaNs count as one, but the two zeros differ."""
+    """All NaNs count as one, but the two zeros differ. A subnormal number counts as a zero."""
     array = np.ascontiguousarray(array).reshape(-1)
     array = array.view(array.real.dtype) if array.dtype.kind == "c" else array
     if array.dtype.kind in "Obiu":
         return array
+    if array.dtype != np.float16:
+        array = np.where(
+            np.abs(array) < ml_dtypes.finfo(array.dtype).tiny,
+            np.copysign(np.zeros_like(array), array),
+            array,
+        )
     return np.where(array != array, np.array(np.nan, array.dtype), array).view(f"u{array.itemsize}")
 
 

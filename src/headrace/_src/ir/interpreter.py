@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from headrace._src.core import floats
 from headrace._src.core.errors import ResourceExhaustedError
 from headrace._src.core.sites import add_site
 from headrace._src.ir.nodes import Effect, Region, Value
@@ -16,11 +16,6 @@ from headrace._src.ir.types import TensorType, object_scalar
 
 Arrays = Sequence[np.ndarray]
 KernelRunner = Callable[[Primitive, Sequence[TensorType], Arrays, dict[str, Any]], Arrays]
-
-# Overflow and NaN are results, not warnings. Running in a prepared context costs a twentieth
-# of entering `np.errstate`.
-with np.errstate(all="ignore"):
-    QUIET = contextvars.copy_context()
 
 
 def as_array(result: Any, dtype: Any) -> np.ndarray:
@@ -43,7 +38,7 @@ def evaluate(
         if Effect.HOST in primitive.effects:
             results = primitive.evaluate(np, *arrays, **attrs)
         else:
-            results = QUIET.copy().run(primitive.evaluate, np, *arrays, **attrs)
+            results = floats.run(primitive.evaluate, np, *arrays, **attrs)
     except MemoryError as error:
         raise out_of_memory(primitive, error) from None
     if not primitive.multiple_results:

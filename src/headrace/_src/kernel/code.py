@@ -13,6 +13,7 @@ from headrace._src.kernel.types import BOOL, BYTE, FLOAT, INT, POINTER, Kind, ki
 from headrace._src.kernel.values import Literal, Val, constant, llvm_type
 
 _WORD = 16  # Bytes for each value that an outlined function captures: any scalar fits.
+_FLUSHES_SUBNORMALS = '"denormal-fp-math"="preserve-sign,preserve-sign"'  # See `core/floats.py`.
 _SPILL_BYTES = 8  # For each instruction: far more than LLVM spills, even without optimising.
 
 
@@ -114,6 +115,7 @@ class Code:
     ) -> Iterator[list[Val]]:
         function = self.declare(name, returns, parameters)
         function.linkage = "internal" if private else ""
+        set.add(function.attributes, _FLUSHES_SUBNORMALS)  # llvmlite's `add` does not know it.
         outer, self.function = self.function, FunctionBody(self, function)
         yield [Val(self, a, kind) for a, kind in zip(function.args, parameters, strict=True)]
         self.builder.ret_void() if returns is None else self.builder.unreachable()

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes
-from headrace._src.ir.interpreter import QUIET
+from headrace._src.core import dtypes, floats
 from headrace._src.ir.primitive import Primitive
 from headrace._src.prims.reductions import LONGEST_FLOAT32_SUM
 from headrace._src.tensor import operators
@@ -41,7 +40,7 @@ def quickly(compute: Callable[..., Any], kinds: str, x: Any, *arguments: Any) ->
     if not 0 < array.size <= LONGEST_FLOAT32_SUM:
         return None
     try:
-        result = QUIET.copy().run(compute, array, *arguments)
+        result = floats.run(compute, array, *arguments)
     except (TypeError, ValueError, IndexError, OverflowError, MemoryError):
         return None  # The general path words the error.
     if type(result) is not np.ndarray:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
+from headrace._src.core import floats
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import InternalError, ResourceExhaustedError
 from headrace._src.ir.types import contents_of
@@ -24,7 +25,7 @@ from headrace._src.runtime.handles import Handle
 from headrace._src.runtime.records import Record, record_of
 from headrace._src.runtime.structs import HEADER, WORLD_SYMBOL, Block, World
 
-_METH_FASTCALL = 0x80
+_METH_FASTCALL, _METH_KEYWORDS = 0x80, 0x2
 _new_builtin = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
 )(("PyCFunction_NewEx", ctypes.pythonapi))
@@ -101,16 +102,25 @@ forks.guard(world, word)
 @functools.cache
 def _method_definition(kernel: Any) -> int:
     name = jit.immortal(ctypes.create_string_buffer(kernel.function.__name__.encode()))
-    words = [ctypes.addressof(name), jit.address_of(kernel), _METH_FASTCALL, 0]
+    flags = _METH_FASTCALL | (_METH_KEYWORDS if kernel.function.__code__.co_argcount > 3 else 0)
+    words = [ctypes.addressof(name), jit.address_of(kernel), flags, 0]
     return int(jit.immortal(np.array(words, np.int64)).ctypes.data)
 
 
 def builtin(kernel: Any, bound: Any = None) -> Any:
-    """A kernel `(bound: Object, given: Ptr[Object], count: int) -> Object` as a Python callable."""
+    """A kernel `(bound: Object, given: Ptr[Object], count: int) -> Object` as a Python callable.
+
+    With a fourth parameter it also takes keywords, and is given the tuple of their names.
+    """
     return _new_builtin(_method_definition(kernel), bound, None)
 
 
 _shared_builtin = functools.cache(builtin)
+
+
+@functools.cache
+def serve_eager_rules() -> None:
+    floats.use_builtin(builtin(gate.run_eager_rule, floats.QUIET))
 
 
 def expect_calls(with_cells: bool) -> None:
@@ -131,6 +141,7 @@ def make_gate(
     **flags: bool,
 ) -> Any:
     """The builtin that calls `code`. It keeps alive all that its `gate.CallPlan` names."""
+    serve_eager_rules()
     captures = tuple(captures)
     plan = new_struct(
         gate.CallPlan,

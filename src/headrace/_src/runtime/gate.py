@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from headrace._src.kernel.subset import call_pointer, inline, kernel, null, view
 from headrace._src.kernel.types import Bytes, Ptr, Struct
-from headrace._src.runtime import blocks, cpython, marshal, threads
+from headrace._src.runtime import blocks, cpython, float_mode, marshal, threads
 from headrace._src.runtime.cpython import NumpyArray, Object
 from headrace._src.runtime.records import NUMBER, UNKNOWN, Field, Layout, field_at
 from headrace._src.runtime.structs import Block, Context, payload, world
@@ -151,3 +151,18 @@ def call(bound: Object, given: Ptr[Object], count: int) -> Object:
     blocks.release(context, arguments)
     threads.attach(context)
     return finish(context, results, _results(plan, payload(results)) if done else null(Object))
+
+
+@kernel
+def run_eager_rule(quiet: Object, given: Ptr[Object], count: int, names: Object) -> Object:
+    """The quick form of `core.floats.run`, bound to its `QUIET`."""
+    variables = cpython.PyContext_Copy(quiet)
+    if not variables:
+        return variables
+    cpython.PyContext_Enter(variables)
+    outer = float_mode.flush()
+    result = cpython.PyObject_Vectorcall(given[0], given + 1, count - 1, names)
+    float_mode.restore(outer)
+    cpython.PyContext_Exit(variables)
+    cpython.Py_DecRef(variables)
+    return result

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from headrace._src.kernel.subset import call_pointer, copy_bytes, inline, kernel, null, stack, view
 from headrace._src.kernel.types import I32, Bytes, Ptr
-from headrace._src.runtime import blocks, cpython, threads
+from headrace._src.runtime import blocks, cpython, float_mode, threads
 from headrace._src.runtime.cpython import NumpyArray, Object
 from headrace._src.runtime.records import NUMBER, PYTHON, STRING, UNKNOWN, Field
 from headrace._src.runtime.structs import (
@@ -231,6 +231,7 @@ def call_python(
     """
     threads.let_go(context)
     threads.attach(context)
+    float_mode.restore(context.float_mode)
     blocks.bury(context)
     arguments: Ptr[Object] = stack(Object, 5)
     arguments[0] = cpython.PyLong_FromLongLong(site)
@@ -252,6 +253,7 @@ def call_python(
     cpython.Py_DecRef(reply)
     for place in range(5):
         cpython.Py_DecRef(arguments[place])
+    float_mode.flush()
     if context.interrupt:  # A worker holds the GIL no longer than it must.
         threads.detach(context)
     if threads.take_back(context):

@@ -24,7 +24,7 @@ from headrace._src.kernel.subset import (
     view,
 )
 from headrace._src.kernel.types import I32, Bytes, Ptr, Struct
-from headrace._src.runtime import stacks, system, threads
+from headrace._src.runtime import float_mode, stacks, system, threads
 from headrace._src.runtime.structs import Context, world
 
 _SPIN_NANOSECONDS = 300_000
@@ -102,6 +102,7 @@ def _work(pool: Pool) -> None:
 
 @kernel
 def _serve(pool: Pool) -> Bytes:
+    float_mode.flush()
     seen, idle_since = 0, system.now()
     while True:
         job = atomic_load(field(pool, "job"))

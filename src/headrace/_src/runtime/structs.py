@@ -48,6 +48,7 @@ class Context(Struct):
     has_locks: int  # It has not let go of what it holds.
     is_stopping: int  # Ctrl-C came during a long op, whose threads give up.
     interrupt: Ptr[Block]  # Null but on a worker: where the exception that stops it will appear.
+    float_mode: int  # The caller's, which is put back whenever Python runs.
     queued: int  # Nanoseconds for which a worker has waited for the GIL or a CPU.
 
 

@@ -19,7 +19,7 @@ from headrace._src.kernel.subset import (
     view,
 )
 from headrace._src.kernel.types import Bytes, Ptr, size_of
-from headrace._src.runtime import blocks, cpython, stacks, system
+from headrace._src.runtime import blocks, cpython, float_mode, stacks, system
 from headrace._src.runtime.cpython import Object
 from headrace._src.runtime.structs import SIZE_CLASSES, Block, Context, as_object, world
 
@@ -48,6 +48,7 @@ def enter() -> Context:
     context.last_poll = 0
     context.last_pause = 0
     context.stack_floor = stacks.floor()
+    context.float_mode = float_mode.flush()
     return context
 
 
@@ -62,6 +63,7 @@ def drop_held(context: Context) -> None:
 @kernel
 def leave(context: Context) -> None:
     """Lets go of everything, and takes the GIL back."""
+    float_mode.restore(context.float_mode)
     drop_held(context)
     attach(context)
     blocks.bury(context)
@@ -198,8 +200,10 @@ def poll(context: Context, interval: int) -> bool:
         return True
     context.last_poll = moment
     attach(context)
+    float_mode.restore(context.float_mode)
     blocks.bury(context)
     calm = cpython.PyErr_CheckSignals() == 0
+    float_mode.flush()
     if not calm:
         catch(context)
     detach(context)
@@ -208,13 +212,15 @@ def poll(context: Context, interval: int) -> bool:
 
 @kernel
 def _ask_borrower(context: Context, block: Block) -> bool:
-    """Calls the device that has a Variable's cell, to give it back. See `loans`."""
+    """Calls the device that has a Variable's cell, to give it back. See `device_ownership`."""
     attach(context)
     mark, done = atomic_load(field(block, "lock")), True
     if mark < 0:
         borrower = as_object(view(Block, -mark).extra)
         cpython.Py_IncRef(borrower)
+        float_mode.restore(context.float_mode)
         reply = cpython.PyObject_Vectorcall(borrower, null(Ptr[Object]), 0, null(Object))
+        float_mode.flush()
         done = bool(reply)
         if not done:
             catch(context)

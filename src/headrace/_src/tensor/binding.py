@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from headrace._src.backends.cpu.single_ops import program_for, run_kernel
-from headrace._src.core import shapes
+from headrace._src.core import floats, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.ir.clone import clone_attrs
-from headrace._src.ir.interpreter import QUIET, as_array, evaluate, out_of_memory
+from headrace._src.ir.interpreter import as_array, evaluate, out_of_memory
 from headrace._src.ir.nodes import Effect, Region, Value
 from headrace._src.ir.primitive import AnyPrimitive, Opaque, Primitive
 from headrace._src.prims.layout import Constant
@@ -91,7 +91,7 @@ def _run_single(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[st
         return result
     rule, dtype = known
     try:
-        array = QUIET.copy().run(rule, *arrays)
+        array = floats.run(rule, *arrays)
     except MemoryError as error:
         raise out_of_memory(primitive, error) from None
     return Tensor(array if type(array) is np.ndarray else as_array(array, dtype), dtype)

@@ -13,8 +13,8 @@ import numpy as np
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError
+from headrace._src.core.floats import QUIET
 from headrace._src.core.shapes import MAX_RANK, TensorShape
-from headrace._src.ir.interpreter import QUIET
 from headrace._src.prims.conversion import Cast
 from headrace._src.tensor.binding import bind, plain_array
 from headrace._src.tensor.box import Operand, Tensor, TensorLike

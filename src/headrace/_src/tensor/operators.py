@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes, services
+from headrace._src.core import dtypes, floats, services
 from headrace._src.core.errors import DTypeError, ShapeError, UnknownRankError
 from headrace._src.core.sites import hide_internal_frames, public
-from headrace._src.ir.interpreter import QUIET
 from headrace._src.ir.primitive import Primitive
 from headrace._src.prims import arithmetic, strings, transcendental
 from headrace._src.prims.conversion import ComplexPart
@@ -129,7 +128,7 @@ def _quickly(ufunc: Any, x: Any, y: Any) -> Tensor | None:
     elif not 0 <= number < 128 and not dtype.min <= number <= dtype.max:
         return None  # It wraps around first, which NumPy's comparisons would not do.
     try:
-        result = np.asarray(QUIET.copy().run(ufunc, a, b))
+        result = np.asarray(floats.run(ufunc, a, b))
         return Tensor(result, dtypes.BY_NUMPY[result.dtype]) if result.dtype != object else None
     except (TypeError, ValueError, OverflowError, MemoryError):
         return None  # The general path words the error.

@@ -9,10 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from headrace._src.core import dtypes, shapes
+from headrace._src.core import dtypes, floats, shapes
 from headrace._src.core.errors import DTypeError, ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ir.interpreter import QUIET
 from headrace._src.ir.nodes import Function
 from headrace._src.ir.primitive import AnyPrimitive, Primitive, type_of
 from headrace._src.ir.types import TensorType
@@ -138,7 +137,7 @@ class Scatters(Operand):
             if combine == "set":
                 array[key] = values
             else:
-                QUIET.copy().run(getattr(np, COMBINERS[combine].ufunc).at, array, key, values)
+                floats.run(getattr(np, COMBINERS[combine].ufunc).at, array, key, values)
             return True
 
         if self._update_in_place(in_place):

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 
 from headrace._src.kernel.elementary.floats import (
-    BIAS,
-    FRACTION_BITS,
     Lanes,
     clamped,
     fma,
@@ -82,7 +80,7 @@ def _moderate_exp(x: Lanes) -> Lanes:
 
 def exp(x: Lanes) -> Lanes:
     r, exponent = _reduced(clamped(x, *_EXP_RANGE[x.type.bits]))
-    half = exponent >> 1  # Two factors reach the subnormal numbers and infinity.
+    half = exponent >> 1  # Two factors reach zero and infinity.
     first, second = power_of_two(half), power_of_two(exponent - half)
     # Masked logits are common, and some CPUs take long over a product that underflows.
     second = seldom(x < _EXP_RANGE[x.type.bits][0], lambda: x.like(0.0), second)
@@ -114,9 +112,7 @@ def log_where_usual(x: Lanes, logarithm: Lanes) -> Lanes:
 
 
 def log(x: Lanes) -> Lanes:
-    subnormal, fraction = x < 2.0 ** (1 - BIAS[x.type.bits]), FRACTION_BITS[x.type.bits]
-    r, exponent = split_normal(seldom(subnormal, lambda: x * 2.0**fraction, x))
-    return log_where_usual(x, _log_of_parts(r, subnormal.select(exponent - fraction, exponent)))
+    return log_where_usual(x, _log_of_parts(*split_normal(x)))
 
 
 def log1p(x: Lanes) -> Lanes:
