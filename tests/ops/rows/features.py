@@ -65,7 +65,34 @@ def dropped_rows(tf, op, x, rate):
     return [tf.reduce_all(each) for each in (first == again, first == other, is_right)]
 
 
+def warped(transforms, interpolation, fill_mode, images=IMAGES):
+    return row(
+        "raw_ops.ImageProjectiveTransformV3",
+        images=images,
+        transforms=array(transforms, "float32"),
+        output_shape=[5, 4],
+        fill_value=1.5,
+        interpolation=interpolation,
+        fill_mode=fill_mode,
+    )
+
+
+TURNED = [[0.8, -0.6, 2.3, 0.6, 0.8, -1.4, 0.01, 0], [7.3, 0, -15.2, 0, 5.1, -9.3, 0, 0]]
+SLICES = array([[1, 2, 1], [0, 3, -0.0], [1, 2, 1], [nan, 0, nan]], "float32")
+
 ROWS = [
+    warped(TURNED, "BILINEAR", "REFLECT").with_gradient().within(1e-4),
+    warped(TURNED, "BILINEAR", "CONSTANT").within(1e-4),
+    warped(TURNED, "BILINEAR", "WRAP").within(1e-4).eager(),
+    warped(TURNED[:1], "NEAREST", "NEAREST").with_gradient().eager(),
+    warped([[1, 0, -0.5, 0, 1, 0.5, 0, 0]], "NEAREST", "CONSTANT", sample("uint8", 2, 3, 3, 1)),
+    warped([[1, 0, 0, 0, 1, 0, -1, 0]], "NEAREST", "WRAP").eager(),
+    warped(TURNED * 2, "NEAREST", "WRAP").raises(INVALID),
+    row("raw_ops.Bucketize", input=array([[nan, 0.1], [1, -5]], "float64"), boundaries=[0.1, 1.0]),
+    row("raw_ops.Bucketize", input=IDS, boundaries=[1.5, 3.0]).eager(),
+    row("raw_ops.Bucketize", input=IDS, boundaries=[3.0, 1.5]).raises(INVALID),
+    row("raw_ops.UniqueV2", x=SLICES[:3], axis=[1]).eager(),
+    row("raw_ops.UniqueWithCountsV2", x=SLICES, axis=[0]),
     *(
         lookup("nn.embedding_lookup_sparse", form, IDS, weights, combiner=combiner)
         for form, weights, combiner in [
@@ -81,9 +108,9 @@ ROWS = [
     lookup("nn.safe_embedding_lookup_sparse", sparse, IDS, WEIGHTS, combiner="sum", default_id=2),
     lookup("nn.safe_embedding_lookup_sparse", ragged, IDS - 2, None, default_id=0),
     counted("sparse.bincount", sparse, None, axis=-1),
-    counted(
-        "sparse.bincount", ragged, WEIGHTS.astype("float64"), axis=-1, maxlength=4
-    ).with_numeric_gradient(),
+    counted("sparse.bincount", ragged, WEIGHTS.astype("float64"), axis=-1, maxlength=4)
+    .with_numeric_gradient()
+    .within(1e-8),
     counted("sparse.bincount", ragged, None, minlength=9, binary_output=True),
     counted("math.bincount", sparse, WEIGHTS, axis=-1),
     counted("math.bincount", ragged, None, axis=-1, maxlength=4),

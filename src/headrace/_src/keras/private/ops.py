@@ -8,9 +8,8 @@ from typing import Any
 from headrace._src.control.branches import cond
 from headrace._src.core.sites import public
 from headrace._src.ops.elementwise import clip_by_value
-from headrace._src.ops.linear.products import matmul
 from headrace._src.ops.sparse import SparseTensor
-from headrace._src.ops.sparse.layout import from_dense, to_dense
+from headrace._src.ops.sparse.products import sparse_matmul
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check
@@ -44,18 +43,18 @@ def dynamic_update_slice(input: TensorLike, update: TensorLike, indices: TensorL
     return shaping.with_block(whole, part, starts)
 
 
-# Keras multiplies two sparse matrices through these three. Here the form in between is dense.
+# Keras multiplies two sparse matrices through these three. The form in between is sparse too.
 
 
 def sparse_tensor_to_csr_sparse_matrix(
     indices: TensorLike, values: TensorLike, dense_shape: TensorLike
-) -> Tensor:
-    return to_dense(SparseTensor(indices, values, dense_shape), validate_indices=False)
+) -> SparseTensor:
+    return SparseTensor(indices, values, dense_shape)
 
 
-def sparse_matrix_sparse_mat_mul(a: Tensor, b: Tensor, type: Any) -> Tensor:
-    return matmul(a, b)
+def sparse_matrix_sparse_mat_mul(a: SparseTensor, b: SparseTensor, type: Any) -> SparseTensor:
+    return sparse_matmul(a, b)
 
 
-def csr_sparse_matrix_to_sparse_tensor(sparse_matrix: Tensor, type: Any) -> SparseTensor:
-    return from_dense(sparse_matrix)
+def csr_sparse_matrix_to_sparse_tensor(sparse_matrix: SparseTensor, type: Any) -> SparseTensor:
+    return sparse_matrix

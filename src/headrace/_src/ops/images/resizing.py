@@ -43,7 +43,7 @@ def _whole(x: Tensor) -> Tensor:
     return cast(x, dtypes.int64)
 
 
-class _Axis(NamedTuple):
+class Axis(NamedTuple):
     """An axis that goes from `old` pixels to `new`."""
 
     old: Dim
@@ -65,24 +65,24 @@ class _Axis(NamedTuple):
 
 
 # For each new pixel, a row of places and a row of weights.
-_Taps = Callable[[_Axis], tuple[Tensor, Tensor]]
+_Taps = Callable[[Axis], tuple[Tensor, Tensor]]
 
 
 def _pixels(x: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     return bind(Gather, x, expand(rows, 1), columns, axis=rank_of(x) - 3)
 
 
-def _nearest(x: Tensor, *axes: _Axis) -> Tensor:
+def _nearest(x: Tensor, *axes: Axis) -> Tensor:
     return _pixels(x, *(axis.clamped(axis.centres(axis.step())) for axis in axes))
 
 
-def _neighbours(axis: _Axis) -> tuple[Tensor, Tensor, Tensor]:
+def _neighbours(axis: Axis) -> tuple[Tensor, Tensor, Tensor]:
     """The old pixels before and after each new one, and how far it is from the first."""
     place = axis.centres(axis.step()) - 0.5
     return axis.clamped(floor(place)), axis.clamped(ceil(place)), place - floor(place)
 
 
-def _bilinear(x: Tensor, vertical: _Axis, horizontal: _Axis) -> Tensor:
+def _bilinear(x: Tensor, vertical: Axis, horizontal: Axis) -> Tensor:
     (top, bottom, down), (left, right, across) = _neighbours(vertical), _neighbours(horizontal)
 
     def along(rows: Tensor) -> Tensor:
@@ -128,7 +128,7 @@ _KERNELS: dict[str, tuple[Callable[[Tensor], Tensor], float]] = {
 }
 
 
-def _kernel_taps(method: str, antialias: bool, axis: _Axis) -> tuple[Tensor, Tensor]:
+def _kernel_taps(method: str, antialias: bool, axis: Axis) -> tuple[Tensor, Tensor]:
     kernel, radius = _KERNELS[method]
     step = 1 / (_real(axis.new) / _real(axis.old))
     stretch = maximum(step, 1) if antialias else _real(1)
@@ -138,7 +138,7 @@ def _kernel_taps(method: str, antialias: bool, axis: _Axis) -> tuple[Tensor, Ten
     return places, kernel(abs(places + 0.5 - expand(centres, 1)) / stretch)
 
 
-def _bicubic_taps(axis: _Axis) -> tuple[Tensor, Tensor]:
+def _bicubic_taps(axis: Axis) -> tuple[Tensor, Tensor]:
     place = axis.centres(axis.step()) - 0.5
     # TensorFlow reads these weights from a table with 1,024 steps to a pixel.
     fraction = round((place - floor(place)) * 1024) / 1024
@@ -146,7 +146,7 @@ def _bicubic_taps(axis: _Axis) -> tuple[Tensor, Tensor]:
     return axis.spans(floor(place) - 1, 4), _keys_cubic(distances)
 
 
-def _area_taps(axis: _Axis) -> tuple[Tensor, Tensor]:
+def _area_taps(axis: Axis) -> tuple[Tensor, Tensor]:
     numbers = _real(shaping.iota(axis.new))
     starts, ends = numbers * axis.step(), (numbers + 1) * axis.step()
     places = axis.spans(floor(starts), axis.old // axis.new + 2)
@@ -154,7 +154,7 @@ def _area_taps(axis: _Axis) -> tuple[Tensor, Tensor]:
     return places, maximum(overlap, 0)
 
 
-def _filtered(taps: _Taps, x: Tensor, *axes: _Axis) -> Tensor:
+def _filtered(taps: _Taps, x: Tensor, *axes: Axis) -> Tensor:
     """Makes each new pixel a weighted mean of old ones, first down and then across."""
     for number, axis in enumerate(axes, rank_of(x) - 3):
         places, weights = taps(axis)
@@ -184,6 +184,18 @@ def _require_pixels(height: Dim, width: Dim, what: str) -> None:
     require_size((height > 0) & (width > 0), what + " must be positive: {} by {}.", height, width)
 
 
+def axes_of(x: Tensor, size: Any, preserve_aspect_ratio: bool = False) -> list[Axis]:
+    old, new = dims_of(x)[-3:-1], shaping.to_dims(size)
+    if len(new) != 2:
+        raise ShapeError(f"`size` must be a height and a width, and has {len(new)} numbers.")
+    _require_pixels(old[0], old[1], "The size of the image")
+    if preserve_aspect_ratio:
+        scale = minimum(_real(new[0]) / _real(old[0]), _real(new[1]) / _real(old[1]))
+        new = [to_dim(_whole(round(scale * _real(dim)))) for dim in old]
+    _require_pixels(new[0], new[1], "The new size")
+    return list(map(Axis, old, new))
+
+
 @public
 def resize(
     images: TensorLike,
@@ -199,15 +211,7 @@ def resize(
     `antialias` widens the filter when shrinking, which "nearest" and "area" have no use for.
     """
     x, resample = to_images(images), _resampler(method, antialias)
-    old, new = dims_of(x)[-3:-1], shaping.to_dims(size)
-    if len(new) != 2:
-        raise ShapeError(f"`size` must be a height and a width, and has {len(new)} numbers.")
-    _require_pixels(old[0], old[1], "The size of the image")
-    if preserve_aspect_ratio:
-        scale = minimum(_real(new[0]) / _real(old[0]), _real(new[1]) / _real(old[1]))
-        new = [to_dim(_whole(round(scale * _real(dim)))) for dim in old]
-    _require_pixels(new[0], new[1], "The new size")
-    return resample(x, *map(_Axis, old, new))
+    return resample(x, *axes_of(x, size, preserve_aspect_ratio))
 
 
 @public

@@ -1,0 +1,1 @@
+"""TensorFlow 1's spellings of eager ops, which `tf.compat.v1` offers."""

@@ -1,0 +1,291 @@
+"""Ops that TensorFlow 2 dropped, or whose meaning it changed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from headrace._src.autodiff.indexed_slices import IndexedSlices
+from headrace._src.autodiff.overrides import stop_gradient
+from headrace._src.control import branches, loops
+from headrace._src.core import dtypes, names
+from headrace._src.core.dtypes import DType
+from headrace._src.core.errors import ShapeError
+from headrace._src.core.sites import public
+from headrace._src.ops import callbacks, creation, indexing
+from headrace._src.ops.joining import concat
+from headrace._src.ops.linear.products import matmul
+from headrace._src.ops.neural import dropout as dropping
+from headrace._src.ops.neural import embedding, losses
+from headrace._src.ops.neural.normalization import bias_add
+from headrace._src.ops.ragged import splits
+from headrace._src.ops.sparse import embedding as sparse_embedding
+from headrace._src.ops.text import tokens
+from headrace._src.tensor import shaping
+from headrace._src.tensor.box import Tensor, TensorLike
+from headrace._src.tensor.checks import check_shape
+from headrace._src.tensor.conversion import convert, convert_alike
+from headrace._src.tensor.shaping import dims_of, rank_of
+
+
+def enable_v2_behavior() -> None:
+    """Does nothing, as Headrace has no other behaviour."""
+
+
+def enable_eager_execution(config: Any = None, device_policy: Any = None) -> None:
+    """Does nothing, as ops always run eagerly outside a `tf.function`."""
+
+
+class name_scope(names.name_scope):
+    """As `tf.name_scope`, with `default_name` in place of a `name` that is None."""
+
+    def __init__(
+        self, name: str | None, default_name: str | None = None, values: Any = None
+    ) -> None:
+        super().__init__((default_name or "") if name is None else name)
+
+
+@public
+def where(
+    condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: str | None = None
+) -> Tensor:
+    """As `tf.where`, but nothing broadcasts, and a vector of conditions picks whole rows."""
+    if x is None or y is None:
+        return indexing.where(condition, x, y)
+    mask, (x, y) = convert(condition, dtypes.bool_), convert_alike(x, y)
+    if rank_of(x) != rank_of(y) or rank_of(mask) not in (0, min(1, rank_of(x)), rank_of(x)):
+        raise ShapeError(f"Cannot pick by shape {mask.shape} from {x.shape} and {y.shape}.")
+    for other in (mask, y):
+        for mine, theirs in zip(dims_of(other), dims_of(x), strict=False):
+            check_shape(
+                mine == theirs, "Dimensions must be equal, and are {} and {}.", mine, theirs
+            )
+    padded = [*dims_of(mask), *[1] * (rank_of(x) - rank_of(mask))]
+    return indexing.where(shaping.reshape(mask, padded), x, y)
+
+
+def _alone(result: Any) -> Any:
+    return result[0] if type(result) in (list, tuple) and len(result) == 1 else result
+
+
+@public
+def cond(
+    pred: TensorLike,
+    true_fn: Any = None,
+    false_fn: Any = None,
+    strict: bool = False,
+    name: str | None = None,
+    fn1: Any = None,
+    fn2: Any = None,
+) -> Any:
+    """As `tf.cond`. Unless `strict`, a list of one result becomes that result."""
+    result = branches.cond(pred, true_fn or fn1, false_fn or fn2)
+    return result if strict else _alone(result)
+
+
+@public
+def while_loop(
+    cond: Callable[..., Any],
+    body: Callable[..., Any],
+    loop_vars: Any,
+    shape_invariants: Any = None,
+    parallel_iterations: int = 10,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    name: str | None = None,
+    maximum_iterations: TensorLike = None,
+    return_same_structure: bool = False,
+) -> Any:
+    """As `tf.while_loop`. Unless `return_same_structure`, a lone variable is returned bare."""
+    options = shape_invariants, parallel_iterations, back_prop, swap_memory, maximum_iterations
+    result = loops.while_loop(cond, body, loop_vars, *options)
+    return result if return_same_structure else _alone(result)
+
+
+@public
+def div(x: TensorLike, y: TensorLike, name: str | None = None) -> Tensor:
+    """Python 2's division: of integers it is rounded down."""
+    x, y = convert_alike(x, y)
+    return x // y if x.dtype.is_integer else x / y
+
+
+def _cast_to(dtype: DType) -> Callable[..., Tensor]:
+    def to_dtype(x: TensorLike, name: str | None = None) -> Tensor:
+        return creation.cast(x, dtype)
+
+    to_dtype.__doc__ = f"Returns `x` as {dtype.name}."
+    return public(to_dtype)
+
+
+to_float, to_double, to_bfloat16 = map(_cast_to, (dtypes.float32, dtypes.float64, dtypes.bfloat16))
+to_int32, to_int64 = map(_cast_to, (dtypes.int32, dtypes.int64))
+to_complex64, to_complex128 = map(_cast_to, (dtypes.complex64, dtypes.complex128))
+
+
+@public
+def batch_gather(params: TensorLike, indices: TensorLike, name: str | None = None) -> Tensor:
+    """`tf.gather`, where all axes of `indices` but the last are batch axes."""
+    return indexing.gather(params, indices, batch_dims=rank_of(convert(indices)) - 1)
+
+
+@public
+def py_func(
+    func: Callable[..., Any], inp: Any, Tout: Any, stateful: bool = True, name: str | None = None
+) -> Any:
+    """`tf.numpy_function`."""
+    return callbacks.numpy_function(func, inp, Tout, stateful)
+
+
+@public
+def assign(
+    ref: Any,
+    value: TensorLike,
+    validate_shape: Any = None,
+    use_locking: Any = None,
+    name: Any = None,
+) -> Any:
+    """`ref.assign(value)`."""
+    return ref.assign(value)
+
+
+def _in_place(method: str) -> Callable[..., Any]:
+    def update(ref: Any, value: TensorLike, use_locking: Any = None, name: Any = None) -> Any:
+        return getattr(ref, method)(value)
+
+    update.__doc__ = f"`ref.{method}(value)`."
+    return public(update)
+
+
+def _scattering(method: str) -> Callable[..., Any]:
+    def scatter(
+        ref: Any,
+        indices: TensorLike,
+        updates: TensorLike,
+        use_locking: Any = None,
+        name: Any = None,
+    ) -> Any:
+        if "_nd_" in method:
+            return getattr(ref, method)(indices, updates)
+        return getattr(ref, method)(IndexedSlices(convert(updates, ref.dtype), convert(indices)))
+
+    scatter.__doc__ = f"Calls the Variable's `{method}`."
+    return public(scatter)
+
+
+assign_add, assign_sub = map(_in_place, ("assign_add", "assign_sub"))
+scatter_update, scatter_add, scatter_sub, scatter_mul, scatter_div, scatter_min, scatter_max = (
+    _scattering(f"scatter_{how}") for how in ("update", "add", "sub", "mul", "div", "min", "max")
+)
+scatter_nd_update, scatter_nd_add, scatter_nd_sub = (
+    _scattering(f"scatter_nd_{how}") for how in ("update", "add", "sub")
+)
+
+
+@public
+def dropout(
+    x: TensorLike,
+    keep_prob: TensorLike = None,
+    noise_shape: Any = None,
+    seed: int | None = None,
+    name: str | None = None,
+    rate: TensorLike = None,
+) -> Tensor:
+    """As `tf.nn.dropout`, whose second argument here is the share that is kept."""
+    if (keep_prob is None) == (rate is None):
+        raise ValueError("Give one of `keep_prob` and `rate`.")
+    return dropping.dropout(x, 1 - keep_prob if rate is None else rate, noise_shape, seed)
+
+
+@public
+def xw_plus_b(x: TensorLike, weights: TensorLike, biases: TensorLike, name: Any = None) -> Tensor:
+    """Returns `x @ weights + biases`."""
+    return bias_add(matmul(x, weights), biases)
+
+
+@public
+def softmax_cross_entropy_with_logits(
+    labels: TensorLike = None,
+    logits: TensorLike = None,
+    dim: int = -1,
+    name: str | None = None,
+    axis: int | None = None,
+) -> Tensor:
+    """As today's op, but no gradient reaches `labels`."""
+    along = dim if axis is None else axis
+    return losses.softmax_cross_entropy_with_logits(stop_gradient(labels), logits, along)
+
+
+def _in_order(params: Any, partition_strategy: str) -> Any:
+    """A table or its shards, as today's lookups take them. "mod" deals rows out in turn."""
+    if partition_strategy not in ("mod", "div"):
+        raise ValueError(f'Expected the strategy "mod" or "div", and got {partition_strategy!r}.')
+    if partition_strategy == "div" or not isinstance(params, list | tuple) or len(params) < 2:
+        return params
+    whole, count = concat(params, 0), len(params)
+    sizes = shaping.dims_tensor([dims_of(convert(x))[0] for x in params], dtypes.int64)
+    ids = shaping.iota(dims_of(whole)[0])
+    return splits.take(whole, splits.take(splits.from_lengths(sizes), ids % count) + ids // count)
+
+
+@public
+def embedding_lookup(
+    params: Any,
+    ids: TensorLike,
+    partition_strategy: str = "mod",
+    name: str | None = None,
+    validate_indices: bool = True,
+    max_norm: TensorLike = None,
+) -> Tensor:
+    """As today's op. With "mod", row `i` is in shard `i % len(params)`."""
+    return embedding.embedding_lookup(_in_order(params, partition_strategy), ids, max_norm)
+
+
+@public
+def embedding_lookup_sparse(
+    params: Any,
+    sp_ids: Any,
+    sp_weights: Any,
+    partition_strategy: str = "mod",
+    name: str | None = None,
+    combiner: str | None = None,
+    max_norm: TensorLike = None,
+    allow_fast_lookup: bool = False,
+) -> Tensor:
+    """As today's op. With "mod", row `i` is in shard `i % len(params)`."""
+    table = _in_order(params, partition_strategy)
+    return sparse_embedding.embedding_lookup_sparse(table, sp_ids, sp_weights, combiner, max_norm)
+
+
+@public
+def safe_embedding_lookup_sparse(
+    embedding_weights: Any,
+    sparse_ids: Any,
+    sparse_weights: Any = None,
+    combiner: str | None = "mean",
+    default_id: TensorLike = None,
+    name: str | None = None,
+    partition_strategy: str = "div",
+    max_norm: TensorLike = None,
+    allow_fast_lookup: bool = False,
+) -> Tensor:
+    """As today's op. With "mod", row `i` is in shard `i % len(embedding_weights)`."""
+    table = _in_order(embedding_weights, partition_strategy)
+    options = sparse_weights, combiner, default_id, max_norm
+    return sparse_embedding.safe_embedding_lookup_sparse(table, sparse_ids, *options)
+
+
+@public
+def split_strings(
+    input: TensorLike = None,
+    sep: TensorLike = None,
+    maxsplit: int = -1,
+    result_type: str = "SparseTensor",
+    source: TensorLike = None,
+    name: str | None = None,
+) -> Any:
+    """As `tf.strings.split`. A scalar is a vector of one, and the result is sparse by default."""
+    if result_type not in ("SparseTensor", "RaggedTensor"):
+        raise ValueError('`result_type` must be "SparseTensor" or "RaggedTensor".')
+    texts = convert(source if input is None else input)
+    pieces = tokens.split(texts if rank_of(texts) else shaping.expand(texts, 0), sep, maxsplit)
+    return pieces.to_sparse() if result_type == "SparseTensor" else pieces

@@ -1,0 +1,5 @@
+"""`tf.compat.v1.linalg`."""
+
+from headrace._src.version_1 import lookup as _lookup
+
+__getattr__, __dir__ = _lookup.hooks(globals())

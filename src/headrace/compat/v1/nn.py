@@ -1,0 +1,13 @@
+"""`tf.compat.v1.nn`."""
+
+from headrace._src.version_1 import lookup as _lookup
+from headrace._src.version_1.ops import (
+    dropout,
+    embedding_lookup,
+    embedding_lookup_sparse,
+    safe_embedding_lookup_sparse,
+    softmax_cross_entropy_with_logits,
+    xw_plus_b,
+)
+
+__getattr__, __dir__ = _lookup.hooks(globals())
