@@ -26,7 +26,9 @@ def static_size(shape: Sequence[Any] | None) -> int | None:
 
 def typical_size(shape: Sequence[Any] | None) -> int:
     """A guess at the number of elements, for weighing costs."""
-    return math.prod(dim if isinstance(dim, int) else 1000 for dim in shape or ())
+    return math.prod(
+        [d if isinstance(d, int) else getattr(d, "typical", 1000) for d in shape or ()]
+    )
 
 
 def describe(shape: Sequence[Any] | None) -> str:

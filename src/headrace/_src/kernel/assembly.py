@@ -29,13 +29,24 @@ def _cache_key(key: str, optimised: bool) -> str:
 
 
 @contextlib.contextmanager
-def _generating() -> Iterator[None]:
-    """Also pauses the collector, which would walk the growing module again and again."""
-    interval, collects = sys.getswitchinterval(), gc.isenabled()
+def collector_paused() -> Iterator[None]:
+    """Python's collector would walk a growing program again and again."""
+    collects = gc.isenabled()
     try:
-        sys.setswitchinterval(min(interval, _SWITCH_SECONDS))
         gc.disable()
         yield
+    finally:
+        if collects:
+            gc.enable()
+
+
+@contextlib.contextmanager
+def _generating() -> Iterator[None]:
+    interval = sys.getswitchinterval()
+    try:
+        sys.setswitchinterval(min(interval, _SWITCH_SECONDS))
+        with collector_paused():
+            yield
     except BaseException:
         # llvmlite fills this table at its first use, and would trust one that Ctrl-C cut short.
         (escapes,) = values._escape_string.__defaults__
@@ -44,8 +55,6 @@ def _generating() -> Iterator[None]:
         raise
     finally:
         sys.setswitchinterval(interval)
-        if collects:
-            gc.enable()
 
 
 class Assembly:

@@ -9,8 +9,8 @@ import itertools
 import os
 import threading
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
 
 from llvmlite import binding
 
@@ -59,15 +59,23 @@ def _engine(generation: int) -> Any:
     return binding.create_lljit_compiler(machine, use_jit_link=True)
 
 
+class Addressed(Protocol):
+    address: int
+
+
 class Library:
     """Loaded code, which stays loaded while this object lives."""
 
-    def __init__(self, assembly: Assembly, exports: Sequence[str]) -> None:
+    def __init__(
+        self, assembly: Assembly, exports: Sequence[str], own: Mapping[str, Addressed] | None = None
+    ) -> None:
+        """`own` has symbols that are this library's alone, which it keeps alive."""
+        self.own = own = own or {}
         self.notes = assembly.notes["own"]
         with _lock:
             builder = binding.JITLibraryBuilder().add_current_process()
             for name in assembly.notes["imports"]:
-                if address := _resolve(name):
+                if address := own[name].address if name in own else _resolve(name):
                     builder.import_symbol(name, address)
             builder.add_object_img(assembly.image())
             for name in exports:

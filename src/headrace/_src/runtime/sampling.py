@@ -102,6 +102,14 @@ def count(lane: int, place: int, counts: bool) -> None:
 
 
 @kernel
+def reach(context: Context, place: int) -> None:
+    """The probe ahead of each launch of a schedule."""
+    lane = lane_of(context)
+    move(lane, place)
+    count(lane, place, True)
+
+
+@kernel
 def _cpu_spent(lane: Lane, elapsed: int) -> int:
     """Since the last look. Without a clock, the thread is taken never to wait."""
     clock = lane.clock

@@ -17,7 +17,7 @@ from headrace._src.ir.types import TensorType
 from headrace._src.kernel.code import Variable
 from headrace._src.kernel.types import BOOL, BYTE, INT, POINTER, pointer_to
 from headrace._src.kernel.values import Val
-from headrace._src.runtime import blocks, marshal, pipelines, stacks, structs
+from headrace._src.runtime import blocks, marshal, pipelines, schedules, stacks, structs, threads
 from headrace._src.runtime.handles import NO_VALUE
 from headrace._src.runtime.records import Record, record_of
 
@@ -53,7 +53,8 @@ class Calls:
                 details = k.code.stack(INT, _DETAILS)
                 for place, variable in enumerate(self._fault[1:]):
                     details[place] = variable.value
-                k.call(marshal.call_python, k.context, k.linkage, self._fault[0].value, 0, details)
+                site = k.site_value(self._fault[0].value)
+                k.call(marshal.call_python, k.context, k.linkage, site, 0, details)
                 k.code.jump(catcher.label)
 
     def close(self) -> None:
@@ -109,7 +110,9 @@ class Calls:
 
     def _results_in(self, payload: Val, layout: Record) -> list[Array]:
         """Takes over the tensors of a record that is about to go."""
-        fields = fields_at(payload, layout)
+        return self._taken_from(fields_at(payload, layout))
+
+    def _taken_from(self, fields: Sequence[TensorSlot]) -> list[Array]:
         results = [field.read(self.k.frame.own) for field in fields]
         for field in fields:
             if field.owner is not None:
@@ -124,7 +127,8 @@ class Calls:
         k.frame.owned.remove(record.storage)
         k.frame.slots[record.storage.slot] = 0
         with self.synchronising() as outcome:
-            reply = k.call(marshal.call_python, k.context, k.linkage, k.add_site(), record.value, 0)
+            site = k.site_value(k.add_site())
+            reply = k.call(marshal.call_python, k.context, k.linkage, site, record.value, 0)
             outcome.append(reply)
         results = self._results_in(k.call(structs.payload, reply), _record(k.op.results))
         k.call(blocks.release, k.context, reply)
@@ -145,6 +149,24 @@ class Calls:
         with self.synchronising() as outcome:
             outcome.append(enter(k.context, k.linkage, arguments, results))
         return self._results_in(results, layout)
+
+    def launch_table(self, number: int) -> Val:
+        kind = pointer_to(pointer_to(schedules.LaunchTable))
+        return self.k.code.external_data(schedules.TABLES_SYMBOL, kind)[number]
+
+    def schedule(self, number: int, operands: Sequence[Array]) -> list[Array]:
+        k, layout = self.k, _record([*self.k.op.operands, *self.k.op.results])
+        table = self.launch_table(number)
+        frame = k.call(schedules.new_frame, k.context, table, k.arguments)
+        self.require(frame)
+        holder = Scalar(k.any_handle, frame, k.frame.own(frame))
+        fields = fields_at(k.call(schedules.record_in, table, frame), layout)
+        tensor_slots.move_into(k, fields[: len(operands)], operands)
+        k.frame.release_dead([holder])  # So that kernels may update the operands in place.
+        with self.synchronising() as outcome:
+            outcome.append(k.call(schedules.run, k.context, k.linkage, table, frame))
+        k.static_cost += threads.FUEL
+        return self._taken_from(fields[len(operands) :])
 
     def through_table(self, function: str, record: Array) -> list[Array]:
         k = self.k

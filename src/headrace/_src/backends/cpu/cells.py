@@ -24,7 +24,8 @@ from headrace._src.kernel.values import Val
 from headrace._src.prims.cells import NewCells, Read, Write
 from headrace._src.prims.control import While
 from headrace._src.prims.pipelines import Holding, Peek
-from headrace._src.runtime import blocks, structs, threads
+from headrace._src.prims.schedules import Schedule
+from headrace._src.runtime import blocks, schedules, structs, threads
 from headrace._src.runtime.handles import NO_VALUE
 from headrace._src.runtime.records import is_inline, record_of
 
@@ -67,6 +68,7 @@ class Cells:
         self.k = k
         self.function = function
         self.local = _local_cells(function)
+        self._captures = set(function.parameters[function.argument_count :])
         self._local_places: dict[Value, list[TensorSlot]] = {}
         self._given: dict[Value, Array] = {}
         self._copies: dict[Cell, Variable] = {}
@@ -75,19 +77,30 @@ class Cells:
     def lock_given(self) -> None:
         """At the function's start."""
         k = self.k
+        self._lock_for_schedules()
         for op in self.function.walk():
             record = op.operands[0] if op.primitive in (Read, Write, Holding) else None
             if record is None or not _is_given(record):
                 continue
             if record not in self._given:
                 array = self._given[record] = k.frame.values[record]
-                k.check(array.value != 0, NO_VALUE, error=FailedPreconditionError)
-                if op.primitive is Holding or role_of(record.type.dtype) == types.VARIABLE:
-                    k.require(k.call(threads.hold, k.context, array.value))
+                if k.takes_locks:
+                    k.check(array.value != 0, NO_VALUE, error=FailedPreconditionError)
+                    if op.primitive is Holding or role_of(record.type.dtype) == types.VARIABLE:
+                        k.require(k.call(threads.hold, k.context, array.value))
             if op.primitive is Read and is_inline(op.results[0].type):
                 kind = k.lane_type(op.results[0].type.dtype)
                 self._copies[record, op.attrs["field"]] = Variable(k.code, kind)
         self.reload()
+
+    def _lock_for_schedules(self) -> None:
+        """Which Variables their kernels use is data, like the rest of a schedule."""
+        k, found = self.k, [op for op in self.function.walk() if op.primitive is Schedule]
+        for op in found:
+            table = k.calls.launch_table(op.attrs["number"])
+            outcome = k.call(schedules.hold_all, k.context, table, k.arguments)
+            k.check(outcome != schedules.MISSING, NO_VALUE, error=FailedPreconditionError)
+            k.require(outcome == schedules.HELD)
 
     def reload(self, only: Any = None) -> None:
         for (record, field), copy in self._copies.items():
@@ -97,8 +110,7 @@ class Cells:
     def _may_alias(self, a: Cell, b: Cell) -> bool:
         if a[1] != b[1] or a[0].type != b[0].type:
             return False
-        captures = self.function.parameters[self.function.argument_count :]
-        distinct = a[0] in self.local or b[0] in self.local or {a[0], b[0]} <= set(captures)
+        distinct = a[0] in self.local or b[0] in self.local or {a[0], b[0]} <= self._captures
         return a[0] is b[0] or not distinct
 
     def _place(self, value: Value, record: Array, field: int) -> TensorSlot:
@@ -106,7 +118,9 @@ class Cells:
             return self._local_places[value][field]
         layout = record_of(contents_of(value.type.dtype))
         payload = self.k.call(structs.payload, record.value)
-        return TensorSlot.in_record(payload, layout.types[field], layout.positions[field])
+        place = TensorSlot.in_record(payload, layout.types[field], layout.positions[field])
+        place.length, place.has_all_dims = self.k.length, False  # The static ones are there.
+        return place
 
     def before(self, op: Op, operands: Sequence[Array]) -> None:
         """Secures what is borrowed from the cells that an op, or those inside it, may change."""
@@ -175,7 +189,8 @@ class Cells:
         held = getattr(value, "content_of", None)
         if held and held[0] == cell and value.storage and value.storage.cell == cell:
             return []
-        overwrites = bool(place.type.shape) and shapes.is_static(place.type.shape)
+        keeps_shape = shapes.is_static(place.type.shape) or place.length is not None
+        overwrites = bool(place.type.shape) and keeps_shape
         overwrites &= not value.dtype.is_handle and (isinstance(value, Lazy) or not value.storage)
         self.secure_others(cell, value.skewed if overwrites else frozenset())
         if overwrites:

@@ -40,6 +40,9 @@ class Emitter:
     calls: Calls
     fuel: Variable
     fusion: Fusion
+    arguments: Val
+    takes_locks = True  # A kernel's Variables are locked already.
+    length: Val | None = None  # In a flat kernel, that of all its vectors.
 
     def __init__(self, module: Module, context: Val, linkage: Val) -> None:
         self.module = module
@@ -104,6 +107,10 @@ class Emitter:
         """Numbers a call to Python: of the op's eager rule, or to raise a `fault`."""
         self.module.sites.append([self.module.numbers.get(self.op, -1), *fault])
         return len(self.module.sites) - 1
+
+    def site_value(self, site: Any) -> Any:
+        """What Python is told of a site."""
+        return site
 
     def symbol_of(self, function: Function) -> str:
         return f"function{self.module.functions.index(function)}"

@@ -4,25 +4,31 @@ from __future__ import annotations
 
 import builtins
 import collections
+import functools
 import struct
 import weakref
 from collections.abc import Mapping
 from typing import Any
 
-from headrace._src.backends.cpu.lowering import ENTRY, Module, all_ops
+from headrace._src.backends.cpu.kernel_lowering import DryRuns
+from headrace._src.backends.cpu.launch_tables import SITES_PER_LAUNCH, LaunchTables
+from headrace._src.backends.cpu.lowering import ENTRY, Module, all_ops, lower_program
 from headrace._src.backends.cpu.single_ops import run_kernel
 from headrace._src.core import errors, profiling
 from headrace._src.core.sites import add_site, hide_internal_frames
 from headrace._src.ir.fingerprint import fingerprint
 from headrace._src.ir.interpreter import Interpreter
-from headrace._src.ir.nodes import Function
+from headrace._src.ir.nodes import Function, Op
 from headrace._src.ir.printer import print_function
 from headrace._src.kernel import jit, target
 from headrace._src.kernel.assembly import Assembly
 from headrace._src.kernel.code import Code
 from headrace._src.passes.optimise import optimise
+from headrace._src.passes.outlining import outline
+from headrace._src.prims.schedules import plans_in
 from headrace._src.runtime import bridge
 from headrace._src.runtime.records import record_of
+from headrace._src.runtime.schedules import TABLES_SYMBOL
 
 _loaded: weakref.WeakValueDictionary[tuple[str, bool], jit.Library] = weakref.WeakValueDictionary()
 
@@ -37,6 +43,8 @@ class Linkage:
         self.result_types = function.result_types
         self.functions = self._optimised(function, tables)
         self._ops = all_ops(self.functions)
+        self._plans = plans_in(self._ops)
+        self._launches = [launch for plan in self._plans for launch in plan.launches]
         self._key = f"{fingerprint(self.functions[0])} {[*map(str, self.result_types)]}"
         self._libraries: list[jit.Library] = []  # Older code may still be running.
         self._assembly: Assembly | None = None
@@ -44,10 +52,21 @@ class Linkage:
         self.is_optimised = False
 
     def _optimised(self, function: Function, tables: Mapping[int, Any]) -> list[Function]:
-        return optimise(function, tables)
+        functions = optimise(function, tables)
+        outline(functions, DryRuns())
+        return functions
 
     def _lowered(self, code: Code) -> Module:
-        return Module(code, self.functions, self.result_types)
+        return lower_program(code, self.functions, self.result_types)
+
+    @functools.cached_property
+    def _tables(self) -> LaunchTables:
+        return LaunchTables(self._plans)
+
+    @property
+    def _name(self) -> str:
+        """Code on disk serves any schedules, but loaded code has their tables' addresses."""
+        return f"{self._key} {self._tables.key}" if self._plans else self._key
 
     def _begin(self, optimised: bool) -> Assembly:
         assembly = jit.begin(self._key, lambda code: self._lowered(code).sites, optimised)
@@ -57,13 +76,14 @@ class Linkage:
     @profiling.compiling()
     def load(self, optimised: bool = True) -> int:
         """The address of the code. It is optimised in any case if that needs no compiling."""
-        library = _loaded.get((self._key, True))
+        library = _loaded.get((self._name, True))
         assembly = self._upgrade or (None if library else Assembly.cached(self._key, True))
         is_optimised = optimised or library is not None or assembly is not None
-        library = library or _loaded.get((self._key, is_optimised))
+        library = library or _loaded.get((self._name, is_optimised))
         if library is None:
             self._assembly = assembly or self._begin(is_optimised)
-            library = _loaded[self._key, is_optimised] = jit.Library(self._assembly, [ENTRY])
+            own = {TABLES_SYMBOL: self._tables} if self._plans else None
+            library = _loaded[self._name, is_optimised] = jit.Library(self._assembly, [ENTRY], own)
         self._libraries.append(library)
         _recent.append(library)
         self.is_optimised = is_optimised
@@ -71,14 +91,22 @@ class Linkage:
 
     def has_upgrade(self) -> bool:
         """Has the code optimised in the background, and tells whether `load` would find it done."""
-        if self._upgrade is None and (self._key, True) not in _loaded:
+        if self._upgrade is None and (self._name, True) not in _loaded:
             self._upgrade = (self._assembly and self._assembly.optimised()) or self._begin(True)
         return self._upgrade is None or self._upgrade.is_done
 
+    def _site(self, site: int) -> tuple[Op, list[str]]:
+        launch_number, site = divmod(site, SITES_PER_LAUNCH)
+        if not launch_number:
+            number, *fault = self._libraries[0].notes[site]
+            return self._ops[number], fault
+        launch = self._launches[launch_number - 1]
+        number, *fault = self._tables.codes[launch.kernel.key].sites[site]
+        return [inner for op in launch.ops for inner in op.walk()][number], fault
+
     def __call__(self, site: int, capsule: Any, *numbers: int) -> Any:
         """Runs an op for compiled code, or raises for it."""
-        number, *fault = self._libraries[0].notes[site]
-        op = self._ops[number]
+        op, fault = self._site(site)
         try:
             if fault:
                 name, text, kinds = fault

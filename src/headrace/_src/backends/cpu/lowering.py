@@ -11,12 +11,14 @@ from headrace._src.backends.cpu.calls import Calls, fields_at
 from headrace._src.backends.cpu.cells import Cells
 from headrace._src.backends.cpu.frame import Frame
 from headrace._src.backends.cpu.regions import Regions
+from headrace._src.backends.cpu.tensor_slots import TensorSlot
 from headrace._src.backends.cpu.tensors import TensorEmitter
 from headrace._src.ir.nodes import Function, Op, Region, Value
 from headrace._src.ir.types import TensorType
 from headrace._src.kernel import compiler
 from headrace._src.kernel.code import Code
 from headrace._src.kernel.types import BOOL, POINTER, pointer_to
+from headrace._src.kernel.values import Val
 from headrace._src.passes.fusion import Fusion
 from headrace._src.passes.ownership import Ownership
 from headrace._src.prims.control import Call
@@ -26,7 +28,7 @@ from headrace._src.runtime.records import record_of
 from headrace._src.runtime.structs import Context
 
 ENTRY = "function0"
-_SIGNATURE = [pointer_to(Context), POINTER, POINTER, POINTER]
+SIGNATURE = [pointer_to(Context), POINTER, POINTER, POINTER]
 
 
 def all_ops(functions: Sequence[Function]) -> list[Op]:
@@ -35,36 +37,40 @@ def all_ops(functions: Sequence[Function]) -> list[Op]:
 
 
 class Module:
-    """Lowers functions, of which the first is the entry and has results of `result_types`."""
+    """What the lowering of some functions has found out about them."""
 
-    def __init__(
-        self,
-        code: Code,
-        functions: list[Function],
-        result_types: tuple[TensorType, ...],
-    ) -> None:
+    def __init__(self, code: Code, functions: list[Function]) -> None:
         self.code, self.functions = code, functions
         self.numbers = {op: number for number, op in enumerate(all_ops(functions))}
         self.sites: list[list[Any]] = []
         self.notes: dict[Op, list[str]] = {}
-        called = {o.attrs["callee"]: o.attrs["types"] for o in self.numbers if o.primitive is Call}
-        for number, function in enumerate(functions):
-            with code.define(f"body{number}", BOOL, _SIGNATURE, private=True) as given:
-                *environment, arguments, results = given
-                lowering = Lowering(self, *environment)
-                lowering.emit(function, arguments, results, called.get(function, result_types))
-                size = code.function.most_stack() + 8 * lowering.frame.slot_count
-            self._define_entrance(number, size + lowering.stack_for_kernels)
+        self.stack_bytes = 0  # For a kernel.
 
-    def _define_entrance(self, number: int, stack_bytes: int) -> None:
-        """The stack is checked outside the body, whose frame would already lie past its end."""
-        code = self.code
-        with code.define(f"function{number}", BOOL, _SIGNATURE, private=number > 0) as given:
-            has_room = compiler.call(code, stacks.has_room, given[0], stack_bytes)
-            with code.when(has_room, likely=True):
-                code.give(code.call_symbol(f"body{number}", BOOL, given))
-            compiler.call(code, threads.refuse_for_stack, given[0])
-            code.give(code.value(False))
+
+def lower_program(
+    code: Code, functions: list[Function], result_types: tuple[TensorType, ...]
+) -> Module:
+    """Lowers functions, of which the first is the entry and has results of `result_types`."""
+    module = Module(code, functions)
+    called = {o.attrs["callee"]: o.attrs["types"] for o in module.numbers if o.primitive is Call}
+    for number, function in enumerate(functions):
+        with code.define(f"body{number}", BOOL, SIGNATURE, private=True) as given:
+            *environment, arguments, results = given
+            lowering = Lowering(module, *environment)
+            lowering.emit(function, arguments, results, called.get(function, result_types))
+            size = lowering.most_stack()
+        _define_entrance(code, number, size)
+    return module
+
+
+def _define_entrance(code: Code, number: int, stack_bytes: int) -> None:
+    """The stack is checked outside the body, whose frame would already lie past its end."""
+    with code.define(f"function{number}", BOOL, SIGNATURE, private=number > 0) as given:
+        has_room = compiler.call(code, stacks.has_room, given[0], stack_bytes)
+        with code.when(has_room, likely=True):
+            code.give(code.call_symbol(f"body{number}", BOOL, given))
+        compiler.call(code, threads.refuse_for_stack, given[0])
+        code.give(code.value(False))
 
 
 class Lowering(TensorEmitter):
@@ -76,17 +82,35 @@ class Lowering(TensorEmitter):
 
     multiply_matrices = products.multiply
 
-    def emit(self, function: Function, arguments: Any, results: Any, result_types: Any) -> None:
-        code = self.code
+    def begin(self, function: Function) -> None:
         self.frame, self.calls = Frame(self), Calls(self)
         self.cells, self.regions = Cells(self, function), Regions(self)
         self.fusion, self.ownership = Fusion(function), Ownership(function)
-        self.fuel = code.variable(self.context.field("fuel")[0])
-        given = fields_at(arguments, record_of(tuple(p.type for p in function.parameters)))
-        self.frame.values.update(zip(function.parameters, (f.read() for f in given), strict=True))
+        self.fuel = self.code.variable(self.context.field("fuel")[0])
+
+    def read_parameters(self, function: Function, arguments: Val) -> None:
+        """All but those that only schedules use, which find them by themselves."""
+        used = {value for op in function.ops for value in op.inputs()} | set(function.results)
+        layout = record_of(tuple(value.type for value in function.parameters))
+        for value, position in zip(function.parameters, layout.positions, strict=True):
+            if value in used:
+                place = TensorSlot.in_record(arguments, value.type, position)
+                self.frame.values[value] = place.read()
+
+    def result_places(self, results: Val, types: Sequence[TensorType]) -> list[TensorSlot]:
+        return fields_at(results, record_of(tuple(types)))
+
+    def most_stack(self) -> int:
+        size: int = self.code.function.most_stack()
+        return size + 8 * self.frame.slot_count + self.stack_for_kernels
+
+    def emit(self, function: Function, arguments: Val, results: Val, result_types: Any) -> None:
+        code, self.arguments = self.code, arguments
+        self.begin(function)
+        self.read_parameters(function, arguments)
         with self.calls.catching() as failed:
             self.cells.lock_given()
-            targets = fields_at(results, record_of(tuple(result_types)))
+            targets = self.result_places(results, result_types)
             tensor_slots.move_into(self, targets, self.run(function), ends_region=True)
         self.context.field("fuel")[0] = self.fuel.value - self.static_cost // 8
         code.give(code.value(True))

@@ -56,12 +56,15 @@ class Program:
         return Linkage(self.function, dict(zip(self._specialised, tables, strict=False)))
 
     def _make_gate(self, tables: tuple[Any, ...], **options: Any) -> Any:
+        from headrace._src.kernel import progress
+        from headrace._src.kernel.assembly import collector_paused
         from headrace._src.runtime.bridge import make_gate
         from headrace._src.runtime.records import record_of
 
         def link() -> tuple[int, Any]:
-            linkage = self._linkage(tables)
-            return linkage.load(), linkage
+            with progress.compiling(self.function.name), collector_paused():
+                linkage = self._linkage(tables)
+                return linkage.load(), linkage
 
         arguments = record_of(tuple(parameter.type for parameter in self.function.parameters))
         results = record_of(self.function.result_types)

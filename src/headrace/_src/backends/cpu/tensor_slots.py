@@ -33,6 +33,8 @@ class TensorSlot:
         self.type, self.owner, self.content = type_, owner, content
         self.slot, self.small = slot, small
         self.is_sole = True  # All that was moved into it came with its block's only reference.
+        self.has_all_dims = slot is None  # Python reads the static ones too.
+        self.length: Val | None = None  # A flat kernel sees any shape as a vector of this length.
 
     @staticmethod
     def in_record(record: Val, type_: TensorType, position: Position) -> TensorSlot:
@@ -74,6 +76,8 @@ class TensorSlot:
         storage = storage_for(self.block())
         if not shape:
             return Scalar(dtype, storage.block, storage)
+        if self.length is not None:
+            return Buffer(dtype, [self.length], self._data()[0], storage)
         words = self.content.to(pointer_to(INT))
         dims = [words[1 + axis] if dim is None else dim for axis, dim in enumerate(shape)]
         return Buffer(dtype, dims, self._data()[0], storage)
@@ -92,8 +96,8 @@ class TensorSlot:
             self._typed()[0] = elements.to_memory(array.value, array.dtype)
         elif self.type.shape:
             self._data()[0] = array.data
-            for axis, dim in enumerate(array.dims):
-                if self.slot is None or self.type.shape[axis] is None:
+            for axis, dim in enumerate(array.dims if self.length is None else ()):
+                if self.has_all_dims or self.type.shape[axis] is None:
                     self.content.to(pointer_to(INT))[1 + axis] = dim
 
 

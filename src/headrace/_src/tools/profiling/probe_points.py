@@ -15,6 +15,7 @@ from headrace._src.prims.cells import Write
 from headrace._src.prims.layout import Constant
 from headrace._src.prims.pipelines import Peek
 from headrace._src.prims.probes import EnterLane, KeptBorder, LeaveLane, Reach, Tally
+from headrace._src.prims.schedules import Plan, Schedule
 from headrace._src.prims.worker_queue import TakeItem
 from headrace._src.runtime.sampling import PLACES
 
@@ -85,6 +86,11 @@ class _Prober:
             if op.primitive is KeptBorder:
                 stages = self._cross(region, op, stages)
                 continue
+            if op.primitive is Schedule:
+                self._probe_launches(op.attrs["plan"].item, stages)
+                region.ops.append(op)
+                reached = None
+                continue
             place = _place_of(op, stages)
             if place and place != reached and not _stores_in_place(op, region):
                 region.add(Reach, [self._lane], self._number(place))
@@ -97,6 +103,13 @@ class _Prober:
             stages = min(ends, key=len, default=stages)  # The passes may move a border inside.
             region.ops.append(op)
         return stages
+
+    def _probe_launches(self, plan: Plan, stages: Stages) -> None:
+        """Its kernels stay as they are, so a profile compiles none of them again."""
+        plan.is_profiled = True
+        for launch in plan.launches:
+            place = ProbePoint(Kind.CODE, Site(*launch.site[:2]), stages, self._program)
+            launch.place = self._places.number(place, 0) if launch.site.line else _OTHER
 
     def _cross(self, region: Region, border: Op, stages: Stages) -> Stages:
         label = border.attrs["stage"].item
