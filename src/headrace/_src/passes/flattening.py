@@ -1,4 +1,4 @@
-"""Lets one elementwise kernel serve every shape, as an optimizer's update of its Variables needs."""
+"""Lets one elementwise kernel serve every shape, such as those of a model's Variables."""
 
 from __future__ import annotations
 

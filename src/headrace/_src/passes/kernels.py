@@ -21,7 +21,7 @@ _UNKNOWN_DIM = 32  # It is most often that of a batch.
 # Beyond this many groups that differ only in a number, the number becomes an operand.
 _MOST_VARIANTS = 3
 # Small groups whose kernel has fewer uses are joined to their neighbours, up to so many ops.
-_FEWEST_USES, _MOST_JOINED_OPS = 4, 120
+FEWEST_USES, _MOST_JOINED_OPS = 4, 120
 
 
 def is_large(op: Op) -> bool:
@@ -71,7 +71,7 @@ class Kernels:
         batches: list[list[Group]] = []
         room = 0
         for group, launch in zip(groups, launches, strict=True):
-            joins = uses[launch.kernel] < _FEWEST_USES and not any(map(is_large, group.own))
+            joins = uses[launch.kernel] < FEWEST_USES and not any(map(is_large, group.own))
             if not joins or room < len(group.ops):
                 batches.append([])
                 room = _MOST_JOINED_OPS if joins else 0

@@ -105,13 +105,14 @@ class _Outliner:
             for op in self._scheduled(region, run, grouping) if is_scheduled else reversed(run):
                 backwards.append(op)
                 grouping.needed.update(op.inputs())
-        # Outer constants stay where they are, whether or not this still uses them.
         used = [op for op in constants if op.results[0] in grouping.needed]
         region.ops = used + backwards[::-1]
 
     def _scheduled(self, region: Region, run: list[Op], grouping: _Grouping) -> list[Op]:
         results = [value for op in run for value in op.results if value in grouping.needed]
         launches = self.kernels.launches(grouping.groups(run), results)
+        if not launches:
+            return []
         made = {value for launch in launches for value in launch.results}
         used = dict.fromkeys(v for launch in launches for v in launch.operands if v not in made)
         operands = [v for v in used if v.op is not None or v.region is not self.function]
@@ -119,7 +120,7 @@ class _Outliner:
         attrs = {"plan": Opaque(plan), "number": next(self.numbers)}
         op = Op(Schedule, operands, attrs, run[0].site)
         op.results = results
-        return [op] if launches else []
+        return [op]
 
 
 class _Grouping:

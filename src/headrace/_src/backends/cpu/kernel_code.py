@@ -1,4 +1,4 @@
-"""The machine code of kernels, which all programs share: quick code first, and better code later."""
+"""The machine code of kernels, which all programs share: quick code first, better code later."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def load(kernels: Sequence[KernelFunction]) -> dict[str, KernelCode]:
     for key, code in new.items():
         code.link()
         _loaded[key] = code
-    _optimiser.add([code for code in missing if not code.is_optimised])
+    optimiser.add([code for code in missing if not code.is_optimised])
     return found
 
 
@@ -114,10 +114,18 @@ class _Optimiser:
                 if not self._pending or not main.is_alive():
                     self.thread = None
                     return
-                code = self._pending.popleft()()
-            if code is not None:
-                code.optimise()
+            self.optimise_one()
+
+    def optimise_one(self) -> bool:
+        """Gives whether any was waiting."""
+        with self._lock:
+            if not self._pending:
+                return False
+            code = self._pending.popleft()()
+        if code is not None:
+            code.optimise()
+        return True
 
 
-_optimiser = _Optimiser()
-os.register_at_fork(after_in_child=_optimiser.reset)
+optimiser = _Optimiser()
+os.register_at_fork(after_in_child=optimiser.reset)
