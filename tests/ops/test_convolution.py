@@ -1,6 +1,7 @@
 """Convolution and pooling against NumPy, over seeded random geometries."""
 
 import functools
+import os
 
 import numpy as np
 import pytest
@@ -50,3 +51,27 @@ def test_pooling(seed, kind):
     assert_near(run(*map(tf.constant, given)), wanted, 1e-5, at)
     if seed < 3:
         assert_near(with_open_shapes(run, given)(*given), wanted, 1e-5, at)
+
+
+def compiled_with_filters_known(at, given):
+    x, w, up = given
+    specs = [[*[None] * (x.ndim - 1), x.shape[-1]], w.shape, [*[None] * (x.ndim - 1), up.shape[-1]]]
+    run = functools.partial(convolve_and_back, at)
+    return tf.function(run, input_signature=[*map(tf.TensorSpec, specs)])
+
+
+# Groups, and the channels and filters of each: around the sizes of vectors, tiles and blocks.
+CHANNELS = [(1, 3, 16), (1, 16, 37), (1, 100, 9), (2, 13, 20), (1, 5, 140), (37, 1, 1), (64, 1, 1)]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HEADRACE_CONVOLUTIONS", 28))))
+def test_kernels(seed):
+    rng, channels = np.random.default_rng(seed), CHANNELS[seed % len(CHANNELS)]
+    rank, compiled = (2, 1, 2, 3)[seed % 4], None
+    at = random_geometry(rng, rank, (0, 3000, 50, 12)[rank])
+    for batch in (3, 0, 1):
+        given, wanted = convolution_case(rng, at, batch, *channels, np.float32)
+        compiled = compiled or compiled_with_filters_known(at, given)
+        assert_near(compiled(*given), wanted, 1e-5, (at, batch, channels))
+        smaller = at._replace(space=rng.integers(1, 6, rank).tolist())
+        at = smaller if min(smaller.counts()) > 0 else at

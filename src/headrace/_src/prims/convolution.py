@@ -7,6 +7,7 @@ of 1. The three are one trilinear form, and each one's gradients are the other t
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,12 +16,14 @@ from headrace._src.core.errors import ShapeError
 from headrace._src.core.shapes import Shape, describe
 from headrace._src.ir.primitive import AnyPrimitive, primitive
 from headrace._src.ir.types import TensorType, same_dtype
-from headrace._src.prims import dims, windows
+from headrace._src.prims import dims, window_kernels, windows
 from headrace._src.prims.composite import Composite
-from headrace._src.prims.interfaces import Emitter, Step
+from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.matmul import Matmul
 from headrace._src.prims.reductions import Reduce
 from headrace._src.prims.windows import Padding, Slide
+
+_FEWEST_COLUMNS = 4  # With fewer, a product of patches does better to put vectors across them.
 
 
 def _output_shape(x: Shape, filters: Shape, slide: Slide, padding: Padding) -> Shape:
@@ -88,6 +91,56 @@ class _Groups:
         return self.emit.reshape(self.emit(Reduce, terms, axes=(axis,), kind="sum"), shape)
 
 
+def _is_depthwise(channels: Any, filters: Sequence[Any]) -> bool:
+    return dims.same(filters[-2], 1) and dims.same(filters[-1], channels) and channels is not None
+
+
+def _has_kernel(
+    dtype: Any, channels: Any, filters: Shape, attrs: dict[str, Any], is_transposed: bool = False
+) -> bool:
+    *window, depth, count = filters
+    slide, padding = attrs["slide"], attrs["padding"]
+    if dtype is not dtypes.float32 or not window_kernels.can_slide(window, slide, padding):
+        return False
+    if _is_depthwise(channels, filters):
+        return True
+    is_pointwise = math.prod([*window, *slide.strides]) == 1  # type: ignore[arg-type]
+    if is_pointwise and depth == channels and (padding == "SAME" or windows.is_unpadded(padding)):
+        return False  # It is a matrix product as it stands.
+    columns = depth if is_transposed else count
+    if not is_transposed and count and depth and channels:
+        columns = count // (channels // depth)
+    return columns is None or columns >= _FEWEST_COLUMNS
+
+
+def _run_kernel(
+    k: Lowering, name: str, arrays: Sequence[Array], x: Any, filters: Any, y: Any, geometry: Any
+) -> Array:
+    """`x`, `filters` and `y` are dimensions. The last of `arrays` is the result."""
+    from headrace._src.runtime import convolution, depthwise
+
+    *window, depth, count = filters
+    channels, text = (
+        x[-1],
+        "The input's {} channels cannot be split in groups of {} for {} filters.",
+    )
+    k.check((depth > 0) & (channels >= depth), text, channels, depth, count, error=ShapeError)
+    groups = channels // depth
+    fits = (groups * depth == channels) & (count % groups == 0)
+    k.check(fits, text, channels, depth, count, error=ShapeError)
+    kernels = depthwise if _is_depthwise(channels, filters) else convolution
+    kernel, options = kernels.slide, [name == "transposed"]
+    if name == "filters":
+        kernel, options = kernels.filter_gradient, []
+    pointers = [k.dense(array).data for array in arrays]
+    window_kernels.call(k, kernel, pointers, (x, y, groups), (window, *geometry), *options)
+    return arrays[-1]
+
+
+def _output_dims(k: Lowering, x: Sequence[Any], filters: Sequence[Any], geometry: Any) -> list[Any]:
+    return [x[0], *window_kernels.output_space(k, x, filters[:-2], *geometry), filters[-1]]
+
+
 class _Bilinear(Composite):
     """Half types are summed in float32."""
 
@@ -123,6 +176,17 @@ class Convolution(_Bilinear):
         matrices = by.stacked(patches, rows, by.cells, by.depth), by.filters(filters)
         found = emit(Matmul, *matrices, transpose_a=False, transpose_b=False)
         return by.unstacked(found, rows, 1, by.count // by.groups, shape)
+
+    def has_kernel(self, types: Sequence[TensorType], attrs: dict[str, Any]) -> bool:
+        return _has_kernel(types[0].dtype, types[0].dims[-1], types[1].dims, attrs)
+
+    def lower(
+        self, k: Lowering, x: Array, filters: Array, *, slide: Slide, padding: Padding
+    ) -> Array:
+        y = k.allocate(_output_dims(k, x.dims, filters.dims, (slide, padding)))
+        return _run_kernel(
+            k, "forward", [x, filters, y], x.dims, filters.dims, y.dims, (slide, padding)
+        )
 
     def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         x, filters = step.operands
@@ -164,6 +228,25 @@ class ConvolutionInputGradient(_Bilinear):
             patches = by.unstacked(found, rows, by.cells, by.depth, each)
         return windows.added_up(emit, patches, space, **geometry)
 
+    def has_kernel(self, types: Sequence[TensorType], attrs: dict[str, Any]) -> bool:
+        return _has_kernel(types[0].dtype, attrs["shape"][-1], types[1].dims, attrs, True)
+
+    def lower(
+        self,
+        k: Lowering,
+        y: Array,
+        filters: Array,
+        *sizes: Array,
+        shape: Shape,
+        slide: Slide,
+        padding: Padding,
+    ) -> Array:
+        extent, geometry = dims.fill(shape, dims.lowered(sizes)), (slide, padding)
+        k.require_valid(extent)
+        window_kernels.require_dims(k, y.dims, _output_dims(k, extent, filters.dims, geometry))
+        arrays = [y, filters, k.allocate(extent)]
+        return _run_kernel(k, "transposed", arrays, extent, filters.dims, y.dims, geometry)
+
     def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         y, filters = step.operands[:2]
         return [
@@ -201,6 +284,25 @@ class ConvolutionFilterGradient(_Bilinear):
         matrices = by.stacked(patches, rows, by.cells, by.depth), by.outputs(y)
         found = emit(Matmul, *matrices, transpose_a=True, transpose_b=False)
         return by.unstacked(found, by.cells * by.depth, 1, by.count // by.groups, filters)
+
+    def has_kernel(self, types: Sequence[TensorType], attrs: dict[str, Any]) -> bool:
+        return _has_kernel(types[0].dtype, types[0].dims[-1], attrs["shape"], attrs)
+
+    def lower(
+        self,
+        k: Lowering,
+        x: Array,
+        y: Array,
+        *sizes: Array,
+        shape: Shape,
+        slide: Slide,
+        padding: Padding,
+    ) -> Array:
+        filters, geometry = dims.fill(shape, dims.lowered(sizes)), (slide, padding)
+        k.require_valid(filters)
+        window_kernels.require_dims(k, y.dims, _output_dims(k, x.dims, filters, geometry))
+        arrays = [x, y, k.allocate(filters)]
+        return _run_kernel(k, "filters", arrays, x.dims, filters, y.dims, geometry)
 
     def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         x, y = step.operands[:2]

@@ -7,6 +7,7 @@ the back end's place in a loop nest: of one element, or of a vector of them.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -100,6 +101,8 @@ class Lowering(Protocol):
     code: Code
     context: Val
     op: Op
+    stack_for_kernels: int
+    may_have_stopped: bool
     # For the primitives of state and control flow.
     calls: Any
     cells: Any
@@ -115,6 +118,7 @@ class Lowering(Protocol):
     def require(self, ok: Val) -> None: ...
     def require_valid(self, dims: Dims) -> None: ...
     def spend(self, work: Any) -> None: ...
+    def stoppable(self) -> AbstractContextManager[None]: ...
 
     # Numbers.
     def lane_type(self, dtype: DType) -> Any: ...

@@ -158,8 +158,10 @@ def _add_patches(emit: Emitter, patches: Any, like: Any, slide: Slide) -> Any:
     return _emit_with_dims(emit, AddPatches, patches, "extent", extent, slide)
 
 
-def _checked_counts(k: Lowering, x: Array, window: Sequence[Any], slide: Slide) -> list[Any]:
-    counts = slide.counts(x.dims, window)
+def checked_counts(
+    k: Lowering, shape: Sequence[Any], window: Sequence[Any], slide: Slide
+) -> list[Any]:
+    counts = slide.counts(shape, window)
     for count, size in zip(counts, window, strict=True):
         k.check((count >= 0) & (size > 0), "A window of {} does not fit.", size)
     return counts
@@ -221,7 +223,7 @@ class Patches(_Windowed):
 
     def lower(self, k: Lowering, x: Array, *sizes: Array, window: Shape, slide: Slide) -> Array:
         cells = dims.fill(window, dims.lowered(sizes))
-        shape = [x.dims[0], *_checked_counts(k, x, cells, slide), *cells, *x.dims[slide.end :]]
+        shape = [x.dims[0], *checked_counts(k, x.dims, cells, slide), *cells, *x.dims[slide.end :]]
         if not _has_short_runs(shape, slide):
             return k.lazy(shape, lambda index: x.at(_source_of(index, slide)), [x])
         patches, source, wide = _with_whole_runs(k, k.allocate(shape), x, slide)
@@ -269,7 +271,7 @@ class AddPatches(_Windowed):
         shape = [patches.dims[0], *dims.fill(extent, dims.lowered(sizes)), *patches.dims[end:]]
         k.require_valid(shape)
         total = k.allocate(shape, zeroed=True)
-        counts = _checked_counts(k, total, patches.dims[middle:end], slide)
+        counts = checked_counts(k, total.dims, patches.dims[middle:end], slide)
         for count, given in zip(counts, patches.dims[1:middle], strict=True):
             dims.require_equal(k, count, given, "The number of windows does not fit")
 
@@ -310,7 +312,7 @@ class Pool(_Windowed):
     def lower(
         self, k: Lowering, x: Array, *, window: tuple[int, ...], slide: Slide, kind: str
     ) -> Array:
-        counts = _checked_counts(k, x, window, slide)
+        counts = checked_counts(k, x.dims, window, slide)
         target = k.allocate([x.dims[0], *counts, *x.dims[slide.end :]])
         combine = "max" if kind == "argmax" else kind
 

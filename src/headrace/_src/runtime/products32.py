@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from headrace._src.kernel.subset import kernel, view
 from headrace._src.kernel.types import F32, Bytes, Ptr
-from headrace._src.runtime import tiles
+from headrace._src.runtime import products, tiles
+from headrace._src.runtime.products import Product
 from headrace._src.runtime.structs import Context
-from headrace._src.runtime.tiles import Product
+from headrace._src.runtime.tiles import Sweep
 
 
 @kernel
@@ -17,10 +18,22 @@ def transpose(
 
 
 @kernel
-def _blocks(job: Product, begin: int, end: int) -> None:
-    tiles.multiply_blocks(job, begin, end, F32, transpose)
+def sweep(job: Sweep) -> None:
+    tiles.sweep(job, F32)
 
 
 @kernel
-def multiply(context: Context, job: Product) -> None:
-    tiles.multiply(context, job, view(Bytes, _blocks), F32)
+def pack(
+    job: Sweep, target: Ptr[F32], source: Ptr[F32], step: int, column: int, steps: int
+) -> None:
+    tiles.pack_any(job, target, source, (step, column), steps, F32, transpose)
+
+
+@kernel
+def _blocks(job: Product, begin: int, end: int) -> None:
+    products.multiply_blocks(job, begin, end, F32, (sweep, pack, transpose))
+
+
+@kernel
+def multiply(context: Context, job: Product) -> bool:
+    return products.multiply(context, job, view(Bytes, _blocks), F32)

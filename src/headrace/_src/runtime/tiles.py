@@ -1,107 +1,235 @@
-"""Matrix products and transposes by register tiles, for any element type.
+"""The register tiles that matrix products and convolutions are made of, for any element type.
 
-`products32` and `products64` instantiate these, so that a program compiles only what it uses.
-Each element of a product is summed in an order that depends on the shapes alone.
+The left operand is read in place, through a table of its rows and a table of runs along the inner
+dimension. So a window that slides over an image is as good as a matrix. The right operand is in
+panels as wide as a tile. A few rows stay in the first cache while a block of panels streams from
+the second. Tile sizes follow the CPU's registers, and never change the order of a sum.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
-from headrace._src.kernel.subset import (
-    inline,
-    intrinsic,
-    load_lanes,
-    prefetch,
-    stack,
-    store_lanes,
-    view,
+from headrace._src.kernel.subset import inline, intrinsic
+from headrace._src.kernel.types import (
+    BOOL,
+    BYTE,
+    Bytes,
+    Kind,
+    Ptr,
+    Struct,
+    kind_of,
+    pointer_to,
+    size_of,
 )
-from headrace._src.kernel.types import Bytes, Kind, Ptr, Struct, kind_of
-from headrace._src.runtime import pool
-from headrace._src.runtime.structs import Context
+from headrace._src.runtime import prefetching
+from headrace._src.runtime.prefetching import LINE, Stream
 
-DEPTH = 512  # Steps of the inner dimension for which one panel of the right matrix is kept.
-PANEL_BYTES = DEPTH * 256  # On the stack, with the widest registers.
-_ROWS_AHEAD, _SQUARES_AHEAD = 16, 4  # How far copying and transposing prefetch.
-_TALLEST_BLOCK = 384
-_LEAST_FLOPS_TO_SHARE = 1 << 20
-# A right matrix with rows further apart than this is copied, lest they evict one another.
-_FARTHEST_ROWS_BYTES = 1024
+ROWS = 96  # In one sweep, at most: whole tiles of every height.
+_SHORT = 4  # The height of the tiles that take the last rows.
+# What a kernel that packs a block needs of the stack, at most.
+STACK_BYTES = 448 << 10
+_ROWS_AHEAD, _SQUARES_AHEAD = 8, 4  # How far packing and transposing prefetch.
 
 
-class Product(Struct):
-    """`c = a @ b`. The strides count elements. One of each matrix's two is 1."""
+class Run(Struct):
+    """`count` steps of the inner dimension: from `offset` in a row, and from step `first` of `b`."""
+
+    offset: int
+    first: int
+    count: int
+
+
+class Sweep(Struct):
+    """`c[c_rows[i] + j]` is set to, or `adds`, row `i` of `a` times column `j` of `b`.
+
+    Offsets and steps count elements. Whole vectors of `b` are read, even past its `width`.
+    """
 
     a: Bytes
     b: Bytes
     c: Bytes
+    a_rows: Ptr[int]
+    c_rows: Ptr[int]
     rows: int
-    inner: int
-    columns: int
-    a_row: int
-    a_inner: int
-    b_inner: int
-    b_column: int
-    block_rows: int
+    width: int
+    runs: Run
+    run_count: int
+    a_step: int
+    b_step: int
+    b_panel: int  # From one panel to the next.
+    adds: int
+    streams: Stream  # Null, or one to prefetch for each operand.
 
 
-def _register_bits(code: Any) -> int:
-    return 512 if code.target.has("avx512f") else 256 if code.target.has("avx") else 128
+def register_bits(target: Any) -> int:
+    return 512 if target.has("avx512f") else 256 if target.has("avx") else 128
 
 
-lanes_of = intrinsic(lambda code, element: _register_bits(code) // kind_of(element).bits)
-# How many vectors wide a tile can be, leaving registers for its operands.
-widest_tile = intrinsic(
-    lambda code: 2 if code.target.triple.startswith("x86") and _register_bits(code) < 512 else 4
-)
+def _widest(target: Any) -> int:
+    """How many vectors wide a tile can be, leaving registers for its operands."""
+    return 2 if target.triple.startswith("x86") and register_bits(target) < 512 else 4
 
 
-def _below(code: Any, lanes: int, count: Any) -> Any:
-    """The mask of the first `count` lanes."""
-    return code.lane_numbers(lanes, Kind("i", 32)) < (count > lanes).select(lanes, count).to(
-        Kind("i", 32)
-    )
+def _block_bytes(target: Any) -> int:
+    """Half of the second cache, or less. It is 256 KiB in Intel's cores without AVX-512."""
+    is_small = _widest(target) == 2 and not target.cpu.startswith("znver")
+    return (128 if is_small else 256) << 10
 
 
-lanes_below = intrinsic(_below)
+def _lanes(code: Any, element: Any) -> int:
+    return register_bits(code.target) // kind_of(element).bits
+
+
+lanes_of = intrinsic(_lanes)
+panel_width = intrinsic(lambda code, element: _lanes(code, element) * _widest(code.target))
+block_elements = intrinsic(lambda code, element: _block_bytes(code.target) // kind_of(element).size)
 
 
 @intrinsic
+def room_for_block(code: Any, element: Any) -> Any:
+    """With room for the line that keeps each panel out of its neighbours' cache sets."""
+    kind = kind_of(element)
+    return code.stack(kind, (_block_bytes(code.target) + 256 * LINE) // kind.size)
+
+
+@intrinsic
+def local(code: Any, struct: Any, count: int = 1) -> Any:
+    """Structs on the stack."""
+    return code.stack(BYTE, count * size_of(struct)).to(pointer_to(struct))
+
+
+@inline
+def ceiling(a: int, b: int) -> int:
+    return (a + b - 1) // b
+
+
+@inline
+def evenly(total: int, most: int, unit: int) -> int:
+    """The size of the fewest pieces of `total`, in whole units, that are no larger than `most`."""
+    units = max(ceiling(total, unit), 1)
+    return ceiling(units, ceiling(units, max(most // unit, 1))) * unit
+
+
+def lanes_below(code: Any, lanes: int, count: Any) -> Any:
+    """The mask of the first `count` lanes."""
+    small = Kind("i", 32)
+    return code.lane_numbers(lanes, small) < _least(count, lanes).to(small)
+
+
+def _least(a: Any, b: Any) -> Any:
+    return (a < b).select(a, b)
+
+
+def fields(struct: Any, *names: str) -> list[Any]:
+    return [struct.field(name)[0] for name in names]
+
+
 def _tiles(
-    code: Any, vectors: int, job: Any, a: Any, b: Any, stride: Any, c: Any, extent: Any, adds: Any
+    code: Any, job: Any, kind: Kind, size: tuple[int, int], rows: Any, columns: Any, step: int
 ) -> None:
-    """Multiplies rows of `a` by a panel of `b`, whose last vector may be partial."""
-    rows, depth, width = extent
-    kind = a.type.target
-    lanes = _register_bits(code) // kind.bits
-    height = 8 if vectors * 2 <= widest_tile.function(code) else 6
-    masks = [*[None] * (vectors - 1), _below(code, lanes, width - (vectors - 1) * lanes)]
-    a_row, a_inner, columns = (job.field(name)[0] for name in ("a_row", "a_inner", "columns"))
-    with code.loop(rows, step=height) as top:
-        left = rows - top
-        # Rows past the last repeat it, and store the same numbers again.
-        numbers = [top + (left > row).select(row, left - 1) for row in range(height)]
-        starts = [a + number * a_row for number in numbers]
-        sums = [[code.variable(code.value(0, kind.wide(lanes))) for _ in masks] for _ in starts]
-        targets = [c + number * columns for number in numbers]
-        with code.loop(depth) as step:
-            row_of_b, across = b + step * stride, step * a_inner
-            right = [code.load(row_of_b + v * lanes, lanes, mask) for v, mask in enumerate(masks)]
-            for start, row in zip(starts, sums, strict=True):
-                factor = start[across].splat(lanes)
+    """The tiles of one `size`, in rows by vectors, over a range of rows and one of columns."""
+    (height, vectors), lanes = size, _lanes(code, kind)
+    a, b, c = (pointer.to(pointer_to(kind)) for pointer in fields(job, "a", "b", "c"))
+    spill = code.stack(kind, height * lanes)
+
+    def starts(base: Any, table: str, top: Any, last: Any) -> list[Any]:
+        """Rows past the last repeat it, and store the same numbers again."""
+        offsets = job.field(table)[0]
+        return [base + offsets[_least(top + row, last)] for row in range(height)]
+
+    with code.loop(rows[1], rows[0], height) as top:
+        sources = starts(a, "a_rows", top, rows[1] - 1)
+        with code.loop(columns[1], columns[0], step) as left:
+            panel = left >> step.bit_length() - 1
+            (streams,) = fields(job, "streams")
+            with code.when(streams.to(BOOL)):
+                code.call_symbol(prefetching.advance.symbol, None, [streams])
+            targets = starts(c + left, "c_rows", top, rows[1] - 1)
+            for target in targets:
+                for offset in range(0, vectors * lanes, LINE // kind.size):
+                    code.prefetch(target + offset)
+            zero = code.value(0, kind.wide(lanes))
+            sums = [[code.variable(zero) for _ in range(vectors)] for _ in sources]
+            _accumulate(code, job, sources, b + panel * job.field("b_panel")[0], sums)
+
+            adds, rest = job.field("adds")[0] != 0, columns[1] - left - (vectors - 1) * lanes
+            cells = [
+                [(row[v], target + v * lanes) for row, target in zip(sums, targets, strict=True)]
+                for v in range(vectors)
+            ]
+            _store(code, [cell for column in cells[:-1] for cell in column], adds)
+            with code.when(rest >= lanes):
+                _store(code, cells[-1], adds)
+            with code.when(rest < lanes):  # Apart, since masked stores are slow on some CPUs.
+                for number, row in enumerate(sums):
+                    code.store(spill + number * lanes, row[-1].value)
+                mask, corner = lanes_below(code, lanes, rest), c + left + (vectors - 1) * lanes
+                with code.loop(_least(rows[1] - top, height)) as number:
+                    target = corner + job.field("c_rows")[0][top + number]
+                    total = code.variable(code.load(spill + number * lanes, lanes))
+                    with code.when(adds):
+                        total.value += code.load(target, lanes, mask)
+                    code.store(target, total.value, mask)
+
+
+def _accumulate(code: Any, job: Any, sources: list[Any], panel: Any, sums: list[list[Any]]) -> None:
+    lanes = sums[0][0].kind.lanes
+    runs, run_count, a_step, b_step = fields(job, "runs", "run_count", "a_step", "b_step")
+    with code.loop(run_count) as number:
+        offset, first, count = fields(runs + number, "offset", "first", "count")
+        row_of_b = code.variable(panel + first * b_step)
+        with code.loop(offset + count * a_step, offset, a_step) as across:
+            right = [code.load(row_of_b.value + v * lanes, lanes) for v in range(len(sums[0]))]
+            row_of_b.value += b_step
+            for source, row in zip(sources, sums, strict=True):
+                factor = source[across].splat(lanes)
                 for total, vector in zip(row, right, strict=True):
                     total.value = factor.intrinsic("fmuladd", vector, total.value)
-        cells = [
-            (total, target + v * lanes, masks[v])
-            for target, row in zip(targets, sums, strict=True)
-            for v, total in enumerate(row)
+
+
+def _store(code: Any, cells: list[Any], adds: Any) -> None:
+    with code.when(adds):
+        for total, address in cells:
+            total.value += code.load(address, total.kind.lanes)
+    for total, address in cells:
+        code.store(address, total.value)
+
+
+@intrinsic
+def sweep(code: Any, job: Any, element: Any) -> None:
+    kind, lanes, widest = kind_of(element), _lanes(code, element), _widest(code.target)
+    full, (rows, width) = lanes * widest, fields(job, "rows", "width")
+    # The last panel goes with the others if it needs as many vectors.
+    whole = (width + lanes - 1) & -full
+    for vectors in range(widest, 0, -1):
+        columns = (0, _least(whole, width)) if vectors == widest else (whole, width)
+        needed = (width - whole + lanes - 1) >> lanes.bit_length() - 1
+        with code.when(whole > 0 if vectors == widest else needed == vectors):
+            if vectors < widest:
+                _tiles(code, job, kind, (8, vectors), (0, rows), columns, full)
+                continue
+            # Short tiles take the last 3, 4, 7 or 8 rows, so that little is computed twice.
+            short = code.data(bytes([0, 7, 8, 3, 4, 0]))[rows % 6].to(rows.type)
+            tall = rows - _least(short, rows)
+            _tiles(code, job, kind, (6, vectors), (0, tall), columns, full)
+            with code.when(rows > 1):
+                _tiles(code, job, kind, (_SHORT, vectors), (tall, rows), columns, full)
+            with code.when(rows == 1):
+                _tiles(code, job, kind, (1, vectors), (0, rows), columns, full)
+
+
+def _transposed(square: list[Any]) -> list[Any]:
+    lanes, bit = len(square), len(square) // 2
+    while bit:  # Each step swaps one bit of the row's number with that of the lane's.
+        low = [lane - bit + lanes if lane & bit else lane for lane in range(lanes)]
+        high = [place + bit for place in low]
+        square = [
+            square[row & ~bit].shuffled(high if row & bit else low, square[row | bit])
+            for row in range(lanes)
         ]
-        with code.when(adds):
-            for total, address, mask in cells:
-                total.value += code.load(address, lanes, mask)
-        for total, address, mask in cells:
-            code.store(address, total.value, mask)
+        bit //= 2
+    return square
 
 
 @intrinsic
@@ -109,94 +237,68 @@ def transpose(
     code: Any, target: Any, target_stride: Any, source: Any, stride: Any, rows: Any, columns: Any
 ) -> None:
     """`target[j, i] = source[i, j]`, a square of vectors at a time."""
-    lanes = _register_bits(code) // source.type.target.bits
-    half = lanes // 2
-    low = [lane // 2 + lane % 2 * lanes for lane in range(lanes)]
-    with code.loop(rows, step=lanes) as top, code.loop(columns, step=lanes) as left:
-        tall, wide = rows - top, columns - left
-        mask = _below(code, lanes, wide)
-        for row in range(lanes):
-            code.prefetch(source + (top + row) * stride + left + _SQUARES_AHEAD * lanes)
-        starts = [top + (tall > row).select(row, 0) for row in range(lanes)]
-        square = [code.load(source + start * stride + left, lanes, mask) for start in starts]
-        for _ in range(lanes.bit_length() - 1):
-            square = [
-                square[row // 2].shuffled(
-                    [p + row % 2 * half for p in low], square[row // 2 + half]
-                )
-                for row in range(lanes)
-            ]
-        # Rows past the last go to the first, which is stored after them.
-        corner, kept = target + left * target_stride + top, _below(code, lanes, tall)
-        for row in reversed(range(lanes)):
-            code.store(corner + (wide > row).select(row, 0) * target_stride, square[row], kept)
+    lanes = min(_lanes(code, source.type.target), 8)
+    tall, wide = rows & -lanes, columns & -lanes
+    ahead = (columns > 2 * _SQUARES_AHEAD * lanes).select(2 * _SQUARES_AHEAD, 2 * stride) * lanes
+    with code.loop(tall, step=lanes) as top, code.loop(wide, step=lanes) as left:
+        starts = [source + (top + row) * stride + left for row in range(lanes)]
+        for start in starts:
+            code.prefetch(start + ahead)
+        for row, vector in enumerate(_transposed([code.load(start, lanes) for start in starts])):
+            code.store(target + (left + row) * target_stride + top, vector)
+    with code.loop(rows, (wide < columns).select(0, tall)) as row:
+        with code.loop(columns, (row < tall).select(wide, 0)) as column:
+            target[column * target_stride + row] = source[row * stride + column]
+
+
+@intrinsic
+def pack(code: Any, job: Any, target: Any, source: Any, stride: Any, steps: Any) -> None:
+    """Copies `steps` rows of the sweep's width into its panels, from the step at `target` on."""
+    kind = source.type.target
+    lanes = _lanes(code, kind)
+    full, (width, b_step, b_panel) = lanes * _widest(code.target), fields(job, *_PANELS)
+    whole, rest = width & -full, width & full - 1
+    with code.loop(steps) as step:
+        row, place = source + step * stride, code.variable(target + step * b_step)
+        with code.loop(whole, step=full) as left:
+            for offset in range(0, full, LINE // kind.size):
+                code.prefetch(row + (_ROWS_AHEAD * stride + left + offset))
+            code.store(place.value, code.load(row + left, full))
+            place.value += b_panel
+        with code.loop(rest, step=lanes) as left:
+            mask = lanes_below(code, lanes, rest - left)
+            code.store(place.value + left, code.load(row + whole + left, lanes, mask))
+
+
+_PANELS = ("width", "b_step", "b_panel")
 
 
 @inline
-def _panel_width(element: Any) -> Any:
-    return lanes_of(element) * widest_tile()
+def lay_out_panels(job: Sweep, room: Any, width: int, steps: int, element: Any) -> None:
+    """Has the sweep read `b` from `room`, which is then packed."""
+    job.b, job.width = room, width
+    job.b_step = min(panel_width(element), (width + lanes_of(element) - 1) & -lanes_of(element))
+    job.b_panel = steps * job.b_step + LINE // kind_of(element).size
 
 
 @inline
-def _multiply_panel(
-    job: Product, a: Any, b: Any, stride: int, c: Any, extent: Any, adds: bool, element: Any
+def pack_any(
+    job: Sweep, target: Any, source: Any, strides: Any, steps: int, element: Any, transposed: Any
 ) -> None:
-    for vectors in range_of(widest_tile()):
-        if (extent[2] - 1) // lanes_of(element) == vectors:
-            _tiles(vectors + 1, job, a, b, stride, c, extent, adds)
+    """`strides` are those of a step and of a column, one of which is 1."""
+    if strides[1] == 1:
+        pack(job, target, source, strides[0], steps)
+        return
+    for left in range(0, job.width, panel_width(element)):
+        width = min(panel_width(element), job.width - left)
+        panel = target + left // panel_width(element) * job.b_panel
+        transposed(panel, job.b_step, source + left * strides[1], strides[1], width, steps)
 
 
-def range_of(count: int) -> tuple[int, ...]:
-    """Unlike a `range`, a tuple is unrolled."""
-    return tuple(range(count))
-
-
-@inline
-def multiply_blocks(job: Product, begin: int, end: int, element: Any, transposed: Any) -> None:
-    """Computes blocks of `c`, each one panel wide. `transposed` is `transpose` for `element`."""
-    full = _panel_width(element)
-    packed = stack(element, DEPTH * _panel_width(element))
-    panels = (job.columns + full - 1) // full
-    for block in range(begin, end):
-        top, left = block // panels * job.block_rows, block % panels * full
-        rows, width = min(job.block_rows, job.rows - top), min(full, job.columns - left)
-        c = view(Ptr[element], job.c) + (top * job.columns + left)
-        for first in range(0, max(job.inner, 1), DEPTH):
-            depth = min(DEPTH, job.inner - first)
-            a = view(Ptr[element], job.a) + (top * job.a_row + first * job.a_inner)
-            b = view(Ptr[element], job.b) + (first * job.b_inner + left * job.b_column)
-            stride = job.b_inner
-            if job.b_column != 1:
-                transposed(packed, full, b, job.b_column, width, depth)
-                b, stride = packed, full
-            elif stride * kind_of(element).size > _FARTHEST_ROWS_BYTES and rows > 16:
-                _copy_panel(packed, full, b, stride, depth, width, element)
-                b, stride = packed, full
-            _multiply_panel(job, a, b, stride, c, (rows, depth, width), first > 0, element)
-
-
-@inline
-def _copy_panel(
-    target: Any, full: int, b: Any, stride: int, depth: int, width: int, element: Any
-) -> None:
-    for step in range(depth):
-        for vector in range_of(widest_tile()):
-            start = vector * lanes_of(element)
-            prefetch(b + ((step + _ROWS_AHEAD) * stride + start))
-            mask = lanes_below(lanes_of(element), width - start)
-            row = load_lanes(b + (step * stride + start), lanes_of(element), mask)
-            store_lanes(target + (step * full + start), row)
-
-
-@inline
-def multiply(context: Context, job: Product, task: Bytes, element: Any) -> None:
-    """Has `task`, which is `multiply_blocks` for `element`, run over all blocks."""
-    panels = (job.columns + _panel_width(element) - 1) // _panel_width(element)
-    tallest = _TALLEST_BLOCK if panels >= 8 else _TALLEST_BLOCK // 4
-    strips = max((job.rows + tallest - 1) // tallest, 1)
-    job.block_rows = max((job.rows + 24 * strips - 1) // (24 * strips), 1) * 24  # Whole tiles.
-    blocks = panels * ((job.rows + job.block_rows - 1) // job.block_rows)
-    width = min(max(job.columns, lanes_of(element)), _panel_width(element))
-    flops = 2 * min(job.rows, job.block_rows) * job.inner * width
-    least = 1 + _LEAST_FLOPS_TO_SHARE // (flops + 1)
-    pool.split(context, task, view(Bytes, job), blocks, least, True)
+@intrinsic
+def add_to(code: Any, target: Any, source: Any, count: Any) -> None:
+    lanes = _lanes(code, source.type.target)
+    with code.loop(count & -lanes, step=lanes) as at:
+        code.store(target + at, code.load(target + at, lanes) + code.load(source + at, lanes))
+    with code.loop(count, count & -lanes) as at:
+        target[at] += source[at]

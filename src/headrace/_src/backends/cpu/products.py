@@ -12,7 +12,8 @@ from headrace._src.core import dtypes, shapes
 from headrace._src.kernel.types import BYTE, pointer_to, size_of
 from headrace._src.prims.dims import product
 from headrace._src.runtime import products32, products64
-from headrace._src.runtime.tiles import PANEL_BYTES, Product
+from headrace._src.runtime.products import Product
+from headrace._src.runtime.tiles import STACK_BYTES
 
 if TYPE_CHECKING:
     from headrace._src.backends.cpu.lowering import Lowering
@@ -43,8 +44,6 @@ def multiply(
         return k.copied(
             k.lazy(dims, lambda i: other.at(i.at([*i[:-2], i[-1], i[-2]])), [other], dtype=dtype)
         )
-    if flip_a and can_tile(a) and _is_wide(rows) and _is_wide(columns):
-        a, flip_a = transposed(k, a), False
     return _tiled(k, a, b, dims, inner, flip_a, flip_b)
 
 
@@ -66,6 +65,9 @@ def _tiled(
     if len(b.dims) == 2 and not flip_a:
         batch, rows = [], product(dims[:-1])
 
+    item = [rows, columns, (inner + 15) >> 4]
+    is_shared = bool(batch) and loops.is_worth_sharing([*batch, *item])
+
     def multiply_matrices(begin: Any, end: Any) -> None:
         job = k.code.stack(BYTE, size_of(Product)).to(pointer_to(Product))
         facts = {
@@ -81,26 +83,23 @@ def _tiled(
                 facts[name] = matrix.data + offset * product(matrix.dims[-2:])
             for name, fact in facts.items():
                 job.field(name)[0] = fact
-            # While the pool is busy with the batch, this works alone and leaves the context be.
-            k.call(_KERNELS[a.dtype].multiply, k.context, job)
+            if is_shared:
+                k.call(_KERNELS[a.dtype].multiply, 0, job)
+            else:
+                k.require(k.call(_KERNELS[a.dtype].multiply, k.context, job))
 
-    k.stack_for_kernels = PANEL_BYTES
+    k.stack_for_kernels = STACK_BYTES
     with k.stoppable():
         k.may_have_stopped = True
-        if batch:
-            loops.shared(k, product(batch), [rows, columns, (inner + 15) >> 4], multiply_matrices)
+        if is_shared:
+            loops.shared(k, product(batch), item, multiply_matrices)
         else:
-            multiply_matrices(0, 1)
+            multiply_matrices(0, product(batch))
     return target
 
 
 def _is_narrow(columns: Any) -> bool:
     return isinstance(columns, int) and columns <= 12
-
-
-def _is_wide(dim: Any) -> bool:
-    """Whether a transposed operand is read across many cache lines, or read many times."""
-    return not isinstance(dim, int) or dim >= 128
 
 
 def can_tile(x: Array) -> bool:

@@ -1,0 +1,226 @@
+"""Matrix products in blocks that fit the caches, for any element type.
+
+`products32` and `products64` instantiate these, so that a program compiles only what it uses.
+The inner dimension is cut by the shapes alone, so the number of threads changes no sum.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from headrace._src.kernel.subset import inline, leading_zeros, null, stack, view
+from headrace._src.kernel.types import Bytes, Ptr, Struct, kind_of
+from headrace._src.runtime import blocks, pool, prefetching, tiles
+from headrace._src.runtime.prefetching import LINE, Stream
+from headrace._src.runtime.structs import Block, Context, payload, world
+from headrace._src.runtime.tiles import ROWS, Run, Sweep, ceiling, evenly, local
+
+_DEEPEST = 384  # Steps of the inner dimension in one block.
+_TALLEST = 16 * ROWS  # Rows in one task, so that Ctrl-C is soon seen.
+_SHORTEST = ROWS  # Rows for which it is worth packing a block once more.
+_STRIP = 48  # Rows of the left matrix that are prefetched, or copied, at a time.
+# So few rows use each number of the right matrix so little that it is read in place, a few of its
+# rows at a time.
+_FEW_ROWS, _FEW_STEPS = 4, 8
+_FIRST_CACHE_BYTES = 32 << 10
+LEAST_WORK_TO_SHARE = 1 << 19  # Multiplications.
+_STEPS_IN_A_PART, _MOST_PARTS, _MOST_IN_PARTS = 1024, 32, 1 << 19
+
+
+class Product(Struct):
+    """`c = a @ b`. The strides count elements. One of each matrix's two is 1."""
+
+    a: Bytes
+    b: Bytes
+    c: Bytes
+    rows: int
+    inner: int
+    columns: int
+    a_row: int
+    a_inner: int
+    b_inner: int
+    b_column: int
+    # The rest is the plan.
+    partials: Bytes  # The results of all parts of the inner dimension but the first.
+    part_steps: int
+    block_steps: int
+    block_rows: int
+    block_columns: int
+    row_blocks: int
+    column_blocks: int
+    packs: int
+
+
+@inline
+def count_parts(steps: int, size: int) -> int:
+    """In how many parts to sum `steps` terms, for a result too small for threads to share."""
+    most = min(steps // _STEPS_IN_A_PART, _MOST_IN_PARTS // max(size, 1), _MOST_PARTS)
+    return 1 << 63 - leading_zeros(most | 1)
+
+
+@inline
+def count_tasks(work: int) -> int:
+    """How many pieces keep the threads busy, for so many multiplications."""
+    threads = world().threads
+    if threads == 1 or work < 2 * LEAST_WORK_TO_SHARE:
+        return 1
+    return min(work // LEAST_WORK_TO_SHARE, threads * (1 if work < 1 << 24 else 2))
+
+
+@inline
+def add_parts(target: Any, partials: Any, count: int, size: int) -> None:
+    for part in range(count):
+        tiles.add_to(target, partials + part * size, size)
+
+
+@inline
+def _plan(job: Product, parts: int, tasks: int, element: Any) -> None:
+    full, size = tiles.panel_width(element), kind_of(element).size
+    is_small = job.inner * job.columns * size <= _FIRST_CACHE_BYTES
+    is_thin = job.rows <= _FEW_ROWS and job.b_column == 1 and not is_small
+    job.packs = job.b_column != 1 or not (is_small or is_thin or job.columns <= full)
+    job.part_steps, job.block_steps = job.inner, max(job.inner, 1)
+    job.block_rows, job.block_columns = job.rows, job.columns
+    job.row_blocks = job.column_blocks = 1
+    is_shallow = job.inner <= _DEEPEST and job.rows <= _TALLEST
+    if is_small and is_shallow and tasks == 1 and job.columns <= 4 * full:
+        return
+    job.part_steps = ceiling(job.inner, parts)
+    job.block_steps = _FEW_STEPS if is_thin else evenly(job.part_steps, _DEEPEST, 1)
+    widest = tiles.block_elements(element) // max(job.block_steps, 64)
+    job.column_blocks = ceiling(job.columns, widest & -full)
+    wanted = ceiling(tasks, parts)
+    job.row_blocks = max(
+        ceiling(job.rows, _TALLEST), min(ceiling(wanted, job.column_blocks), job.rows // _SHORTEST)
+    )
+    if job.row_blocks == 1:  # As many for each thread.
+        job.column_blocks = ceiling(job.column_blocks, wanted) * wanted
+    elif tasks > 1 and job.column_blocks & 1:
+        job.row_blocks += job.row_blocks & 1
+    job.block_columns = ceiling(job.columns, job.column_blocks * full) * full
+    job.column_blocks = ceiling(job.columns, job.block_columns)
+    if job.column_blocks * job.row_blocks < wanted:
+        job.row_blocks = ceiling(wanted, job.column_blocks)
+    job.block_rows = ceiling(job.rows, job.row_blocks * 6) * 6
+    job.row_blocks = ceiling(job.rows, job.block_rows)
+
+
+@inline
+def multiply(context: Context, job: Product, task: Bytes, element: Any) -> bool:
+    """Has `task`, which is `multiply_blocks` for `element`, run over all blocks.
+
+    With a null context it works alone. It returns false if memory ran out.
+    """
+    size = job.rows * job.columns
+    if size == 0:
+        return True
+    parts, tasks, room = 1, 1, null(Block)
+    if context:
+        tasks = count_tasks(max(job.rows, 8) * max(job.columns, 8) * job.inner)
+        if job.inner >= 2 * _STEPS_IN_A_PART:
+            parts = count_parts(job.inner, size)
+    if parts > 1:
+        room = blocks.allocate(context, (parts - 1) * size * kind_of(element).size, 0)
+        if not room:
+            return False
+        job.partials = payload(room)
+    _plan(job, parts, tasks, element)
+    count = parts * job.row_blocks * job.column_blocks
+    is_long = size * job.inner >= 2 * LEAST_WORK_TO_SHARE or tasks > 1
+    pool.split(context, task, view(Bytes, job), count, 1 if context and is_long else count, True)
+    if parts > 1:
+        add_parts(view(Ptr[element], job.c), view(Ptr[element], job.partials), parts - 1, size)
+        blocks.release(context, room)
+    return True
+
+
+@inline
+def multiply_blocks(job: Product, begin: int, end: int, element: Any, kernels: Any) -> None:
+    """`kernels` are `sweep`, `pack` and `transpose` for `element`."""
+    sweep, room = local(Sweep), tiles.room_for_block(element)
+    sweep.a_rows, sweep.c_rows = stack(int, _STRIP), stack(int, _STRIP)
+    sweep.runs, sweep.run_count = local(Run), 1
+    sweep.runs.offset = sweep.runs.first = 0
+    is_large = max(job.rows, job.columns) * job.inner > _FIRST_CACHE_BYTES and job.rows > _FEW_ROWS
+    sweep.streams = local(Stream, 2) if is_large else null(Stream)
+    for task in range(begin, end):
+        top, left, part = 0, 0, 0
+        if task:
+            top = task % job.row_blocks * job.block_rows
+            left = task // job.row_blocks % job.column_blocks * job.block_columns
+            part = task // (job.row_blocks * job.column_blocks)
+        c = view(Ptr[element], job.c)
+        if part:
+            c = view(Ptr[element], job.partials) + (part - 1) * job.rows * job.columns
+        bottom = min(top + job.block_rows, job.rows)
+        right = min(left + job.block_columns, job.columns)
+        start = part * job.part_steps
+        stop = min(start + job.part_steps, job.inner)
+        for first in range(start, max(stop, start + 1), job.block_steps):
+            steps = min(job.block_steps, stop - first)
+            sweep.runs.count, sweep.adds = steps, first > start
+            column = left
+            while column < right:
+                b = view(Ptr[element], job.b) + (first * job.b_inner + column * job.b_column)
+                in_place = (right - column) & -tiles.lanes_of(element)
+                if job.packs or in_place == 0 or in_place < right - column < _narrow(element):
+                    tiles.lay_out_panels(sweep, room, right - column, steps, element)
+                    kernels[1](sweep, room, b, job.b_inner, job.b_column, steps)
+                else:
+                    sweep.b, sweep.width = b, in_place
+                    sweep.b_step, sweep.b_panel = job.b_inner, tiles.panel_width(element)
+                sweep.c = c + column
+                onward = min(job.block_steps, stop - first - steps)
+                _sweep_rows(job, sweep, (top, bottom), (first, onward), b, element, kernels)
+                column += sweep.width
+
+
+@inline
+def _narrow(element: Any) -> Any:
+    """Fewer columns than this are cheaper to pack than to sweep in two pieces."""
+    return 2 * tiles.panel_width(element)
+
+
+@inline
+def _sweep_rows(
+    job: Product, sweep: Sweep, rows: Any, inner: Any, b: Any, element: Any, kernels: Any
+) -> None:
+    """`inner` has the block's first step, and how many steps the next block has."""
+    steps, line = sweep.runs.count, LINE // kind_of(element).size
+    copy = stack(element, _STRIP * (_DEEPEST + LINE))
+    panels = ceiling(sweep.width, tiles.panel_width(element))
+    # Read across, a row has a cache line for each number, and those lines evict one another.
+    copies = job.a_inner * kind_of(element).size >= 512 and panels > 1 and steps > 32
+    a_row = (ceiling(steps, line) | 1) * line if copies else job.a_row
+    sweep.a_step = 1 if copies else job.a_inner
+    for place in range(min(_STRIP, rows[1] - rows[0])):
+        sweep.a_rows[place], sweep.c_rows[place] = place * a_row, place * job.columns
+    c = view(Ptr[element], sweep.c)
+    for row in range(rows[0], rows[1], _STRIP):
+        a = view(Ptr[element], job.a) + (row * job.a_row + inner[0] * job.a_inner)
+        sweep.rows = min(_STRIP, rows[1] - row)
+        if sweep.streams:
+            count, left = ceiling(sweep.rows, 6) * panels, min(rows[1] - row - _STRIP, _STRIP)
+            onward = _STRIP * job.a_row if left > 0 else (rows[0] - row) * job.a_row
+            onward += 0 if left > 0 else steps * job.a_inner
+            extent = min(rows[1] - rows[0], _STRIP) if left <= 0 else left
+            depth = steps if left > 0 else inner[1]
+            _prefetch(sweep.streams, a + onward, (extent, depth), (job.a_row, job.a_inner), count)
+            depth, strides = 0 if left > 0 else inner[1], job.b_inner
+            following = b + steps * strides
+            _prefetch(
+                sweep.streams + 1, following, (depth, sweep.width), (strides, job.b_column), count
+            )
+        if copies:
+            kernels[2](copy, a_row, a, job.a_inner, steps, sweep.rows)
+            a = copy
+        sweep.a, sweep.c = a, c + row * job.columns
+        kernels[0](sweep)
+
+
+@inline
+def _prefetch(stream: Stream, start: Any, extent: Any, strides: Any, count: int) -> None:
+    size, is_along = start.type.target.size, strides[1] == 1
+    rows, length = extent[0] if is_along else extent[1], extent[1] if is_along else extent[0]
+    stride = max(strides[0], strides[1])
+    prefetching.begin(stream, start, rows if length else 0, length * size, stride * size, count)
