@@ -1,6 +1,9 @@
 """Matrix products against NumPy, around the sizes of vectors, tiles, blocks and parts."""
 
 import itertools
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -53,3 +56,46 @@ def test_random_sizes(flips, dtype):
         ]
         tolerance = 30 * np.finfo(dtype).eps
         assert_near([multiply(*given)], [a.astype(float) @ b], tolerance, (rows, inner, columns))
+
+
+AS_ANOTHER_CPU = """
+import hashlib, sys
+import numpy as np
+import headrace as tf
+from headrace._src.runtime import tiles
+from window_references import Geometry, assert_near, convolution_case, convolve_and_back
+
+bits, widest = map(int, sys.argv[1:])
+tiles.register_bits, tiles._widest = lambda target: bits, lambda target: widest
+rng, digest = np.random.default_rng(0), hashlib.sha256()
+
+def check(found, wanted):
+    assert_near(found, wanted, 2e-5)
+    digest.update(b"".join(x.numpy().tobytes() for x in found))
+
+specs = [tf.TensorSpec([None, None])] * 2
+products = lambda a, b: (a @ b, tf.matmul(a, a, True), tf.matmul(b, b, False, True))
+multiply = tf.function(products, input_signature=specs)
+for rows, inner, columns in [(1, 500, 300), (50, 37, 21), (203, 400, 307), (4200, 130, 45)]:
+    a, b = (rng.uniform(-1, 1, s).astype("f") for s in ((rows, inner), (inner, columns)))
+    check(multiply(a, b), (a @ b, a.T @ a, b @ b.T))
+for stride, *channels in [(1, 1, 100, 150), (2, 2, 5, 21), (2, 53, 1, 1), (1, 1, 32, 48)]:
+    at = Geometry([30, 21], [3, 3], [stride] * 2, [1, 1], "SAME")
+    given, wanted = convolution_case(rng, at, 4, *channels, np.float32)
+    check(tf.function(lambda *given: convolve_and_back(at, *given))(*given), wanted)
+print(digest.hexdigest())
+"""
+
+
+def test_neither_threads_nor_tiles_change_a_bit():
+    """LLVM takes vectors apart for a CPU with shorter ones, so any can run AVX-512's tiles."""
+
+    def digest(threads, bits, widest):
+        search = os.pathsep.join(sys.path)
+        settings = {"HEADRACE_THREADS": threads, "HEADRACE_CACHE_BYTES": "0", "PYTHONPATH": search}
+        command = [sys.executable, "-c", AS_ANOTHER_CPU, bits, widest]
+        done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    assert digest("1", "512", "4") == digest("5", "128", "2")

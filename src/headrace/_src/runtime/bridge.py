@@ -58,9 +58,9 @@ def block_in(capsule: Any) -> int:
     return int(_pointer_in(capsule, None))
 
 
-def _new_thread_key() -> int:
+def _new_thread_key(destructor: Any = None) -> int:
     key = ctypes.c_ulong()
-    if ctypes.CDLL(None).pthread_key_create(ctypes.byref(key), None):
+    if ctypes.CDLL(None).pthread_key_create(ctypes.byref(key), destructor):
         raise ResourceExhaustedError("The system has no thread-local storage to spare.")
     return key.value
 
@@ -84,6 +84,7 @@ def _create_world() -> int:
         # More would be granted by a system that overcommits, and then kill the process.
         memory_limit=cpus.memory(),
         stack_key=_new_thread_key(),
+        scratch_key=_new_thread_key(ctypes.CDLL(None).free),
         threads=cpus.available(),
         numpy_api=_pointer_in(_multiarray_umath._ARRAY_API, None),
         **{

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from headrace._src.kernel.subset import fill_bytes, inline, kernel, null, stack, view
 from headrace._src.kernel.types import F32, Bytes, Ptr
-from headrace._src.runtime import blocks, pool, prefetching, products, products32, regions, tiles
+from headrace._src.runtime import (
+    blocks,
+    pool,
+    prefetching,
+    products,
+    products32,
+    regions,
+    scratch,
+    tiles,
+)
 from headrace._src.runtime.prefetching import Stream
 from headrace._src.runtime.regions import AXES, MOST_CELLS, Layer, Region
 from headrace._src.runtime.structs import Block, Context, payload
@@ -31,13 +40,13 @@ def slide(
     table: Ptr[int],
     sizes: Ptr[int],
     transposed: bool,
-) -> None:
+) -> bool:
     """A convolution, or its transpose. A task is a box of targets for a block of their channels."""
     layer, pixels = regions.new_layer(source, target, table, sizes, transposed), _BOX
     layer.filters = filters
     depth, columns = layer.source_channels // layer.groups, layer.target_channels // layer.groups
     if regions.pixels_of(layer) * columns == 0:
-        return
+        return True
     for number in range(AXES):
         regions.cut_by_places(layer.axes + number)
         pixels = min(pixels * (layer.axes + number).spacing, regions.MOST_IN_A_BOX)
@@ -54,11 +63,15 @@ def slide(
         pixels >>= 1
         regions.cut_in_boxes(layer, pixels)
     share(context, view(Bytes, _slide_boxes), layer, layer.boxes * column_blocks, work)
+    return layer.has_room != 0
 
 
 @kernel
 def _slide_boxes(layer: Layer, begin: int, end: int) -> None:
-    sweep, room, region = local(Sweep), tiles.room_for_block(F32), regions.new_region()
+    sweep, room, region = local(Sweep), scratch.of_this_thread(), regions.new_region()
+    if not room:
+        layer.has_room = False
+        return
     sweep.runs, sweep.a_step, sweep.streams = local(Run, MOST_CELLS), 1, local(Stream, 2)
     depth, columns = layer.source_channels // layer.groups, layer.target_channels // layer.groups
     column_blocks = ceiling(columns, layer.block_columns)
@@ -131,7 +144,7 @@ def sum_in_parts(context: Context, layer: Layer, size: int, task: Bytes, count: 
     filters, partials = view(Ptr[F32], layer.filters), view(Ptr[F32], layer.partials)
     products.add_parts(filters, partials, layer.parts - 1, size)
     blocks.release(context, room)
-    return True
+    return layer.has_room != 0
 
 
 @inline
@@ -172,7 +185,10 @@ def filter_gradient(
 
 @kernel
 def _sum_boxes(layer: Layer, begin: int, end: int) -> None:
-    sweep, room, region = local(Sweep), tiles.room_for_block(F32), regions.new_region()
+    sweep, room, region = local(Sweep), scratch.of_this_thread(), regions.new_region()
+    if not room:
+        layer.has_room = False
+        return
     sweep.runs, sweep.streams = local(Run, _STEPS), local(Stream, 2)
     sweep.a_step = (layer.axes + 2).stride * layer.source_channels
     count = layer.target_channels

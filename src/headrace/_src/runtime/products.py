@@ -10,7 +10,7 @@ from typing import Any
 
 from headrace._src.kernel.subset import inline, leading_zeros, null, stack, view
 from headrace._src.kernel.types import Bytes, Ptr, Struct, kind_of
-from headrace._src.runtime import blocks, pool, prefetching, tiles
+from headrace._src.runtime import blocks, pool, prefetching, scratch, tiles
 from headrace._src.runtime.prefetching import LINE, Stream
 from headrace._src.runtime.structs import Block, Context, payload, world
 from headrace._src.runtime.tiles import ROWS, Run, Sweep, ceiling, evenly, local
@@ -49,6 +49,7 @@ class Product(Struct):
     row_blocks: int
     column_blocks: int
     packs: int
+    has_room: int
 
 
 @inline
@@ -124,6 +125,7 @@ def multiply(context: Context, job: Product, task: Bytes, element: Any) -> bool:
         if not room:
             return False
         job.partials = payload(room)
+    job.has_room = True
     _plan(job, parts, tasks, element)
     count = parts * job.row_blocks * job.column_blocks
     is_long = size * job.inner >= 2 * LEAST_WORK_TO_SHARE or tasks > 1
@@ -131,13 +133,16 @@ def multiply(context: Context, job: Product, task: Bytes, element: Any) -> bool:
     if parts > 1:
         add_parts(view(Ptr[element], job.c), view(Ptr[element], job.partials), parts - 1, size)
         blocks.release(context, room)
-    return True
+    return job.has_room != 0
 
 
 @inline
 def multiply_blocks(job: Product, begin: int, end: int, element: Any, kernels: Any) -> None:
     """`kernels` are `sweep`, `pack` and `transpose` for `element`."""
-    sweep, room = local(Sweep), tiles.room_for_block(element)
+    sweep, room = local(Sweep), view(Ptr[element], scratch.of_this_thread())
+    if not room:
+        job.has_room = False
+        return
     sweep.a_rows, sweep.c_rows = stack(int, _STRIP), stack(int, _STRIP)
     sweep.runs, sweep.run_count = local(Run), 1
     sweep.runs.offset = sweep.runs.first = 0
@@ -171,7 +176,7 @@ def multiply_blocks(job: Product, begin: int, end: int, element: Any, kernels: A
                     sweep.b_step, sweep.b_panel = job.b_inner, tiles.panel_width(element)
                 sweep.c = c + column
                 onward = min(job.block_steps, stop - first - steps)
-                _sweep_rows(job, sweep, (top, bottom), (first, onward), b, element, kernels)
+                _sweep_rows(job, sweep, (top, bottom), (first, onward), (b, room), element, kernels)
                 column += sweep.width
 
 
@@ -183,11 +188,14 @@ def _narrow(element: Any) -> Any:
 
 @inline
 def _sweep_rows(
-    job: Product, sweep: Sweep, rows: Any, inner: Any, b: Any, element: Any, kernels: Any
+    job: Product, sweep: Sweep, rows: Any, inner: Any, places: Any, element: Any, kernels: Any
 ) -> None:
-    """`inner` has the block's first step, and how many steps the next block has."""
+    """`inner` has the block's first step, and how many steps the next block has.
+
+    `places` are those of the block in `b`, and of the thread's scratch.
+    """
     steps, line = sweep.runs.count, LINE // kind_of(element).size
-    copy = stack(element, _STRIP * (_DEEPEST + LINE))
+    b, copy = places[0], places[1] + tiles.BLOCK_ROOM // kind_of(element).size
     panels = ceiling(sweep.width, tiles.panel_width(element))
     # Read across, a row has a cache line for each number, and those lines evict one another.
     copies = job.a_inner * kind_of(element).size >= 512 and panels > 1 and steps > 32

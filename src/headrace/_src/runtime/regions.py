@@ -75,6 +75,7 @@ class Layer(Struct):
     block_depth: int
     parts: int
     partials: Bytes
+    has_room: int  # Every thread had its scratch.
 
 
 class Region(Struct):
@@ -93,7 +94,7 @@ def new_layer(
     """`sizes` are the batch, then the input's and the output's space and channels, then groups."""
     layer = local(Layer)
     layer.source, layer.target, layer.is_transposed = source, target, transposed
-    layer.axes = local(Axis, AXES)
+    layer.axes, layer.has_room = local(Axis, AXES), True
     _describe(layer, table, sizes, local(Piece, AXES * _MOST_PIECES))
     return layer
 

@@ -59,6 +59,7 @@ class World(Struct):
     newest_context: Context
     forking: int  # The thread that is about to fork, or 0.
     stack_key: int  # Under which each thread keeps its `stacks.floor`.
+    scratch_key: int  # Likewise, for `scratch.of_this_thread`.
     graveyard: int  # A list of foreign blocks that wait for the GIL.
     main_thread: int
     memory_limit: int

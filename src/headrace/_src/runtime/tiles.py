@@ -27,13 +27,14 @@ from headrace._src.runtime.prefetching import LINE, Stream
 
 ROWS = 96  # In one sweep, at most: whole tiles of every height.
 _SHORT = 4  # The height of the tiles that take the last rows.
-# What a kernel that packs a block needs of the stack, at most.
-STACK_BYTES = 448 << 10
+STACK_BYTES = 128 << 10  # For the tables of the kernels that use tiles.
+# Of a thread's scratch: the largest block, and a line to keep panels out of each other's sets.
+BLOCK_ROOM = (256 << 10) + 256 * LINE
 _ROWS_AHEAD, _SQUARES_AHEAD = 8, 4  # How far packing and transposing prefetch.
 
 
 class Run(Struct):
-    """`count` steps of the inner dimension: from `offset` in a row, and from step `first` of `b`."""
+    """`count` steps of the inner dimension, from `offset` in a row and step `first` of `b`."""
 
     offset: int
     first: int
@@ -84,13 +85,6 @@ def _lanes(code: Any, element: Any) -> int:
 lanes_of = intrinsic(_lanes)
 panel_width = intrinsic(lambda code, element: _lanes(code, element) * _widest(code.target))
 block_elements = intrinsic(lambda code, element: _block_bytes(code.target) // kind_of(element).size)
-
-
-@intrinsic
-def room_for_block(code: Any, element: Any) -> Any:
-    """With room for the line that keeps each panel out of its neighbours' cache sets."""
-    kind = kind_of(element)
-    return code.stack(kind, (_block_bytes(code.target) + 256 * LINE) // kind.size)
 
 
 @intrinsic

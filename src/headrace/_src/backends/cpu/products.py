@@ -9,7 +9,7 @@ from headrace._src.backends.cpu import loops
 from headrace._src.backends.cpu.arrays import Array, Buffer, Lazy
 from headrace._src.backends.cpu.indices import Index, Lanes, is_int, offset_of
 from headrace._src.core import dtypes, shapes
-from headrace._src.kernel.types import BYTE, pointer_to, size_of
+from headrace._src.kernel.types import BOOL, BYTE, pointer_to, size_of
 from headrace._src.prims.dims import product
 from headrace._src.runtime import products32, products64
 from headrace._src.runtime.products import Product
@@ -68,6 +68,9 @@ def _tiled(
     item = [rows, columns, (inner + 15) >> 4]
     is_shared = bool(batch) and loops.is_worth_sharing([*batch, *item])
 
+    has_room = k.code.stack(BOOL)
+    has_room[0] = True
+
     def multiply_matrices(begin: Any, end: Any) -> None:
         job = k.code.stack(BYTE, size_of(Product)).to(pointer_to(Product))
         facts = {
@@ -83,10 +86,9 @@ def _tiled(
                 facts[name] = matrix.data + offset * product(matrix.dims[-2:])
             for name, fact in facts.items():
                 job.field(name)[0] = fact
-            if is_shared:
-                k.call(_KERNELS[a.dtype].multiply, 0, job)
-            else:
-                k.require(k.call(_KERNELS[a.dtype].multiply, k.context, job))
+            context = 0 if is_shared else k.context
+            with k.code.when(~k.call(_KERNELS[a.dtype].multiply, context, job), likely=False):
+                has_room[0] = False
 
     k.stack_for_kernels = STACK_BYTES
     with k.stoppable():
@@ -95,6 +97,7 @@ def _tiled(
             loops.shared(k, product(batch), item, multiply_matrices)
         else:
             multiply_matrices(0, product(batch))
+    k.require(has_room[0])
     return target
 
 
