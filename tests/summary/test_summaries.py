@@ -156,3 +156,37 @@ def test_a_profile_lands_in_its_folder(tmp_path):
     assert {path.name for path in tmp_path.glob("plugins/profile/*/*")} == {
         *("profile.html", "trace.json")
     }
+
+
+def test_a_reader_follows_a_file_that_grows(tmp_path):
+    path = tmp_path / "records"
+    with tf.io.TFRecordWriter(path) as writer:
+        writer.write(b"one")
+        writer.write(b"two")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-2])
+    records = tf.compat.v1.io.tf_record_iterator(path)
+    assert next(records) == b"one"
+    with pytest.raises(tf.errors.DataLossError, match="truncated"):
+        next(records)
+    with path.open("ab") as file:
+        file.write(whole[-2:])
+    assert list(records) == [b"two"]
+    path.write_bytes(whole.replace(b"one", b"won"))
+    with pytest.raises(tf.errors.DataLossError, match="corrupted"):
+        list(tf.compat.v1.io.tf_record_iterator(path))
+
+
+def test_keras_logs_epochs_batches_and_weights(tmp_path):
+    keras = tf.keras
+    model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1, name="out")])
+    model.compile("sgd", "mse")
+    board = keras.callbacks.TensorBoard(tmp_path, histogram_freq=1, update_freq=2, profile_batch=2)
+    x = np.linspace(0, 1, 8)[:, None]
+    history = model.fit(x, 2 * x, batch_size=2, epochs=2, verbose=0, callbacks=[board]).history
+    events = read(tmp_path / "train")
+    losses = [value for _, tag, value in events if tag == "epoch_loss"]
+    assert losses == pytest.approx(history["loss"])
+    assert [step for step, tag, _ in events if tag == "batch_loss"] == [2, 4, 6, 8]
+    assert {tag.rpartition("out/")[2] for _, tag, _ in events} >= {"keras", "kernel/histogram"}
+    assert list(tmp_path.glob("train/plugins/profile/*/trace.json"))

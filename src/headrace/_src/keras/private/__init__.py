@@ -37,6 +37,7 @@ NAMES = {
     "python.framework.type_spec_registry.get_name": f"{_HERE}.spec_names:get_name",
     "python.framework.type_spec_registry.lookup": f"{_HERE}.spec_names:lookup",
     "python.ops.math_ops.is_nan": "ops.logic:is_nan",
+    "python.util.deprecation.silence": f"{_HERE}.modes:no_warnings",  # For TensorBoard.
     "python.trackable.data_structures.ListWrapper": f"{_HERE}.modes:ListWrapper",
     "python.trackable.data_structures._DictWrapper": f"{_HERE}.modes:DictWrapper",
     **{

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any, TypeVar
 
 import numpy as np
@@ -49,3 +50,8 @@ def nothing() -> None:
 def unchanged(method: _T) -> _T:
     """Assigning an attribute wraps nothing, so there is no tracking to turn off."""
     return method
+
+
+def no_warnings() -> contextlib.AbstractContextManager[None]:
+    """A block without TensorFlow's warnings of deprecation, as every block is."""
+    return contextlib.nullcontext()
