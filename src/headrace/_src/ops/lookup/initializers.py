@@ -36,6 +36,9 @@ class KeyValueTensorInitializer:
         self.key_dtype, self.value_dtype = self._keys.dtype, self._values.dtype
 
     def _entries(self) -> tuple[Tensor, Tensor]:
+        if "_keys" not in vars(self):  # A subclass gives only dtypes, as one of Keras's does.
+            key, value = map(dtypes.as_dtype, (self.key_dtype, self.value_dtype))
+            return convert([], key), convert([], value)
         keys, values = self._keys, self._values
         if keys.shape.rank != 1 or values.shape.rank != 1:
             raise ShapeError(f"Keys and values must be vectors, not {keys.shape}, {values.shape}.")

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from headrace._src.autodiff.overrides import sum_to, with_gradient
 from headrace._src.core import dtypes, shapes
-from headrace._src.core.errors import ShapeError
+from headrace._src.core.errors import InvalidArgumentError, ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops import shortcuts
 from headrace._src.ops.elementwise import select
@@ -21,6 +23,7 @@ from headrace._src.prims.indexing import Gather
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
+from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert
 from headrace._src.tensor.shaping import dims_of, expand, rank_of
 
@@ -133,6 +136,14 @@ def _classes_for(labels: TensorLike, scores: Tensor, op: str) -> Tensor:
     return classes if classes._dtype is dtypes.int32 else cast(classes, dtypes.int64)
 
 
+def _bad_label(labels: np.ndarray, count: np.ndarray) -> InvalidArgumentError:
+    label = labels[(labels < 0) | (labels >= count)].flat[0]
+    return InvalidArgumentError(
+        f"A label is out of range: {label} is not in [0, {count}). The scores are for {count} "
+        "classes, which are numbered from 0."
+    )
+
+
 @public
 def sparse_softmax_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, name: str | None = None
@@ -142,7 +153,10 @@ def sparse_softmax_cross_entropy_with_logits(
         return result
     op = "sparse_softmax_cross_entropy_with_logits"
     x = to_floats(logits, op)
-    return cast(_sparse_cross_entropy(_classes_for(labels, x, op), widened(x)), x._dtype)
+    classes = _classes_for(labels, x, op)
+    count = cast(shaping.dim_tensor(dims_of(x)[-1]), classes._dtype)
+    check((classes >= 0) & (classes < count), _bad_label, classes, count)
+    return cast(_sparse_cross_entropy(classes, widened(x)), x._dtype)
 
 
 @public
