@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import headrace as tf
-from headrace._src.keras.fallback import api as fallback
 
 Dataset = tf.data.Dataset
 
@@ -166,13 +165,13 @@ def test_gradient_through_callbacks_in_a_list(function):
 
 
 def test_losses_and_metrics_take_callback_results(function):
-    accuracy = fallback.metrics.SparseCategoricalAccuracy()
+    accuracy = tf.metrics.SparseCategoricalAccuracy()
 
     @function
     def score(labels, shares):
         labels = tf.numpy_function(lambda x: x, [labels], tf.int32)
         accuracy.update_state(labels, shares)
-        return fallback.losses.SparseCategoricalCrossentropy()(labels, shares)
+        return tf.losses.SparseCategoricalCrossentropy()(labels, shares)
 
     loss = score(tf.constant([0, 1]), tf.constant([[0.75, 0.25], [0.75, 0.25]]))
     assert plain([loss, accuracy.result()]) == pytest.approx([-math.log(0.75 * 0.25) / 2, 0.5])

@@ -23,6 +23,7 @@ _RENAMED = {
     "staging.tensor_array": "containers.tensor_array",
     "staging.weak": "control.weak_numbers",
     "tensor.labels": "tensor.variable_attributes",
+    "train.optimizers.birthplace": "keras.birthplace",
 }
 _IN_FALLBACK = ("activations", "initializers", "losses", "metrics", "optimizers", "utils")
 
@@ -43,7 +44,7 @@ class _Finder:
         if top != "headrace":
             return None
         new = _RENAMED.get(old, old)
-        if old.startswith(tuple(f"train.{part}" for part in _IN_FALLBACK)):
+        if new == old and old.startswith(tuple(f"train.{part}" for part in _IN_FALLBACK)):
             new = old.replace("train", "keras.fallback", 1)
         file = os.path.join(_SOURCE, *new.split("."))
         if not os.path.isdir(file) and not os.path.isfile(f"{file}.py"):

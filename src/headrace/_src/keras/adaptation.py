@@ -8,8 +8,9 @@ from collections.abc import Iterator
 import keras
 from keras.src.losses.losses import LossFunctionWrapper
 
-from headrace._src.keras import private, user_code
+from headrace._src.keras import loose_inputs, optimizers, private, released, user_code
 from headrace._src.keras.fitting import trainer
+from headrace._src.tensor.variable import Variable
 from headrace._src.train.trackable import Guest
 
 _LAYER_METHODS = """
@@ -36,6 +37,10 @@ _USERS_FUNCTIONS = {
 def adapt() -> None:
     private.rename_composites()
     trainer.install()
+    optimizers.install()
+    released.install()
+    _loosen_inputs()
+    Variable.constraint = user_code.converted_property(Variable.constraint)  # type: ignore[method-assign, assignment]
     Guest.register(keras.Metric)
     for base, names in _USERS_METHODS.items():
         user_code.convert_overrides(base, names)
@@ -47,6 +52,13 @@ def adapt() -> None:
         for name in ("activation", "recurrent_activation"):
             if _takes(layer, name) and name not in dir(layer):
                 setattr(layer, name, user_code.ConvertedAttribute(name))
+
+
+def _loosen_inputs() -> None:
+    keras.Loss.__call__ = loose_inputs.loss_call(keras.Loss.__call__)
+    for metric in set(_descendants(keras.Metric)):
+        if "update_state" in vars(metric) and metric.__module__.startswith("keras.src.metrics."):
+            metric.update_state = loose_inputs.metric_update(metric.update_state)  # type: ignore[attr-defined]
 
 
 def _descendants(cls: type) -> Iterator[type]:

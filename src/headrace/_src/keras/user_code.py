@@ -20,6 +20,15 @@ def _is_users_function(value: Any) -> bool:
     return type(value) is FunctionType and not is_library_file(value.__code__.co_filename)
 
 
+def _converted_if_users(value: Any) -> Any:
+    return value if current.trace is None or not _is_users_function(value) else converted(value)
+
+
+def converted_property(plain: Any) -> property:
+    """Like `ConvertedAttribute`, in the place of a property."""
+    return property(lambda instance: _converted_if_users(plain.fget(instance)), doc=plain.__doc__)
+
+
 class ConvertedMethod:
     def __init__(self, function: FunctionType) -> None:
         self.__wrapped__ = function
@@ -51,8 +60,7 @@ class ConvertedAttribute:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None or self._name not in vars(instance):
             raise AttributeError(self._name)
-        value = vars(instance)[self._name]
-        return value if current.trace is None or not _is_users_function(value) else converted(value)
+        return _converted_if_users(vars(instance)[self._name])
 
     def __set__(self, instance: Any, value: Any) -> None:
         vars(instance)[self._name] = value

@@ -178,6 +178,11 @@ def set_seed(seed: TensorLike) -> None:
     _write(_generation, _read(_generation) + 1)
 
 
+def has_seed() -> bool:
+    """Whether `set_seed` was last given a number. Only for eager mode."""
+    return bool(_read(_global_seed) != 0)
+
+
 def reseed_process(seed: int) -> None:
     """`set_seed`, for the streams of pickled datasets too."""
     set_seed(seed)

@@ -24,6 +24,8 @@ class VariableWrapper(Operand):
     def _as_tensor(self) -> Tensor:
         return convert(self.__tf_tensor__())
 
+    read_value = _as_tensor
+
     @property
     def _type(self) -> TensorType:
         return self.value._type  # type: ignore[attr-defined]

@@ -9,6 +9,7 @@ from headrace._src.ops.elementwise import minimum
 from headrace._src.tensor.box import Reference, TensorLike
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.variable import Variable
+from headrace._src.tensor.wrappers import unwrapped
 from headrace._src.train.configuration import as_dtype
 
 
@@ -33,7 +34,7 @@ class ExponentialMovingAverage:
     @public
     def apply(self, var_list: Iterable[Variable]) -> None:
         """Moves each average towards its Variable. The first call makes it, as a copy."""
-        variables = list(var_list)
+        variables = list(map(unwrapped, var_list))
         if not all(isinstance(x, Variable) and x.dtype.is_floating for x in variables):
             raise TypeError("A moving average needs Variables of a float dtype.")
         for variable in variables:
@@ -48,4 +49,4 @@ class ExponentialMovingAverage:
 
     def average(self, var: Variable) -> Variable | None:
         """The Variable that holds the average of `var`, or None if `apply` has not seen it."""
-        return self._averages.get(var.ref())
+        return self._averages.get(unwrapped(var).ref())

@@ -7,11 +7,14 @@ import contextlib
 import functools
 import itertools
 import math
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
+import keras
 from keras.src.backend.tensorflow.trainer import TFEpochIterator, Trainer
 from keras.src.trainers.data_adapters.array_data_adapter import ArrayDataAdapter
+from keras.src.trainers.data_adapters.tf_dataset_adapter import TFDatasetAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
 
 from headrace._src.core import trees
@@ -27,10 +30,13 @@ from headrace._src.keras.fitting.loops import Feed
 from headrace._src.keras.fitting.runner import Request, Runner
 
 Span = tuple[int, int, Any]  # The first step, the last, and what Keras hands to its function.
+_WEIGHTED: weakref.WeakKeyDictionary[Dataset, Any] = weakref.WeakKeyDictionary()
 
 
 class Epochs(TFEpochIterator):
     def __init__(self, distribute_strategy: Any = None, *args: Any, **kwargs: Any) -> None:
+        if type(kwargs.get("x")) is Dataset and kwargs.get("class_weight"):
+            kwargs["x"] = _weighted(kwargs["x"], kwargs.pop("class_weight"))
         EpochIterator.__init__(self, *args, **kwargs)
         self._distribute_strategy = distribute_strategy
         self._is_running = False  # Keras also iterates to find a batch to build the model with.
@@ -95,6 +101,14 @@ class Epochs(TFEpochIterator):
         in_data = (self._num_batches or math.inf) - (self._steps_seen - length)
         left = min(in_epoch, in_data)
         return left if left == math.inf else max(1, math.ceil(left / length))
+
+
+def _weighted(dataset: Dataset, class_weight: Any) -> Dataset:
+    """The dataset with Keras's weights. It is kept for the next `fit`, as it takes a trace."""
+    key = dict(class_weight), keras.config.floatx()
+    if _WEIGHTED.get(dataset, [None])[0] != key:
+        _WEIGHTED[dataset] = key, TFDatasetAdapter(dataset, class_weight).get_tf_dataset()
+    return _WEIGHTED[dataset][1]
 
 
 def _end_of_data() -> None:

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 from headrace._src.core import dtypes, shapes, trees
 from headrace._src.data.engine import element_buffer
 from headrace._src.data.engine.structure import Structure
+from headrace._src.data.iterator import Iterator
 from headrace._src.function.decorator import Function
 from headrace._src.function.tracing import Traced
 from headrace._src.ir import types
 from headrace._src.ir.types import TensorType
 from headrace._src.prims.cells import NewCells, Read, Write
+from headrace._src.prims.layout import AsShape
 from headrace._src.pylang.conversion import converted
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
@@ -89,7 +91,7 @@ class Loop:
 
 def _body(step: Traced, joins: bool) -> Any:
     def take_steps(iterator: Any, cells: Tensor, count: Tensor) -> tuple[Tensor, ...]:
-        feed, kinds = Feed(iterator, cells), step.function.result_types
+        feed, kinds = Feed(_opaque(iterator), cells), step.function.result_types
         outputs = tuple([_Rows.empty(kind) if joins else blank(kind) for kind in kinds])
         steps, is_going = convert(0, dtypes.int64), convert(True)
         while is_going:
@@ -106,6 +108,16 @@ def _body(step: Traced, joins: bool) -> Any:
 
     take_steps.__name__ = step.function.name
     return take_steps
+
+
+def _opaque(iterator: Any) -> Any:
+    """Keeps a dataset's pipeline out of the loop's own code, which then calls it for each batch.
+
+    Otherwise the whole model would be compiled again for every new dataset.
+    """
+    if not isinstance(iterator, Iterator):
+        return iterator
+    return Iterator(iterator._structure, bind(AsShape, iterator._handle, shape=()))
 
 
 def _fits(batch: Batch, wanted: Sequence[TensorType]) -> Any:

@@ -13,9 +13,9 @@ from headrace._src.control.branches import cond
 from headrace._src.core import delayed_restores, dtypes
 from headrace._src.core.names import snake_case
 from headrace._src.core.sites import explained, public
+from headrace._src.keras.birthplace import Birthplace
 from headrace._src.keras.fallback import initializers
 from headrace._src.keras.fallback.optimizers import schedules
-from headrace._src.keras.fallback.optimizers.birthplace import Birthplace
 from headrace._src.keras.fallback.optimizers.gradients import Gradient, gradient_for, map_values
 from headrace._src.ops.clipping import clip_by_global_norm, clip_by_norm
 from headrace._src.ops.creation import cast, zeros
