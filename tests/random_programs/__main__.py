@@ -23,6 +23,7 @@ def _options():
     parser.add_argument("--focus", choices=["large", "unrolled"], help="only this costly kind")
     parser.add_argument("--most-failures", type=int, default=20, help="stop after this many")
     parser.add_argument("--plain-memory", action="store_true", help="use the normal allocator")
+    parser.add_argument("--kernels", action="store_true", help="compile as large programs are")
     parser.add_argument("--show", action="store_true", help="print every program and its verdict")
     parser.add_argument("--file", type=Path, help="check a printed program instead")
     return parser.parse_args()
@@ -31,7 +32,7 @@ def _options():
 def _work(options, seeds, findings, stop):
     """Puts a seed, a verdict and a source for each program, and then None."""
     try:
-        with contextlib.closing(Worker(not options.plain_memory)) as worker:
+        with contextlib.closing(Worker(not options.plain_memory, options.kernels)) as worker:
             for seed in seeds:
                 if stop.is_set():
                     break
@@ -74,7 +75,7 @@ def main():
     options = _options()
     if options.file is None:
         return _check_seeds(options)
-    with contextlib.closing(Worker(not options.plain_memory)) as worker:
+    with contextlib.closing(Worker(not options.plain_memory, options.kernels)) as worker:
         verdict = worker.check(options.file.read_text())
     print(f"{verdict.kind}. {verdict.detail}")
     return not verdict.is_failure

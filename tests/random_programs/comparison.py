@@ -1,8 +1,10 @@
 """Runs one program eagerly, on the interpreter and as machine code, and compares all it left."""
 
 import contextlib
+import functools
 import gc
 import linecache
+import os
 import traceback
 import warnings
 from typing import NamedTuple
@@ -16,6 +18,7 @@ from headrace._src.backends.cpu.program import interpreted
 from headrace._src.core.errors import DTypeError, ShapeError, StagingError
 from headrace._src.kernel import cache
 from headrace._src.runtime import checked_memory
+from kernels_everywhere import kernels_everywhere, optimise_some
 from random_programs.inputs import drained
 from random_programs.verdicts import AGREED, INVALID, RAISED, REFUSED, Verdict
 
@@ -68,6 +71,7 @@ def _observe(names, function):
             kept += [(f"result {n} of call {number}", x) for n, x in enumerate(exact)]
             seen += [(f"inexact result of call {number}", Close(_plain(x))) for x in close]
             changed = [x for x in arguments if isinstance(x, tf.Tensor | tf.Variable)]
+        optimise_some(4)  # So the next call runs on a mix of quick and better code.
         for what, values in [
             *(("argument", changed), ("Variable", names["variables"]), ("note", names["log"])),
             ("earlier copy of argument", copies),
@@ -133,7 +137,10 @@ def _compare(source):
     errors = [value for _, value in wanted if isinstance(value, Raised)]
     if odd := [error for error in errors if not error.is_expected]:
         return Verdict(INVALID, odd[0].text)
-    for mode, context in (("interpreter", interpreted), ("machine code", contextlib.nullcontext)):
+    compiled = contextlib.nullcontext
+    if os.environ.get("RANDOM_PROGRAMS_KERNELS"):
+        compiled = functools.partial(kernels_everywhere, joins=len(names["calls"]) % 2 == 0)
+    for mode, context in (("interpreter", interpreted), ("machine code", compiled)):
         with context():
             names = _fresh(code)
             try:

@@ -16,12 +16,13 @@ _PROGRAMS_PER_CHILD = 5000
 
 
 class Worker:
-    def __init__(self, checks_memory=True):
+    def __init__(self, checks_memory=True, kernels=False):
         path = [str(Path(__file__).parent.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
         self._environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(path),
             "HEADRACE_CHECK_MEMORY": str(int(checks_memory)),
             "HEADRACE_VERIFY": "1",
+            "RANDOM_PROGRAMS_KERNELS": "1" if kernels else "",
             "OPENBLAS_NUM_THREADS": "1",
         }
         self._child = None

@@ -8,11 +8,9 @@ import threading
 import time
 
 import pytest
-from llvmlite.ir import values
 from safety.support import assert_ctrl_c_stops, isolated, linux_only, run
 
 import headrace as tf
-from headrace._src.kernel.assembly import Assembly
 
 Dataset = tf.data.Dataset
 FOR_EVER = 2**62
@@ -132,19 +130,6 @@ def compile_under_interrupts():
 
 def test_a_function_works_after_interrupts_while_it_compiled(tmp_path):
     run(compile_under_interrupts, HEADRACE_CACHE_DIR=str(tmp_path))
-
-
-def test_a_table_of_llvmlites_that_an_interrupt_left_half_made_is_made_again(monkeypatch):
-    def interrupted(code):
-        monkeypatch.setattr(values._escape_string, "__defaults__", ({0: "\\00"},))
-        raise KeyboardInterrupt
-
-    def add_text(code):
-        code.data(b"text")
-
-    with pytest.raises(KeyboardInterrupt):
-        Assembly.generated("interrupted", interrupted, False)
-    assert Assembly.generated("text", add_text, False).image()
 
 
 def keep_compiling():

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite.binding import ffi
-from llvmlite.ir import values
 
 from headrace._src.core.threads import RoomyThread
 from headrace._src.kernel import cache, target
@@ -47,12 +46,6 @@ def _generating() -> Iterator[None]:
         sys.setswitchinterval(min(interval, _SWITCH_SECONDS))
         with collector_paused():
             yield
-    except BaseException:
-        # llvmlite fills this table at its first use, and would trust one that Ctrl-C cut short.
-        (escapes,) = values._escape_string.__defaults__
-        if len(escapes) < 256:
-            escapes.clear()
-        raise
     finally:
         sys.setswitchinterval(interval)
 

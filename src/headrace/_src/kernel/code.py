@@ -6,14 +6,20 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from llvmlite import ir
-
+from headrace._src.kernel.llvm_text import (
+    LIKELY,
+    UNLIKELY,
+    FunctionText,
+    Label,
+    ModuleText,
+    llvm_type,
+    vector_literal,
+)
 from headrace._src.kernel.target import Target
 from headrace._src.kernel.types import BOOL, BYTE, FLOAT, INT, POINTER, Kind, kind_of, pointer_to
-from headrace._src.kernel.values import Literal, Val, constant, llvm_type
+from headrace._src.kernel.values import Val, constant
 
 _WORD = 16  # Bytes for each value that an outlined function captures: any scalar fits.
-_FLUSHES_SUBNORMALS = '"denormal-fp-math"="preserve-sign,preserve-sign"'  # See `core/floats.py`.
 _SPILL_BYTES = 8  # For each instruction: far more than LLVM spills, even without optimising.
 
 
@@ -22,33 +28,24 @@ def _suffix(kind: Kind) -> str:
     return f"v{kind.lanes}{scalar}" if kind.lanes > 1 else scalar
 
 
-def _signature(returns: Kind | None, parameters: Sequence[Kind]) -> Any:
-    result = ir.VoidType() if returns is None else llvm_type(returns)
-    return ir.FunctionType(result, [llvm_type(kind) for kind in parameters])
-
-
-class _Callee:
-    """What llvmlite needs to know to call through a pointer."""
-
-    def __init__(self, pointer: Any, signature: Any) -> None:
-        self.function_type = signature
-        self.get_reference = pointer.get_reference
-
-
 class FunctionBody:
-    def __init__(self, code: Code, function: Any) -> None:
-        self.code = code
-        self.prologue = ir.IRBuilder(function.append_basic_block())
-        self.builder = ir.IRBuilder(function.append_basic_block())
-        self.first_block = self.builder.block
+    def __init__(self, code: Code, text: FunctionText) -> None:
+        self.code, self.text = code, text
+        self.prologue, self.first_block = self.label(), self.label()
+        self.block = self.first_block  # Where instructions go.
+        self.value_count = 0
         self.environment: Val | None = None
         self.captured: dict[Val, Val] = {}
         self.stack_bytes = self.outlined_stack_bytes = 0
         self.spare_stack: dict[int, list[Val]] = {}
 
+    def label(self) -> Label:
+        self.text.blocks.append(Label(len(self.text.blocks)))
+        return self.text.blocks[-1]
+
     def most_stack(self) -> int:
         """A bound on the bytes of its frame and those of the functions outlined from it."""
-        instructions = sum(len(block.instructions) for block in self.builder.function.blocks)
+        instructions = len(self.text.allocas) + sum(len(block.lines) for block in self.text.blocks)
         return self.stack_bytes + _SPILL_BYTES * instructions + self.outlined_stack_bytes
 
     def capture(self, outer: Val) -> Val:
@@ -71,27 +68,35 @@ class Variable:
 
     @property
     def value(self) -> Any:
-        held = self._code.builder.load(self._slot.ref, typ=llvm_type(self.kind))
-        return Val(self._code, held, self.kind)
+        return self._code.emit(self.kind, f"load {llvm_type(self.kind)}, ptr {self._slot.ref}")
 
     @value.setter
     def value(self, value: Any) -> None:
         value = self._code.value(value, self.kind).splat(self.kind.lanes)
-        self._code.builder.store(value.ref, self._slot.ref)
+        self._code.do(f"store {value.typed}, ptr {self._slot.ref}")
 
 
 class Code:
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.module = ir.Module(context=ir.Context())
+        self.module = ModuleText()
         self.function: Any = None
 
-    @property
-    def builder(self) -> Any:
-        return self.function.builder
+    def emit(self, kind: Kind, instruction: str) -> Val:
+        """Appends an instruction that gives a value."""
+        function = self.function
+        function.value_count += 1
+        name = f"%v{function.value_count}"
+        function.block.lines.append(f"{name} = {instruction}")
+        return Val(self, name, kind)
+
+    def do(self, instruction: str) -> None:
+        self.function.block.lines.append(instruction)
 
     def value(self, value: Any, kind: Any = None) -> Val:
         """A Python number, bytes, a kernel's address or a Val, as a Val of `kind` if given."""
+        if isinstance(value, Val):
+            return value if kind is None else value.to(kind)
         if hasattr(value, "address_in"):
             value = value.address_in(self)
         elif isinstance(value, bytes):
@@ -103,23 +108,21 @@ class Code:
 
     # Functions
 
-    def declare(self, name: str, returns: Kind | None, parameters: Sequence[Kind]) -> Any:
-        if name not in self.module.globals:
-            function = ir.Function(self.module, _signature(returns, parameters), name)
-            function.attributes.add("nounwind")
-        return self.module.globals[name]
+    def declare(self, name: str, returns: Kind | None, parameters: Sequence[Kind]) -> FunctionText:
+        if name not in self.module.functions:
+            self.module.functions[name] = FunctionText(name, returns, parameters)
+        return self.module.functions[name]
 
     @contextlib.contextmanager
     def define(
         self, name: str, returns: Kind | None, parameters: Sequence[Kind], private: bool = False
     ) -> Iterator[list[Val]]:
-        function = self.declare(name, returns, parameters)
-        function.linkage = "internal" if private else ""
-        set.add(function.attributes, _FLUSHES_SUBNORMALS)  # llvmlite's `add` does not know it.
-        outer, self.function = self.function, FunctionBody(self, function)
-        yield [Val(self, a, kind) for a, kind in zip(function.args, parameters, strict=True)]
-        self.builder.ret_void() if returns is None else self.builder.unreachable()
-        self.function.prologue.branch(self.function.first_block)
+        text = self.declare(name, returns, parameters)
+        text.is_private = private
+        outer, self.function = self.function, FunctionBody(self, text)
+        yield [Val(self, f"%a{number}", kind) for number, kind in enumerate(parameters)]
+        self.function.block.end("ret void" if returns is None else "unreachable")
+        self.function.prologue.end(f"br label {self.function.first_block.name}")
         self.function = outer
 
     def outline(self, body: Callable[..., None], parameters: Sequence[Kind]) -> tuple[Val, Val]:
@@ -127,7 +130,7 @@ class Code:
 
         Returns its address and the environment to call it with.
         """
-        name = self.module.get_unique_name("outlined")
+        name = self.module.unique_name("outlined")
         with self.define(name, None, [POINTER, *parameters], private=True) as arguments:
             self.function.environment = arguments[0]
             captured = self.function.captured
@@ -137,29 +140,27 @@ class Code:
         environment = self.stack(BYTE, _WORD * max(len(captured), 1))
         for place, value in enumerate(captured):
             environment.moved(_WORD * place, pointer_to(value.type))[0] = value
-        return self.address_of(self.module.globals[name]), environment
+        return self.address_of(self.module.functions[name]), environment
 
-    def address_of(self, symbol: Any, kind: Kind = POINTER) -> Val:
-        return Val(self, Literal(ir.PointerType(), symbol.get_reference()), kind)
+    def address_of(self, function: FunctionText) -> Val:
+        return Val(self, function.reference, POINTER)
 
     def give(self, value: Val | None = None) -> None:
         """Returns from the function."""
-        self.builder.ret_void() if value is None else self.builder.ret(value.ref)
+        self.function.block.end("ret void" if value is None else f"ret {value.typed}")
         self.continue_at(self.label())
 
     def call_symbol(
         self, name: str, returns: Kind | None, arguments: Sequence[Val], pure: bool = False
     ) -> Any:
         function = self.declare(name, returns, [argument.type for argument in arguments])
-        if pure:
-            function.attributes.add("readnone")
-        held = self.builder.call(function, [argument.ref for argument in arguments])
-        return returns and Val(self, held, returns)
+        function.is_pure |= pure
+        return self.call_pointer(self.address_of(function), returns, arguments)
 
     def call_pointer(self, address: Val, returns: Kind | None, arguments: Sequence[Val]) -> Any:
-        callee = _Callee(address.ref, _signature(returns, [a.type for a in arguments]))
-        held = self.builder.call(callee, [argument.ref for argument in arguments])
-        return returns and Val(self, held, returns)
+        listed = ", ".join([argument.typed for argument in arguments])
+        text = f"call {llvm_type(returns)} {address.ref}({listed})"
+        return self.do(text) if returns is None else self.emit(returns, text)
 
     def call_intrinsic(
         self, name: str, returns: Kind | None, arguments: Sequence[Val], overloads: Sequence[Kind]
@@ -169,38 +170,36 @@ class Code:
 
     def external_data(self, name: str, kind: Kind) -> Val:
         """The address of a symbol that the JIT supplies."""
-        if name not in self.module.globals:
-            ir.GlobalVariable(self.module, llvm_type(BYTE), name)
-        return self.address_of(self.module.globals[name], kind)
+        self.module.external_data[name] = None
+        return Val(self, f'@"{name}"', kind)
 
     def external_symbols(self) -> list[str]:
-        return [
-            name
-            for name, symbol in self.module.globals.items()
-            if not getattr(symbol, "blocks", None)
-            and getattr(symbol, "initializer", None) is None
-            and not name.startswith("llvm.")
-        ]
+        declared = [name for name, text in self.module.functions.items() if not text.blocks]
+        return [*self.module.external_data, *(n for n in declared if not n.startswith("llvm."))]
 
     # Control flow
 
-    def label(self) -> Any:
-        return self.builder.function.append_basic_block()
+    def label(self) -> Label:
+        label: Label = self.function.label()
+        return label
 
-    def continue_at(self, label: Any) -> None:
+    def _end_with_jump(self, label: Label) -> None:
+        self.function.block.end(f"br label {label.name}")
+
+    def continue_at(self, label: Label) -> None:
         """Goes on emitting at `label`, which the code so far falls into."""
-        if not self.builder.block.is_terminated:
-            self.builder.branch(label)
-        self.builder.position_at_end(label)
+        if not self.function.block.is_terminated:
+            self._end_with_jump(label)
+        self.function.block = label
 
-    def jump(self, label: Any) -> None:
-        self.builder.branch(label)
-        self.builder.position_at_end(self.label())
+    def jump(self, label: Label) -> None:
+        self._end_with_jump(label)
+        self.function.block = self.label()
 
-    def branch(self, condition: Any, yes: Any, no: Any, likely: bool | None = None) -> None:
-        instruction = self.builder.cbranch(self.value(condition, BOOL).ref, yes, no)
-        if likely is not None:
-            instruction.set_weights([2000, 1] if likely else [1, 2000])
+    def branch(self, condition: Any, yes: Label, no: Label, likely: bool | None = None) -> None:
+        text = f"br {self.value(condition, BOOL).typed}, label {yes.name}, label {no.name}"
+        weights = "" if likely is None else f", {LIKELY if likely else UNLIKELY}"
+        self.function.block.end(text + weights)
 
     def jump_if(self, condition: Any, label: Any, likely: bool | None = None) -> None:
         onward = self.label()
@@ -208,20 +207,20 @@ class Code:
         self.continue_at(onward)
 
     @contextlib.contextmanager
-    def _emitting_with(self, builder: Any) -> Iterator[None]:
-        before, self.function.builder = self.function.builder, builder
+    def _emitting_at(self, label: Label) -> Iterator[None]:
+        before, self.function.block = self.function.block, label
         yield
-        self.function.builder = before
+        self.function.block = before
 
     def in_prologue(self) -> contextlib.AbstractContextManager[None]:
-        return self._emitting_with(self.function.prologue)
+        return self._emitting_at(self.function.prologue)
 
     @contextlib.contextmanager
     def aside(self, label: Any) -> Iterator[None]:
         """Emits at `label` for a while. That code must end with `jump` or `give`."""
-        with self._emitting_with(ir.IRBuilder(label)):
+        with self._emitting_at(label):
             yield
-            self.builder.unreachable()
+            self.function.block.end("unreachable")
 
     @contextlib.contextmanager
     def when(self, condition: Any, likely: bool | None = None) -> Iterator[None]:
@@ -244,7 +243,7 @@ class Code:
             if value is not None:
                 result = result or Variable(self, self.value(value).type)
                 result.value = value
-            self.builder.branch(after)
+            self._end_with_jump(after)
         self.continue_at(after)
         return result and result.value
 
@@ -260,7 +259,7 @@ class Code:
         self.jump_if(index >= stop, after)
         yield index
         counter.value = index + step
-        self.builder.branch(head)
+        self._end_with_jump(head)
         self.continue_at(after)
 
     def lane_by_lane(self, function: Callable[..., Val], *operands: Val) -> Val:
@@ -284,14 +283,20 @@ class Code:
 
     def stack(self, kind: Kind, count: int = 1, as_one: Kind | None = None) -> Val:
         """Room for `count` elements in this function's frame."""
-        element = llvm_type(BYTE if kind.kind == "b" else kind)
-        slot = self.function.prologue.alloca(
-            llvm_type(as_one) if as_one else ir.ArrayType(element, max(count, 1))
-        )
-        slot.type = ir.PointerType()
-        slot.align = None if as_one else 64 if count * kind.size > 256 else 16
-        self.function.stack_bytes += 0 if as_one else max(count * kind.size, 16)
-        return Val(self, slot, pointer_to(kind))
+        slot = Val(self, f"%s{len(self.function.text.allocas)}", pointer_to(kind))
+        if as_one:
+            self.function.text.allocas[slot.ref] = llvm_type(as_one)
+        else:
+            self.resize(slot, count)
+            self.function.stack_bytes += max(count * kind.size, 16)
+        return slot
+
+    def resize(self, slot: Val, count: int) -> None:
+        """Sets the number of elements that a result of `stack` has room for."""
+        kind = slot.type.target
+        element, align = BYTE if kind.kind == "b" else kind, 64 if count * kind.size > 256 else 16
+        room = f"[{max(count, 1)} x {llvm_type(element)}], align {align}"
+        self.function.text.allocas[slot.ref] = room
 
     @contextlib.contextmanager
     def scratch(self, kind: Kind, count: int) -> Iterator[Val]:
@@ -307,11 +312,7 @@ class Code:
 
     def data(self, content: bytes, kind: Kind = BYTE) -> Val:
         """The address of constant bytes."""
-        array = ir.Constant(ir.ArrayType(llvm_type(BYTE), len(content)), bytearray(content))
-        symbol = ir.GlobalVariable(self.module, array.type, self.module.get_unique_name("data"))
-        symbol.initializer, symbol.global_constant = array, True
-        symbol.linkage, symbol.align = "private", 16
-        return self.address_of(symbol, pointer_to(kind))
+        return Val(self, self.module.data(bytes(content)), pointer_to(kind))
 
     def _masked(self, lanes: int, mask: Val | None) -> list[Val]:
         every = constant(self, True, BOOL.wide(lanes))
@@ -325,8 +326,7 @@ class Code:
         wanted = address.type.target.wide(max(lanes, address.type.lanes))
         kind = BYTE.wide(wanted.lanes) if wanted.kind == "b" else wanted
         if address.type.lanes == 1 and (mask is None or lanes == 1):
-            held = self.builder.load(address.ref, align=1, typ=llvm_type(kind))
-            return Val(self, held, kind).to(wanted)
+            return self.emit(kind, f"load {llvm_type(kind)}, ptr {address.ref}, align 1").to(wanted)
         name = "masked.gather" if address.type.lanes > 1 else "masked.load"
         arguments = [address, *self._masked(kind.lanes, mask), constant(self, 0, kind)]
         loaded: Val = self.call_intrinsic(name, kind, arguments, [kind, address.type])
@@ -336,7 +336,7 @@ class Code:
         value = self.value(value, address.type.target).splat(address.type.lanes)
         value = value.to(BYTE) if value.type.kind == "b" else value
         if address.type.lanes == 1 and (mask is None or value.type.lanes == 1):
-            self.builder.store(value.ref, address.ref, align=1)
+            self.do(f"store {value.typed}, ptr {address.ref}, align 1")
             return
         name = "masked.scatter" if address.type.lanes > 1 else "masked.store"
         arguments = [value, address, *self._masked(value.type.lanes, mask)]
@@ -357,5 +357,6 @@ class Code:
         self.call_intrinsic("memset", None, arguments, [POINTER, INT])
 
     def lane_numbers(self, lanes: int, kind: Kind = INT) -> Val:
-        kind = kind.wide(lanes)
-        return Val(self, ir.Constant(llvm_type(kind), list(range(lanes))), kind)
+        if lanes == 1:
+            return constant(self, 0, kind)
+        return Val(self, vector_literal(llvm_type(kind), range(lanes)), kind.wide(lanes))

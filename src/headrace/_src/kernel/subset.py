@@ -101,10 +101,8 @@ def call_pointer(code: Code, pointer: Any, returns: Any, *arguments: Any) -> Any
 @intrinsic
 def lane_bits(code: Code, flags: Any) -> Any:
     """An int with a bit for each true lane, the first being the lowest."""
-    from headrace._src.kernel.values import llvm_type
-
-    kind = Kind("u", flags.type.lanes)
-    return flags.made(code.builder.bitcast(flags.ref, llvm_type(kind)), kind).to(INT)
+    lanes = flags.type.lanes
+    return code.emit(Kind("u", lanes), f"bitcast {flags.typed} to i{lanes}").to(INT)
 
 
 def _count_zeros(name: str) -> Any:
@@ -122,24 +120,18 @@ trailing_zeros = _count_zeros("cttz")
 
 @intrinsic
 def atomic_load(code: Code, pointer: Any) -> Any:
-    number = code.value(0)
-    return number.made(code.builder.load_atomic(pointer.ref, "seq_cst", 8, typ=number.ref.type))
+    return code.emit(INT, f"load atomic i64, {pointer.typed} seq_cst, align 8")
 
 
 @intrinsic
 def atomic_store(code: Code, pointer: Any, number: Any) -> None:
-    from llvmlite.ir.instructions import StoreAtomicInstr
-
-    builder = code.builder
-    builder._insert(
-        StoreAtomicInstr(builder.block, code.value(number, INT).ref, pointer.ref, "release", 8)
-    )
+    code.do(f"store atomic {code.value(number, INT).typed}, {pointer.typed} release, align 8")
 
 
 def _read_modify_write(operation: str) -> Any:
     def update(code: Code, pointer: Any, number: Any) -> Any:
         number = code.value(number, INT)
-        return number.made(code.builder.atomic_rmw(operation, pointer.ref, number.ref, "seq_cst"))
+        return code.emit(INT, f"atomicrmw {operation} {pointer.typed}, {number.typed} seq_cst")
 
     return intrinsic(update)
 
@@ -153,5 +145,6 @@ atomic_swap = _read_modify_write("xchg")
 def compare_and_swap(code: Code, pointer: Any, expected: Any, number: Any) -> Any:
     """Returns whether it stored `number`."""
     expected, number = code.value(expected, INT), code.value(number, INT)
-    pair = code.builder.cmpxchg(pointer.ref, expected.ref, number.ref, "seq_cst")
-    return number.made(code.builder.extract_value(pair, 1), BOOL)
+    operands = f"{pointer.typed}, {expected.typed}, {number.typed}"
+    pair = code.emit(INT, f"cmpxchg {operands} seq_cst seq_cst")
+    return code.emit(BOOL, f"extractvalue {{i64, i1}} {pair.ref}, 1")

@@ -19,7 +19,7 @@ class Kind(NamedTuple):
     target: Any = None
 
     def wide(self, lanes: int) -> Kind:
-        return Kind(self.kind, self.bits, lanes, self.target)
+        return self if lanes == self.lanes else Kind(self.kind, self.bits, lanes, self.target)
 
     @property
     def size(self) -> int:
@@ -33,6 +33,7 @@ INT = Kind("i", 64)
 FLOAT = Kind("f", 64)
 
 
+@functools.cache
 def pointer_to(target: Any) -> Kind:
     return Kind("p", 64, 1, target)
 

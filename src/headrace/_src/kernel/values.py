@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from llvmlite import ir
 
+from headrace._src.kernel.llvm_text import float_literal, llvm_type, vector_literal
 from headrace._src.kernel.types import (
     BOOL,
     FLOAT,
     INT,
+    POINTER,
     Kind,
     fields_of,
     kind_of,
@@ -24,46 +25,36 @@ from headrace._src.kernel.types import (
 if TYPE_CHECKING:
     from headrace._src.kernel.code import Code
 
-_I32 = ir.IntType(32)
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+_PREDICATES = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 
 
-@functools.cache
-def llvm_type(kind: Kind) -> Any:
-    if kind.lanes > 1:
-        return ir.VectorType(llvm_type(kind.wide(1)), kind.lanes)
-    if kind.kind == "c":
-        return ir.VectorType(llvm_type(Kind("f", kind.bits // 2)), 2)
-    if kind.kind == "f":
-        return ir.FloatType() if kind.bits == 32 else ir.DoubleType()
-    return ir.PointerType() if kind.kind == "p" else ir.IntType(kind.bits)
-
-
-class Literal:
-    """A constant that llvmlite has no class for."""
-
-    def __init__(self, type: Any, text: str) -> None:
-        self.type, self._text = type, text
-
-    def get_reference(self) -> str:
-        return self._text
+def _rounded(number: Any, bits: int) -> float:
+    if bits != 32:
+        return float(number)
+    if abs(float(number)) <= _LARGEST_FLOAT32:
+        return float(np.float32(number))
+    with np.errstate(over="ignore"):
+        return float(np.float32(number))
 
 
 def constant(code: Code, number: Any, kind: Kind) -> Val:
     if kind.kind == "c":
-        number = complex(number)
-        return Val(code, ir.Constant(llvm_type(kind), [number.real, number.imag]), kind)
+        number, part = complex(number), Kind("f", kind.bits // 2)
+        parts = [float_literal(_rounded(x, part.bits)) for x in (number.real, number.imag)]
+        return Val(code, vector_literal(llvm_type(part), parts), kind)
     if kind.kind == "p":
-        return Val(code, ir.Constant(llvm_type(kind), None), kind)
+        return Val(code, "zeroinitializer" if kind.lanes > 1 else "null", kind)
     if kind.kind == "f":
-        with np.errstate(over="ignore"):
-            number = float(np.float32(number) if kind.bits == 32 else number)
+        number = _rounded(number, kind.bits)
+        text = float_literal(number)
     else:
         lowest = -(1 << (kind.bits - 1)) if kind.kind == "i" else 0
         number = (int(number) - lowest) % (1 << kind.bits) + lowest
-    held = ir.Constant(llvm_type(kind.wide(1)), number)
+        text = str(number)
     if kind.lanes > 1:
-        held = Literal(llvm_type(kind), f"splat ({held})")
-    return Val(code, held, kind, number)
+        text = f"splat ({llvm_type(kind.wide(1))} {text})"
+    return Val(code, text, kind, number)
 
 
 def _common(a: Kind, b: Kind) -> Kind:
@@ -78,7 +69,7 @@ def _arithmetic(
     neutral = {"add": 0, "sub": 0, "mul": 1}.get(signed)
 
     def emit(self: Val, other: Any) -> Any:
-        if not isinstance(other, Val | int | float):
+        if not isinstance(other, (Val, int, float)):
             return NotImplemented
         a, b = self.unified(other)
         kind = a.type.kind
@@ -90,7 +81,7 @@ def _arithmetic(
             if neutral is not None and a.known == neutral and signed != "sub":
                 return b
         name = floating if kind in "fc" else (unsigned or signed) if kind == "u" else signed
-        return a.made(getattr(a.code.builder, name)(a.ref, b.ref))
+        return a.code.emit(a.type, f"{name} {a.typed}, {b.ref}")
 
     return emit
 
@@ -98,17 +89,18 @@ def _arithmetic(
 def _comparison(symbol: str, fold: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
     def emit(self: Val, other: Any) -> Any:
         a, b = self.unified(other)
-        result, builder = BOOL.wide(a.type.lanes), self.code.builder
+        result = BOOL.wide(a.type.lanes)
         if a.known is not None and b.known is not None:
             return constant(self.code, fold(a.known, b.known), result)
         if a.type.kind == "c":
             equal = (a.real == b.real) & (a.imag == b.imag)
             return equal if symbol == "==" else ~equal
-        compare = {
-            "f": builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered,
-            "i": builder.icmp_signed,
-        }.get(a.type.kind, builder.icmp_unsigned)
-        return a.made(compare(symbol, a.ref, b.ref), result)
+        if a.type.kind == "f":
+            test = "fcmp une" if symbol == "!=" else f"fcmp o{_PREDICATES[symbol]}"
+        else:
+            sign = "" if symbol in ("==", "!=") else "s" if a.type.kind == "i" else "u"
+            test = f"icmp {sign}{_PREDICATES[symbol]}"
+        return a.code.emit(result, f"{test} {a.typed}, {b.ref}")
 
     return emit
 
@@ -123,23 +115,25 @@ class Val:
     __slots__ = ("_held", "code", "function", "known", "ramp", "type")
     __hash__ = object.__hash__
 
-    def __init__(self, code: Code, held: Any, kind: Kind, known: Any = None) -> None:
+    def __init__(self, code: Code, held: str, kind: Kind, known: Any = None) -> None:
         self.code = code
         self.type = kind
         self.known = known  # The Python number, for a constant.
         self.ramp: Any = None  # For a vector of evenly spaced integers, its start and step.
         self._held = held
-        self.function = code.function if isinstance(held, ir.Instruction | ir.Argument) else None
+        self.function = code.function if held[0] == "%" else None
 
     @property
-    def ref(self) -> Any:
-        """The LLVM value, brought into the current function if it was made in one around it."""
+    def ref(self) -> str:
+        """Its name in LLVM, brought into the current function if it was made in one around it."""
         if self.function is None or self.function is self.code.function:
             return self._held
-        return self.code.function.capture(self).ref
+        return self.code.function.capture(self)._held
 
-    def made(self, held: Any, kind: Kind | None = None) -> Val:
-        return Val(self.code, held, kind or self.type)
+    @property
+    def typed(self) -> str:
+        """As the operand of an instruction."""
+        return f"{llvm_type(self.type)} {self.ref}"
 
     def like(self, number: Any) -> Val:
         return constant(self.code, number, self.type)
@@ -152,7 +146,9 @@ class Val:
                 other = constant(self.code, other, INT)
             else:
                 return self, self.like(other)
-        kind = self.type if self.type == other.type else _common(self.type, other.type)
+        if self.type == other.type:
+            return self, other
+        kind = _common(self.type, other.type)
         return self.to(kind).splat(kind.lanes), other.to(kind).splat(kind.lanes)
 
     def __bool__(self) -> bool:
@@ -165,8 +161,8 @@ class Val:
     _multiply = _arithmetic(operator.mul, "mul", floating="fmul")
     _divide = _arithmetic(operator.floordiv, "sdiv", "udiv", "fdiv")
     _remainder = _arithmetic(operator.mod, "srem", "urem")
-    __and__ = __rand__ = _arithmetic(operator.and_, "and_")
-    __or__ = __ror__ = _arithmetic(operator.or_, "or_")
+    __and__ = __rand__ = _arithmetic(operator.and_, "and")
+    __or__ = __ror__ = _arithmetic(operator.or_, "or")
     __xor__ = __rxor__ = _arithmetic(operator.xor, "xor")
     __lshift__ = _arithmetic(operator.lshift, "shl")
     __rshift__ = _arithmetic(operator.rshift, "ashr", "lshr")
@@ -186,11 +182,8 @@ class Val:
         count = self.code.value(other, INT)
         if count.known == 0:
             return self
-        step = ir.IntType(8 * target.size)
-        held = self.code.builder.gep(self.ref, [count.ref], source_etype=step)
-        kind = self.type.wide(count.type.lanes)
-        held.type = llvm_type(kind)
-        return self.made(held, kind)
+        text = f"getelementptr i{8 * target.size}, {self.typed}, {count.typed}"
+        return self.code.emit(self.type.wide(count.type.lanes), text)
 
     def __sub__(self, other: Any) -> Any:
         return self + -other if self.type.kind == "p" else self._subtract(other)
@@ -238,7 +231,8 @@ class Val:
     __rrshift__ = _reflected(operator.rshift)
 
     def __neg__(self) -> Any:
-        return self.made(self.code.builder.fneg(self.ref)) if self.type.kind in "fc" else 0 - self
+        is_float = self.type.kind in "fc"
+        return self.code.emit(self.type, f"fneg {self.typed}") if is_float else 0 - self
 
     def __invert__(self) -> Any:
         return self ^ self.like(-1)
@@ -255,11 +249,14 @@ class Val:
         if self.known is not None:
             return a if self.known else b
         a, b = a.splat(self.type.lanes), b.splat(self.type.lanes)
-        return a.made(self.code.builder.select(self.ref, a.ref, b.ref))
+        return self.code.emit(a.type, f"select {self.typed}, {a.typed}, {b.typed}")
 
     def to(self, wanted: Any) -> Val:
         """The same number, or address, as another type. A float must be in an integer's range."""
-        have, kind = self.type, kind_of(wanted).wide(self.type.lanes)
+        have = self.type
+        if have is wanted:
+            return self
+        kind = kind_of(wanted).wide(have.lanes)
         if have == kind:
             return self
         if kind.kind == "b":
@@ -267,7 +264,7 @@ class Val:
         if self.known is not None and have.kind != "f":
             return constant(self.code, self.known, kind)
         if llvm_type(have) == llvm_type(kind):
-            return self.made(self.ref, kind)
+            return Val(self.code, self.ref, kind)
         if have.kind == "p" or kind.kind == "p":
             name = "ptrtoint" if have.kind == "p" else "inttoptr"
         elif have.kind == "f" and kind.kind == "f":
@@ -278,11 +275,11 @@ class Val:
             name = "sitofp" if have.kind == "i" else "uitofp"
         else:
             name = "trunc" if kind.bits < have.bits else "sext" if have.kind == "i" else "zext"
-        return self.made(getattr(self.code.builder, name)(self.ref, llvm_type(kind)), kind)
+        return self.code.emit(kind, f"{name} {self.typed} to {llvm_type(kind)}")
 
     def bitcast(self, wanted: Any) -> Val:
         kind = kind_of(wanted).wide(self.type.lanes)
-        return self.made(self.code.builder.bitcast(self.ref, llvm_type(kind)), kind)
+        return self.code.emit(kind, f"bitcast {self.typed} to {llvm_type(kind)}")
 
     def to_index(self) -> Any:
         return self.ramp or self.to(INT)
@@ -315,22 +312,19 @@ class Val:
         if self.type.lanes == 1 and self.type.kind != "c":
             return self
         kind = Kind("f", self.type.bits // 2) if self.type.kind == "c" else self.type.wide(1)
-        place = self.code.value(place).ref
-        return self.made(self.code.builder.extract_element(self.ref, place), kind)
+        return self.code.emit(kind, f"extractelement {self.typed}, {self.code.value(place).typed}")
 
     def with_lane(self, place: Any, scalar: Val) -> Val:
-        place = self.code.value(place).ref
-        return self.made(self.code.builder.insert_element(self.ref, scalar.ref, place))
+        text = f"insertelement {self.typed}, {scalar.typed}, {self.code.value(place).typed}"
+        return self.code.emit(self.type, text)
 
     def shuffled(self, places: Sequence[int], other: Val | None = None) -> Val:
         """Picks lanes. Places past this vector's last are those of `other`."""
         if len(places) == 1 and other is None:
             return self.lane(places[0])
-        order = ir.Constant(ir.VectorType(_I32, len(places)), list(places))
-        held = self.code.builder.shuffle_vector(
-            self.ref, (self if other is None else other).ref, order
-        )
-        return self.made(held, self.type.wide(len(places)))
+        order = f"<{len(places)} x i32> {vector_literal('i32', places)}"
+        text = f"shufflevector {self.typed}, {(self if other is None else other).typed}, {order}"
+        return self.code.emit(self.type.wide(len(places)), text)
 
     def folded(self, combine: Callable[[Val, Val], Val]) -> Val:
         """Combines the lanes into a scalar, halving their number at each step."""
@@ -359,7 +353,7 @@ class Val:
 
     def moved(self, offset: Any, kind: Any) -> Val:
         """The address `offset` bytes on, as a pointer of another type."""
-        return (self.to(pointer_to(Kind("u", 8))) + offset).to(kind)
+        return (self.to(POINTER) + offset).to(kind)
 
     def field(self, name: str) -> Val:
         """The address of a field of the struct that this points to."""

@@ -51,6 +51,8 @@ class Emitter:
         self.linkage = linkage
         self.masks_are_cheap = module.code.target.has("avx512f")
         self.static_cost = 0  # Elements that one pass of the current `while` is known to visit.
+        # For a parameter's one unknown dimension, the product of its others: such a size is valid.
+        self.valid_multiples: dict[Val, int] = {}
         self.stack_for_kernels = 0  # Beyond `stacks.RESERVE`.
         self.may_stop = self.may_have_stopped = False
 

@@ -9,12 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from llvmlite import ir
-
 from headrace._src.backends.cpu.arrays import Array, Storage
 from headrace._src.backends.cpu.elements import BLOCK
 from headrace._src.ir.nodes import Value
-from headrace._src.kernel.values import Val, llvm_type
+from headrace._src.kernel.values import Val
 from headrace._src.runtime import blocks
 
 if TYPE_CHECKING:
@@ -43,7 +41,7 @@ class Frame:
 
     def finish(self) -> None:
         """Sizes and clears the slots, now that their number is known."""
-        self.slots.ref.allocated_type = ir.ArrayType(llvm_type(BLOCK), max(self.slot_count, 1))
+        self.k.code.resize(self.slots, self.slot_count)
         with self.k.code.in_prologue():
             self.k.code.fill_bytes(self.slots, 0, 8 * self.slot_count)
 

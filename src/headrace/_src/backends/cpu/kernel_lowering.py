@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -76,6 +77,13 @@ class _KernelLowering(Lowering):
                     for dim in array.dims
                 ]
             self.frame.values[value] = array
+            self._note_size(array.dims)
+
+    def _note_size(self, dims: Sequence[Any]) -> None:
+        unknown = [dim for dim in dims if not isinstance(dim, int)]
+        if len(unknown) == 1:
+            rest = math.prod(dim for dim in dims if isinstance(dim, int))
+            self.valid_multiples[unknown[0]] = max(rest, self.valid_multiples.get(unknown[0], 0))
 
     def result_places(self, frame: Val, types: Sequence[TensorType]) -> list[TensorSlot]:
         return [self._place(frame, self._operand_count + n, t) for n, t in enumerate(types)]

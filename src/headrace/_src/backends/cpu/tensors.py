@@ -155,8 +155,12 @@ class TensorEmitter(Emitter):
         known = shapes.static_size(dims)
         if known is not None and known <= MAX_ELEMENTS:
             return
-        size = self.code.value(1.0)
-        for dim in dims:
+        unknown = [dim for dim in dims if not isinstance(dim, int)]
+        rest = product(max(dim, 1) for dim in dims if isinstance(dim, int))
+        if len(unknown) == 1 and rest <= self.valid_multiples.get(unknown[0], 0):
+            return
+        size = self.code.value(float(rest))
+        for dim in [*unknown, *(dim for dim in dims if isinstance(dim, int) and dim < 0)]:
             self.check(dim >= 0, "Dimension {} must be >= 0.", dim, error=ShapeError)
             size *= self.code.value(dim, FLOAT).intrinsic("maxnum", 1.0)
         too_large = "A tensor of {} elements cannot fit in memory."

@@ -16,8 +16,11 @@ _ROOT_HALF = {32: 0x3F3504F3, 64: struct.unpack("q", struct.pack("d", math.sqrt(
 
 
 def fma(a: Lanes, b: Any, c: Any) -> Lanes:
-    """`a * b + c`, rounded once where the CPU can."""
-    return a.intrinsic("fmuladd", b, c)
+    """`a * b + c`, rounded once where the CPU can. LLVM has no choice, so all tiers agree."""
+    target = a.code.target
+    if target.triple.startswith("x86") and not target.has("fma"):
+        return a * b + c
+    return a.intrinsic("fma", b, c)
 
 
 def polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
