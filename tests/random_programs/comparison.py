@@ -12,13 +12,13 @@ from unittest import mock
 
 import ml_dtypes
 import numpy as np
+from kernels_everywhere import kernels_everywhere, optimise_some
 
 import headrace as tf
 from headrace._src.backends.cpu.program import interpreted
 from headrace._src.core.errors import DTypeError, ShapeError, StagingError
 from headrace._src.kernel import cache
 from headrace._src.runtime import checked_memory
-from kernels_everywhere import kernels_everywhere, optimise_some
 from random_programs.inputs import drained
 from random_programs.verdicts import AGREED, INVALID, RAISED, REFUSED, Verdict
 
