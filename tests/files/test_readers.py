@@ -64,7 +64,7 @@ def test_files_are_listed_and_read_inside_a_function(function, three, tmp_path):
 
 
 def test_a_file_that_cannot_be_read_raises_and_is_left(three, tmp_path):
-    found = outcomes(Lines([str(tmp_path / "none"), str(tmp_path), "gs://b/x", three[1]]))
+    found = outcomes(Lines([str(tmp_path / "none"), str(tmp_path), "nowhere://b/x", three[1]]))
     kinds = ["NotFoundError", "FailedPreconditionError", "UnimplementedError", "bytes"]
     assert [type(x).__name__ for x in found] == kinds
     assert "none" in str(found[0])

@@ -139,3 +139,54 @@ def test_named_columns_from_files_that_take_turns(saved, tmp_path):
         num_parallel_reads=2,
     )
     assert next(batches.as_numpy_iterator())["n"].tolist() == [1, 2, 3]
+
+
+def inferred(tmp_path, text, **options):
+    path = tmp_path / "flows.csv"
+    path.write_text(text, encoding="utf-8")
+    table = tf.data.experimental.make_csv_dataset(path, 999, shuffle=False, num_epochs=1, **options)
+    return {name: column.numpy().tolist() for name, column in next(iter(table)).items()}
+
+
+@pytest.mark.parametrize(
+    ("cells", "line", "cause"),
+    [
+        (['"1,250.5"', "3", "4"], 2, "separator of thousands"),
+        (["1", "2", "\u22123"], 4, "minus sign"),
+        (["1", "2", "Total"], 4, "'Total' is not a number"),
+        (["n/a", "2", "n/a"], 2, "na_value='n/a'"),
+        (["1", "#DIV/0!", "3"], 3, "no value"),
+        (['"1,5"', '"2,25"', '"3,5"'], 2, "decimal comma"),
+        (["5%", "7%", "9%"], 2, "unit"),
+    ],
+)
+def test_an_odd_cell_among_numbers_is_named(tmp_path, cells, line, cause):
+    text = "gate,flow\n" + "".join(f"1,{cell}\n" for cell in cells)
+    with pytest.warns(tf.data.CsvWarning, match=rf"(?s)flows.csv, line {line}: .*{cause}"):
+        assert inferred(tmp_path, text)["flow"] == [cell.strip('"').encode() for cell in cells]
+
+
+def test_bare_separators_are_named_once_wherever_they_are(tmp_path):
+    with pytest.warns(tf.data.CsvWarning, match="line 202: .*only separators") as warned:
+        found = inferred(tmp_path, "gate,flow\n" + "1,2\n" * 200 + ",\n" * 3)
+    assert len(warned) == 1 and found["flow"] == [2] * 200 + [0] * 3
+
+
+def test_spaces_around_a_column_name_are_named(tmp_path):
+    with pytest.warns(tf.data.CsvWarning, match="line 1: .*' flow'"):
+        assert inferred(tmp_path, "gate, flow\n1, 2\n") == {"gate": [1], " flow": [2]}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_clean_table_draws_no_warning(tmp_path):
+    text = "site,flow,note\nweir,n/a,none\n7,2,-\ndam,,none\n"
+    assert inferred(tmp_path, text, na_value="n/a")["flow"] == [0, 2, 0]
+
+
+@pytest.mark.parametrize("select", [None, [0, 2]])
+def test_a_header_may_leave_out_the_row_names(tmp_path, select):
+    path = tmp_path / "flows.csv"
+    path.write_text('"flow","gates"\n"north",1.5,2\n')
+    defaults = ["", 0] if select else ["", 0.0, 0]
+    (row,) = tf.data.experimental.CsvDataset(path, defaults, header=True, select_cols=select)
+    assert (row[0], row[-1]) == (b"north", 2)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from headrace._src.core import services
 
 
@@ -29,7 +31,14 @@ def _decompositions() -> services.Decompositions:
     return decompositions
 
 
+def _read_file() -> Callable[[str | bytes], bytes]:
+    from headrace._src.formats.files import read_bytes
+
+    return read_bytes
+
+
 def connect() -> None:
+    services.read_file.provide(_read_file)
     services.decompositions.provide(_decompositions)
     services.without_ranks.provide(_without_ranks)
     services.call_python.provide(_call_python)

@@ -19,5 +19,6 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         TFRecordDataset,
     )
     from headrace._src.data.frameworks.parquet import ParquetDataset
+    from headrace._src.ops.parsing.csv import CsvWarning
 
 _namespaces.equip_module(__name__)

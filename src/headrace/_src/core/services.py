@@ -69,3 +69,4 @@ decompositions: Service[Decompositions] = Service()
 without_ranks: Service[WithoutRanks] = Service()
 call_python: Service[CallPython] = Service()
 accelerators: Service[Accelerators] = Service()
+read_file: Service[Callable[[str | bytes], bytes]] = Service()  # It takes a path or a URL.

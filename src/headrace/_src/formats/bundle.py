@@ -14,9 +14,16 @@ from google.protobuf.message import DecodeError
 
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
-from headrace._src.core.errors import DataLossError, NotFoundError, OpError, UnimplementedError
+from headrace._src.core.errors import (
+    DataLossError,
+    NotFoundError,
+    OpError,
+    UnavailableError,
+    UnimplementedError,
+)
 from headrace._src.formats import checksums, files, protos, sorted_table
 from headrace._src.formats.cursor import Cursor, fixed32, varint
+from headrace._src.formats.storage.interface import TEMPORARY, Source
 
 VERSION = 1
 _HEADER_KEY = b""
@@ -33,7 +40,7 @@ def _data_path(prefix: str, shard: int, shards: int) -> str:
 
 
 def exists(prefix: str) -> bool:
-    return os.path.isfile(_index_path(prefix))
+    return files.is_file(_index_path(prefix))
 
 
 def remove(prefix: str) -> None:
@@ -44,10 +51,10 @@ def remove(prefix: str) -> None:
 
 def _remove_files(prefix: str, keep: tuple[str, ...]) -> None:
     directory, name = os.path.split(prefix)
-    pattern = rf"{re.escape(name)}\.(index|data-\d+-of-\d+)({re.escape(files.TEMPORARY)}\w+)?"
+    pattern = rf"{re.escape(name)}\.(index|data-\d+-of-\d+)({re.escape(TEMPORARY)}\w+)?"
     kept = set(map(os.path.basename, keep))
     with contextlib.suppress(OSError):
-        for file in os.listdir(directory or os.curdir):
+        for file in files.system_of(directory).names(directory):
             if file not in kept and re.fullmatch(pattern, file):
                 files.discard(os.path.join(directory, file))
 
@@ -55,27 +62,31 @@ def _remove_files(prefix: str, keep: tuple[str, ...]) -> None:
 def write(prefix: str, arrays: Mapping[str, np.ndarray]) -> None:
     """Writes a bundle. Whenever this stops, `prefix` is wholly the old bundle or the new one.
 
-    Renaming the index is the one step that commits. The data must by then be in a file that the
+    Replacing the index is the one step that commits. The data must by then be in a file that the
     old index does not use, and its name depends on nothing but the count of shards. So a bundle
     that replaces one of a single shard first claims two, and then takes the usual name.
     """
     shards = 2 if _count_of_shards(prefix) == 1 else 1
     data_path = _data_path(prefix, 0, shards)
     with files.op_errors(f"Cannot write checkpoint {prefix}"):
-        os.makedirs(os.path.dirname(prefix) or os.curdir, exist_ok=True)
+        files.make_folders(os.path.dirname(prefix))
         try:
             with files.replacing(data_path) as file:
                 entries = {key.encode(): _append(file, arrays[key]) for key in sorted(arrays)}
             _write_index(prefix, entries, shards)
         except OSError:
-            files.discard(data_path)
+            # A store may have taken the index, and only its answer have been lost.
+            if not files.is_url(prefix):
+                files.discard(data_path)
             raise
+    kept = [_index_path(prefix), data_path]
     if shards != 1:
+        kept.append(_data_path(prefix, 0, 1))
         with contextlib.suppress(OSError):  # The bundle is just as good under the other name.
-            files.replace_with_link(_data_path(prefix, 0, 1), data_path)
+            files.system_of(prefix).duplicate(data_path, kept[-1])
             _write_index(prefix, entries, 1)
-            data_path = _data_path(prefix, 0, 1)
-    _remove_files(prefix, keep=(_index_path(prefix), data_path))
+            kept.remove(data_path)
+    _remove_files(prefix, keep=tuple(kept))
 
 
 def _count_of_shards(prefix: str) -> int:
@@ -83,8 +94,10 @@ def _count_of_shards(prefix: str) -> int:
         return BundleReader(prefix).shards
     except (NotFoundError, DataLossError):
         return 0
+    except UnavailableError:
+        raise
     except OpError:  # It cannot be read now, but may be whole.
-        return int(os.path.exists(_data_path(prefix, 0, 1)))
+        return int(files.is_file(_data_path(prefix, 0, 1)))
 
 
 def _write_index(prefix: str, entries: dict[bytes, bytes], shards: int) -> None:
@@ -125,16 +138,37 @@ class BundleReader:
 
     def __init__(self, prefix: str) -> None:
         self.prefix = prefix
-        with self._reading("its index"), open(_index_path(prefix), "rb") as file:
-            table = sorted_table.decode(file.read())
-            header = protos.BundleHeaderProto.FromString(table.pop(_HEADER_KEY, b""))
-            if header.num_shards < 1:
-                raise DataLossError("it has no header")
-            self._entries: dict[str, Any] = {
-                key.decode(): protos.BundleEntryProto.FromString(entry)
-                for key, entry in table.items()
-                if not key.startswith(_SLICE_MARK)
-            }
+        self._sources: dict[int, Source] = {}
+        with self._reading("its index"):
+            index, before = self._index(), None
+            # A writer may replace the data between the two. Once it is open, it is ours.
+            while index != before:
+                self._parse(index)
+                self._sources.clear()
+                with contextlib.suppress(FileNotFoundError):
+                    self._source(0)
+                index, before = self._index(), index
+
+    def _index(self) -> bytes:
+        with files.opened(_index_path(self.prefix)) as file:
+            return file.read()
+
+    def _source(self, shard: int) -> Source:
+        if shard not in self._sources:
+            source = files.source(_data_path(self.prefix, shard, self.shards))
+            self._sources = {n: x for n, x in self._sources.items() if n == 0} | {shard: source}
+        return self._sources[shard]
+
+    def _parse(self, index: bytes) -> None:
+        table = sorted_table.decode(index)
+        header = protos.BundleHeaderProto.FromString(table.pop(_HEADER_KEY, b""))
+        if header.num_shards < 1:
+            raise DataLossError("it has no header")
+        self._entries: dict[str, Any] = {
+            key.decode(): protos.BundleEntryProto.FromString(entry)
+            for key, entry in table.items()
+            if not key.startswith(_SLICE_MARK)
+        }
         self.shards: int = header.num_shards
         if header.version.min_consumer > VERSION:
             raise self._unsupported(f"needs version {header.version.min_consumer} of the format")
@@ -194,12 +228,11 @@ class BundleReader:
             return flat.reshape(shape)
 
     def _read_bytes(self, entry: Any) -> np.ndarray:
-        with open(_data_path(self.prefix, entry.shard_id, self.shards), "rb") as file:
-            if entry.offset + entry.size > os.fstat(file.fileno()).st_size:
-                raise DataLossError("the data file is cut short")
-            raw = np.empty(entry.size, np.uint8)
-            file.seek(entry.offset)
-            file.readinto(raw.data)
+        source = self._source(entry.shard_id)
+        if entry.offset + entry.size > source.size():
+            raise DataLossError("the data file is cut short")
+        raw = np.empty(entry.size, np.uint8)
+        source.read_into(entry.offset, raw.data)
         return raw
 
 

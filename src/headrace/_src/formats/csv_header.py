@@ -17,6 +17,14 @@ from headrace._src.ops.parsing.csv import CsvError, Dialect, shown
 _LINE = re.compile(rb"[^\r\n]*")
 _INTEGER = re.compile(rb"\s*[-+]?\d{1,19}\s*")
 _FLOAT = re.compile(rb"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
+_NO_VALUE = re.compile(r"\s*(n/?a|nan|null|none|nil|#[a-z/0]+[!?]?|[-.?\u2013\u2014]*)\s*", re.I)
+_FORMATTED = {
+    r"[-+]?\d{1,3}([,.'\s]\d{3})+([.,]\d+)?(?<!\.\d{3}\.\d{3})": "has a separator of thousands",
+    r"[-+]?\d+,\d+": "has a decimal comma",
+    r"[\u2212\u2013]\d[\d.,]*": "has a typographic minus sign",
+    r"[-+(]?([$€£¥]\s?-?\d[\d.,]*|\d[\d.,]*\s?[$€£¥%])\)?": "has a unit",
+    r"\(\d[\d.,]*\)": "has brackets for its sign",
+}
 TITLE_ADVICE = " If a title stands above the header, pass `skip_lines`."
 
 
@@ -88,6 +96,14 @@ def require_header(path: str, dialect: Dialect, header: Row, first: Row, least: 
         )
 
 
+def omits_row_names(header: Row, first: Row) -> bool:
+    """R, and pandas if asked, name every column but the first. A title rarely looks like that."""
+    count = len(header.fields)
+    if count != len(first.fields) - 1 or not all(x and x == x.strip() for x in header.fields):
+        return False
+    return any(map(is_number, first.fields)) or header.text[:1] == first.text[:1] == b'"'
+
+
 def require_distinct(path: str, header: Row) -> None:
     for name, count in collections.Counter(header.fields).items():
         if count > 1:
@@ -97,6 +113,19 @@ def require_distinct(path: str, header: Row) -> None:
 
 def is_number(text: bytes) -> bool:
     return _FLOAT.fullmatch(text) is not None
+
+
+def why_not_a_number(text: bytes) -> tuple[str, str] | None:
+    """The cause and the fix, if a cell looks as if it was meant for a column of numbers."""
+    cell = text.decode(errors="replace")
+    if _NO_VALUE.fullmatch(cell):
+        return "stands for no value", f"Pass `na_value={cell!r}`."
+    if re.fullmatch(r"\s*[-+]?inf(inity)?\s*", cell, re.IGNORECASE):
+        return "is not finite", "Pass `column_defaults`, with a float for this column."
+    for pattern, cause in _FORMATTED.items():
+        if re.fullmatch(pattern, cell.strip()):
+            return cause, "Save the table with plain numbers, such as -1250.5."
+    return None
 
 
 def inferred_dtype(texts: Sequence[bytes]) -> DType:

@@ -11,9 +11,9 @@ import numpy as np
 from headrace._src.core import dtypes
 from headrace._src.core.errors import DataLossError, DTypeError
 from headrace._src.core.sites import public
-from headrace._src.formats import gfile
+from headrace._src.formats import files, gfile
 from headrace._src.formats.compression import compression_of, inflated
-from headrace._src.formats.files import local_path, op_errors
+from headrace._src.formats.files import op_errors
 from headrace._src.ir.types import TensorType, object_scalar
 from headrace._src.ops.text.arguments import one_string
 from headrace._src.tensor import shaping
@@ -39,9 +39,7 @@ def as_names(value: Any, argument: str) -> Tensor:
 
 
 def _read(name: np.ndarray) -> list[np.ndarray]:
-    path = local_path(name[()])
-    with op_errors(path), open(path, "rb", buffering=0) as file:
-        return [object_scalar(file.read())]
+    return [object_scalar(files.read_bytes(name[()]))]
 
 
 @public
@@ -52,9 +50,9 @@ def read_file(filename: TensorLike, name: str | None = None) -> Tensor:
 
 
 def _write(name: np.ndarray, contents: np.ndarray) -> list[np.ndarray]:
-    path = local_path(name[()])
+    path = files.path_of(name[()])
     gfile.makedirs(os.path.dirname(path))
-    with op_errors(path), open(path, "wb") as file:
+    with op_errors(path), files.opened(path, "wb") as file:
         file.write(contents.item())
     return []
 
@@ -81,7 +79,7 @@ def matching_files(pattern: TensorLike, name: str | None = None) -> Tensor:
 def decode_compressed(
     bytes: TensorLike, compression_type: str = "", name: str | None = None
 ) -> Tensor:
-    """Inflates each string, as "GZIP" or "ZLIB"."""
+    """Inflates each string, as "GZIP", "ZLIB" or "ZSTD"."""
     strings, compression = convert(bytes, dtypes.string), compression_of(compression_type)
 
     def inflate(array: np.ndarray) -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and the system's errors as those of `tf.errors`."""
+"""Paths and URLs, files that appear whole or not at all, and system errors as `tf.errors`."""
 
 from __future__ import annotations
 
@@ -7,15 +7,22 @@ import errno
 import os
 import re
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any, BinaryIO
 
 from headrace._src.core import errors
+from headrace._src.formats.storage.interface import FileSystem, Source
+from headrace._src.formats.storage.local_disk import LocalDisk
 
-TEMPORARY = ".tmp-"  # What separates a file's name from the random end of its unfinished copy.
+_URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
+_DISK = LocalDisk()
 
 _ERROR_CLASSES = {
     errno.ENOENT: errors.NotFoundError,
     errno.EEXIST: errors.AlreadyExistsError,
+    errno.EHOSTUNREACH: errors.UnavailableError,
+    errno.ESTALE: errors.AbortedError,
+    errno.ENOSYS: errors.UnimplementedError,
     **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], errors.PermissionDeniedError),
     **dict.fromkeys([errno.EISDIR, errno.ENOTDIR], errors.FailedPreconditionError),
     **dict.fromkeys([errno.EINVAL, errno.ENAMETOOLONG], errors.InvalidArgumentError),
@@ -26,17 +33,24 @@ _ERROR_CLASSES = {
 }
 
 
-def local_path(path: Any) -> str:
-    """Text, bytes, a Path or an eager tensor as the name of a file on this machine."""
+def path_of(path: Any) -> str:
+    """Text, bytes, a Path or an eager tensor as a URL, or as the name of a local file."""
     name = os.fsdecode(path.numpy() if hasattr(path, "numpy") else path).removeprefix("file://")
     if "\0" in name:
         raise errors.InvalidArgumentError(f"A file's name cannot hold a null byte: {name[:99]!r}.")
-    if scheme := re.match(r"(\w\w+)://", name):
-        raise errors.UnimplementedError(
-            f"File system scheme '{scheme[1]}' is not implemented ({name}). Headrace reads local "
-            "files: mount that storage, or copy the files."
-        )
     return name
+
+
+def is_url(path: str) -> bool:
+    return _URL.match(path) is not None
+
+
+def system_of(path: str) -> FileSystem:
+    if not is_url(path):
+        return _DISK
+    from headrace._src.formats.storage.object_store import STORES
+
+    return STORES
 
 
 def op_error(error: OSError, what: str) -> errors.OpError:
@@ -55,44 +69,38 @@ def op_errors(what: str) -> Iterator[None]:
         raise op_error(error, what) from None
 
 
-@contextlib.contextmanager
-def replacing(path: str) -> Iterator[BinaryIO]:
-    """Opens a new file that, once it is complete and on the disk, takes the place of `path`."""
-    with _unfinished(path) as temporary, open(temporary, "xb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
+def source(path: str) -> Source:
+    """Opens a file to read at any offset."""
+    return system_of(path).source(path)
 
 
-def replace_with_link(path: str, source: str) -> None:
-    """Makes `path` a second name of the file `source`."""
-    with _unfinished(path) as temporary:
-        os.link(source, temporary)
+def opened(path: str, mode: str = "rb", buffering: int = -1) -> BinaryIO:
+    """Python's `open` for bytes. What is written to a URL arrives at `flush` and `close`."""
+    return system_of(path).open(path, mode, buffering)
 
 
-@contextlib.contextmanager
-def _unfinished(path: str) -> Iterator[str]:
-    temporary = path + TEMPORARY + os.urandom(6).hex()
-    writer = os.getpid()
-    try:
-        yield temporary
-        os.replace(temporary, path)
-    finally:
-        if os.getpid() == writer:  # A forked child leaves its parent's file alone.
-            discard(temporary)
-    _sync_directory(os.path.dirname(path) or os.curdir)
+def read_bytes(path: Any) -> bytes:
+    name = path_of(path)
+    with op_errors(name), opened(name, buffering=0) as file:
+        return file.read()
 
 
-def _sync_directory(directory: str) -> None:
-    with contextlib.suppress(OSError):  # Not every system can open or sync a directory.
-        descriptor = os.open(directory, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+def replacing(path: str) -> AbstractContextManager[BinaryIO]:
+    """Opens a new file that, once it is complete and stored, takes the place of `path`."""
+    return system_of(path).replacing(path)
+
+
+def is_file(path: str) -> bool:
+    with op_errors(path):
+        facts = system_of(path).find(path)
+    return facts is not None and not facts.is_directory
+
+
+def make_folders(path: str) -> None:
+    system_of(path).make_folder(path, with_parents=True)
 
 
 def discard(path: str) -> None:
     """Removes a file that nothing needs, if that is possible."""
     with contextlib.suppress(OSError):
-        os.remove(path)
+        system_of(path).remove(path)

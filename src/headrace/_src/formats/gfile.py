@@ -1,4 +1,4 @@
-"""Files and folders, with the errors of `tf.errors`."""
+"""Files and folders, on this machine or behind URLs, with the errors of `tf.errors`."""
 
 from __future__ import annotations
 
@@ -8,16 +8,20 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
-from typing import IO, Any, NamedTuple, Self
+from typing import IO, Any, Self
 
 from headrace._src.core import errors
 from headrace._src.core.sites import public
-from headrace._src.formats.files import local_path, op_error, op_errors
+from headrace._src.formats import files
+from headrace._src.formats.files import is_url, op_error, op_errors, path_of, system_of
+from headrace._src.formats.storage.interface import FileStatistics
+
+_SIGNS = re.compile(r"[*?[\\]")
 
 
 @contextlib.contextmanager
 def _using(path: Any) -> Iterator[str]:
-    name = local_path(path)
+    name = path_of(path)
     with op_errors(name):
         yield name
 
@@ -44,7 +48,7 @@ class GFile:
             if self._file is None:
                 # Writing after `close` must not wipe what was written before it.
                 access = self._access.replace("w", "a") if self.closed else self._access
-                self._file, self.closed = open(path, access + "b"), False
+                self._file, self.closed = files.opened(path, access + "b"), False
             yield self._file
 
     def _given(self, data: bytes) -> Any:
@@ -103,7 +107,7 @@ class GFile:
 
     @public
     def flush(self) -> None:
-        """Hands what is buffered to the operating system."""
+        """Hands what is buffered to the operating system, or uploads the file so far."""
         if self._file is not None:
             with self._opened() as file:
                 file.flush()
@@ -139,90 +143,93 @@ class GFile:
             self._file.close()
 
 
-class FileStatistics(NamedTuple):
-    length: int
-    mtime_nsec: int
-    is_directory: bool
-
-
 @public
 def stat(path: Any) -> FileStatistics:
     """A file's size and the time of its last change."""
     with _using(path) as name:
-        facts = os.stat(name)
-    return FileStatistics(facts.st_size, facts.st_mtime_ns, os.path.isdir(name))
+        return system_of(name).stat(name)
+
+
+def _find(path: Any) -> FileStatistics | None:
+    with _using(path) as name:
+        return system_of(name).find(name)
 
 
 @public
 def exists(path: Any) -> bool:
     """Whether a file or a folder is there."""
-    return os.path.exists(local_path(path))
+    return _find(path) is not None
 
 
 @public
 def isdir(path: Any) -> bool:
     """Whether a folder is there."""
-    return os.path.isdir(local_path(path))
+    facts = _find(path)
+    return facts is not None and facts.is_directory
 
 
 @public
 def listdir(path: Any) -> list[str]:
     """The names in a folder, sorted."""
     if not isdir(path):
-        raise errors.NotFoundError(f"Could not find directory {local_path(path)}.")
+        raise errors.NotFoundError(f"Could not find directory {path_of(path)}.")
     with _using(path) as name:
-        return sorted(os.listdir(name))
+        return sorted(system_of(name).names(name))
 
 
 @public
 def mkdir(path: Any) -> None:
-    """Makes a folder, unless it is there. Its parent must be."""
+    """Makes a folder, unless it is there. On a disk, its parent must be."""
     with _using(path) as name:
-        if name and not os.path.isdir(name):
-            os.mkdir(name)
+        system_of(name).make_folder(name, with_parents=False)
 
 
 @public
 def makedirs(path: Any) -> None:
     """Makes a folder and its parents, unless they are there."""
     with _using(path) as name:
-        os.makedirs(name or os.curdir, exist_ok=True)
+        files.make_folders(name)
 
 
 @public
 def remove(path: Any) -> None:
     """Deletes a file."""
     with _using(path) as name:
-        os.remove(name)
+        system_of(name).remove(name)
 
 
 @public
 def rmtree(path: Any) -> None:
     """Deletes a file, or a folder with all that it holds. It follows no link."""
     with _using(path) as name:
-        is_tree = os.path.isdir(name) and not os.path.islink(name)
-        shutil.rmtree(name) if is_tree else os.remove(name)
+        system_of(name).remove_tree(name)
 
 
 def _target(path: Any, overwrite: bool) -> str:
-    name = local_path(path)
-    if not overwrite and os.path.lexists(name):
+    name = path_of(path)
+    if not overwrite and (exists(name) or os.path.islink(name)):
         raise errors.AlreadyExistsError(f"{name}: file already exists. Pass `overwrite=True`.")
     return name
 
 
 @public
 def copy(src: Any, dst: Any, overwrite: bool = False) -> None:
-    """Copies a file to a new name."""
+    """Copies a file to a new name, which may be on another file system."""
     with _using(src) as name, contextlib.suppress(shutil.SameFileError):
-        shutil.copyfile(name, _target(dst, overwrite))
+        target = _target(dst, overwrite)
+        if is_url(name) or is_url(target):
+            with files.opened(name) as source, files.replacing(target) as file:
+                shutil.copyfileobj(source, file)
+        else:
+            shutil.copyfile(name, target)
 
 
 @public
 def rename(src: Any, dst: Any, overwrite: bool = False) -> None:
-    """Moves a file or a folder."""
+    """Moves a file or a folder within its file system. A store copies it, and then deletes it."""
     with _using(src) as name:
-        os.replace(name, _target(dst, overwrite))
+        target = _target(dst, overwrite)
+        system_of(name if is_url(name) else target).rename(name, target)
 
 
 @public
@@ -235,8 +242,20 @@ def walk(
     top: Any, topdown: bool = True, onerror: Callable[[errors.OpError], Any] | None = None
 ) -> Iterator[tuple[str, list[str], list[str]]]:
     """Each folder under `top`, with the names of its folders and of its files."""
-    name = local_path(top)
-    return os.walk(name, topdown, lambda error: onerror and onerror(op_error(error, name)))
+    name = path_of(top)
+    try:
+        folders, others = system_of(name).walk_step(name)
+    except OSError as error:
+        if onerror is not None:
+            onerror(op_error(error, name))
+        return
+    if topdown:
+        yield name, folders, others
+    for folder in folders:
+        if not os.path.islink(inner := os.path.join(name, folder)):
+            yield from walk(inner, topdown, onerror)
+    if not topdown:
+        yield name, folders, others
 
 
 @public
@@ -247,21 +266,25 @@ def glob(pattern: Any) -> list[str]:
     """
     if isinstance(pattern, list | tuple) or getattr(pattern, "ndim", 0) > 0:
         return [path for each in pattern for path in glob(each)]
-    name = local_path(pattern)
+    name = path_of(pattern)
     if not name:
         return []
-    found = [""] if "/" in name else ["./"]
-    for part in re.findall("[^/]+|/+", name):
+    root = re.match(r".*?://[^/]*|", name)[0] if is_url(name) else ""  # type: ignore[index]
+    found, parts = [root if "/" in name else "./"], re.findall("[^/]+|/+", name[len(root) :])
+    for part in parts:
         found = [path + each for path in found for each in _matching(path, part)]
-    return sorted(filter(os.path.exists, found))
+    is_listed = root and parts and _SIGNS.search(parts[-1])  # That saves a request for each.
+    return sorted(found if is_listed else filter(exists, found))
 
 
 def _matching(folder: str, part: str) -> list[str]:
-    if not re.search(r"[*?[\\]", part):
+    if not _SIGNS.search(part):
         return [part]
     try:
-        names = os.listdir(folder or os.curdir)
-    except OSError:
+        names = system_of(folder).names(folder)
+    except OSError as error:
+        if is_url(folder) and not isinstance(error, FileNotFoundError | NotADirectoryError):
+            raise op_error(error, folder) from None
         return []
     escaped = re.sub(r"\\(.)|\[\^", lambda m: "[!" if m[1] is None else _literal(m[1]), part)
     return [name for name in names if fnmatch.fnmatchcase(name, escaped)]
@@ -272,5 +295,7 @@ def _literal(character: str) -> str:
 
 
 def get_registered_schemes() -> list[str]:
-    """The file systems that a path may name."""
-    return ["", "file"]
+    """The file systems that a path may name. Some need a driver that is not installed."""
+    import fsspec
+
+    return sorted({"", *fsspec.available_protocols(), *fsspec.registry})

@@ -1,4 +1,4 @@
-"""Snappy decompression, for the few kilobytes of a checkpoint's index."""
+"""Snappy decompression, for a checkpoint's index and for TensorFlow's record files."""
 
 from __future__ import annotations
 

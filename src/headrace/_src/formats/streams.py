@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import codecs
-import os
-import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from headrace._src.core.errors import DataLossError, FailedPreconditionError, OpError
-from headrace._src.formats import encodings
+from headrace._src.formats import encodings, files
 from headrace._src.formats.compression import compression_of, inflated
-from headrace._src.formats.files import local_path
 from headrace._src.runtime.files.scans import LONGEST_RECORD
 
 # Each read of compiled code takes the GIL, so it should be worth many records.
@@ -25,28 +22,6 @@ class Stretch(NamedTuple):
     is_last: bool
 
 
-class _File:
-    """It never moves a regular file's position, which a forked process would share."""
-
-    descriptor = -1
-
-    def __init__(self, path: str) -> None:
-        self.descriptor = os.open(path, os.O_RDONLY)
-        facts = os.fstat(self.descriptor)
-        self.is_regular = stat.S_ISREG(facts.st_mode)
-        self.has_size = self.is_regular and facts.st_size > 0  # Those in /proc claim to be empty.
-
-    def chunks(self, size: int) -> Iterator[bytes]:
-        offset, source = 0, self.descriptor
-        while chunk := os.pread(source, size, offset) if self.is_regular else os.read(source, size):
-            offset += len(chunk)
-            yield chunk
-
-    def __del__(self, close: object = os.close) -> None:
-        if self.descriptor >= 0:
-            close(self.descriptor)  # type: ignore[operator]
-
-
 class Stream:
     """Offsets only rise. The file closes when this object goes.
 
@@ -56,10 +31,10 @@ class Stream:
     def __init__(
         self, path: object, compression: str = "", size: int = 0, encoding: str = encodings.RAW
     ) -> None:
-        self.path, self.encoding = local_path(path), encoding
+        self.path, self.encoding = files.path_of(path), encoding
         self.compression = compression_of(compression, self.path)
         self._size = min(max(size or USUAL_READ, SMALLEST_READ), LARGEST_READ)
-        self._file = file = _File(self.path)
+        self._file = file = files.source(self.path)
         self._chunks: Iterator[bytes] | None = None
         self._data, self._base, self._has_ended = b"", 0, False
         self._failure: OpError | OSError | None = None
@@ -72,10 +47,11 @@ class Stream:
             self._chunks = chunks if is_raw else encodings.normalized(chunks, encoding)
 
     def _is_direct(self) -> bool:
-        if self.compression or not self._file.has_size:
+        # The files in /proc claim to be empty.
+        if self.compression or not self._file.is_regular or not self._file.size():
             return False
         return self.encoding == encodings.RAW or encodings.is_plain(
-            os.pread(self._file.descriptor, encodings.HEAD, 0), self.encoding
+            self._file.read(0, encodings.HEAD), self.encoding
         )
 
     def reaches(self, offset: int) -> bool:
@@ -102,11 +78,11 @@ class Stream:
             raise DataLossError(f"it is longer than the limit of {LONGEST_RECORD:,} bytes")
         if self._chunks is not None:
             return self._read_in_turn(self._chunks, offset, known)
-        length = os.fstat(self._file.descriptor).st_size
+        length = self._file.size()
         if offset > length:
             raise _too_short(length)
         size = min(max(min(self._size, enough), 2 * known), _LARGEST_WINDOW, length - offset)
-        data = os.pread(self._file.descriptor, size, offset)
+        data = self._file.read(offset, size)
         return Stretch(data, offset + len(data) >= length or len(data) <= known)
 
     def _read_in_turn(self, chunks: Iterator[bytes], offset: int, known: int) -> Stretch:

@@ -12,7 +12,7 @@ from typing import Any, Self
 from headrace._src.core.errors import FailedPreconditionError, InvalidArgumentError
 from headrace._src.core.sites import public
 from headrace._src.formats.checksums import masked, native_crc32c
-from headrace._src.formats.files import local_path, op_error, op_errors
+from headrace._src.formats.files import op_error, op_errors, opened, path_of
 from headrace._src.runtime.files.scans import LONGEST_RECORD
 
 _COMPRESSIONS = {None: "", "": "", "ZLIB": "ZLIB", "GZIP": "GZIP", 0: "", 1: "ZLIB", 2: "GZIP"}
@@ -80,12 +80,14 @@ class TFRecordWriter:
     @public
     def __init__(self, path: Any, options: TFRecordOptions | str | None = None) -> None:
         options = options if isinstance(options, TFRecordOptions) else TFRecordOptions(options)
-        self._path, self._deflater = local_path(path), options._deflater()
+        self._path, self._deflater = path_of(path), options._deflater()
         self._flush_mode = options.flush_mode or zlib.Z_NO_FLUSH
+        if self._flush_mode == zlib.Z_FINISH:  # The stream must go on after each record.
+            self._flush_mode = zlib.Z_FULL_FLUSH
         self._lock, self._process = threading.Lock(), os.getpid()
         self._waiting = bytearray()
         with op_errors(self._path):
-            self._file = open(self._path, "wb", buffering=0)
+            self._file = opened(self._path, "wb", buffering=0)
 
     @public
     def write(self, record: bytes | str) -> None:
@@ -110,6 +112,8 @@ class TFRecordWriter:
         with self._lock:
             self._require_open()
             self._drain(zlib.Z_SYNC_FLUSH)
+            with op_errors(self._path):
+                self._file.flush()
 
     @public
     def close(self) -> None:

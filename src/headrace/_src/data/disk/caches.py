@@ -38,7 +38,7 @@ from headrace._src.data.options import options_of
 from headrace._src.data.stages.caching import Cache, StaleCacheWarning
 from headrace._src.data.stages.mapping import FlatMap
 from headrace._src.data.stages.sources import Range, Single
-from headrace._src.formats.files import op_errors
+from headrace._src.formats.files import is_file, make_folders, op_errors
 from headrace._src.ir.types import BOOL, INDEX
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import host_call
@@ -87,7 +87,7 @@ def _usable(path: str, pipeline: str, site: Site) -> ChunkReader | None:
 def _snapshot_folder(parent: str, digest: bytes) -> str:
     folder = os.path.join(parent, digest.hex()[:32])
     with op_errors(f"Could not make the folder {folder}"):
-        os.makedirs(folder, exist_ok=True)
+        make_folders(folder)
     return folder
 
 
@@ -110,7 +110,12 @@ def _in_file(dataset: Any, place: Tensor, level: int, is_snapshot: bool) -> Any:
         if reader := _usable(path, digest.hex(), site):
             facts = reader.identity, len(reader.chunks)
             return [resource(reader), path_array(path), *map(int64s, facts)]
-        outline = {"pipeline": digest.hex(), "spec": spec, "inputs": inputs.stamps(mark.names)}
+        names, local = mark.names, inputs.stamps(inputs.local_names(mark.names))
+
+        def outline() -> dict[str, Any]:
+            stamps = local | inputs.stamps(inputs.urls_in_use(names))
+            return {"pipeline": digest.hex(), "spec": spec, "inputs": stamps}
+
         writer = Writer(path, outline, level)
         return [resource(writer), path_array(path), int64s(0), int64s(-1)]
 
@@ -140,7 +145,7 @@ def snapshot(dataset: Any, path: Any, compression: Any, reader_func: Any, shard_
 
     def find_snapshot(given: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
         folder = _snapshot_folder(path_in(given), mark(*arrays))
-        return [path_array(folder), np.array(os.path.exists(os.path.join(folder, SAVED)))]
+        return [path_array(folder), np.array(is_file(os.path.join(folder, SAVED)))]
 
     def decide() -> Any:
         folder, is_there = host_call(find_snapshot, [parent, *mark.operands], [TEXT, BOOL])

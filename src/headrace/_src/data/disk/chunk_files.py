@@ -16,15 +16,16 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
-from headrace._src.core.errors import DataLossError, UnimplementedError
+from headrace._src.core.errors import DataLossError, OpError, UnimplementedError
 from headrace._src.formats import files
+from headrace._src.formats.storage.interface import TEMPORARY
 
 MAGIC, VERSION = b"HRDATA\r\n", 1
 SUFFIX = ".hrdata"
@@ -71,7 +72,7 @@ def _decoded(content: bytes, kinds: Sequence[DType]) -> list[np.ndarray]:
 
 def _remove_abandoned(path: str) -> None:
     """Those that a killed process left. A live writer locks its file before it writes anything."""
-    for name in glob.glob(glob.escape(path + files.TEMPORARY) + "*"):
+    for name in glob.glob(glob.escape(path + TEMPORARY) + "*"):
         with contextlib.suppress(OSError), open(name, "rb") as file:
             if os.fstat(file.fileno()).st_size:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -79,13 +80,20 @@ def _remove_abandoned(path: str) -> None:
 
 
 class Writer:
-    """The file appears, whole, at `finish`. A writer that fails or is dropped leaves nothing."""
+    """The file appears, whole, at `finish`. A writer that fails or is dropped leaves nothing.
 
-    def __init__(self, path: str, facts: dict[str, Any], level: int) -> None:
+    It belongs to the process that made it: in a forked child, it writes nothing.
+    """
+
+    failure: OpError | None = None
+
+    def __init__(self, path: str, facts: Callable[[], dict[str, Any]], level: int) -> None:
+        """`facts` gives entries for the outline, at the end."""
         self._path, self._facts, self._level = path, facts, level
         self._chunks: list[Chunk] = []
-        self._closing = contextlib.ExitStack()
-        _remove_abandoned(path)
+        self._closing, self._process = contextlib.ExitStack(), os.getpid()
+        if not files.is_url(path):
+            _remove_abandoned(path)
         with files.op_errors(f"Could not write {path}"):
             self._file = self._closing.enter_context(files.replacing(path))
         with contextlib.suppress(OSError):  # Not every file system has locks.
@@ -93,7 +101,7 @@ class Writer:
         self._write(_HEADER.pack(MAGIC, VERSION))
 
     def _write(self, content: bytes) -> None:
-        if self._file.closed:
+        if self._file.closed or self._process != os.getpid():
             return
         with files.op_errors(f"Could not write {self._path}"), self._closing as closing:
             self._file.write(content)
@@ -107,7 +115,9 @@ class Writer:
         self._write(content)
 
     def finish(self) -> None:
-        outline = self._facts | {"compressed": bool(self._level), "chunks": self._chunks}
+        if self._process != os.getpid():
+            return
+        outline = self._facts() | {"compressed": bool(self._level), "chunks": self._chunks}
         text = json.dumps(outline, separators=(",", ":")).encode()
         self._write(text + _TRAILER.pack(len(text), zlib.crc32(text), MAGIC))
         with files.op_errors(f"Could not write {self._path}"):
@@ -120,13 +130,11 @@ class ChunkReader:
     `identity` is the outline's checksum, which depends on every chunk.
     """
 
-    _descriptor = -1
-
     def __init__(self, path: str) -> None:
         self.path = path
         with files.op_errors(f"Could not read {path}"):
-            self._descriptor = os.open(path, os.O_RDONLY)
-            size = os.fstat(self._descriptor).st_size
+            self._source = files.source(path)
+            size = self._source.size()
         if size < _HEADER.size + _TRAILER.size:
             raise self.damaged("it is too short", size)
         magic, version = _HEADER.unpack(self._read(0, _HEADER.size))
@@ -161,13 +169,10 @@ class ChunkReader:
         )
 
     def _read(self, offset: int, size: int, checksum: int | None = None) -> bytes:
-        content = b""
         with files.op_errors(f"Could not read {self.path}"):
-            while len(content) < size:
-                piece = os.pread(self._descriptor, size - len(content), offset + len(content))
-                if not piece:
-                    raise self.damaged("it ends too soon", offset)
-                content += piece
+            content = self._source.read(offset, size)
+        if len(content) < size:
+            raise self.damaged("it ends too soon", offset)
         if checksum not in (None, zlib.crc32(content)):
             raise self.damaged("a checksum does not match", offset)
         return content
@@ -180,7 +185,3 @@ class ChunkReader:
             return _decoded(zlib.decompress(content) if is_compressed else content, kinds)
         except (ValueError, struct.error, zlib.error):
             raise self.damaged("a chunk is not valid", offset) from None
-
-    def __del__(self, close: Any = os.close) -> None:
-        if self._descriptor >= 0:
-            close(self._descriptor)

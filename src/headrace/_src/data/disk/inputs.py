@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-import stat
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+
+from headrace._src.core.errors import OpError
+from headrace._src.formats import files
 
 # A pipeline's strings may be millions of sentences, so only so many are tried as file names.
 _MOST_NAMES, _LONGEST_NAME = 256, 4096
@@ -20,14 +22,29 @@ def possible_names(strings: np.ndarray) -> list[bytes]:
     return [text for text in sample if 0 < len(text) <= _LONGEST_NAME]
 
 
+def local_names(names: Iterable[bytes]) -> list[bytes]:
+    return [name for name in names if not files.is_url(os.fsdecode(name).removeprefix("file://"))]
+
+
+def urls_in_use(names: Iterable[bytes]) -> list[str]:
+    """Those in buckets that this process has read. Any other may be mere text, and is not tried."""
+    urls = [url for url in map(os.fsdecode, names) if files.is_url(url)]
+    if not urls:
+        return []
+    from headrace._src.formats.storage.object_store import STORES, bucket_of
+
+    return [url for url in urls if bucket_of(url) in STORES.buckets_read]
+
+
 def stamps(names: Iterable[Any]) -> dict[str, list[int]]:
     """The size and time of those that name a file."""
     found = {}
     for name in names:
-        with contextlib.suppress(OSError, ValueError):
-            facts = os.stat(name)
-            if stat.S_ISREG(facts.st_mode):
-                found[os.fsdecode(name)] = [facts.st_size, facts.st_mtime_ns]
+        with contextlib.suppress(OSError, OpError, ValueError):
+            path = files.path_of(name)
+            facts = files.system_of(path).stat(path)
+            if not facts.is_directory and (files.is_url(path) or os.path.isfile(path)):
+                found[path] = [facts.length, facts.mtime_nsec]
     return found
 
 

@@ -27,7 +27,7 @@ from headrace._src.data.engine.structure import Structure, common_structure
 from headrace._src.data.methods.recipe import dataset_of, require_dataset
 from headrace._src.data.stages.sifting import AssertCardinality
 from headrace._src.data.stages.sources import Rows
-from headrace._src.formats.files import op_errors
+from headrace._src.formats.files import is_file, make_folders, op_errors, path_of
 from headrace._src.function.decorator import function
 from headrace._src.ir.types import INDEX, TensorType, object_scalar
 from headrace._src.tensor import shaping
@@ -52,7 +52,7 @@ def as_path(path: Any) -> Tensor:
 
 
 def path_in(path: np.ndarray) -> str:
-    return os.fsdecode(path.item())
+    return path_of(path.item())
 
 
 def path_array(path: str) -> np.ndarray:
@@ -71,8 +71,8 @@ def level_of(compression: Any) -> int:
 
 def _open_writer(spec: Any, level: int, folder: np.ndarray) -> list[np.ndarray]:
     with op_errors(f"Could not make the folder {path_in(folder)}"):
-        os.makedirs(path_in(folder), exist_ok=True)
-    return [resource(Writer(os.path.join(path_in(folder), SAVED), {"spec": spec}, level))]
+        make_folders(path_in(folder))
+    return [resource(Writer(os.path.join(path_in(folder), SAVED), lambda: {"spec": spec}, level))]
 
 
 def _finish(writer: np.ndarray) -> list[np.ndarray]:
@@ -101,11 +101,11 @@ def save(dataset: Any, folder: Tensor, level: int, shard_func: Any) -> None:
 
 def _open_saved(folder: str, waits: bool) -> ChunkReader:
     path = os.path.join(folder, SAVED)
-    while waits and not os.path.exists(path):
+    while waits and not is_file(path):
         time.sleep(_POLL_SECONDS)
-    if os.path.exists(path):
+    if is_file(path):
         return ChunkReader(path)
-    if os.path.exists(os.path.join(folder, "snapshot.metadata")):
+    if is_file(os.path.join(folder, "snapshot.metadata")):
         raise UnimplementedError(
             f"{folder} was saved by TensorFlow, whose format for datasets Headrace does not read. "
             "Have TensorFlow write the elements as TFRecord files."

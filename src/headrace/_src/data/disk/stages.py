@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes
-from headrace._src.core.errors import FailedPreconditionError
+from headrace._src.core.errors import FailedPreconditionError, OpError
 from headrace._src.data.disk.chunk_files import ChunkReader
 from headrace._src.data.disk.vectors import VectorLayout
 from headrace._src.data.engine.computed import Tensors, blank_cell, staged_python
@@ -19,7 +19,7 @@ from headrace._src.data.engine.stage import UNKNOWN, Cell, Stage, State, Step, a
 from headrace._src.data.engine.structure import Structure
 from headrace._src.data.stages.caching import sure_cardinality
 from headrace._src.ir import types
-from headrace._src.ir.types import INDEX, PYTHON, TensorType, object_scalar
+from headrace._src.ir.types import BOOL, INDEX, PYTHON, TensorType, object_scalar
 from headrace._src.runtime.handles import Handle
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor
@@ -29,6 +29,7 @@ from headrace._src.tensor.shaping import Dim
 # A Reader or a Writer. It is a resource: a restored iterator finds it null.
 FILE = TensorType(types.handle("stored_dataset", [TensorType(PYTHON)]))
 _CHUNK_BYTES = 1 << 20
+_HAS_FAILED = -1  # As the size of a chunk: the last one could not be written.
 
 
 def resource(file: Any) -> np.ndarray:
@@ -41,11 +42,22 @@ def file_in(held: np.ndarray) -> Any:
 
 
 def _write_chunk(finishes: bool, held: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
+    """Gives whether all is well. If not, the writer keeps its error."""
     writer, (elements, shard, is_last, *vectors) = file_in(held), arrays
-    if writer is not None and elements:
-        writer.add(vectors, int(elements), int(shard))
-    if writer is not None and finishes and is_last:
-        writer.finish()
+    try:
+        if writer is not None and elements:
+            writer.add(vectors, int(elements), int(shard))
+        if writer is not None and finishes and is_last:
+            writer.finish()
+    except OpError as error:
+        writer.failure = type(error)(error.message)
+        return [np.array(False)]
+    return [np.array(True)]
+
+
+def _raise_failure(held: np.ndarray) -> list[np.ndarray]:
+    if (writer := file_in(held)) is not None and writer.failure:
+        raise type(writer.failure)(writer.failure.message)
     return []
 
 
@@ -65,14 +77,24 @@ class WriteChunks(Stage):
 
     def next(self, state: State) -> Step:
         state.failures.add(1)  # Until this call has ended well.
+        self._report(state)
         step = state.upstream.next()
         if step.found:
             self._keep(state, step.tensors)
         is_last = ~step.found | (state.seen.get() == argument(sure_cardinality(self.source)))
         if is_last | (state.size.get() >= _CHUNK_BYTES):
             self._write(state, is_last & (state.failures.get() == 1))
+            if ~step.found:
+                self._report(state)
         state.failures.add(-1)
         return step
+
+    @staged_python
+    def _report(self, state: State) -> None:
+        """A failed write raises between two elements, so that it costs none."""
+        if state.size.get() == _HAS_FAILED:
+            state.size.set(0)
+            host_call(_raise_failure, [self.writer])
 
     def _keep(self, state: State, tensors: Tensors) -> None:
         place = state.filled.get()
@@ -86,7 +108,9 @@ class WriteChunks(Stage):
         state.filled.set(0)
         state.size.set(0)
         facts = filled, shaping.dim_tensor(self.shard), is_last
-        host_call(functools.partial(_write_chunk, self.finishes), [self.writer, *facts, *vectors])
+        write = functools.partial(_write_chunk, self.finishes)
+        (ok,) = host_call(write, [self.writer, *facts, *vectors], [BOOL])
+        state.size.set(shaping.choose(ok, 0, _HAS_FAILED))
 
 
 def _read_chunk(

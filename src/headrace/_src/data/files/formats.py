@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from headrace._src.core import dtypes
 from headrace._src.core.errors import DataLossError, InvalidArgumentError, OpError
+from headrace._src.core.sites import user_site
 from headrace._src.core.specs import TensorSpec
 from headrace._src.data.engine.structure import Structure
 from headrace._src.data.files.reading import Fault, Format, Start
 from headrace._src.formats import csv_header
 from headrace._src.formats.compression import GZIP_MAGIC
 from headrace._src.formats.streams import Stream
-from headrace._src.ops.parsing.csv import Schema
+from headrace._src.ops.parsing.csv import Schema, warn
 from headrace._src.prims import scanning
 from headrace._src.runtime.files import scans
 from headrace._src.tensor.binding import bind
@@ -106,7 +110,11 @@ class Lines(Format):
 class CsvFormat(Format):
     """Its settings are whether there is a header, and how many lines come before the table."""
 
+    has_suspects = True
+
     def __init__(self, schema: Schema, encoding: str) -> None:
+        self._site = user_site()
+        self._warned_of: set[bytes] = set()
         self.schema, self.encoding = schema, encoding
         self.structure = Structure(tuple(TensorSpec([], x) for x in schema.types.values()))
 
@@ -115,6 +123,17 @@ class CsvFormat(Format):
 
     def blank_record(self, options: Sequence[Tensor]) -> tuple[Tensor, ...]:
         return tuple(options[: len(scanning.FIELD_DTYPES)])
+
+    def warn(self, name: np.ndarray, line: np.ndarray) -> list[Any]:
+        if name[()] not in self._warned_of:
+            self._warned_of.add(name[()])
+            warn(
+                self._site,
+                self.place(name[()].decode(errors="backslashreplace"), 0, int(line)),
+                "The row has only separators, so it is read as a row of defaults.",
+                "Delete such rows from the file, or `filter` them out. Later ones draw no warning.",
+            )
+        return []
 
     def tensors(self, record: Sequence[Tensor]) -> Sequence[Tensor]:
         return self.schema.fields(record)
@@ -132,7 +151,10 @@ class CsvFormat(Format):
             width = width or (len(header.fields) if len(header.fields) >= least else 0)
             if header.fields:
                 first = next(rows) if width == 1 else csv_header.next_filled(rows)
-            csv_header.require_header(stream.path, dialect, header, first, least)
+            if csv_header.omits_row_names(header, first):
+                width = self.schema.width or len(first.fields)
+            else:
+                csv_header.require_header(stream.path, dialect, header, first, least)
         return Start(first.offset, first.line - 1, width)
 
     def error(self, place: str, fault: Fault, *settings: int) -> OpError:

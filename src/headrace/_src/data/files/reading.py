@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._src.core import dtypes
-from headrace._src.core.errors import DataLossError, OpError
+from headrace._src.core.errors import DataLossError, OpError, UnavailableError
 from headrace._src.data.engine.stage import Cell, Stage, State, Step, argument
 from headrace._src.data.engine.structure import Structure
 from headrace._src.formats import encodings
@@ -77,6 +77,7 @@ class Format:
     structure: Structure
     encoding = encodings.RAW
     counts_lines = True
+    has_suspects = False  # Whether its scan may ask for a warning.
 
     def scan(self, window: Tensor, offset: Tensor, options: Sequence[Tensor]) -> list[Tensor]:
         """The results of a primitive of `prims.scanning`."""
@@ -97,6 +98,10 @@ class Format:
         return f"{path}, line {line + 1}" if self.counts_lines else f"{path}, at offset {offset}"
 
     def error(self, place: str, fault: Fault, *settings: int) -> OpError:
+        raise NotImplementedError
+
+    def warn(self, name: np.ndarray, line: np.ndarray) -> list[Any]:
+        """Of the suspect record that follows so many lines."""
         raise NotImplementedError
 
     def attend(self, name: Any, compression: Any, handle: Any, *arrays: Any) -> list[Any]:
@@ -123,7 +128,10 @@ class Format:
                 window = Window(stream, b"", offset, False, first.width)
             return _outcome(window.moved_to(offset).handle(), offset, line)
         except OSError as failure:
-            return _abandon(op_error(failure, path))
+            error = op_error(failure, path)
+            if isinstance(error, UnavailableError):  # The next call opens it again, at this place.
+                return _outcome(None, offset, line, error)
+            return _abandon(error)
         except OpError as failure:
             place = self.place(path, offset, line)
             if isinstance(failure, DataLossError) and self.counts_lines:
@@ -168,6 +176,8 @@ class Reading(Stage):
                 state.window.get(), state.offset.get(), options
             )
             record, found = tuple(parts), status == scans.FOUND
+            if self.format.has_suspects and found & (detail == scans.SUSPECT):
+                host_call(self.format.warn, [self._name(state), state.line.get()])
             if status <= scans.SKIPPED:
                 state.offset.add(used)
                 state.line.add(lines)
@@ -184,15 +194,17 @@ class Reading(Stage):
         state.offset.set(offset)
         state.line.set(line)
 
+    def _name(self, state: State) -> Tensor:
+        return shaping.row(argument(self.names, [None]), state.file.get())
+
     def _attend(self, state: State, scanned: Sequence[Tensor]) -> None:
-        name = shaping.row(argument(self.names, [None]), state.file.get())
         compression, size, *settings = _as_arguments(
             [self.compression, self.buffer_size, *self.settings]
         )
         cells = [state.window.get(), size, state.offset.get(), state.line.get()]
         *moved, ok, error = host_call(
             self.format.attend,
-            [name, compression, *cells, *scanned, *settings],
+            [self._name(state), compression, *cells, *scanned, *settings],
             [_WINDOW, INDEX, INDEX, BOOL, TensorType(types.PYTHON)],
         )
         self._move(state, *moved)

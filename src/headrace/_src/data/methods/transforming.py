@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from headrace._src.core.sites import explained, public
+from headrace._src.data.engine.examples import dataset_function
 from headrace._src.data.engine.structure import Structure, normalized
 from headrace._src.data.engine.user_function import Callback
 from headrace._src.data.methods.recipe import (
@@ -50,7 +51,7 @@ class Transforming(Recipe):
     @public
     def flat_map(self, map_func: Callable[..., Any], name: str | None = None) -> Dataset:
         """The elements of the datasets that `map_func` returns, one dataset after another."""
-        function = Callback(map_func, self._structure)
+        function = dataset_function(map_func, self)
         structure = inner_structure(function, "map_func")
         return dataset_of(mapping.FlatMap(structure, self._stage, function))
 
@@ -73,7 +74,7 @@ class Transforming(Recipe):
             check(ok, "`num_parallel_calls` must be at most `cycle_length`, which is {}.", cycle)
         cycle = choose(cycle == AUTOTUNE, _DEFAULT_CYCLE, cycle)
         block = positive(1 if block_length is None else block_length, "block_length")
-        function = Callback(map_func, self._structure)
+        function = dataset_function(map_func, self)
         structure = inner_structure(function, "map_func")
         source, function = inner_datasets(self._stage, function, num_parallel_calls, block)
         return dataset_of(mixing.Interleave(structure, source, function, cycle, block))
@@ -109,7 +110,8 @@ class Transforming(Recipe):
         return require_dataset(transformation_func(self), "The result of `transformation_func`")
 
     @public
-    def prefetch(self, buffer_size: TensorLike, name: str | None = None) -> Dataset:
+    def prefetch(self, buffer_size: TensorLike | None, name: str | None = None) -> Dataset:
         """Lets later elements be made while earlier ones are used. It never changes them."""
-        check_autotuned(buffer_size, "buffer_size", 0)
-        return dataset_of(ahead.prefetched(self._stage, buffer_size))
+        size = AUTOTUNE if buffer_size is None else buffer_size
+        check_autotuned(size, "buffer_size", 0)
+        return dataset_of(ahead.prefetched(self._stage, size))

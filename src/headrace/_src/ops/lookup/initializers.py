@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import io
 import itertools
+import os
 from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes
+from headrace._src.core import dtypes, services
 from headrace._src.core.dtypes import DType
-from headrace._src.core.errors import InvalidArgumentError, NotFoundError, ShapeError
+from headrace._src.core.errors import InvalidArgumentError, ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops.ragged import splits
 from headrace._src.ops.text.numerals import to_number
@@ -83,16 +85,13 @@ class TextFileInitializer:
             raise ValueError(f"`vocab_size` must be positive, and is {vocab_size}.")
         if len(delimiter.encode()) != 1:
             raise InvalidArgumentError(f"The delimiter must be one byte, not {delimiter!r}.")
-        self._path = filename.numpy() if isinstance(filename, Tensor) else filename
+        self._path = os.fsdecode(filename.numpy() if isinstance(filename, Tensor) else filename)
         self._size, self._delimiter = vocab_size, delimiter.encode()
         self._offset = value_index_offset
 
     def _lines(self) -> list[bytes]:
-        try:
-            with open(self._path, "rb") as file:
-                lines = [line.rstrip(b"\r\n") for line in itertools.islice(file, self._size)]
-        except FileNotFoundError:
-            raise NotFoundError(f"{self._path}: No such file or directory") from None
+        file = io.BytesIO(services.read_file()(self._path))
+        lines = [line.rstrip(b"\r\n") for line in itertools.islice(file, self._size)]
         if not all(lines):
             raise InvalidArgumentError(f"Line {lines.index(b'') + 1} of {self._path} is empty.")
         if len(lines) < (self._size or 0):

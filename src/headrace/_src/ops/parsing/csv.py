@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import itertools
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +15,7 @@ import numpy as np
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError, InvalidArgumentError, ShapeError
-from headrace._src.core.sites import public
+from headrace._src.core.sites import Site, explained, public
 from headrace._src.prims.scanning import FIELD_DTYPES, DecodeRows
 from headrace._src.runtime.files import csv, scans
 from headrace._src.tensor import shaping
@@ -35,6 +38,15 @@ class CsvError(InvalidArgumentError, ValueError):
     """TensorFlow raises one class or the other, by which of its readers meets the fault."""
 
 
+class CsvWarning(UserWarning):
+    """A table is read as TensorFlow reads it, which is probably not as it was meant."""
+
+
+def warn(site: Site, place: str, cause: str, advice: str) -> None:
+    text = explained(f"{place}: {cause}", advice, site=site)
+    warnings.warn_explicit(text, CsvWarning, site.file, site.line)
+
+
 def known_bytes(value: Any, name: str) -> bytes:
     array = convert(value, dtypes.string)._concrete(f"`{name}`")
     return bytes(array[()])
@@ -43,6 +55,15 @@ def known_bytes(value: Any, name: str) -> bytes:
 def shown(text: bytes) -> str:
     """Text from a file, for a message."""
     return repr(text[:60].decode(errors="backslashreplace") + ("..." if len(text) > 60 else ""))
+
+
+@functools.cache
+def _row_splitter() -> Callable[..., int]:
+    from headrace._src.kernel import jit
+
+    number, pointer = ctypes.c_int64, ctypes.c_void_p
+    signature = ctypes.PYFUNCTYPE(number, pointer, *[number] * 4, pointer, number)
+    return signature(jit.address_of(csv.split_row))
 
 
 class Dialect(NamedTuple):
@@ -62,15 +83,19 @@ class Dialect(NamedTuple):
 
     def split(self, data: bytes, at: int = 0) -> tuple[list[bytes], int]:
         """The fields of the row at `at`, and where it ends. It forgives misplaced quotes."""
-        quoted = rb'(?:"((?:[^"]++|"")*+)"?)?' if self.has_quotes else b"()"
-        field = re.compile(quoted + rb"([^\r\n" + re.escape(self.delimiter) + rb"]*)")
-        fields = []
-        while match := field.match(data, at):
-            fields.append((match[1] or b"").replace(b'""', b'"') + match[2])
-            at = match.end() + 1
-            if data[at - 1 : at] != self.delimiter:
+        options, room = (ord(self.delimiter), ord('"') if self.has_quotes else -1), 64
+        while True:
+            bounds = np.empty((room, 4), np.int64)
+            count = _row_splitter()(data, len(data), at, *options, bounds.ctypes.data, room)
+            if count <= room:
                 break
-        return fields, at - 1
+            room = count
+        fields = [
+            (data[start:end].replace(b'""', b'"') if is_escaped else data[start:end])
+            + data[end + 1 : stop]
+            for start, end, stop, is_escaped in bounds[:count].tolist()
+        ]
+        return fields, int(bounds[count - 1, 2])
 
     def other_delimiter(self, row: bytes) -> str:
         """Advice, if a row looks as if something else separated its fields."""

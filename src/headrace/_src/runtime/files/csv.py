@@ -90,6 +90,56 @@ def _convert(
     return scans.FOUND if is_number else scans.BAD_NUMBER
 
 
+class Field(Struct):
+    """Where a field's text lies, without its quotes, and where the field stops."""
+
+    start: int
+    end: int
+    stop: int  # Past `end + 1` only if something follows the closing quote.
+    is_escaped: int  # Whether it holds doubled quotes.
+
+
+@inline
+def _find_field(scan: Scan, at: int, delimiter: int, quote: int, field: Field) -> int:
+    data, length = scan.data, scan.length
+    start, end, is_escaped, status = at, -1, False, scans.FOUND
+    if at < length and data[at] == quote:
+        at = start = at + 1
+        while end < 0 and at < length:
+            if data[at] != quote:
+                scan.lines += data[at] == LF
+            elif at + 1 < length and data[at + 1] == quote:
+                at, is_escaped = at + 1, True
+            else:
+                end = at
+            at += 1
+        if end < 0:
+            status = scans.UNCLOSED
+    while at < length and data[at] not in (delimiter, LF, CR):
+        if data[at] == quote or end >= 0:
+            status = scans.BAD_QUOTE
+        at += 1
+    field.start, field.end = start, at if end < 0 else end
+    field.stop, field.is_escaped = at, is_escaped
+    return status
+
+
+@kernel
+def split_row(
+    data: Bytes, length: int, at: int, delimiter: int, quote: int, out: Ptr[int], room: int
+) -> int:
+    """For Python: puts the first `room` Fields of the row at `at` in `out`, and counts them all."""
+    scan = view(Scan, stack(U8, size_of(Scan)))
+    scan.data, scan.length, scan.lines = data, length, 0
+    count = 0
+    while True:
+        field = view(Field, out + min(count, room - 1) * (size_of(Field) // 8))
+        _find_field(scan, at, delimiter, quote, field)
+        count, at = count + 1, field.stop + 1
+        if at > length or data[at - 1] != delimiter:
+            return count
+
+
 @kernel
 def _read_row(context: Context, scan: Scan, table: Table, most_fields: int) -> int:
     """Goes on to the row's end after a fault, whose `detail` is its column, or the row's width.
@@ -98,35 +148,23 @@ def _read_row(context: Context, scan: Scan, table: Table, most_fields: int) -> i
     """
     data, length, delimiter = scan.data, scan.length, table.delimiter
     quote = _QUOTE if table.has_quotes else -1
-    at, fields, status = 0, 0, scans.FOUND
+    at, fields, filled, status = 0, 0, 0, scans.FOUND
+    field = view(Field, stack(U8, size_of(Field)))
     while True:
-        start, end, is_escaped, outcome = at, -1, False, scans.FOUND
-        if at < length and data[at] == quote:
-            at = start = at + 1
-            while end < 0:
-                if at == length:
-                    scan.used, scan.detail = length, fields
-                    return scans.UNCLOSED if scan.is_last else scans.MORE
-                if data[at] != quote:
-                    scan.lines += data[at] == LF
-                elif at + 1 < length and data[at + 1] == quote:
-                    at, is_escaped = at + 1, True
-                else:
-                    end = at
-                at += 1
-        while at < length and data[at] not in (delimiter, LF, CR):
-            if data[at] == quote or end >= 0:
-                outcome = scans.BAD_QUOTE
-            at += 1
+        outcome = _find_field(scan, at, delimiter, quote, field)
+        at = field.stop
         if at == length and not scan.is_last:
             return scans.MORE
+        if outcome == scans.UNCLOSED:
+            scan.used, scan.detail = length, fields
+            return outcome
         if status == scans.FOUND:
             column = table.columns[fields] if fields < table.column_count else UNUSED
             if column != UNUSED and outcome == scans.FOUND:
-                size = (at if end < 0 else end) - start
-                outcome = _convert(context, table, column, data + start, size, is_escaped)
+                text, size = data + field.start, field.end - field.start
+                outcome = _convert(context, table, column, text, size, field.is_escaped != 0)
             status, scan.detail = outcome, fields
-        fields += 1
+        fields, filled = fields + 1, filled + field.end - field.start
         if at == length or data[at] != delimiter or fields == most_fields:
             break
         at += 1
@@ -135,6 +173,8 @@ def _read_row(context: Context, scan: Scan, table: Table, most_fields: int) -> i
     if is_misfit and status not in (NO_MEMORY, scans.BAD_QUOTE):
         scan.detail = fields
         return scans.BAD_WIDTH
+    if status == scans.FOUND and fields > 1 and not filled:
+        scan.detail = scans.SUSPECT
     return status
 
 

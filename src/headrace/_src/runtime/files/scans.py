@@ -20,6 +20,7 @@ MORE = 3  # The record does not end within these bytes.
 # Faults. After those from BAD_CHECKSUM on, `used` says where the next record starts.
 TRUNCATED, BAD_LENGTH, TOO_LONG = 4, 5, 6
 BAD_CHECKSUM, NOT_UTF8, BAD_QUOTE, UNCLOSED, BAD_WIDTH, MISSING, BAD_NUMBER = range(7, 14)
+SUSPECT = -1  # The `detail` of a record that was found, and deserves a warning.
 
 LONGEST_RECORD = 1 << 30
 ABANDONED = -1  # The offset in a file that cannot be read any further.

@@ -10,15 +10,14 @@ from google.protobuf import text_format
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DataLossError
 from headrace._src.core.sites import public
-from headrace._src.formats import bundle, files, protos
-from headrace._src.tensor.box import Operand
+from headrace._src.formats import bundle, files, gfile, protos
 
 _STATE_FILE = "checkpoint"
 
 
 def to_path(path: Any) -> str:
     """A str, bytes, path object or string tensor as a str."""
-    return os.fsdecode(path.numpy() if isinstance(path, Operand) else path)
+    return files.path_of(path)
 
 
 @public
@@ -26,9 +25,9 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
     """The directory's list of checkpoints, as a `CheckpointState`, or None if it has none."""
     directory = to_path(checkpoint_dir)
     path = os.path.join(directory, latest_filename or _STATE_FILE)
-    if not os.path.isfile(path):
+    if not files.is_file(path):
         return None
-    with files.op_errors(f"Cannot read {path}"), open(path, "rb") as file:
+    with files.op_errors(f"Cannot read {path}"), files.opened(path) as file:
         text = file.read()
     try:
         state = text_format.Parse(text.decode(), protos.CheckpointState())
@@ -39,10 +38,20 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
             f"The list of checkpoints {path} is damaged: {str(error)[:200]}.\n"
             "Delete it, and restore a checkpoint by its own name."
         ) from None
-    state.model_checkpoint_path = os.path.join(directory, state.model_checkpoint_path)
+    state.model_checkpoint_path = _within(directory, state.model_checkpoint_path)
     paths = state.all_model_checkpoint_paths
-    paths[:] = [os.path.join(directory, name) for name in paths]
+    paths[:] = [_within(directory, name) for name in paths]
     return state
+
+
+def _within(directory: str, name: str) -> str:
+    return name if files.is_url(name) else os.path.join(directory, name)
+
+
+def _relative(path: str, directory: str) -> str:
+    if files.is_url(path) or files.is_url(directory):
+        return path.removeprefix(os.path.join(directory, ""))
+    return os.path.relpath(path, directory or os.curdir)
 
 
 def write_state(
@@ -50,7 +59,7 @@ def write_state(
 ) -> None:
     """Replaces the list of checkpoints beside `latest`. Names are relative, so it can be moved."""
     directory, name = os.path.split(latest)
-    names = [os.path.relpath(path, directory or os.curdir) for path in timestamps or [latest]]
+    names = [_relative(path, directory) for path in timestamps or [latest]]
     state = protos.CheckpointState(
         model_checkpoint_path=name,
         all_model_checkpoint_paths=names,
@@ -97,7 +106,7 @@ class CheckpointReader:
 def load_checkpoint(ckpt_dir_or_file: Any) -> CheckpointReader:
     """A reader of the checkpoint with this prefix, or of the latest one in this directory."""
     path = to_path(ckpt_dir_or_file)
-    prefix = latest_checkpoint(path) if os.path.isdir(path) and not bundle.exists(path) else path
+    prefix = latest_checkpoint(path) if gfile.isdir(path) and not bundle.exists(path) else path
     if prefix is None:
         raise ValueError(f"There is no checkpoint in the directory {path}.")
     return CheckpointReader(prefix)

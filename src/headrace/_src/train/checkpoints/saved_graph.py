@@ -5,19 +5,21 @@ Node 0 is the root. A node has named children, and attributes that give the keys
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from headrace._src.core import dtypes
-from headrace._src.core.errors import DataLossError, UnimplementedError
+from headrace._src.core.errors import AbortedError, DataLossError, UnimplementedError
 from headrace._src.formats import bundle, protos
 from headrace._src.ir.types import object_scalar
 from headrace._src.train.checkpoints import objects
 
 GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 SAVE_COUNTER = "save_counter"
+_MOST_REREADS = 8
 
 
 def serialize(roots: list[Any]) -> dict[str, np.ndarray]:
@@ -54,6 +56,13 @@ class SavedGraph(NamedTuple):
 
 def load(prefix: str) -> SavedGraph:
     """Reads and checks a whole checkpoint, so that nothing later depends on its files."""
+    for _ in range(_MOST_REREADS):
+        with contextlib.suppress(AbortedError):  # A writer replaced it in its store meanwhile.
+            return _load(prefix)
+    return _load(prefix)
+
+
+def _load(prefix: str) -> SavedGraph:
     reader = bundle.BundleReader(prefix)
     if GRAPH_KEY not in reader:
         raise UnimplementedError(

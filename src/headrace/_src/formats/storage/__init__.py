@@ -1,0 +1,1 @@
+"""Where files are: on this machine's disks, or behind a URL."""
