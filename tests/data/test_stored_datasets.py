@@ -38,8 +38,8 @@ def firsts(rows):
 
 @pytest.fixture
 def chunk_reads(monkeypatch):
-    reads, vectors = [], stages.Reader.vectors
-    monkeypatch.setattr(stages.Reader, "vectors", lambda *a: reads.append(1) or vectors(*a))
+    reads, vectors = [], stages.ChunkReader.vectors
+    monkeypatch.setattr(stages.ChunkReader, "vectors", lambda *a: reads.append(1) or vectors(*a))
     return reads
 
 
