@@ -6,6 +6,7 @@ import collections
 
 from headrace._src.core.shapes import typical_size
 from headrace._src.ir.nodes import Op, Region, Value
+from headrace._src.passes.recomputing import is_cheaper_again
 from headrace._src.prims.layout import Broadcast, Dimension, Reshape
 from headrace._src.prims.pointwise import Pointwise
 from headrace._src.prims.reductions import Reduce
@@ -42,11 +43,13 @@ class Fusion:
         loops: dict[Value, set[Op]] = collections.defaultdict(set)
         repeated: set[Value] = set()
         depth: dict[Value, int] = collections.defaultdict(int)
+        places = {op: -place for place, op in enumerate(ops)}
         for op in ops:
             has_elements = op.primitive.cost is not None and op.primitive.can_lower(op)
             result = op.results[0] if has_elements else None
             if result and result not in stored and depth[result] < _LONGEST_CHAIN:
-                if op.primitive.cost == 0 or (len(loops[result]) <= 1 and result not in repeated):
+                is_cheap = len(loops[result]) <= 1 or is_cheaper_again(op, loops[result], places)
+                if op.primitive.cost == 0 or (is_cheap and result not in repeated):
                     self.fused.add(op)
             for operand in op.operands:
                 if result and op in self.fused:

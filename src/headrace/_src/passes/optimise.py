@@ -9,6 +9,7 @@ from typing import Any
 from headrace._src.ir.nodes import Function
 from headrace._src.ir.verifier import verify
 from headrace._src.passes.branches import join_branches
+from headrace._src.passes.column_sums import join_column_sums
 from headrace._src.passes.dead_code import remove_dead_code
 from headrace._src.passes.decompose import decompose
 from headrace._src.passes.pipelines import inline_pipelines, specialise
@@ -51,6 +52,8 @@ def _optimised(function: Function, result_types: Any = None) -> Function:
         remove_dead_code(function)
     if join_branches(function):
         function = simplify(function)
+        remove_dead_code(function)
+    if join_column_sums(function):
         remove_dead_code(function)
     forget_ranks(function, result_types)
     if os.environ.get("HEADRACE_VERIFY"):

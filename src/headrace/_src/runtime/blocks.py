@@ -35,8 +35,10 @@ from headrace._src.runtime.structs import (
     world,
 )
 
-# Reusing a large block saves the page faults of a fresh one.
 POOL_BYTES = 64 << 20
+# Reusing a large block saves the page faults of a fresh one. So a context keeps more of those, up
+# to a share of the memory, but only while it goes on using them.
+_LARGE, _SHARE_OF_MEMORY, _STALE_NANOSECONDS = 256 << 10, 4, 3_000_000_000
 
 
 @inline
@@ -62,6 +64,33 @@ def _owed(context: Context) -> Ptr[int]:
     return view(Ptr[int], context.pools) + SIZE_CLASSES
 
 
+@kernel
+def _free_older(context: Context, oldest: int) -> None:
+    """A large block in a pool has the time when it came there as its `wanted`."""
+    for size_class in range(_class_of(_LARGE), _class_of(world().memory_limit) + 1):
+        link = context.pools + size_class
+        while link[0]:
+            block = link[0]
+            if block.wanted < oldest:
+                link[0] = view(Block, block.length)
+                context.large_pooled_bytes -= _size_of(size_class)
+                system.free(view(Bytes, block))
+            else:
+                link = view(Ptr[Block], field(block, "length"))
+
+
+@inline
+def free_stale(context: Context) -> None:
+    if context.large_pooled_bytes > POOL_BYTES:
+        _free_older(context, system.now() - _STALE_NANOSECONDS)
+
+
+@inline
+def _pooled_bytes(context: Context, size_class: int) -> Ptr[int]:
+    is_large = size_class >= _class_of(_LARGE)
+    return field(context, "large_pooled_bytes") if is_large else field(context, "pooled_bytes")
+
+
 @inline
 def _from_pool(context: Context, size: int) -> Block:
     """A block with a cleared header. Null if memory ran out."""
@@ -69,9 +98,11 @@ def _from_pool(context: Context, size: int) -> Block:
     block = context.pools[size_class]
     if block:
         context.pools[size_class] = view(Block, block.length)
-        context.pooled_bytes -= _size_of(size_class)
+        _pooled_bytes(context, size_class)[0] -= _size_of(size_class)
     else:
-        block = view(Block, system.fresh_memory(HEADER, _size_of(size_class)))
+        if size >= _LARGE:
+            free_stale(context)
+        block = view(Block, system.fresh_memory(HEADER, _size_of(size_class), size))
         if not block:
             return block
     fill_bytes(block, 0, HEADER)
@@ -99,12 +130,15 @@ def allocate(context: Context, size: int, handles: int) -> Block:
 @kernel
 def recycle(context: Context, block: Block) -> None:
     size = _size_of(block.size_class)
+    pooled, most = _pooled_bytes(context, block.size_class), POOL_BYTES
+    if not CHECKS_MEMORY and block.size_class >= _class_of(_LARGE):
+        most, block.wanted = max(world().memory_limit // _SHARE_OF_MEMORY, most), system.now()
     if CHECKS_MEMORY:
         checked_memory.free(block)
-    elif context.pooled_bytes + size > POOL_BYTES or not _owed(context)[block.size_class]:
+    elif pooled[0] + size > most or not _owed(context)[block.size_class]:
         system.free(view(Bytes, block))
     else:
-        context.pooled_bytes += size
+        pooled[0] += size
         _owed(context)[block.size_class] -= 1
         block.length = address(context.pools[block.size_class])
         context.pools[block.size_class] = block

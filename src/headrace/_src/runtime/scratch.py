@@ -15,6 +15,6 @@ def of_this_thread() -> Bytes:
     """Null if memory ran out. It is freed when the thread ends."""
     room = view(Bytes, stacks.pthread_getspecific(world().scratch_key))
     if not room:
-        room = system.fresh_memory(64, BYTES)
+        room = system.fresh_memory(64, BYTES, BYTES)
         stacks.pthread_setspecific(world().scratch_key, address(room))
     return room

@@ -43,6 +43,7 @@ class Context(Struct):
     held_room: int
     pools: Ptr[Block]  # Free blocks, by size class. After them come the `blocks._owed` counts.
     pooled_bytes: int
+    large_pooled_bytes: int
     next: Context
     older: Context  # The one made before it, whether in use or not.
     has_locks: int  # It has not let go of what it holds.

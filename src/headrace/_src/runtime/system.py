@@ -40,14 +40,17 @@ def sched_yield() -> I32: ...
 
 
 @inline
-def fresh_memory(alignment: int, size: int) -> Bytes:
-    """Null if there is none. Huge pages save large tensors most of their faults and TLB misses."""
-    if not _WANTS_HUGE_PAGES or size < _HUGE_PAGE // 2:
+def fresh_memory(alignment: int, size: int, used: int) -> Bytes:
+    """Null if there is none. Huge pages save large tensors most of their faults and TLB misses.
+
+    Only those that `used` bytes nearly fill are asked for, since each is resident as a whole.
+    """
+    huge = (used + _HUGE_PAGE // 8) & -_HUGE_PAGE
+    if not _WANTS_HUGE_PAGES or huge == 0:
         return aligned_alloc(alignment, size)
-    whole = (size + _HUGE_PAGE - 1) & -_HUGE_PAGE
-    memory = aligned_alloc(_HUGE_PAGE, whole)
+    memory = aligned_alloc(_HUGE_PAGE, (size + _HUGE_PAGE - 1) & -_HUGE_PAGE)
     if memory:
-        madvise(memory, whole, _WANTS_HUGE_PAGES)
+        madvise(memory, huge, _WANTS_HUGE_PAGES)
     return memory
 
 

@@ -67,6 +67,7 @@ def leave(context: Context) -> None:
     drop_held(context)
     attach(context)
     blocks.bury(context)
+    blocks.free_stale(context)
     context.next = world().contexts
     world().contexts = context
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from headrace._src.backends.cpu import products, rows, tensor_slots
+from headrace._src.backends.cpu import columns, products, rows, tensor_slots
 from headrace._src.backends.cpu.arrays import Array, Buffer, Lazy
 from headrace._src.backends.cpu.calls import Calls, fields_at
 from headrace._src.backends.cpu.cells import Cells
@@ -81,6 +81,7 @@ class Lowering(TensorEmitter):
     dying: list[Value]  # The values that it uses last.
 
     multiply_matrices = products.multiply
+    sum_columns = columns.sum_columns
 
     def begin(self, function: Function) -> None:
         self.frame, self.calls = Frame(self), Calls(self)

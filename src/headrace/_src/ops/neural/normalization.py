@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from headrace._src.autodiff.overrides import stop_gradient
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
@@ -71,6 +73,15 @@ def weighted_moments(
     return cast(mean, x._dtype), cast(divide_no_nan(spread, total), x._dtype)
 
 
+def _cross(a: Tensor, b: Tensor) -> bool:
+    """Whether each is broadcast along the other, as in layer normalization."""
+    first, second = a._value.shape, b._value.shape
+    if not first or not second:
+        return False
+    pairs = list(itertools.zip_longest(reversed(first), reversed(second), fillvalue=1))
+    return any(m == 1 != n for m, n in pairs) and any(n == 1 != m for m, n in pairs)
+
+
 @public
 def batch_normalization(
     x: TensorLike,
@@ -88,6 +99,10 @@ def batch_normalization(
     x = convert(x)
     factor = rsqrt(convert(variance, hint=x._dtype) + variance_epsilon)
     if scale is not None:
+        scale = convert(scale, hint=factor._dtype)
+        if factor._dtype is x._dtype and not x._dtype.is_half and _cross(factor, scale):
+            result = (x - mean) * factor * scale
+            return result if offset is None else result + offset
         factor = factor * scale
     shift = -(factor * mean) if offset is None else offset - factor * mean
     return x * cast(factor, x._dtype) + cast(shift, x._dtype)
