@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from headrace._src.autodiff import activity, branches, loops, recursion, unwinding
-from headrace._src.autodiff.cotangents import Cotangent, filled_like
+from headrace._src.autodiff.cotangents import Cotangent, either_of, filled_like
 from headrace._src.autodiff.emitter import Emitter
 from headrace._src.autodiff.loop_log import LoopLog
 from headrace._src.autodiff.steps import Key, Step, has_cotangent, steps_of
@@ -36,14 +36,26 @@ class Backward(Emitter):
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
         self.cotangents: dict[Key, Cotangent] = {}
+        self.has_conditions = False  # Whether any of them has ever had a condition.
         self.active: set[Key] = set()  # The values that depend on a source.
         self.enclosing: tuple[Region, ...] = ()  # The forward regions that the steps are in.
 
-    def add(self, key: Key, part: Any) -> None:
-        if part is not None:
-            if key not in self.cotangents:
-                self.cotangents[key] = Cotangent()
-            self.cotangents[key].add(part)
+    def add(self, key: Key, part: Any, condition: Tensor | None = None) -> None:
+        if part is None:
+            return
+        total = self.cotangents.get(key)
+        if total is None:
+            total = self.cotangents[key] = Cotangent(None, condition)
+        if condition is None and total.condition is None:
+            total.add(part)
+        else:
+            self.has_conditions = True
+            total.add_under(condition, part)
+
+    def _mask(self, keys: Iterable[Key]) -> None:
+        for key in keys if self.has_conditions else ():
+            if key in self.cotangents:
+                self.cotangents[key].mask()
 
     def dense(self, key: Key, primal: Tensor) -> Tensor:
         """A value's cotangent, which is zero if nothing has been added."""
@@ -92,6 +104,7 @@ class Backward(Emitter):
             for key in step.result_keys:
                 if key not in kept:
                     self.cotangents.pop(key, None)
+        self._mask(self.cotangents)
 
     def _apply(self, step: Step) -> None:
         trace = current.trace
@@ -99,6 +112,12 @@ class Backward(Emitter):
             before = trace.site
             trace.site = step.op.site if step.op is not None and step.op.site.line else before
         try:
+            condition = None
+            if self.has_conditions:
+                found = [self.cotangents[key] for key in step.result_keys if key in self.cotangents]
+                condition = either_of([cotangent.condition for cotangent in found])
+                if step.primitive.regions or len(found) > 1:
+                    self._mask([*step.result_keys, *step.keys])
             upstream = [
                 self._upstream(step, key, result)
                 for key, result in zip(step.result_keys, step.results, strict=True)
@@ -107,7 +126,7 @@ class Backward(Emitter):
             parts = step.primitive.gradient(self, step, *upstream)
             for key, wanted, part in zip(step.keys, step.wanted, parts, strict=False):
                 if wanted:
-                    self.add(key, part() if callable(part) else part)
+                    self.add(key, part() if callable(part) else part, condition)
         finally:
             if trace is not None:
                 trace.site = before

@@ -5,12 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from headrace._src.autodiff.steps import Step, has_cotangent, is_differentiable
+from headrace._src.autodiff.steps import (
+    Key,
+    Step,
+    has_cotangent,
+    is_differentiable,
+    is_variable,
+    key_of,
+)
 from headrace._src.containers.tensor_list import item_reads
 from headrace._src.core import trees
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
+from headrace._src.core.staging_warnings import warn
 from headrace._src.ir.nodes import Op, Region, Value
+from headrace._src.prims.control import If
 from headrace._src.pylang.python_lists import StagedList
 from headrace._src.tensor.box import Tensor
 
@@ -107,3 +116,46 @@ def _used_inside() -> StagingError:
             "watched zeros to the tensor there, and take the gradient by the zeros.",
         )
     )
+
+
+def warn_of_picked_sources(
+    targets: Sequence[Tensor], sources: Sequence[Tensor], steps: Sequence[Step]
+) -> None:
+    """Eagerly, `a if test else b` is `a` itself, so its gradient has the uses of `a` in it too."""
+    for source in _staged_values(sources):
+        options = _picked_among(source)
+        if not options:
+            continue
+        useful = {key_of(target._value) for target in targets}
+        for step in reversed(steps):
+            if step.op is source.op:
+                others = useful - {source}
+                if not others.isdisjoint(step.result_keys) and is_variable(source.type):
+                    useful.update(key_of(x) for x in _used_by_ops(source.op))
+            elif not useful.isdisjoint(step.result_keys):
+                useful.update(step.keys)
+        if not useful.isdisjoint(options):
+            warn(
+                "A gradient's source was picked by a tensor condition, from values that the "
+                "target also uses by their own names.",
+                "Those uses are left out of its gradient. Take the gradient by each of the",
+                "values, and pick among the gradients.",
+            )
+
+
+def _picked_among(value: Value) -> set[Key]:
+    """The values from outside a branch that it may give as `value`."""
+    op = value.op
+    if op is None or op.primitive is not If or not has_cotangent(value.type.dtype):
+        return set()
+    found: set[Key] = set()
+    for region in op.regions:
+        result = region.results[op.results.index(value)]
+        found |= _picked_among(result) | (
+            {key_of(result)} if result.region is not region else set()
+        )
+    return found
+
+
+def _used_by_ops(op: Op) -> list[Value]:
+    return [value for inner in op.walk() for value in inner.operands]

@@ -31,6 +31,7 @@ def differentiate(backward: Backward, step: Step, upstream: Sequence[Cotangent |
         for place, cotangent in enumerate(upstream)
         if cotangent is not None
     }
+    conditions = [cotangent and cotangent.condition for cotangent in upstream]
     outer = outer_values(backward, op, op.regions)
     # The sums so far enter the branches, which can then add to them in place.
     starts = [item.sum_so_far(backward) for item in outer]
@@ -39,9 +40,11 @@ def differentiate(backward: Backward, step: Step, upstream: Sequence[Cotangent |
     for forward, side in zip(op.regions, sides, strict=True):
         with backward.mirroring(forward, side) as inner:
             for item, start in zip(outer, starts, strict=True):
-                inner.add(item.key, start)
+                if start is not None:
+                    inner.add(item.key, start)
+                    item.set_condition(inner, backward.cotangents[item.key].condition)
             for place, seed in seeds.items():
-                inner.add(key_of(forward.results[place]), seed)
+                inner.add(key_of(forward.results[place]), seed, conditions[place])
             inner.run_region(forward)
         walks.append(inner)
     reached = [
@@ -51,16 +54,26 @@ def differentiate(backward: Backward, step: Step, upstream: Sequence[Cotangent |
     ]
     if not reached:
         return
+    uncertain = [
+        item
+        for item in reached
+        if item.may_hide_nans and not all(item.condition(walk) is True for walk in walks)
+    ]
     for forward, side, walk in zip(op.regions, sides, walks, strict=True):
         with backward.mirroring(forward, side):
             side.results = [value_of(x) for item in reached for x in _yielded(item, walk)]
+            side.results += [value_of(convert(item.condition(walk))) for item in uncertain]
         _provide_residuals(backward, op, forward, side)
     results = iter(bind(If, _ran_first(backward.memory, op), then=sides[0], otherwise=sides[1]))
+    earlier = [item.condition(backward) for item in uncertain]
     for item in reached:
         if item.index_dtype is None:
             item.replace_sum(backward, next(results))
         else:
             item.add_rows(backward, next(results), next(results))
+    for item, before, now in zip(uncertain, earlier, results, strict=True):
+        if before is not True:
+            item.set_condition(backward, now if before is False else now | before)
 
 
 def _yielded(item: OuterValue, walk: Backward) -> Sequence[Tensor]:

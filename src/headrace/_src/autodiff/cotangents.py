@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,9 +11,10 @@ import numpy as np
 
 from headrace._src.autodiff.indexed_slices import IndexedSlices
 from headrace._src.autodiff.steps import cotangent_type, is_variable
+from headrace._src.control import regions
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
-from headrace._src.prims.arithmetic import Add
+from headrace._src.prims.arithmetic import Add, Select
 from headrace._src.prims.cells import Read
 from headrace._src.prims.indexing import Scatter, checked_key
 from headrace._src.prims.slicing import UpdateSlice
@@ -70,13 +73,19 @@ def filled_like(primal: Tensor, number: int) -> Tensor:
 
 
 class Cotangent:
-    """The sum of a dense part and any number of sparse ones."""
+    """The sum of a dense part and any number of sparse ones.
 
-    __slots__ = ("dense", "sparse")
+    A value that only some paths use has a `condition`: a bool scalar that says whether this run
+    did. If not, eager mode would never have gone on from it, and so never multiplied its zero by
+    an infinite slope. Until it `is_masked`, the sum may hold such NaNs.
+    """
 
-    def __init__(self, dense: Tensor | None = None) -> None:
+    __slots__ = ("condition", "dense", "is_masked", "sparse")
+
+    def __init__(self, dense: Tensor | None = None, condition: Tensor | None = None) -> None:
         self.dense = dense
         self.sparse: list[SliceCotangent | GatherCotangent] = []
+        self.condition, self.is_masked = condition, True
 
     def add(self, part: Any) -> None:
         if type(part) is Cotangent:
@@ -88,6 +97,26 @@ class Cotangent:
             self.sparse.append(part)
         elif part is not None:
             self.dense = part if self.dense is None else bind(Add, self.dense, part)
+
+    def add_under(self, condition: Tensor | None, part: Any) -> None:
+        """Adds a part that counts only if `condition` holds."""
+        other = Cotangent(condition=condition)
+        other.add(part)
+        other.is_masked = condition is None
+        if condition is not self.condition:
+            self.mask()
+            other.mask()
+            self.condition = either_of([self.condition, condition])
+        self.is_masked &= other.is_masked
+        self.add(other)
+
+    def mask(self) -> None:
+        """Makes the sum zero where its condition does not hold."""
+        if self.condition is not None and not self.is_masked:
+            if self.dense is not None:
+                self.dense = _where(self.condition, self.dense)
+            self.sparse = [p._replace(values=_where(self.condition, p.values)) for p in self.sparse]
+        self.is_masked = True
 
     def as_dense(self, primal: Tensor) -> Tensor:
         """The whole sum, of whose static shape at least as much is known as of the primal's."""
@@ -132,6 +161,20 @@ class Cotangent:
             values.append(shaping.reshape(part.values, [count, *row]))
             indices.append(cast(shaping.reshape(part.indices[0], [count]), index_dtype))
         return _joined(values), _joined(indices)
+
+
+def either_of(conditions: Sequence[Tensor | None]) -> Tensor | None:
+    """The condition that one of them holds. None is the one that always does."""
+    distinct = {id(condition): condition for condition in conditions if condition is not None}
+    if not distinct or any(condition is None for condition in conditions):
+        return None
+    return functools.reduce(operator.or_, distinct.values())
+
+
+def _where(condition: Tensor, values: Tensor) -> Tensor:
+    if values._type.shape is None:
+        return regions.either(condition, lambda: [values], lambda: [filled_like(values, 0)])[0]
+    return bind(Select, condition, values, convert(0, values.dtype))
 
 
 def _joined(parts: list[Tensor]) -> Tensor:

@@ -17,12 +17,13 @@ from headrace._src.autodiff.steps import cotangent_type, has_cotangent, key_of
 from headrace._src.autodiff.structures import leaves_of, replace_leaves
 from headrace._src.autodiff.tape import GradientTape
 from headrace._src.core.sites import explained, public
+from headrace._src.function.signature import signature_of
 from headrace._src.function.tracing import trace_function
 from headrace._src.ir.primitive import Opaque
 from headrace._src.prims.layout import AsShape
 from headrace._src.prims.markers import WithGradient
 from headrace._src.pylang.conversion import converted
-from headrace._src.tensor import shaping
+from headrace._src.tensor import random_keys, shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.conversion import convert
@@ -70,7 +71,7 @@ def _is_tensor_like(value: Any) -> bool:
 
 
 def _takes_variables(grad_fn: Callable[..., Any]) -> bool:
-    parameters = inspect.signature(grad_fn).parameters.values()
+    parameters = signature_of(grad_fn).parameters.values()
     return any(p.name == "variables" or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
@@ -143,6 +144,8 @@ def _call_with_gradient(f: Callable[..., Any], args: Any, kwargs: dict[str, Any]
         )
     if current.trace is None and not current.recorders:
         return result
+    for variable in read:  # `f` may have hidden its reads from the tapes.
+        variable._note_read()
     results = [convert(leaf) for leaf in leaves_of(result) if _is_tensor_like(leaf)]
     primals = [x._handle if isinstance(x, Variable) else x for x in (*arguments, *variables)]
     places = [place for place, x in enumerate(primals) if isinstance(x, Tensor)]
@@ -228,13 +231,14 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
             sources = [x for x in (*leaves, *variables) if isinstance(x, Tensor | Variable)]
             with GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(sources)
-                results = [x for x in leaves_of(run(inputs)) if _is_tensor_like(x)]
+                with draws.again():
+                    results = [x for x in leaves_of(run(inputs)) if _is_tensor_like(x)]
             found = iter(tape.gradient(results, sources, list(upstream)))
             by_input = [next(found) if isinstance(x, Tensor | Variable) else None for x in leaves]
             return (by_input, list(found)) if variables else by_input
 
         watchers = tuple(r for r in current.recorders if isinstance(r, _VariableWatcher))
-        with unrecorded(watchers):
+        with unrecorded(watchers), random_keys.noting_draws() as draws:
             return run(args), gradient
 
     return functools.wraps(f)(custom_gradient(forgetful))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from headrace._src.autodiff import activity
-from headrace._src.autodiff.cotangents import Cotangent
+from headrace._src.autodiff.cotangents import Cotangent, either_of
 from headrace._src.autodiff.loop_log import LoopLog
 from headrace._src.autodiff.outer_values import OuterValue, outer_values
 from headrace._src.autodiff.residuals import Residuals
@@ -14,11 +14,12 @@ from headrace._src.autodiff.steps import Step, cotangent_type, key_of
 from headrace._src.containers import tensor_list
 from headrace._src.control import regions
 from headrace._src.ir.nodes import Op, Region
-from headrace._src.ir.types import INDEX, TensorType
+from headrace._src.ir.types import BOOL, INDEX, TensorType
 from headrace._src.prims.control import While
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind, value_of
 from headrace._src.tensor.box import Tensor, staged
+from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.placeholders import blank
 
 if TYPE_CHECKING:
@@ -26,22 +27,34 @@ if TYPE_CHECKING:
 
 
 class _DenseSum:
-    """The sum of an outer value's cotangents, which the backward loop adds to in place."""
+    """The sum of an outer value's cotangents, which the backward loop adds to in place.
+
+    Where it matters, a flag goes with it that says whether any iteration has added to it.
+    """
 
     def __init__(self, item: OuterValue, body: Region, inner: Backward) -> None:
         self.item = item
-        self.parameters = [staged(body.add_parameter(item.type))]
+        types = [item.type, *[BOOL] * item.may_hide_nans]
+        self.parameters = [staged(body.add_parameter(type_)) for type_ in types]
         self.entered: Tensor | None = self.parameters[0]
         inner.add(item.key, self.entered)
+        if item.may_hide_nans:
+            item.set_condition(inner, self.parameters[1])
+
+    def _flag(self, walk: Backward) -> list[Tensor]:
+        return [convert(self.item.condition(walk))] if self.item.may_hide_nans else []
 
     def start(self, walk: Backward) -> list[Tensor]:
-        return [Cotangent(self.item.sum_so_far(walk)).as_carried(self.item.primal)]
+        total = Cotangent(self.item.sum_so_far(walk)).as_carried(self.item.primal)
+        return [total, *self._flag(walk)]
 
     def step(self, inner: Backward) -> list[Tensor]:
-        return [inner.cotangents[self.item.key].as_carried(self.item.primal)]
+        return [inner.cotangents[self.item.key].as_carried(self.item.primal), *self._flag(inner)]
 
-    def finish(self, walk: Backward, total: Tensor) -> None:
+    def finish(self, walk: Backward, total: Tensor, flag: Tensor | None = None) -> None:
+        is_certain = self.item.condition(walk) is True
         self.item.replace_sum(walk, total)
+        self.item.set_condition(walk, None if is_certain else flag)
 
 
 class _RowList:
@@ -82,8 +95,9 @@ def differentiate(
             (_DenseSum if item.index_dtype is None else _RowList)(item, body, inner)
             for item in outer_values(backward, op, [forward])
         ]
+        is_used = either_of([found.condition for found in upstream if found is not None])
         for place, cotangent in zip(places, carried, strict=True):
-            inner.add(key_of(forward.results[place]), cotangent)
+            inner.add(key_of(forward.results[place]), cotangent, is_used)
         inner.run_region(forward)
         sums = [total for total in sums if total.item.was_reached(inner, total.entered)]
         finals = [left - 1]

@@ -38,7 +38,7 @@ def key_of(payload: np.ndarray | Value) -> Key:
     target: Any = payload
     if type(target) is Value:
         if target.concrete is None:
-            return target
+            return target if target.argument is None else key_of(target.argument)
         target = target.concrete
     if target.dtype == object and not target.ndim and hasattr(target[()], "__weakref__"):
         target = target[()]

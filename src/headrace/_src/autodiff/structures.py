@@ -55,5 +55,7 @@ def leaves_of(structure: Any) -> list[Any]:
 
 
 def with_leaves(structure: Any, leaves: Iterable[Any]) -> Any:
+    """Gradients in the structure of their sources. A composite with no floats has none."""
     remaining = iter(leaves)
-    return replace_leaves(structure, lambda _: next(remaining))
+    found = replace_leaves(structure, lambda _: next(remaining))
+    return trees.map_leaves(lambda x: x if x is None or leaves_of(x) else None, found, False)

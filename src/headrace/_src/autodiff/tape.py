@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -15,8 +16,10 @@ from headrace._src.autodiff.jacobians import stacked_gradients
 from headrace._src.autodiff.recorder import Recorder
 from headrace._src.autodiff.steps import Key, cotangent_type, has_cotangent, key_of, steps_of
 from headrace._src.autodiff.structures import leaves_of, with_leaves
+from headrace._src.control.regions import active_trace
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained, public
+from headrace._src.core.staging_warnings import warn
 from headrace._src.ir.nodes import Region
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
@@ -87,7 +90,9 @@ class GradientTape:
     def watch(self, tensor: Any) -> None:
         """Records what depends on a tensor or Variable, or on each in a structure."""
         for leaf in map(unwrapped, leaves_of(tensor)):
+            self._warn_if_watched_on_one_path(leaf)
             if isinstance(leaf, Variable):
+                leaf._note_named()
                 self._recorder.watch_variable(leaf)
             elif isinstance(leaf, Tensor):
                 self._recorder.watch(leaf._value)
@@ -95,9 +100,25 @@ class GradientTape:
             else:
                 raise ValueError(f"A tape can watch tensors and Variables, and got {leaf!r}.")
 
+    def _warn_if_watched_on_one_path(self, leaf: Any) -> None:
+        unseen = self._unseen_regions()
+        if not unseen or not isinstance(leaf, Tensor | Variable):
+            return
+        is_variable = isinstance(leaf, Variable)
+        held = (leaf._handle if is_variable else leaf)._value
+        if is_variable and self._watches_variables and leaf.trainable:
+            return
+        is_own = getattr(held, "region", None) in unseen or active_trace().is_literal(held)
+        if not is_own and not self._recorder.tracks(held):
+            warn(
+                "A tape is told in a staged branch or loop to watch a value from outside it.",
+                "It will watch that value on every path. Watch it beforehand, and use",
+                "`tf.stop_gradient` on the paths where it is to have no gradient.",
+            )
+
     def watched_variables(self) -> tuple[Variable, ...]:
-        """The Variables that the tape has watched."""
-        return tuple(self._recorder.variables.values())
+        """The Variables that the tape has watched, in the order in which they were made."""
+        return tuple(sorted(self._recorder.variables.values(), key=operator.attrgetter("_serial")))
 
     @contextlib.contextmanager
     def stop_recording(self) -> Iterator[None]:
@@ -222,6 +243,7 @@ class GradientTape:
         """The tensor that the tape knows a source by."""
         source = unwrapped(source)
         if isinstance(source, Variable):
+            source._note_named()
             if self._watches_variables and source.trainable:
                 # Staged code may have read it under another name.
                 self._recorder.watch(source._handle._value)
@@ -274,6 +296,7 @@ class GradientTape:
             if current.trace is not None:
                 unwatched = [x for x in primals if key_of(x._value) not in self._watched]
                 boundaries.require_whole_gradients(targets, unwatched)
+                boundaries.warn_of_picked_sources(targets, primals, steps)
                 reads = boundaries.unrecorded_reads(targets, steps)
             backward.run([*steps, *reads], sources | carried)
             found = backward.cotangents

@@ -14,7 +14,7 @@ import numpy as np
 from headrace._src.control.regions import active_trace
 from headrace._src.control.unset_values import UNBOUND
 from headrace._src.core import dtypes, trees
-from headrace._src.core.errors import StagingError
+from headrace._src.core.errors import EndOfSequence, StagingError
 from headrace._src.core.sites import Site, explained, is_internal
 from headrace._src.ir.nodes import Value
 from headrace._src.ir.types import BOOL, TensorType, blank_array, object_scalar
@@ -37,6 +37,11 @@ def can_stage(error: BaseException) -> bool:
     return not isinstance(error, StagingError | MemoryError | Warning)
 
 
+def is_instance(error: BaseException, classes: Any) -> bool:
+    """The end of `next` is an OutOfRangeError too, but only for the caller of compiled code."""
+    return isinstance(StopIteration() if type(error) is EndOfSequence else error, classes)
+
+
 class Caught(Exception):
     """Stands for the exception that a staged `except` clause has caught."""
 
@@ -52,7 +57,7 @@ class Caught(Exception):
 
     def is_instance(self, classes: Any) -> Tensor:
         def test(error: np.ndarray) -> list[np.ndarray]:
-            return [np.array(isinstance(error[()], classes))]
+            return [np.array(is_instance(error[()], classes))]
 
         return host_call(test, [self.handle], [BOOL])[0]
 

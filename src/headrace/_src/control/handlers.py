@@ -307,7 +307,7 @@ def _matching(exception: Tensor, classes: list[Any]) -> Tensor:
 
     def find_handler(error: np.ndarray) -> list[np.ndarray]:
         for place, wanted in enumerate(classes):
-            if isinstance(error[()], wanted):
+            if deferred_errors.is_instance(error[()], wanted):
                 return [np.array(place, np.int64)]
         raise error.item()
 

@@ -14,7 +14,7 @@ from headrace._src.control.unset_values import NOTHING
 from headrace._src.core import dtypes, trees
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import Site, explained, public, user_site
-from headrace._src.ir.nodes import Region
+from headrace._src.ir.nodes import Effect, Region, Value
 from headrace._src.prims.control import While
 from headrace._src.prims.markers import StopGradient
 from headrace._src.pylang import escape_analysis, mutation_log
@@ -106,7 +106,7 @@ class Loop:
     def _limited(
         self, test: Callable[[], Any], body: Callable[[], Any], again: Callable[[], None]
     ) -> tuple[Callable[[], Any], Callable[[], Any]]:
-        count, limit = self._count, weak_numbers.wide(self.limit, "i")
+        count, limit = self._count, weak_numbers.wide(_hoisted(self.limit), "i")
         again()
 
         def counted() -> None:
@@ -212,6 +212,23 @@ class Loop:
         tensor_aliases.spoil_origins(start, site)
         mutation_log.settle(Box(start), result)
         return start
+
+
+def _hoisted(limit: Any) -> Any:
+    """A bound that a loop's body has computed, computed again before the loop."""
+    value = limit._value if isinstance(limit, Tensor) else None
+    if not isinstance(value, Value) or regions.active_trace().can_see(value):
+        return limit
+    op = value.op
+    if op is None or op.regions or op.effects & ~(Effect.READS | Effect.RAISES):
+        raise StagingError(
+            explained(
+                "This loop's `maximum_iterations` depends on what the loop does.",
+                "Compute it before the loop.",
+            )
+        )
+    results = bind(op.primitive, *(_hoisted(staged(x)) for x in op.operands), **op.attrs)
+    return results[op.results.index(value)] if op.primitive.multiple_results else results
 
 
 @public

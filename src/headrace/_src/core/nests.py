@@ -37,6 +37,9 @@ def level_of(value: Any, expand_composites: bool = False) -> Level | None:
     if isinstance(value, Sequence | MappingView) and not isinstance(value, str | bytes | bytearray):
         children = list(value)  # type: ignore[arg-type]
         return getattr(value, "_fields", range(len(children))), children
+    if hasattr(type(value), "__tf_flatten__"):
+        components = value.__tf_flatten__()[1]
+        return range(len(components)), components
     names = _attribute_names(value)
     return None if names is None else (names, [getattr(value, name) for name in names])
 
@@ -55,6 +58,8 @@ def _rebuilt(like: Any, keys: Sequence[Any], children: list[Any]) -> Any:
         return tree.build([None if part is None else next(remaining) for part in parts])
     if isinstance(like, range | MappingView):
         return children
+    if hasattr(kind, "__tf_unflatten__"):
+        return kind.__tf_unflatten__(like.__tf_flatten__()[0], tuple(children))
     has_fields = hasattr(like, "_fields") or _attribute_names(like) is not None
     return kind(*children) if has_fields else kind(children)
 

@@ -6,6 +6,7 @@ import functools
 import linecache
 import os
 import sys
+import time
 from collections.abc import Callable
 from types import FrameType, TracebackType
 from typing import Any, NamedTuple, TypeVar, overload
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar, overload
 from headrace._src.core import services
 from headrace._src.core.errors import NotDenseError, UnknownRankError
 
+IMPORTED_AT = time.time()  # A file that is newer may differ from the code that came from it.
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _WRAPPERS = os.sep + "contextlib.py", os.sep + "functools.py"  # They stand between our own frames.

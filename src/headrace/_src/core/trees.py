@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import builtins
 import collections
+import contextlib
 import dataclasses
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+MAPPINGS: tuple[Any, ...] = (dict, collections.UserDict)
+if hasattr(builtins, "frozendict"):
+    MAPPINGS += (builtins.frozendict,)
 
 
 class Composite:
@@ -74,33 +80,71 @@ def split(value: Any, composites: bool = True) -> tuple[Any, Iterable[Any]] | No
         return None, value
     if isinstance(value, Composite):
         return value._decompose() if composites else None
-    if isinstance(value, dict):
+    if isinstance(value, MAPPINGS):
         return (tuple(value), getattr(value, "default_factory", None)), value.values()
-    if hasattr(type(value), "__dataclass_fields__"):
-        names = tuple(f.name for f in dataclasses.fields(value) if hasattr(value, f.name))
+    kind = type(value)
+    if hasattr(kind, "__tf_flatten__"):
+        metadata, components = value.__tf_flatten__()
+        return metadata, components
+    if hasattr(kind, "__dataclass_fields__") or hasattr(kind, "__attrs_attrs__"):
+        names = tuple(name for name in field_names(kind) if hasattr(value, name))
         return names, [getattr(value, name) for name in names]
     return None
 
 
+def field_names(kind: Any) -> list[str]:
+    """Of a dataclass or an `attrs` class."""
+    return [f.name for f in getattr(kind, "__attrs_attrs__", None) or _fields(kind)]
+
+
+def _fields(kind: type) -> Sequence[Any]:
+    return dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+
+
 def join(kind: Any, static: Any, children: list[Any]) -> Any:
     """The inverse of `split`."""
-    if issubclass(kind, tuple | list):
-        return kind(*children) if hasattr(kind, "_fields") else kind(children)
+    if issubclass(kind, tuple):
+        return kind(children) if kind is tuple else _subclassed(kind, children)
+    if issubclass(kind, list):
+        return list(children) if kind is list else _subclassed(kind, children)
     if issubclass(kind, Composite):
         return kind._compose(static, tuple(children))
-    if issubclass(kind, dict):
-        pairs = zip(static[0], children, strict=True)
-        return kind(static[1], pairs) if issubclass(kind, collections.defaultdict) else kind(pairs)
+    if issubclass(kind, MAPPINGS):
+        items = dict(zip(static[0], children, strict=True))
+        mapping = items if kind is dict else _subclassed(kind, items)
+        if isinstance(mapping, collections.defaultdict):
+            mapping.default_factory = static[1]
+        return mapping
+    if hasattr(kind, "__tf_unflatten__"):
+        return kind.__tf_unflatten__(static, tuple(children))
     instance = object.__new__(kind)  # `__post_init__` has already had its say on these values.
     for name, child in zip(static, children, strict=True):
         object.__setattr__(instance, name, child)
     return instance
 
 
+def _subclassed(kind: Any, items: Any) -> Any:
+    """A container of a derived class. A constructor with other parameters is passed over."""
+    if hasattr(kind, "_fields"):
+        return tuple.__new__(kind, items)
+    if not issubclass(kind, collections.defaultdict):
+        with contextlib.suppress(TypeError):
+            made = kind(items)
+            if len(made) == len(items):
+                return made
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, items)
+    bases = (list, collections.OrderedDict, dict, collections.UserDict)
+    base: Any = next(base for base in bases if issubclass(kind, base))
+    made = kind.__new__(kind)
+    base.__init__(made, items)
+    return made
+
+
 def flatten(
     value: Any, composites: bool = True, is_leaf: Callable[[Any], bool] | None = None
 ) -> tuple[list[Any], Tree]:
-    """The leaves of tuples, lists, dicts (in their own order), dataclasses and composites."""
+    """The leaves of tuples, lists, dicts (in their own order), records and composites."""
     leaves: list[Any] = []
 
     def walk(node: Any) -> Tree:

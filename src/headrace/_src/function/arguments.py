@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
+import collections
 import operator
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from headrace._src.core.shapes import Shape
 from headrace._src.core.specs import TypeSpec
 from headrace._src.ir.nodes import Region, Value
 from headrace._src.ir.types import TensorType
+from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.variable import Variable
@@ -34,23 +35,44 @@ def is_array(value: Any) -> bool:
     return hasattr(type(value), "__array__") and not isinstance(value, _NOT_ARRAYS)
 
 
+class Extended(NamedTuple):
+    """The static part of a container with attributes, whose values are its last children."""
+
+    static: Any
+    names: tuple[str, ...]
+
+
+def _own_attributes(value: Any) -> dict[str, Any]:
+    fields = getattr(value, "__dict__", None)
+    if not fields or fields is value or not is_users_class(type(value)):
+        return {}
+    is_wrapper = isinstance(value, collections.UserDict)
+    return {name: x for name, x in fields.items() if not (is_wrapper and name == "data")}
+
+
 def split(value: Any) -> tuple[Any, Any] | None:
     """Like `trees.split`, with any mapping. An object that is more than its fields is a leaf."""
     if isinstance(value, trees.Composite):
         return value._decompose()
-    if hasattr(type(value), "__dataclass_fields__"):
-        fields = {field.name for field in dataclasses.fields(value)}
-        if not fields.issuperset(getattr(value, "__dict__", ())):
-            return None
     level = trees.split(value)
-    if level is None and isinstance(value, Mapping):
-        return tuple(value), list(value.values())
-    return level
+    if level is None:
+        return (tuple(value), list(value.values())) if isinstance(value, Mapping) else None
+    if isinstance(value, tuple | list | Mapping):
+        own = _own_attributes(value)
+        return (Extended(level[0], tuple(own)), [*level[1], *own.values()]) if own else level
+    if hasattr(value, "__tf_flatten__"):
+        return level
+    return level if set(level[0]).issuperset(getattr(value, "__dict__", ())) else None
 
 
 def join(kind: type, static: Any, children: list[Any]) -> Any:
     """The inverse of `split`."""
-    if issubclass(kind, Mapping) and not issubclass(kind, dict | trees.Composite):
+    if type(static) is Extended:
+        count = len(children) - len(static.names)
+        made = trees.join(kind, static.static, children[:count])
+        vars(made).update(zip(static.names, children[count:], strict=True))
+        return made
+    if issubclass(kind, Mapping) and not issubclass(kind, (trees.Composite, *trees.MAPPINGS)):
         return kind(dict(zip(static, children, strict=True)))  # type: ignore[call-arg]
     return trees.join(kind, static, children)
 
@@ -60,12 +82,16 @@ class Arguments:
 
     `structure` is hashable, and says all about them but the types of their `tensors`. `nodes` are
     the containers and composites among them, and `objects` those that are known by identity.
+    If it `sees_aliases`, a container that is given twice is one node.
     """
 
-    __slots__ = ("arrays", "nodes", "objects", "structure", "tensors", "values", "variables")
+    __slots__ = (
+        "arrays", "containers", "nodes", "objects", "structure", "tensors", "values", "variables",
+    )  # fmt: skip
 
-    def __init__(self, values: Sequence[Any]) -> None:
+    def __init__(self, values: Sequence[Any], sees_aliases: bool = False) -> None:
         self.values = values
+        self.containers: dict[int, int] | None = {} if sees_aliases else None  # As `variables`.
         self.tensors: list[Tensor] = []
         self.nodes: list[Any] = []
         self.objects: list[Any] = []
@@ -101,10 +127,14 @@ class Arguments:
             self.tensors.append(value._handle)
             return kind, value.trainable
         if kind is dict:
-            self.nodes.append(value)
-            return kind, tuple(value), self._describe_all(value.values())
-        level = (None, value) if kind is tuple or kind is list else split(value)
+            level: Any = tuple(value), value.values()
+        else:
+            level = (None, value) if kind is tuple or kind is list else split(value)
         if level is not None and not isinstance(value, Variable):
+            if self.containers is not None and not isinstance(value, tuple | trees.Composite):
+                place = self.containers.setdefault(id(value), len(self.nodes))
+                if place < len(self.nodes):
+                    return kind, "again", place
             self.nodes.append(value)
             return kind, level[0], self._describe_all(level[1])
         if isinstance(value, Tensor):
@@ -159,6 +189,7 @@ class StandIns:
         self.tensors: list[Tensor] = []
         self.nodes: list[Any] = []
         self._variables: dict[int, Variable] = {}
+        self._containers = arguments.containers or {}
         self._parameters: Iterator[Value] = iter(parameters)
         self.values = [self._stand_in(value) for value in arguments.values]
 
@@ -182,7 +213,9 @@ class StandIns:
         level = None if isinstance(value, Variable) else split(value)
         if level is None:
             return value
-        place = len(self.nodes)
+        place = self._containers.get(id(value), len(self.nodes))
+        if place < len(self.nodes):
+            return self.nodes[place]
         self.nodes.append(None)
         self.nodes[place] = join(type(value), level[0], list(map(self._stand_in, level[1])))
         return self.nodes[place]

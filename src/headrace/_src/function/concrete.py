@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from headrace._src.core import trees
+from headrace._src.core import nests, trees
 from headrace._src.core.devices import open_blocks
 from headrace._src.core.sites import public
 from headrace._src.core.specs import TensorSpec, TypeSpec, specs_of, type_spec_from_value
@@ -20,7 +20,7 @@ from headrace._src.function.arguments import (
 from headrace._src.function.signature import Signature, conform
 from headrace._src.function.trace_cache import TraceCache, no_gate
 from headrace._src.ir.printer import print_function
-from headrace._src.tensor.box import Tensor
+from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.trace import current
 from headrace._src.tensor.variable import Variable
 
@@ -46,7 +46,20 @@ class ConcreteFunction:
             result = self._gate(*args)
             if result is not NotImplemented:
                 return result
-        given = self._signature.bind_known(args, kwargs)
+        try:
+            values, traced_for = self._conformed(self._signature.bind_known(args, kwargs))
+        except TypeError:
+            given = self._from_flat(args, kwargs)
+            if given is None:
+                raise
+            values, traced_for = self._conformed(given)
+        variant, arguments = self._cache.find(Arguments(traced_for), exact=True), Arguments(values)
+        result = variant.call(arguments)
+        if not kwargs and are_all_tensors(args, arguments):
+            self._gate = variant.gate
+        return result
+
+    def _conformed(self, given: dict[str, Any]) -> tuple[list[Any], list[Any]]:
         values, traced_for = [], []
         for name, spec in zip(self._signature.names, self._specs, strict=True):
             if name not in given and _holds_specs(spec):
@@ -54,11 +67,22 @@ class ConcreteFunction:
             value, example = conform(given.get(name, spec), spec, name)
             values.append(value)
             traced_for.append(example)
-        variant, arguments = self._cache.find(Arguments(traced_for), exact=True), Arguments(values)
-        result = variant.call(arguments)
-        if not kwargs and are_all_tensors(args, arguments):
-            self._gate = variant.gate
-        return result
+        return values, traced_for
+
+    def _from_flat(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+        """The arguments, if the call gives only their tensors: in order, or by a spec's name."""
+        leaves = nests.flatten(self._specs)
+        places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, TensorSpec)]
+        names = [leaves[place].name for place in places[len(args) :]]
+        tensors = [*args, *(kwargs.get(name) for name in names)]
+        if len(args) + len(kwargs) != len(places) or not all(
+            isinstance(x, Operand) or is_array(x) for x in tensors
+        ):
+            return None
+        for place, tensor in zip(places, tensors, strict=True):
+            leaves[place] = tensor
+        values = nests.pack_sequence_as(self._specs, leaves)
+        return dict(zip(self._signature.names, values, strict=True))
 
     @property
     def structured_input_signature(self) -> tuple[tuple[Any, ...], dict[str, Any]]:

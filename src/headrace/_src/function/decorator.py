@@ -98,7 +98,7 @@ class Function:
         cache, values = self._cache, self._signature.bind(args, kwargs)
         if current.trace is not None:
             values = like_outer_call(cache, values)
-        arguments = Arguments(values)
+        arguments = Arguments(values, sees_aliases=self.input_signature is None)
         key = cache.key(arguments)
         variant = cache.recall(key)
         if variant is not None:

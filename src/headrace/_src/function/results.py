@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from headrace._src.core import trees
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
-from headrace._src.function.arguments import StandIns, is_array, join, split
+from headrace._src.function.arguments import Extended, StandIns, is_array, join, split
 from headrace._src.ir.nodes import Value
 from headrace._src.prims.layout import AsShape
 from headrace._src.pylang.python_lists import forwarded
@@ -57,6 +57,8 @@ class Results(NamedTuple):
 
 
 def _overwrite(target: Any, source: Any) -> None:
+    if isinstance(target, list | MutableMapping) and type(split(source)[0]) is Extended:  # type: ignore[index]
+        vars(target).update(vars(source))
     if isinstance(target, list):
         target[:] = source
     elif isinstance(target, MutableMapping):

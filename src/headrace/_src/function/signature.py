@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.core import shapes, trees
-from headrace._src.core.errors import StagingError
+from headrace._src.core.errors import InvalidArgumentError, StagingError
 from headrace._src.core.sites import explained
 from headrace._src.core.specs import TensorSpec, TypeSpec, type_spec_from_value
 from headrace._src.function.arguments import Arguments
@@ -19,6 +20,19 @@ _Parameter = inspect.Parameter
 _ANYTHING = inspect.signature(lambda *args, **kwargs: None)
 
 
+class SignatureError(StagingError, InvalidArgumentError):
+    """An argument does not fit. TensorFlow's class for that depends on how the call is made."""
+
+
+def signature_of(fn: Callable[..., Any], unwraps: bool = True) -> inspect.Signature:
+    """Evaluates no deferred annotation, as it may name what only a type checker imports."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(fn, follow_wrapped=unwraps, annotation_format=Format.STRING)
+    return inspect.signature(fn, follow_wrapped=unwraps)
+
+
 class Signature:
     """Turns each way of writing a call into one list: a value for each parameter."""
 
@@ -26,7 +40,7 @@ class Signature:
         try:
             # A decorator may take other arguments than the function that it wraps, so the
             # inner parameters are used only where specs must be matched to them.
-            self._signature = inspect.signature(fn, follow_wrapped=unwraps)
+            self._signature = signature_of(fn, unwraps)
         except (TypeError, ValueError):
             self._signature = _ANYTHING
         self._parameters = list(self._signature.parameters.values())
@@ -143,7 +157,7 @@ def _conform_tensor(value: Any, spec: TensorSpec, name: str) -> tuple[Any, Any]:
 
 
 def _mismatch(name: str, wanted: Any, found: Any) -> StagingError:
-    return StagingError(
+    return SignatureError(
         explained(
             f"Argument `{name}` does not match the function's signature.",
             f"Expected: {wanted}",

@@ -119,6 +119,7 @@ class TraceCache:
         self._variants: dict[Hashable, dict[Types, Variant]] = {}
         self._served: dict[Hashable, Variant] = {}
         self._keys_variables_by_identity = False
+        self._met: set[int] = set()  # The handles that traces got at other than as arguments.
         self._lock = TraceLock()
         self._lookups = 0
         self._traced_at: list[int] = []
@@ -132,9 +133,14 @@ class TraceCache:
         structure: Hashable = arguments.structure
         if current.trace is not None and current.trace.ambient is not None:
             structure = structure, current.trace.ambient
-        if not self._keys_variables_by_identity:
+        if not arguments.variables:
             return structure
-        return structure, *map(id, arguments.original_variables)
+        if self._keys_variables_by_identity:
+            return structure, *map(id, arguments.original_variables)
+        # A Variable that is both passed and captured has a trace of its own, which knows that.
+        places = arguments.variables.values()
+        handles = (id(arguments.nodes[place]._own_handle._value) for place in places)
+        return structure, *(handle if handle in self._met else 0 for handle in handles)
 
     def key(self, arguments: Arguments) -> Hashable:
         """Equal for calls that one trace must serve alike."""
@@ -178,6 +184,8 @@ class TraceCache:
         variant = self._trace(key, arguments, types)
         if self._can_keep(variant.traced):
             self._keys_variables_by_identity |= variant.traced.knows_variables_by_identity
+            for traced in filter(None, (variant.traced, variant.first)):
+                self._met.update(traced.named_handles, (id(x._value) for x in traced.captures))
             self._keep(variant, arguments)
             self._note_retracing(arguments)
         return variant

@@ -43,6 +43,7 @@ class Traced:
     def __init__(self, trace: Trace, results: Results, stand_ins: StandIns) -> None:
         self.function: Function = trace.function
         self.captures = [Tensor(payload, dtype) for payload, dtype in trace.captures]
+        self.named_handles = trace.named_handles
         self.results = results
         self.births = trace.births
         self.makes_lasting_variables = bool(trace.births) and not trace.makes_local_variables
@@ -104,6 +105,7 @@ class Traced:
             for place in self._arguments_read:
                 arguments.nodes[place]._note_read()
         if current.trace is not None:
+            current.trace.named_handles |= self.named_handles
             outputs = self.replay(arguments.tensors)
         elif current.recorders:
             outputs = current.recorders[-1].call_compiled(self, arguments.tensors)

@@ -31,15 +31,18 @@ class Value:
     """The result of an op or the parameter of a region.
 
     `concrete` is the array that it stands for, if it is a constant or a captured eager tensor.
+    While a function is traced, a parameter that is a Variable's handle has the caller's handle as
+    its `argument`, so that tapes know the two for one Variable.
     """
 
-    __slots__ = ("__weakref__", "concrete", "op", "region", "type")
+    __slots__ = ("__weakref__", "argument", "concrete", "op", "region", "type")
 
     def __init__(self, type: TensorType, region: Region, op: Op | None = None) -> None:
         self.type = type
         self.region = region
         self.op = op
         self.concrete: np.ndarray | None = None
+        self.argument: np.ndarray | Value | None = None
 
     @property
     def shape(self) -> Any:

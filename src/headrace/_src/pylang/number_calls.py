@@ -11,6 +11,7 @@ import numpy as np
 from headrace._src.control import branches, weak_numbers
 from headrace._src.ir.primitive import AnyPrimitive
 from headrace._src.prims import arithmetic, transcendental
+from headrace._src.prims.markers import StopGradient
 from headrace._src.pylang.item_access import is_dynamic
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
@@ -28,6 +29,8 @@ def _scalar(value: Any) -> Tensor:
     tensor = value._as_tensor()
     if tensor._dtype.kind not in "biuf":
         raise TypeError(f"A tensor of {tensor._dtype.name} cannot become a Python number here.")
+    if tensor._dtype.is_floating and not tensor._is_weak:
+        tensor = bind(StopGradient, tensor)  # A Python number has no past.
     return tensor if tensor._type.shape == () else shaping.reshape(tensor, [])
 
 

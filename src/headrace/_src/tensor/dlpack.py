@@ -57,11 +57,9 @@ def export(value: Operand, **request: Any) -> Any:
     if value.dtype.is_handle:
         raise BufferError(f"DLPack has no {value.dtype.name} type. Use `.numpy()`.")
     array = value._concrete("a DLPack tensor")
-    # Not every consumer survives a reversed view, and old capsules cannot say "read-only".
+    # Not every consumer takes a view with gaps, and old capsules cannot say "read-only".
     is_versioned = (request.get("max_version") or (0,))[0] >= 1
-    is_plain = all(
-        step > 0 or size < 2 for step, size in zip(array.strides, array.shape, strict=True)
-    )
+    is_plain = array.flags.c_contiguous or array.flags.f_contiguous
     if not (is_plain and (array.flags.writeable or is_versioned)):
         if request.get("copy") is False:
             raise BufferError("This tensor is a view that DLPack can only give as a copy.")

@@ -166,6 +166,7 @@ _copied_streams: weakref.WeakKeyDictionary[_Stream, int] = weakref.WeakKeyDictio
 
 class _Scope(threading.local):
     separates_op_seeds = False
+    draws: tuple[Draws, ...] = ()
 
 
 _scope = _Scope()
@@ -198,10 +199,49 @@ def seeded_key(seed: TensorLike) -> Tensor:
 def next_key(seed: int | None = None) -> Tensor:
     """The next key of the global stream, or of the stream of an op-level seed."""
     if seed is None:
-        return _global_stream.next_key()
-    if _scope.separates_op_seeds and current.trace is not None:
-        return _OpStream(seed).next_key()
-    return (_op_streams.get(seed) or _op_streams.setdefault(seed, _OpStream(seed))).next_key()
+        stream = _global_stream
+    elif _scope.separates_op_seeds and current.trace is not None:
+        stream = _OpStream(seed)
+    else:
+        stream = _op_streams.get(seed) or _op_streams.setdefault(seed, _OpStream(seed))
+    for draws in _scope.draws:
+        draws.note(stream)
+    return stream.next_key()
+
+
+class Draws:
+    """Where the streams were when a block began to draw from them."""
+
+    def __init__(self) -> None:
+        self._region = current.trace and current.trace.region
+        self._starts: dict[_Stream, Tensor] = {}
+        self.note(_global_stream)  # Now, as it may be drawn from only in a branch or a callee.
+
+    def note(self, stream: _Stream) -> None:
+        if stream not in self._starts and self._region is (current.trace and current.trace.region):
+            self._starts[stream] = stream.where()
+
+    @contextlib.contextmanager
+    def again(self) -> Iterator[None]:
+        """A block that draws the same numbers, and leaves the streams as they are."""
+        positions = {stream: _read(stream.position) for stream in self._starts}
+        for stream, start in self._starts.items():
+            _write(stream.position, start)
+        try:
+            yield
+        finally:
+            for stream, position in positions.items():
+                _write(stream.position, position)
+
+
+@contextlib.contextmanager
+def noting_draws() -> Iterator[Draws]:
+    before = _scope.draws
+    _scope.draws = (*before, Draws())
+    try:
+        yield _scope.draws[-1]
+    finally:
+        _scope.draws = before
 
 
 @contextlib.contextmanager

@@ -57,6 +57,8 @@ class Trace:
         # The array or outer value behind each parameter that is not an argument.
         self.captures: list[tuple[np.ndarray | Value, DType]] = []
         self.variables: dict[int, Any] = {}  # Those that it reads, by id.
+        self.named_handles: dict[int, Any] = {}  # Of the Variables that tapes were asked about.
+        self.python: Any = None  # What staging knows of Python's objects: see `pylang/ledger.py`.
         self.site: Site | None = None  # If set, the line that ops belong to.
         self.births: list[Any] = []  # The Variables that were made in it.
         # Whether each run makes its own Variables, and whether one call may run it many times.

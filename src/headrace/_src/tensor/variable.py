@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 from collections.abc import Callable, Hashable
 from typing import Any, Self
 
@@ -31,6 +32,8 @@ from headrace._src.tensor.variable_attributes import (
 )
 from headrace._src.tensor.variable_creation import cell_for
 
+_serials = itertools.count(1)
+
 
 class Variable(Scatters, Composite):
     """A value that can be assigned, eagerly and in compiled code, in program order.
@@ -41,6 +44,7 @@ class Variable(Scatters, Composite):
 
     _is_atom = True  # `tf.nest` never looks inside.
     _labels = Labels()
+    _serial = 0  # Later Variables have higher ones.
     # While tracing, an argument is seen through a stand-in, so that one trace serves every Variable
     # of its type. If Python asks which Variable it is, the trace is kept for that one alone.
     _origin: Variable | None = None
@@ -79,6 +83,7 @@ class Variable(Scatters, Composite):
         self._trainable = not is_per_replica if trainable is None else bool(trainable)
         label = f"{scoped(name or 'Variable')}:0"
         self._labels = Labels(label, constraint, synchronization, aggregation)
+        self._serial = next(_serials)
         if delayed_restores.has_watchers():  # Its first use will then come to `__getattr__`.
             self._unused_handle = vars(self).pop("_handle")
 
@@ -134,14 +139,24 @@ class Variable(Scatters, Composite):
     def _stand_in(self, handle: Tensor) -> Variable:
         stand_in = self._compose(self._trainable, (handle,))
         stand_in._origin = self
+        handle._value.argument = self._handle._value
         return stand_in
+
+    @property
+    def _own_handle(self) -> Tensor:
+        """The handle of the Variable that the user made, even if this is a stand-in."""
+        return self._handle if self._origin is None else self._origin._own_handle
 
     def _retire(self) -> None:
         """Makes a stand-in that Python has kept past its trace another name for its origin."""
-        origin = self
-        while origin._origin is not None:
-            origin = origin._origin
-        self._handle = origin._handle
+        if isinstance(self._handle._value, Value):
+            self._handle._value.argument = None
+        self._handle = self._own_handle
+
+    def _note_named(self) -> None:
+        """Notes that the trace depends on which Variable this is, though it may never read it."""
+        if current.trace is not None and self._origin is None:
+            current.trace.named_handles[id(self._handle._value)] = self._handle._value
 
     def __getattr__(self, name: str) -> Any:
         if name == "_handle" and "_unused_handle" in vars(self):

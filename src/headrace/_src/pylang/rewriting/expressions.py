@@ -190,6 +190,7 @@ class Expressions(ast.NodeTransformer):
         return build.call("compare", node, rewrite(node.left), *links)
 
     def _comprehension(self, node: _Comprehension) -> ast.AST:
+        _spell_out_unpacking(node)
         parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
         facts = Facts([*parts, *node.generators])
         targets = Facts(clause.target for clause in node.generators).binds
@@ -215,6 +216,21 @@ class Expressions(ast.NodeTransformer):
         return build.call("clause", at, self.iterated(clause.iter), bind)
 
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _comprehension
+
+
+def _spell_out_unpacking(node: Any) -> None:
+    """Makes `[*row for row in rows]` and `{**part for part in parts}` one more `for`."""
+    if isinstance(node, ast.DictComp) and node.value is None:
+        mapping = build.placed(ast.Dict([None], [node.key]), node)
+        source = ast.Call(build.placed(ast.Attribute(mapping, "items", build.LOAD), node), [], [])
+        names = [build.name(name, node, build.STORE) for name in ("key__", "value__")]
+        target: ast.expr = build.placed(ast.Tuple([*names], build.STORE), node)
+        node.generators.append(ast.comprehension(target, build.placed(source, node), [], 0))
+        node.key, node.value = build.name("key__", node), build.name("value__", node)
+    elif isinstance(getattr(node, "elt", None), ast.Starred):
+        target = build.name("each__", node, build.STORE)
+        node.generators.append(ast.comprehension(target, node.elt.value, [], 0))
+        node.elt = build.name("each__", node)
 
 
 def _is_starred(node: ast.expr) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 
 from headrace._src.pylang.rewriting import build, generators
 from headrace._src.pylang.rewriting.names import PROTOCOL, is_converted
-from headrace._src.pylang.rewriting.source import definition_of, enclosing_class
+from headrace._src.pylang.rewriting.source import definition_of, enclosing_class, parameters_of
 from headrace._src.pylang.rewriting.statements import FunctionRewriter
 
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -67,7 +67,9 @@ def _convert_code(
         definition.args = arguments
     if inverted and not generators.invert(definition):
         return None
-    definition.decorator_list = []
+    definition.decorator_list, definition.returns = [], None
+    for parameter in parameters_of(definition):
+        parameter.annotation = None
     definition.name = "converted__"  # Under its own name it would hide the global of that name.
     definition.type_params = []  # type: ignore[attr-defined]
     FunctionRewriter(definition, owner, has_super).rewrite()

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import dis
 import functools
 import inspect
 import linecache
+import os
 import warnings
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
+from headrace._src.core.sites import IMPORTED_AT
+
 Definition = ast.FunctionDef | ast.Lambda
 _Point = tuple[int, int]
+_SLACK_SECONDS = 0.05  # File times come from a coarser clock.
 
 # What may complete the lines of a lambda: a statement, a link of a call chain, an argument.
 _SURROUNDINGS = (("", ""), ("if 1:", ""), ("(_", ")"), ("_(", ")"))
@@ -20,7 +26,7 @@ _SURROUNDINGS = (("", ""), ("if 1:", ""), ("(_", ")"), ("_(", ")"))
 
 def definition_of(code: CodeType, module_globals: dict[str, Any]) -> Definition | None:
     """A fresh tree with the file's own line numbers, or None if the source is gone or changed."""
-    lines = linecache.getlines(code.co_filename, module_globals)
+    lines = _lines_of(code, module_globals)
     if len(lines) < code.co_firstlineno:
         return None
     find = _find_lambda if code.co_name == "<lambda>" else _find_def
@@ -35,6 +41,56 @@ def definition_of(code: CodeType, module_globals: dict[str, Any]) -> Definition 
         if found is not None:
             return found if _agrees(found, code, text) else None
     return None
+
+
+def _lines_of(code: CodeType, module_globals: dict[str, Any]) -> list[str]:
+    """The file as it was when `code` was compiled, as far as that is still to be had."""
+    name = code.co_filename
+    remembered = linecache.getlines(name, module_globals)
+    try:
+        is_new = os.stat(name).st_ctime > IMPORTED_AT - _SLACK_SECONDS
+    except OSError:
+        return remembered
+    if not is_new:
+        return remembered
+    linecache.checkcache(name)
+    lines = linecache.getlines(name, module_globals)
+    if any(word.startswith("@") for inner in _codes_in(code) for word in inner.co_names):
+        return lines  # An import hook such as pytest's has rewritten it.
+    wanted = _meaning(code)
+    for version in (lines, remembered):
+        found = _compiled("".join(version)).get((code.co_name, code.co_firstlineno), ())
+        if wanted in map(_meaning, found):
+            return version
+    return []
+
+
+@functools.lru_cache(maxsize=8)
+def _compiled(text: str) -> dict[tuple[str, int], list[CodeType]]:
+    found: dict[tuple[str, int], list[CodeType]] = {}
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(SyntaxError, ValueError):
+        for code in _codes_in(compile(text, "", "exec", dont_inherit=True)):
+            found.setdefault((code.co_name, code.co_firstlineno), []).append(code)
+    return found
+
+
+def _codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes_in(constant)
+
+
+def _meaning(code: CodeType) -> list[Any]:
+    """Its instructions, less what depends on the code around it or on an import hook's choices."""
+    found: list[Any] = []
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, CodeType):
+            found += _meaning(step.argval)
+        elif step.opname not in ("PUSH_NULL", "NOP", "EXTENDED_ARG"):
+            operand = None if step.opcode in dis.hasjrel else step.argval
+            found.append((step.opname.replace("METHOD", "ATTR"), type(operand), operand))
+    return found
 
 
 def _excerpts(code: CodeType, lines: list[str]) -> Iterator[str]:
@@ -104,7 +160,7 @@ def parameters_of(definition: Definition) -> list[ast.arg]:
 
 
 def _agrees(definition: Definition, code: CodeType, text: str) -> bool:
-    """Guards against a file that was edited after it was imported."""
+    """Guards against lines that are not this code's, such as those of another notebook cell."""
     starred = (code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)).bit_count()
     if len(parameters_of(definition)) != code.co_argcount + code.co_kwonlyargcount + starred:
         return False
