@@ -32,6 +32,16 @@ def worker():
     ],
 )
 def test_all_three_modes_agree_and_memory_is_sound(worker, size, focus, seeds):
+    require_agreement(worker, size, focus, seeds)
+
+
+def test_they_agree_through_kernels_whose_code_changes_between_calls():
+    with contextlib.closing(Worker(kernels=True)) as worker:
+        require_agreement(worker, 2, None, range(1000, 1040))
+        require_agreement(worker, 1, "large", range(1000, 1004))
+
+
+def require_agreement(worker, size, focus, seeds):
     kinds = collections.Counter()
     for seed in seeds:
         program = program_of(seed, size, focus)

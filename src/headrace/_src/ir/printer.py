@@ -20,7 +20,10 @@ def _attribute(value: Any) -> str:
 
 
 def print_function(
-    function: Function, notes: Callable[[Op], str] = lambda op: "", lines: bool = False
+    function: Function,
+    notes: Callable[[Op], str] = lambda op: "",
+    lines: bool = False,
+    ops_of: Callable[[Region], Iterable[Op]] = lambda region: region.ops,
 ) -> str:
     """One op a line, each followed by its `notes` and, with `lines`, under the user's line."""
     names: dict[Value, str] = {}
@@ -37,7 +40,7 @@ def print_function(
         nonlocal last_line
         text.append(f"{indent}{title}({define(region.parameters)}):")
         indent += "  "
-        for op in region.ops:
+        for op in ops_of(region):
             if lines and op.site.line and op.site[:2] != last_line:
                 last_line = op.site[:2]
                 text.append(f"{indent}# {op.site.quote().strip()}")

@@ -9,6 +9,7 @@ from headrace._src.autodiff.indexed_slices import IndexedSlices
 from headrace._src.core import shapes
 from headrace._src.core.sites import public
 from headrace._src.ops.elementwise import maximum, minimum, sqrt
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.reductions import reduce_sum
 from headrace._src.prims.arithmetic import Select
 from headrace._src.tensor.binding import bind
@@ -30,6 +31,7 @@ def _require_sequence(t_list: Any) -> None:
 
 
 @public
+@compiled_when_hot
 def clip_by_norm(
     t: TensorLike, clip_norm: TensorLike, axes: TensorLike = None, name: str | None = None
 ) -> Any:
@@ -46,6 +48,7 @@ def clip_by_norm(
 
 
 @public
+@compiled_when_hot
 def global_norm(t_list: Sequence[TensorLike], name: str | None = None) -> Tensor:
     """The L2 norm of all the tensors' elements together. Nones are skipped."""
     _require_sequence(t_list)
@@ -55,6 +58,7 @@ def global_norm(t_list: Sequence[TensorLike], name: str | None = None) -> Tensor
 
 
 @public
+@compiled_when_hot
 def clip_by_global_norm(
     t_list: Sequence[TensorLike],
     clip_norm: TensorLike,

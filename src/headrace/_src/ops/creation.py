@@ -10,8 +10,7 @@ from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError
 from headrace._src.core.sites import public
-from headrace._src.ops import shortcuts
-from headrace._src.ops.operands import quickly
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.versions import KEEPS_ZEROS, UNARY
 from headrace._src.prims.arithmetic import Ceil, Select
 from headrace._src.prims.layout import AsShape
@@ -254,6 +253,7 @@ def eye(
 
 
 @public(ragged=UNARY)
+@compiled_when_hot
 def one_hot(
     indices: TensorLike,
     depth: TensorLike,
@@ -264,11 +264,6 @@ def one_hot(
     name: str | None = None,
 ) -> Tensor:
     """Returns `on_value` at each index along a new axis of length `depth`, else `off_value`."""
-    if (
-        on_value is off_value is axis is dtype is None
-        and (result := quickly(shortcuts.one_hot, "i", indices, depth)) is not None
-    ):
-        return result
     indices = convert(indices)
     indices._type.require("iu", "one_hot")
     dtype = optional_dtype(dtype)

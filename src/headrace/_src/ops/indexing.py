@@ -9,8 +9,7 @@ from typing import Any
 from headrace._src.core import dtypes
 from headrace._src.core.errors import DTypeError, InvalidArgumentError, ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ops import shortcuts
-from headrace._src.ops.operands import quickly
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.versions import instead, ragged_ops
 from headrace._src.prims.arithmetic import Select
 from headrace._src.prims.indexing import Gather
@@ -26,18 +25,15 @@ from headrace._src.tensor.variable import VariableSlice
 
 
 @public(ragged=instead(ragged_ops.arrays.where))
+@compiled_when_hot
 def where(
     condition: TensorLike, x: TensorLike = None, y: TensorLike = None, name: str | None = None
 ) -> Tensor:
     """Returns `x` where `condition` holds, else `y`. With neither, the indices where it holds."""
     if x is not None and y is not None:
-        if (result := quickly(shortcuts.where, "biuf", x, condition, y)) is not None:
-            return result
         return bind(Select, convert(condition, hint=dtypes.bool_), *convert_alike(x, y))
     if x is not None or y is not None:
         raise ValueError("`x` and `y` must both be given, or both be None.")
-    if (result := quickly(shortcuts.true_places, "b", condition)) is not None:
-        return result
     mask = cast(convert(condition), dtypes.bool_)
     places = bind(Nonzero, shaping.flatten(mask))
     if not rank_of(mask):
@@ -155,6 +151,7 @@ def are_inside(columns: Sequence[Tensor], dims: Sequence[Dim]) -> Tensor:
 
 
 @public(ragged=ragged_ops.derived.gather_nd)
+@compiled_when_hot
 def gather_nd(
     params: TensorLike,
     indices: TensorLike,
@@ -166,12 +163,6 @@ def gather_nd(
 
     One that is out of range is an error, or with `bad_indices_policy="IGNORE"` gives zeros.
     """
-    if (
-        not batch_dims
-        and not bad_indices_policy
-        and (result := quickly(shortcuts.gather_nd, "biuf", params, indices)) is not None
-    ):
-        return result
     x = convert(params)
     outer, columns = index_columns(indices)
     if not 0 <= batch_dims <= min(len(outer), rank_of(x) - 1):
@@ -188,6 +179,7 @@ def gather_nd(
 
 
 @public(ragged=instead(ragged_ops.arrays.flattening_mask))
+@compiled_when_hot
 def boolean_mask(
     tensor: TensorLike, mask: TensorLike, axis: int | None = None, name: str | None = "boolean_mask"
 ) -> Tensor:
@@ -253,6 +245,7 @@ def strided_slice(
 
 
 @public
+@compiled_when_hot
 def sequence_mask(
     lengths: TensorLike,
     maxlen: TensorLike = None,

@@ -8,8 +8,7 @@ from typing import Any
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ops import shortcuts
-from headrace._src.ops.operands import quickly
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.versions import instead, ragged_ops
 from headrace._src.prims.indexing import Gather, Scatter
 from headrace._src.prims.reductions import Cumulate, Reduce
@@ -118,10 +117,9 @@ def _listed_sizes(length: Dim, sizes: list[Dim]) -> list[Dim]:
 
 
 @public(ragged=instead(ragged_ops.arrays.tile))
+@compiled_when_hot
 def tile(input: TensorLike, multiples: Any, name: str | None = None) -> Tensor:
     """Returns `input` laid end to end, `multiples[i]` times along axis `i`."""
-    if (result := quickly(shortcuts.tile, "biuf", input, multiples)) is not None:
-        return result
     x, counts = convert(input), to_dims(multiples)
     dims = dims_of(x)
     if len(counts) != len(dims):
@@ -137,6 +135,7 @@ def tile(input: TensorLike, multiples: Any, name: str | None = None) -> Tensor:
 
 
 @public
+@compiled_when_hot
 def repeat(
     input: TensorLike, repeats: TensorLike, axis: int | None = None, name: str | None = None
 ) -> Tensor:
@@ -176,6 +175,7 @@ def repeated_places(counts: Tensor) -> Tensor:
 
 
 @public
+@compiled_when_hot
 def pad(
     tensor: TensorLike,
     paddings: Any,
@@ -188,12 +188,6 @@ def pad(
     They are `constant_values`, or a mirror image without (REFLECT) or with (SYMMETRIC) the edge.
     """
     x, mode = convert(tensor), mode.upper()
-    with_zeros = mode == "CONSTANT" and type(constant_values) is int and constant_values == 0
-    if (
-        with_zeros
-        and (result := quickly(shortcuts.pad_with_zeros, "biuf", x, paddings)) is not None
-    ):
-        return result
     if mode not in ("CONSTANT", "REFLECT", "SYMMETRIC"):
         raise ValueError(f"The mode must be CONSTANT, REFLECT or SYMMETRIC, and is {mode!r}.")
     dims = dims_of(x)
@@ -205,7 +199,7 @@ def pad(
             x = _mirrored(x, axis, before, after, skipped=int(mode == "REFLECT"))
         return x
     padded = [before + dim + after for dim, (before, after) in zip(dims, margins, strict=True)]
-    if with_zeros:
+    if type(constant_values) is int and constant_values == 0:
         canvas = shaping.zeros(padded, x.dtype)
     else:
         canvas = shaping.broadcast(shaping.as_shape(convert(constant_values, x.dtype), ()), padded)

@@ -15,6 +15,7 @@ from headrace._src.core.sites import public
 from headrace._src.ops import elementwise, transcendental
 from headrace._src.ops.axes import along_axes, along_axis
 from headrace._src.ops.elementwise import select
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.logic import is_finite
 from headrace._src.ops.operands import quickly
 from headrace._src.ops.versions import instead, ragged_ops
@@ -183,6 +184,7 @@ def _variance(x: Tensor, axis: TensorLike, keepdims: bool) -> Tensor:
 
 
 @public(ragged=instead(ragged_ops.reductions.reduce_variance))
+@compiled_when_hot
 def reduce_variance(
     input_tensor: TensorLike,
     axis: TensorLike = None,
@@ -195,6 +197,7 @@ def reduce_variance(
 
 
 @public(ragged=instead(ragged_ops.reductions.reduce_std))
+@compiled_when_hot
 def reduce_std(
     input_tensor: TensorLike,
     axis: TensorLike = None,
@@ -207,6 +210,7 @@ def reduce_std(
 
 
 @public
+@compiled_when_hot
 def reduce_euclidean_norm(
     input_tensor: TensorLike,
     axis: TensorLike = None,
@@ -221,6 +225,7 @@ def reduce_euclidean_norm(
 
 
 @public
+@compiled_when_hot
 def reduce_logsumexp(
     input_tensor: TensorLike,
     axis: TensorLike = None,
@@ -238,6 +243,7 @@ def reduce_logsumexp(
 
 
 @public
+@compiled_when_hot
 def count_nonzero(
     input: TensorLike,
     axis: TensorLike = None,

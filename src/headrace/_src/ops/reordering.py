@@ -7,10 +7,9 @@ from typing import Any
 from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ops import shortcuts
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.indexing import gather, to_indices, where
 from headrace._src.ops.joining import pad, to_margins
-from headrace._src.ops.operands import quickly
 from headrace._src.ops.versions import instead, ragged_ops
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
@@ -20,10 +19,9 @@ from headrace._src.tensor.shaping import Dim, dims_of, rank_of, to_axes, to_axis
 
 
 @public(ragged=instead(ragged_ops.arrays.reverse))
+@compiled_when_hot
 def reverse(tensor: TensorLike, axis: Any, name: str | None = None) -> Tensor:
     """Returns `tensor` backwards along each of the axes in the list `axis`."""
-    if (result := quickly(shortcuts.reverse, "biuf", tensor, axis)) is not None:
-        return result
     x = convert(tensor)
     axes = to_axes(axis, rank_of(x))
     if len(set(axes)) < len(axes):
@@ -36,6 +34,7 @@ def reverse(tensor: TensorLike, axis: Any, name: str | None = None) -> Tensor:
 
 
 @public
+@compiled_when_hot
 def reverse_sequence(
     input: TensorLike,
     seq_lengths: TensorLike,
@@ -59,6 +58,7 @@ def reverse_sequence(
 
 
 @public
+@compiled_when_hot
 def roll(input: TensorLike, shift: Any, axis: Any, name: str | None = None) -> Tensor:
     """Moves entries `shift` places up along `axis`, and those that fall off to the start."""
     x = convert(input)

@@ -8,9 +8,8 @@ from typing import Any
 from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ops import shortcuts
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.indexing import are_inside, ignores_bad_indices, index_columns, to_indices
-from headrace._src.ops.operands import quickly
 from headrace._src.prims.indexing import Scatter
 from headrace._src.prims.reductions import Reduce
 from headrace._src.tensor import shaping, subscripts
@@ -25,12 +24,6 @@ def scattered(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, combine: str, policy: str = ""
 ) -> Tensor:
     """`tensor` with `updates` combined in, in order, at the tuples along the end of `indices`."""
-    if (
-        not policy
-        and (result := quickly(shortcuts.scatter_nd, "iuf", tensor, indices, updates, combine))
-        is not None
-    ):
-        return result
     x, values = convert_alike(tensor, updates)
     outer, columns = index_columns(indices)
     if not columns:  # Empty tuples each name the whole.
@@ -45,6 +38,7 @@ def scattered(
 
 
 @public
+@compiled_when_hot
 def tensor_scatter_nd_update(
     tensor: TensorLike, indices: TensorLike, updates: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -53,6 +47,7 @@ def tensor_scatter_nd_update(
 
 
 @public
+@compiled_when_hot
 def tensor_scatter_nd_add(
     tensor: TensorLike,
     indices: TensorLike,
@@ -65,6 +60,7 @@ def tensor_scatter_nd_add(
 
 
 @public
+@compiled_when_hot
 def tensor_scatter_nd_sub(
     tensor: TensorLike,
     indices: TensorLike,
@@ -78,6 +74,7 @@ def tensor_scatter_nd_sub(
 
 
 @public
+@compiled_when_hot
 def tensor_scatter_nd_max(
     tensor: TensorLike,
     indices: TensorLike,
@@ -90,6 +87,7 @@ def tensor_scatter_nd_max(
 
 
 @public
+@compiled_when_hot
 def tensor_scatter_nd_min(
     tensor: TensorLike,
     indices: TensorLike,
@@ -102,6 +100,7 @@ def tensor_scatter_nd_min(
 
 
 @public
+@compiled_when_hot
 def scatter_nd(
     indices: TensorLike,
     updates: TensorLike,

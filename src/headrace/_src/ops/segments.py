@@ -5,9 +5,8 @@ from __future__ import annotations
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ops import shortcuts
 from headrace._src.ops.elementwise import maximum, select, sqrt, truncatediv
-from headrace._src.ops.operands import quickly
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.reductions import reduce_max, widened
 from headrace._src.ops.versions import ragged_ops
 from headrace._src.prims.indexing import Scatter
@@ -89,32 +88,35 @@ def _sorted(kind: str, data: TensorLike, segment_ids: TensorLike) -> Tensor:
 
 
 @public
+@compiled_when_hot
 def segment_sum(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
     """Adds the rows of each segment, whose ids are sorted."""
-    if (result := quickly(shortcuts.segment_sum, "iuf", data, segment_ids, None)) is not None:
-        return result
     return _sorted("sum", data, segment_ids)
 
 
 @public
+@compiled_when_hot
 def segment_prod(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
     """Multiplies the rows of each segment, whose ids are sorted."""
     return _sorted("prod", data, segment_ids)
 
 
 @public
+@compiled_when_hot
 def segment_max(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
     """Returns the largest of each sorted segment, or 0 if it is empty."""
     return _sorted("max", data, segment_ids)
 
 
 @public
+@compiled_when_hot
 def segment_min(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
     """Returns the smallest of each sorted segment, or 0 if it is empty."""
     return _sorted("min", data, segment_ids)
 
 
 @public
+@compiled_when_hot
 def segment_mean(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
     """Returns the mean of each sorted segment, or 0 if it is empty."""
     totals, divisors = _totals_and_divisors(*_sorted_operands(data, segment_ids))
@@ -122,16 +124,16 @@ def segment_mean(data: TensorLike, segment_ids: TensorLike, name: str | None = N
 
 
 @public(ragged=ragged_ops.derived.unsorted_segments)
+@compiled_when_hot
 def unsorted_segment_sum(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
     """Adds the rows of each segment. Rows with a negative id are dropped."""
-    count = to_dim(num_segments)
-    result = quickly(shortcuts.segment_sum, "iuf", data, segment_ids, count)
-    return _unsorted("sum", data, segment_ids, count) if result is None else result
+    return _unsorted("sum", data, segment_ids, num_segments)
 
 
 @public(ragged=ragged_ops.derived.unsorted_segments)
+@compiled_when_hot
 def unsorted_segment_prod(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -140,6 +142,7 @@ def unsorted_segment_prod(
 
 
 @public(ragged=ragged_ops.derived.unsorted_segments)
+@compiled_when_hot
 def unsorted_segment_max(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -148,6 +151,7 @@ def unsorted_segment_max(
 
 
 @public(ragged=ragged_ops.derived.unsorted_segments)
+@compiled_when_hot
 def unsorted_segment_min(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -156,6 +160,7 @@ def unsorted_segment_min(
 
 
 @public(ragged=ragged_ops.derived.unsorted_segments)
+@compiled_when_hot
 def unsorted_segment_mean(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -165,6 +170,7 @@ def unsorted_segment_mean(
 
 
 @public(ragged=ragged_ops.derived.unsorted_segments)
+@compiled_when_hot
 def unsorted_segment_sqrt_n(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:

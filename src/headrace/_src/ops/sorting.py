@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ops import shortcuts
 from headrace._src.ops.axes import Along, along_axis
-from headrace._src.ops.operands import quickly
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.reductions import index_dtype, reduce_all
 from headrace._src.prims.indexing import Gather, Scatter
 from headrace._src.prims.sorting import Bisect, Distinct, Order
@@ -102,6 +101,7 @@ def argsort(
 
 
 @public
+@compiled_when_hot
 def top_k(
     input: TensorLike,
     k: TensorLike = 1,
@@ -111,8 +111,6 @@ def top_k(
 ) -> TopKV2:
     """Returns the `k` largest of each row and their places, always sorted, earlier ties first."""
     x, dtype = convert(input), index_dtype(index_type)
-    if results := quickly(shortcuts.top_k, "iuf", x, k, dtype.numpy):
-        return TopKV2(*results)
     places = _order(x, to_dim(k), descending=True)
     return TopKV2(_from_each_row(x, places), cast(places, dtype))
 
@@ -125,6 +123,7 @@ def _as_matrix(x: Tensor) -> Tensor:
 
 
 @public
+@compiled_when_hot
 def searchsorted(
     sorted_sequence: TensorLike,
     values: TensorLike,
@@ -141,16 +140,16 @@ def searchsorted(
 
 
 @public
+@compiled_when_hot
 def unique(x: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None) -> Unique:
     """Returns a vector's distinct values as they first appear, and each element's place there."""
     x, dtype = convert(x), index_dtype(out_idx)
-    if results := quickly(shortcuts.unique, "iu", x, dtype.numpy):
-        return Unique(*results)
     places, numbers = bind(Distinct, x)
     return Unique(bind(Gather, x, places, axis=0), cast(numbers, dtype))
 
 
 @public
+@compiled_when_hot
 def unique_with_counts(
     x: TensorLike, out_idx: Any = dtypes.int32, name: str | None = None
 ) -> UniqueWithCounts:

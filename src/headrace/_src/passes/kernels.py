@@ -17,7 +17,7 @@ from headrace._src.prims.layout import Constant
 from headrace._src.prims.schedules import KernelFunction, Launch
 
 _LEAST_LARGE = 4096  # Elements.
-_UNKNOWN_DIM = 32  # It is most often that of a batch.
+UNKNOWN_DIM = 32  # It is most often that of a batch.
 # Beyond this many groups that differ only in a number, the number becomes an operand.
 _MOST_VARIANTS = 3
 # Small groups whose kernel has fewer uses are joined to their neighbours, up to so many ops.
@@ -27,7 +27,7 @@ FEWEST_USES, _MOST_JOINED_OPS = 4, 120
 def is_large(op: Op) -> bool:
     for value in (*op.results, *op.operands):
         shape = value.type.shape
-        if shape and math.prod([_UNKNOWN_DIM if d is None else d for d in shape]) >= _LEAST_LARGE:
+        if shape and math.prod([UNKNOWN_DIM if d is None else d for d in shape]) >= _LEAST_LARGE:
             return True
     return False
 

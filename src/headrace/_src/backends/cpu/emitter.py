@@ -84,6 +84,7 @@ class Emitter:
             return
         if isinstance(work, int):
             self.static_cost += work
+            self.module.work[self.op] += work
             if work > _LONG_WORK:
                 self.call(threads.detach, self.context)
             return

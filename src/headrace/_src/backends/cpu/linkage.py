@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
+from headrace._src.backends.cpu.explanation import explain
 from headrace._src.backends.cpu.kernel_lowering import DryRuns
 from headrace._src.backends.cpu.launch_tables import SITES_PER_LAUNCH, LaunchTables
 from headrace._src.backends.cpu.lowering import ENTRY, Module, all_ops, lower_program
@@ -19,7 +20,6 @@ from headrace._src.core.sites import add_site, hide_internal_frames
 from headrace._src.ir.fingerprint import fingerprint
 from headrace._src.ir.interpreter import Interpreter
 from headrace._src.ir.nodes import Function, Op
-from headrace._src.ir.printer import print_function
 from headrace._src.kernel import jit, target
 from headrace._src.kernel.assembly import Assembly
 from headrace._src.kernel.code import Code
@@ -121,18 +121,7 @@ class Linkage:
             raise
 
     def explain(self) -> str:
-        notes = self._lowered(Code(target.host())).notes
-        text = [
-            print_function(function, lambda op: ", ".join(dict.fromkeys(notes.get(op, ()))), True)
-            for function in self.functions
-        ]
-        calls = [op for op in self._ops if "host call" in notes.get(op, ())]
-        text.append(f"Host calls: {len(calls)}")
-        text += [
-            f"  {op.site.op or op.primitive}{op.site.quote() if op.site.line else ''}"
-            for op in calls
-        ]
-        return "\n".join(text)
+        return explain(self._lowered(Code(target.host())))
 
 
 def _detail(kind: str, number: int) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,6 +45,7 @@ class Module:
         self.numbers = {op: number for number, op in enumerate(all_ops(functions))}
         self.sites: list[list[Any]] = []
         self.notes: dict[Op, list[str]] = {}
+        self.work: collections.Counter[Op] = collections.Counter()  # Where it is static.
         self.stack_bytes = 0  # For a kernel.
 
 

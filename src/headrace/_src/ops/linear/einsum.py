@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ops import shortcuts
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.linear.products import contract, require_same_dim
-from headrace._src.ops.operands import quickly
 from headrace._src.prims.indexing import Gather
 from headrace._src.prims.reductions import Reduce
 from headrace._src.tensor import shaping
@@ -142,6 +141,7 @@ def _cheapest_pair(terms: list[_Term], output: Labels) -> tuple[int, int]:
 
 
 @public
+@compiled_when_hot
 def einsum(
     equation: str, *inputs: TensorLike, optimize: str = "greedy", name: str | None = None
 ) -> Tensor:
@@ -152,10 +152,6 @@ def einsum(
     if not inputs:
         raise ValueError("`einsum` needs at least one input.")
     tensors = convert_alike(*inputs)
-    if len(tensors) == 2:
-        result = quickly(shortcuts.einsum, "f", tensors[0], equation, tensors[1])
-        if result is not None:
-            return result
     labels, output = _parse(equation, tuple(map(shaping.rank_of, tensors)))
     terms = list(map(_Term, tensors, labels))
     _check_dims(terms)

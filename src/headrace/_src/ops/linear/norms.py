@@ -11,6 +11,7 @@ from headrace._src.core.sites import public
 from headrace._src.ops.axes import Along
 from headrace._src.ops.complex_parts import real
 from headrace._src.ops.elementwise import conjugate, maximum, rsqrt, select, sqrt
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.linear.decompositions import svd
 from headrace._src.ops.reductions import reduce_max, reduce_sum, widened
 from headrace._src.tensor import shaping
@@ -55,6 +56,7 @@ def _matrix_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
 
 
 @public
+@compiled_when_hot
 def norm(
     tensor: TensorLike,
     ord: Any = "euclidean",
@@ -78,6 +80,7 @@ def norm(
 
 
 @public
+@compiled_when_hot
 def normalize(
     tensor: TensorLike, ord: Any = "euclidean", axis: Any = None, name: str | None = None
 ) -> tuple[Tensor, Tensor]:
@@ -88,6 +91,7 @@ def normalize(
 
 
 @public
+@compiled_when_hot
 def l2_normalize(
     x: TensorLike,
     axis: TensorLike = None,

@@ -9,9 +9,9 @@ import numpy as np
 from headrace._src.autodiff.overrides import with_gradient
 from headrace._src.core import dtypes
 from headrace._src.core.sites import public
-from headrace._src.ops import shortcuts
 from headrace._src.ops.elementwise import minimum, select
-from headrace._src.ops.operands import quickly, unary
+from headrace._src.ops.hot_ops import compiled_when_hot
+from headrace._src.ops.operands import unary
 from headrace._src.ops.reductions import reduce_max, reduce_sum, widened
 from headrace._src.ops.transcendental import erf, exp, expm1, log, log1p, sigmoid, tanh
 from headrace._src.ops.versions import UNARY, instead, ragged_ops
@@ -41,6 +41,7 @@ def relu(features: TensorLike, name: str | None = None) -> Tensor:
 
 
 @public(ragged=UNARY)
+@compiled_when_hot
 def relu6(features: TensorLike, name: str | None = None) -> Tensor:
     """Returns `min(max(features, 0), 6)`."""
     # A tie sends the gradient to the first operand, and at 6 there must be none.
@@ -48,6 +49,7 @@ def relu6(features: TensorLike, name: str | None = None) -> Tensor:
 
 
 @public
+@compiled_when_hot
 def crelu(features: TensorLike, axis: TensorLike = -1, name: str | None = None) -> Tensor:
     """Joins `relu(features)` and `relu(-features)` along `axis`."""
     x = convert(features)
@@ -55,6 +57,7 @@ def crelu(features: TensorLike, axis: TensorLike = -1, name: str | None = None) 
 
 
 @public(ragged=UNARY)
+@compiled_when_hot
 def leaky_relu(features: TensorLike, alpha: TensorLike = 0.2, name: str | None = None) -> Tensor:
     """Returns `features` where positive, else `alpha * features`. Integers become float32."""
     x = convert(features)
@@ -69,12 +72,14 @@ def _exponential_below_zero(x: Tensor, alpha: float) -> Tensor:
 
 
 @public(ragged=UNARY)
+@compiled_when_hot
 def elu(features: TensorLike, name: str | None = None) -> Tensor:
     """Returns `exp(features) - 1` where negative, else `features`."""
     return _exponential_below_zero(to_floats(features, "elu"), 1)
 
 
 @public(ragged=UNARY)
+@compiled_when_hot
 def selu(features: TensorLike, name: str | None = None) -> Tensor:
     """The scaled `elu` that keeps a mean of 0 and a variance of 1."""
     x = to_floats(features, "selu")
@@ -82,6 +87,7 @@ def selu(features: TensorLike, name: str | None = None) -> Tensor:
 
 
 @public(ragged=UNARY)
+@compiled_when_hot
 def gelu(features: TensorLike, approximate: bool = False, name: str | None = None) -> Tensor:
     """Returns `x * P(normal <= x)`, or with `approximate` the usual formula in `tanh`."""
     given = to_floats(features, "gelu")
@@ -94,6 +100,7 @@ def gelu(features: TensorLike, approximate: bool = False, name: str | None = Non
 
 
 @public(ragged=UNARY)
+@compiled_when_hot
 def silu(features: TensorLike, beta: TensorLike = 1.0, name: str | None = None) -> Tensor:
     """Returns `x * sigmoid(beta * x)`, also known as swish."""
     x = convert(features)
@@ -109,12 +116,14 @@ def _softplus(x: Tensor) -> Tensor:
 
 
 @public(ragged=UNARY)
+@compiled_when_hot
 def softplus(features: TensorLike, name: str | None = None) -> Tensor:
     """Returns `log(1 + exp(features))`, without overflow."""
     return _softplus(to_floats(features, "softplus"))
 
 
 @public(ragged=UNARY)
+@compiled_when_hot
 def softsign(features: TensorLike, name: str | None = None) -> Tensor:
     """Returns `features / (1 + abs(features))`."""
     x = to_floats(features, "softsign")
@@ -144,18 +153,18 @@ def _log_softmax(x: Tensor, *, axis: int) -> Tensor:
 
 
 @public(ragged=instead(ragged_ops.reductions.softmax))
+@compiled_when_hot
 def softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
     """Returns `exp(logits)` divided by its sum along `axis`, which is the last if None."""
     x = to_floats(logits, "softmax")
     axis = shaping.to_axis(-1 if axis is None else axis, shaping.rank_of(x))
-    result = quickly(shortcuts.softmax, "f", x, axis)
-    return cast(_softmax(widened(x), axis=axis), x._dtype) if result is None else result
+    return cast(_softmax(widened(x), axis=axis), x._dtype)
 
 
 @public
+@compiled_when_hot
 def log_softmax(logits: TensorLike, axis: TensorLike = None, name: str | None = None) -> Tensor:
     """Returns `log(softmax(logits, axis))`, without underflow."""
     x = to_floats(logits, "log_softmax")
     axis = shaping.to_axis(-1 if axis is None else axis, shaping.rank_of(x))
-    result = quickly(shortcuts.log_softmax, "f", x, axis)
-    return cast(_log_softmax(widened(x), axis=axis), x._dtype) if result is None else result
+    return cast(_log_softmax(widened(x), axis=axis), x._dtype)

@@ -7,6 +7,7 @@ from typing import Any
 from headrace._src.autodiff.emitter import Emitter
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.linear.products import require_same_dim
 from headrace._src.ops.neural.geometry import Format
 from headrace._src.prims import windows
@@ -97,6 +98,7 @@ def _spread(
 
 
 @public
+@compiled_when_hot
 def convolution(
     input: TensorLike,
     filters: TensorLike,
@@ -116,6 +118,7 @@ def convolution(
 
 
 @public
+@compiled_when_hot
 def conv1d(
     input: TensorLike,
     filters: TensorLike,
@@ -130,6 +133,7 @@ def conv1d(
 
 
 @public
+@compiled_when_hot
 def conv2d(
     input: TensorLike,
     filters: TensorLike,
@@ -144,6 +148,7 @@ def conv2d(
 
 
 @public
+@compiled_when_hot
 def conv3d(
     input: TensorLike,
     filters: TensorLike,
@@ -158,6 +163,7 @@ def conv3d(
 
 
 @public
+@compiled_when_hot
 def conv_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -174,6 +180,7 @@ def conv_transpose(
 
 
 @public
+@compiled_when_hot
 def conv1d_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -190,6 +197,7 @@ def conv1d_transpose(
 
 
 @public
+@compiled_when_hot
 def conv2d_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -206,6 +214,7 @@ def conv2d_transpose(
 
 
 @public
+@compiled_when_hot
 def conv3d_transpose(
     input: TensorLike,
     filters: TensorLike,
@@ -222,6 +231,7 @@ def conv3d_transpose(
 
 
 @public
+@compiled_when_hot
 def atrous_conv2d(
     value: TensorLike, filters: TensorLike, rate: int, padding: Any, name: str | None = None
 ) -> Tensor:
@@ -230,6 +240,7 @@ def atrous_conv2d(
 
 
 @public
+@compiled_when_hot
 def atrous_conv2d_transpose(
     value: TensorLike,
     filters: TensorLike,
@@ -243,6 +254,7 @@ def atrous_conv2d_transpose(
 
 
 @public
+@compiled_when_hot
 def depthwise_conv2d(
     input: TensorLike,
     filter: TensorLike,
@@ -263,6 +275,7 @@ def depthwise_conv2d(
 
 
 @public
+@compiled_when_hot
 def separable_conv2d(
     input: TensorLike,
     depthwise_filter: TensorLike,

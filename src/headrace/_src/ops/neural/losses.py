@@ -11,12 +11,11 @@ from headrace._src.autodiff.overrides import sum_to, with_gradient
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.errors import InvalidArgumentError, ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ops import shortcuts
 from headrace._src.ops.elementwise import select
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.linear.products import require_same_dim
 from headrace._src.ops.logic import is_finite
 from headrace._src.ops.neural.activations import log_softmax, softmax, softplus, to_floats
-from headrace._src.ops.operands import quickly
 from headrace._src.ops.reductions import reduce_all, reduce_max, reduce_sum, widened
 from headrace._src.ops.transcendental import exp, log, sigmoid
 from headrace._src.prims.indexing import Gather
@@ -51,6 +50,7 @@ def _sigmoid_cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:
 
 
 @public
+@compiled_when_hot
 def sigmoid_cross_entropy_with_logits(
     labels: TensorLike = None, logits: TensorLike = None, name: str | None = None
 ) -> Tensor:
@@ -62,6 +62,7 @@ def sigmoid_cross_entropy_with_logits(
 
 
 @public
+@compiled_when_hot
 def weighted_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, pos_weight: TensorLike, name: str | None = None
 ) -> Tensor:
@@ -89,6 +90,7 @@ def _dense_cross_entropy(labels: Tensor, logits: Tensor, *, axis: int) -> Tensor
 
 
 @public
+@compiled_when_hot
 def softmax_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, axis: TensorLike = -1, name: str | None = None
 ) -> Tensor:
@@ -145,12 +147,11 @@ def _bad_label(labels: np.ndarray, count: np.ndarray) -> InvalidArgumentError:
 
 
 @public
+@compiled_when_hot
 def sparse_softmax_cross_entropy_with_logits(
     labels: TensorLike, logits: TensorLike, name: str | None = None
 ) -> Tensor:
     """Returns `-log_softmax(logits)` at each row's class. A class out of range is an error."""
-    if (result := quickly(shortcuts.sparse_cross_entropy, "f", logits, labels)) is not None:
-        return result
     op = "sparse_softmax_cross_entropy_with_logits"
     x = to_floats(logits, op)
     classes = _classes_for(labels, x, op)
@@ -160,6 +161,7 @@ def sparse_softmax_cross_entropy_with_logits(
 
 
 @public
+@compiled_when_hot
 def log_poisson_loss(
     targets: TensorLike,
     log_input: TensorLike,
@@ -178,6 +180,7 @@ def log_poisson_loss(
 
 
 @public
+@compiled_when_hot
 def l2_loss(t: TensorLike, name: str | None = None) -> Tensor:
     """Returns `reduce_sum(t ** 2) / 2`."""
     given = to_floats(t, "l2_loss")
@@ -186,6 +189,7 @@ def l2_loss(t: TensorLike, name: str | None = None) -> Tensor:
 
 
 @public
+@compiled_when_hot
 def in_top_k(
     targets: TensorLike, predictions: TensorLike, k: TensorLike, name: str | None = None
 ) -> Tensor:

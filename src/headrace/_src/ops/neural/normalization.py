@@ -8,6 +8,7 @@ from headrace._src.autodiff.overrides import stop_gradient
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops.elementwise import divide_no_nan, rsqrt, square
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.linear.products import require_same_dim
 from headrace._src.ops.reductions import reduce_mean, reduce_sum, widened
 from headrace._src.tensor import shaping
@@ -36,6 +37,7 @@ def bias_add(
 
 
 @public
+@compiled_when_hot
 def moments(
     x: TensorLike,
     axes: TensorLike,
@@ -55,6 +57,7 @@ def moments(
 
 
 @public
+@compiled_when_hot
 def weighted_moments(
     x: TensorLike,
     axes: TensorLike,
@@ -83,6 +86,7 @@ def _cross(a: Tensor, b: Tensor) -> bool:
 
 
 @public
+@compiled_when_hot
 def batch_normalization(
     x: TensorLike,
     mean: TensorLike,

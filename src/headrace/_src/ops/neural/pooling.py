@@ -7,6 +7,7 @@ from typing import Any
 from headrace._src.core.errors import ShapeError, UnimplementedError
 from headrace._src.core.sites import public
 from headrace._src.ir.primitive import AnyPrimitive
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.neural.geometry import Format
 from headrace._src.prims.pooling import AveragePool, MaxPool
 from headrace._src.prims.windows import Slide
@@ -47,6 +48,7 @@ def _pool(
 
 
 @public
+@compiled_when_hot
 def pool(
     input: TensorLike,
     window_shape: Any,
@@ -65,6 +67,7 @@ def pool(
 
 
 @public
+@compiled_when_hot
 def max_pool(
     input: TensorLike,
     ksize: Any,
@@ -78,6 +81,7 @@ def max_pool(
 
 
 @public
+@compiled_when_hot
 def max_pool1d(
     input: TensorLike,
     ksize: Any,
@@ -91,6 +95,7 @@ def max_pool1d(
 
 
 @public
+@compiled_when_hot
 def max_pool2d(
     input: TensorLike,
     ksize: Any,
@@ -104,6 +109,7 @@ def max_pool2d(
 
 
 @public
+@compiled_when_hot
 def max_pool3d(
     input: TensorLike,
     ksize: Any,
@@ -117,6 +123,7 @@ def max_pool3d(
 
 
 @public
+@compiled_when_hot
 def avg_pool(
     input: TensorLike,
     ksize: Any,
@@ -130,6 +137,7 @@ def avg_pool(
 
 
 @public
+@compiled_when_hot
 def avg_pool1d(
     input: TensorLike,
     ksize: Any,
@@ -143,6 +151,7 @@ def avg_pool1d(
 
 
 @public
+@compiled_when_hot
 def avg_pool2d(
     input: TensorLike,
     ksize: Any,
@@ -156,6 +165,7 @@ def avg_pool2d(
 
 
 @public
+@compiled_when_hot
 def avg_pool3d(
     input: TensorLike,
     ksize: Any,

@@ -9,7 +9,8 @@ from typing import Any
 from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ops import shortcuts, sorting
+from headrace._src.ops import sorting
+from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.ragged import reductions, splits
 from headrace._src.ops.ragged.elementwise import elementwise, map_flat
 from headrace._src.ops.ragged.tensor import (
@@ -100,11 +101,9 @@ def _join_segments(x: Tensor, ids: Tensor, count: Dim, separator: Tensor) -> Ten
 
 
 @public
+@compiled_when_hot
 def join(inputs: Sequence[TensorLike], separator: str = "", name: str | None = None) -> Any:
     """Joins tensors of one shape, and scalars, element by element."""
-    if type(inputs) in (list, tuple) and type(separator) is str:
-        if (joined := shortcuts.join_strings(inputs, separator.encode())) is not None:
-            return Tensor(joined, dtypes.string)
     if isinstance(inputs, StagedList):
         return reduce_join(inputs._as_tensor(), 0, separator=separator)
     between = one_string(separator, "separator")
