@@ -134,7 +134,8 @@ def test_an_error_in_a_shared_kernel_has_its_own_line_and_keeps_the_order_of_eff
     good, bad = np.array([0, 1]), np.array([0, 70])
     with kernels_everywhere(joins=False):
         compiled = tf.function(work)
-        assert counts(compiled.explain(X, good, good)) == (2, 4)
+        one, other = re.findall(r"= gather.*; (kernel \d+)", compiled.explain(X, good, good))
+        assert one == other
         with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)70.*b = tf.gather"):
             compiled(X, good, bad)
         assert count == 1
