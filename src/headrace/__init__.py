@@ -30,6 +30,7 @@ from headrace._src.core.version import VERSION as __version__
 
 if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace import (
+        audio,
         autodiff,
         autograph,
         bitwise,
@@ -53,6 +54,8 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         quantization,
         ragged,
         random,
+        sets,
+        signal,
         sparse,
         strings,
         summary,
@@ -202,7 +205,9 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     )
     from headrace._src.ops.sorting import argsort, searchsorted, sort, unique, unique_with_counts
     from headrace._src.ops.sparse import SparseTensor, SparseTensorSpec
+    from headrace._src.ops.sparse.sets import edit_distance
     from headrace._src.ops.switches import case, switch_case
+    from headrace._src.ops.text.fingerprints import fingerprint
     from headrace._src.ops.text.numerals import as_string
     from headrace._src.ops.transcendental import (
         acos,

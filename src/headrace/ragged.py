@@ -1,6 +1,6 @@
 """`tf.ragged`."""
 
-from headrace._src.ops.ragged.arrays import boolean_mask, stack
+from headrace._src.ops.ragged.arrays import boolean_mask, stack, stack_dynamic_partitions
 from headrace._src.ops.ragged.creation import (
     constant,
     range,

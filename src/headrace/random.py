@@ -1,6 +1,11 @@
 """`tf.random`. A seed gives the same numbers eagerly and compiled, though not TensorFlow's."""
 
 from headrace._src.ops.randomness import experimental
+from headrace._src.ops.randomness.candidates import (
+    fixed_unigram_candidate_sampler,
+    log_uniform_candidate_sampler,
+    uniform_candidate_sampler,
+)
 from headrace._src.ops.randomness.generator import (
     Algorithm,
     Generator,

@@ -21,8 +21,10 @@ from headrace._src.ops.sparse.layout import (
     reshape,
     retain,
     slice,
+    split,
     to_dense,
     to_indicator,
     transpose,
 )
+from headrace._src.ops.sparse.segments import segment_mean, segment_sqrt_n, segment_sum, softmax
 from headrace._src.ops.sparse.tensor import SparseTensor

@@ -17,6 +17,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     )
     from headrace._src.ops.text.numerals import as_string, format, to_number
     from headrace._src.ops.text.regex import regex_full_match, regex_replace
+    from headrace._src.ops.text.scripts import unicode_script
     from headrace._src.ops.text.tokens import (
         bytes_split,
         join,

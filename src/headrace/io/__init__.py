@@ -11,6 +11,11 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         read_file,
         write_file,
     )
+    from headrace._src.formats.sparse_protos import (
+        deserialize_many_sparse,
+        serialize_many_sparse,
+        serialize_sparse,
+    )
     from headrace._src.formats.tensor_protos import parse_tensor, serialize_tensor
     from headrace._src.formats.tfrecord import TFRecordOptions, TFRecordWriter
     from headrace._src.ops.images.codecs import (

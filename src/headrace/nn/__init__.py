@@ -37,6 +37,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         depthwise_conv2d,
         separable_conv2d,
     )
+    from headrace._src.ops.neural.ctc import ctc_beam_search_decoder, ctc_greedy_decoder, ctc_loss
     from headrace._src.ops.neural.dropout import dropout
     from headrace._src.ops.neural.embedding import embedding_lookup
     from headrace._src.ops.neural.losses import (
@@ -65,6 +66,8 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         max_pool3d,
         pool,
     )
+    from headrace._src.ops.neural.sampled_losses import nce_loss, sampled_softmax_loss
+    from headrace._src.ops.randomness.candidates import fixed_unigram_candidate_sampler
     from headrace._src.ops.reductions import zero_fraction
     from headrace._src.ops.sorting import top_k
     from headrace._src.ops.sparse.embedding import (

@@ -80,6 +80,7 @@ NUMERIC = [
     ),
     row("linalg.slogdet", sample("float64", 2, 3, 3)).within(1e-6),
     row("math.bincount", array([1, 3, 1], "int32"), Y).within(1e-6),
+    *(row(f"raw_ops.{op}V2", x=X, axis=[0]).within(1e-6) for op in ("Unique", "UniqueWithCounts")),
     row("unique", Y).within(1e-6),
     row("unique_with_counts", Y).within(1e-6),
     row("truncatemod", X, Y).within(1e-6),

@@ -64,12 +64,12 @@ def _unsorted(
     return combine_segments(kind, *_operands(data, segment_ids), to_dim(num_segments))
 
 
-def _totals_and_divisors(x: Tensor, ids: Tensor, count: Dim) -> tuple[Tensor, Tensor]:
+def totals_and_divisors(x: Tensor, ids: Tensor, count: Dim) -> tuple[Tensor, Tensor]:
     totals = combine_segments("sum", x, ids, count)
     return totals, cast(maximum(_sizes(ids, count, rank_of(totals)), 1), x._dtype)
 
 
-def _sorted_operands(data: TensorLike, segment_ids: TensorLike) -> tuple[Tensor, Tensor, Dim]:
+def sorted_operands(data: TensorLike, segment_ids: TensorLike) -> tuple[Tensor, Tensor, Dim]:
     """The data, the ids and the number of segments."""
     x, ids = _operands(data, segment_ids)
     if rank_of(ids) != 1:
@@ -80,7 +80,7 @@ def _sorted_operands(data: TensorLike, segment_ids: TensorLike) -> tuple[Tensor,
 
 
 def _sorted(kind: str, data: TensorLike, segment_ids: TensorLike) -> Tensor:
-    x, ids, count = _sorted_operands(data, segment_ids)
+    x, ids, count = sorted_operands(data, segment_ids)
     result = _combined(kind, x, ids, count, identity(kind, x._dtype))
     if kind in ("sum", "prod"):
         return result
@@ -119,7 +119,7 @@ def segment_min(data: TensorLike, segment_ids: TensorLike, name: str | None = No
 @compiled_when_hot
 def segment_mean(data: TensorLike, segment_ids: TensorLike, name: str | None = None) -> Tensor:
     """Returns the mean of each sorted segment, or 0 if it is empty."""
-    totals, divisors = _totals_and_divisors(*_sorted_operands(data, segment_ids))
+    totals, divisors = totals_and_divisors(*sorted_operands(data, segment_ids))
     return truncatediv(totals, divisors) if totals._dtype.is_integer else totals / divisors
 
 
@@ -165,7 +165,7 @@ def unsorted_segment_mean(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
     """Returns the mean of each segment, or 0 if it is empty."""
-    totals, divisors = _totals_and_divisors(*_operands(data, segment_ids), to_dim(num_segments))
+    totals, divisors = totals_and_divisors(*_operands(data, segment_ids), to_dim(num_segments))
     return totals / divisors
 
 
@@ -175,5 +175,5 @@ def unsorted_segment_sqrt_n(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
 ) -> Tensor:
     """Returns the sum of each segment over the square root of its size."""
-    totals, divisors = _totals_and_divisors(*_operands(data, segment_ids), to_dim(num_segments))
+    totals, divisors = totals_and_divisors(*_operands(data, segment_ids), to_dim(num_segments))
     return totals / sqrt(divisors)

@@ -9,7 +9,7 @@ from typing import Any
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ops import joining
+from headrace._src.ops import joining, sorting
 from headrace._src.ops.ragged import rows, splits
 from headrace._src.ops.ragged.elementwise import elementwise, map_flat
 from headrace._src.ops.ragged.tensor import (
@@ -287,3 +287,26 @@ class RaggedShape:
         if dim is None:
             raise ValueError(f"Axis {axis} is ragged. Use `row_lengths` or `bounding_shape`.")
         return shaping.dim_tensor(dim, self.dtype)
+
+
+@public
+def stack_dynamic_partitions(
+    data: Any, partitions: Any, num_partitions: TensorLike, name: str | None = None
+) -> RaggedTensor:
+    """Row `i` holds the slices of `data` whose number in `partitions` is `i`, in their order."""
+    values, numbers = convert_rows(data), convert_rows(partitions)
+    depth, count = rank_of(numbers), shaping.to_dim(num_partitions)
+    if depth > rank_of(values):
+        raise ShapeError("The shape of `data` must start with that of `partitions`.")
+    if not depth:
+        values, numbers = values[None], numbers[None]
+    for _ in range(depth - 1):
+        mine, theirs = as_ragged(values), as_ragged(numbers)
+        check(row_count(mine) == row_count(theirs), "`data` and `partitions` differ in shape.")
+        check(mine._splits == theirs._splits, "`data` and `partitions` differ in shape.")
+        values, numbers = mine._values, theirs._values
+    check(row_count(values) == row_count(numbers), "`data` and `partitions` differ in shape.")
+    ids = convert(numbers)
+    order = sorting.argsort(ids, stable=True)
+    gathered = gather(values, order)
+    return RaggedTensor.from_value_rowids(gathered, splits.take(ids, order), count)

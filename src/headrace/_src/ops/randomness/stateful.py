@@ -14,7 +14,7 @@ from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.shaping import dims_of, to_dim, to_dims
 
 
-def _key(seed: TensorLike) -> Tensor:
+def next_key(seed: TensorLike) -> Tensor:
     number = None if seed is None else to_dim(seed)
     if isinstance(number, Tensor):
         raise StagingError(
@@ -43,7 +43,7 @@ def uniform(
     name: str | None = None,
 ) -> Tensor:
     """Draws evenly from `[minval, maxval)`. For floats, `maxval` is 1 by default."""
-    return distributions.uniform(_key(seed), shape, minval, maxval, dtype)
+    return distributions.uniform(next_key(seed), shape, minval, maxval, dtype)
 
 
 @public
@@ -56,7 +56,7 @@ def normal(
     name: str | None = None,
 ) -> Tensor:
     """Draws from a normal distribution."""
-    return distributions.normal(_key(seed), shape, mean, stddev, dtype)
+    return distributions.normal(next_key(seed), shape, mean, stddev, dtype)
 
 
 @public
@@ -69,7 +69,7 @@ def truncated_normal(
     name: str | None = None,
 ) -> Tensor:
     """Draws from the part of a normal distribution that is within two deviations of its mean."""
-    return distributions.normal(_key(seed), shape, mean, stddev, dtype, "truncated_normal")
+    return distributions.normal(next_key(seed), shape, mean, stddev, dtype, "truncated_normal")
 
 
 @public
@@ -81,13 +81,13 @@ def categorical(
     name: str | None = None,
 ) -> Tensor:
     """Draws `num_samples` classes for each row of `logits`, which are log-odds."""
-    return distributions.categorical(_key(seed), logits, num_samples, dtype)
+    return distributions.categorical(next_key(seed), logits, num_samples, dtype)
 
 
 @public
 def shuffle(value: TensorLike, seed: int | None = None, name: str | None = None) -> Tensor:
     """Returns the rows of `value` in a random order."""
-    return distributions.shuffle(_key(seed), value)
+    return distributions.shuffle(next_key(seed), value)
 
 
 @public
@@ -102,7 +102,7 @@ def gamma(
     """Draws `shape` samples from each gamma distribution, whose own axes come last."""
     dtype = dtypes.as_dtype(dtype)
     both = convert(alpha, dtype) + (shaping.zeros([], dtype) if beta is None else beta)
-    return rejection.gamma(_key(seed), [*to_dims(shape), *dims_of(both)], alpha, beta, dtype)
+    return rejection.gamma(next_key(seed), [*to_dims(shape), *dims_of(both)], alpha, beta, dtype)
 
 
 @public
@@ -114,4 +114,4 @@ def poisson(
     name: str | None = None,
 ) -> Tensor:
     """Draws `shape` samples from each Poisson distribution, whose own axes come last."""
-    return rejection.poisson(_key(seed), [*to_dims(shape), *dims_of(convert(lam))], lam, dtype)
+    return rejection.poisson(next_key(seed), [*to_dims(shape), *dims_of(convert(lam))], lam, dtype)

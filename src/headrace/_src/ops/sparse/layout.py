@@ -16,7 +16,7 @@ from headrace._src.prims.selection import Nonzero
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
-from headrace._src.tensor.checks import check
+from headrace._src.tensor.checks import check, check_shape
 from headrace._src.tensor.conversion import cast, convert
 from headrace._src.tensor.shaping import Dim
 from headrace._src.tensor.subscripts import choose, clamp, masked
@@ -40,6 +40,12 @@ def columns_of(places: Tensor, dims: Sequence[Dim]) -> list[Tensor]:
     return [places, *reversed(columns)]
 
 
+def require_order(x: SparseTensor) -> None:
+    places = flat_places(x._columns, x._dims)
+    text = "Sparse indices are repeated or out of order. Sort them with `tf.sparse.reorder`."
+    check(places[1:] > places[:-1], text)
+
+
 def _picked(x: SparseTensor, order: Tensor) -> SparseTensor:
     parts = splits.take(x._indices, order), splits.take(x._values, order), x._axes
     return SparseTensor._compose(None, parts)
@@ -56,9 +62,7 @@ def to_dense(
     x = require_sparse(sp_input)
     dims, columns = x._dims, x._columns
     if validate_indices:
-        places = flat_places(columns, dims)
-        text = "Sparse indices are repeated or out of order. Sort them with `tf.sparse.reorder`."
-        check(places[1:] > places[:-1], text)
+        require_order(x)
     empty = shaping.zeros([], x.dtype) if default_value is None else convert(default_value, x.dtype)
     return bind(Scatter, shaping.broadcast(empty, dims), x._values, *columns, axis=0, combine="set")
 
@@ -233,3 +237,25 @@ def map_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> SparseTenso
         check(other._indices == sparse[0]._indices, "The SparseTensors hold different cells.")
     args, kwargs = tree.build(x.values if isinstance(x, SparseTensor) else x for x in leaves)
     return sparse[0].with_values(op(*args, **kwargs))
+
+
+@public
+def split(
+    sp_input: SparseTensor | None = None,
+    num_split: int | None = None,
+    axis: TensorLike = None,
+    name: str | None = None,
+) -> list[SparseTensor]:
+    """`num_split` slices along `axis`. If they cannot be equal, the first are longer by one."""
+    x = require_sparse(sp_input)
+    dims, count = x._dims, shaping.to_int(num_split, "`num_split`")
+    axis = shaping.to_axis(axis, len(dims))
+    text = "`num_split` must be from 1 to the dimension, {}, and is {}."
+    check_shape((count > 0) & (count <= dims[axis]), text, dims[axis], count)
+    least, longer = dims[axis] // count, dims[axis] % count
+    parts, starts = [], [0] * len(dims)
+    for number in range(count):
+        dims[axis] = least + choose(longer > number, 1, 0)
+        parts.append(slice(x, starts, dims))
+        starts[axis] = starts[axis] + dims[axis]
+    return parts
