@@ -49,7 +49,7 @@ def test_pooling(seed, kind):
     given, wanted = case
     run = functools.partial(pool_and_back, at, kind)
     assert_near(run(*map(tf.constant, given)), wanted, 1e-5, at)
-    if seed < 3:
+    if seed < (12 if kind == "MAX" else 3):
         assert_near(with_open_shapes(run, given)(*given), wanted, 1e-5, at)
 
 

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from window_references import assert_near
+from window_references import Geometry, assert_near, convolution_case
 
 import headrace as tf
 
@@ -56,6 +56,80 @@ def test_random_sizes(flips, dtype):
         ]
         tolerance = 30 * np.finfo(dtype).eps
         assert_near([multiply(*given)], [a.astype(float) @ b], tolerance, (rows, inner, columns))
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.bfloat16], ids=str)
+def test_half_types_round_once(dtype):
+    def products(a, b):
+        return a @ b, tf.matmul(a, a, transpose_a=True), tf.matmul(b, b, transpose_b=True)
+
+    rng = np.random.default_rng(0)
+    multiply = tf.function(products, input_signature=[tf.TensorSpec([None, None], dtype)] * 2)
+    for rows, inner, columns in [
+        (0, 3, 2),
+        (2, 0, 3),
+        (1, 1, 1),
+        (3, 1, 70),
+        (1, 500, 33),
+        (300, 401, 270),
+    ]:
+        a, b = (rng.integers(-4, 5, s).astype(float) for s in ((rows, inner), (inner, columns)))
+        found = multiply(tf.cast(a, dtype), tf.cast(b, dtype))
+        for result, exact in zip(found, (a @ b, a.T @ a, b @ b.T), strict=True):
+            np.testing.assert_array_equal(result.numpy(), exact.astype(dtype.as_numpy_dtype))
+
+
+def test_a_bias_and_a_relu_are_fused():
+    def layers(x, filters, weights, bias):
+        features = tf.nn.bias_add(tf.nn.conv2d(x, filters, 1, "SAME"), bias)
+        return tf.nn.relu(x @ weights + bias), bias + x @ weights[::-1], tf.nn.relu(features)
+
+    rng = np.random.default_rng(0)
+    at = Geometry([12, 13], [3, 3], [1, 1], [1, 1], "SAME")
+    (x, filters, _), (features, *_) = convolution_case(rng, at, 2, 1, 400, 301, np.float32)
+    weights, bias = (rng.uniform(-1, 1, s).astype(np.float32) for s in ((400, 301), 301))
+    wanted = (
+        np.maximum(x @ weights + bias, 0),
+        bias + x @ weights[::-1],
+        np.maximum(features + bias, 0),
+    )
+    compiled = tf.function(layers)
+    assert_near(compiled(x, filters, weights, bias), wanted, 1e-5)
+    assert " add(" not in compiled.explain(x, filters, weights, bias)
+
+
+def recur_and_back(weights, inputs):
+    with tf.GradientTape() as tape:
+        state = inputs[0]
+        for x in inputs:
+            state = tf.tanh(x + state @ weights)
+    return state, tape.gradient(state, weights)
+
+
+@pytest.mark.parametrize("batch", [20, None])
+def test_a_recurrence_packs_its_weights_and_gathers_their_gradient(batch):
+    rng = np.random.default_rng(0)
+    weights = tf.Variable(rng.normal(0, 0.07, (100, 100)).astype(np.float32))
+    spec = tf.TensorSpec([None, batch, 100])
+    compiled = tf.function(lambda x: recur_and_back(weights, x), input_signature=[spec])
+    for steps, rows in [(1, 20), (60, 20), *([] if batch else [(3, 600), (600, 1), (2, 0)])]:
+        inputs = tf.constant(rng.normal(0, 0.3, (steps, rows, 100)), tf.float32)
+        assert_near(compiled(inputs), [x.numpy() for x in recur_and_back(weights, inputs)], 2e-5)
+    text = compiled.explain(tf.zeros([1, 20, 100]))
+    assert text.count("pack_weights(") == 2 and text.count("room(") >= 4
+
+
+def test_weights_that_a_loop_assigns_are_read_anew():
+    weights = tf.Variable(tf.eye(100))
+
+    @tf.function
+    def doubling(x, other):
+        for _ in tf.range(3):
+            x = x @ weights
+            other.assign(other * 2)
+        return x
+
+    assert np.all(doubling(tf.ones([4, 100]), weights) == 8)
 
 
 AS_ANOTHER_CPU = """

@@ -5,12 +5,10 @@ Users and Keras write those as plain ops, each of which would be a pass over mem
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.shapes import typical_size
 from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
-from headrace._src.passes.editing import Builder, maker, number_in, rewrite
+from headrace._src.passes.editing import Builder, is_row, maker, number_in, rewrite
 from headrace._src.passes.recomputing import SMALLEST
 from headrace._src.prims.arithmetic import Add, Less, Multiply, Subtract
 from headrace._src.prims.columns import ColumnMoments, ColumnSums
@@ -43,11 +41,6 @@ def _sums_columns(op: Op) -> bool:
     return bool(axes) and axes == tuple(range(len(axes))) and (columns or 0) >= 8
 
 
-def _is_a_row(value: Value, columns: Sequence[int | None]) -> bool:
-    shape = value.shape
-    return shape is not None and shape == (*[1] * (len(shape) - len(columns)), *columns)
-
-
 def _find_moments(function: Function) -> bool:
     """The sum of `(x - m)**2` follows from the moments of `x`, which come with its sum."""
     sums: dict[tuple[Value, Region, int], Op] = {}
@@ -61,7 +54,7 @@ def _find_moments(function: Function) -> bool:
             and square.operands[0] is square.operands[1]
             and maker(square.operands[0], Subtract)
         )
-        if gap and gap.operands[0].shape == x.shape and _is_a_row(gap.operands[1], total.shape):
+        if gap and gap.operands[0].shape == x.shape and is_row(gap.operands[1], total.shape):
             if first := sums.get((gap.operands[0], total.region, leading)):
                 squares[op] = first, gap.results[0]
     moments: dict[Op, list[Value]] = {first: [] for first, _ in squares.values()}

@@ -24,6 +24,12 @@ def number_in(value: Value) -> Any:
     return op.attrs["value"].item() if op and value.shape == () else None
 
 
+def is_row(value: Value, columns: Sequence[int | None]) -> bool:
+    """Whether its shape is `columns`, after any number of ones."""
+    shape = value.shape
+    return shape is not None and shape == (*[1] * (len(shape) - len(columns)), *columns)
+
+
 def users_in(function: Region) -> dict[Value, list[Op | None]]:
     """None stands for a region that yields the value."""
     users: dict[Value, list[Op | None]] = collections.defaultdict(list)
@@ -61,7 +67,7 @@ class Builder:
 def rewrite(function: Region, rule: Callable[[Builder, Op], Sequence[Value] | None]) -> bool:
     """Offers each op, with its new operands, to a rule that may give values for its results.
 
-    Returns whether the rule ever did.
+    Such an op is then left out. Returns whether any was.
     """
     renaming: dict[Value, Value] = {}
 

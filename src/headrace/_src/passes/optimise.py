@@ -12,13 +12,16 @@ from headrace._src.passes.branches import join_branches
 from headrace._src.passes.column_sums import join_column_sums
 from headrace._src.passes.dead_code import remove_dead_code
 from headrace._src.passes.decompose import decompose
+from headrace._src.passes.layers import fuse_biases
 from headrace._src.passes.pipelines import inline_pipelines, specialise
 from headrace._src.passes.ranks import forget_ranks
+from headrace._src.passes.recurrences import speed_up_recurrences
 from headrace._src.passes.rolling import is_long, roll_loops
 from headrace._src.passes.simplify import simplify
 from headrace._src.prims.control import Call
 
 _DEEPEST_PIPELINES = 4
+_FOR_LARGE_MODELS = (join_column_sums, fuse_biases, speed_up_recurrences)
 
 
 def optimise(function: Function, tables: Mapping[int, Any]) -> list[Function]:
@@ -53,7 +56,7 @@ def _optimised(function: Function, result_types: Any = None) -> Function:
     if join_branches(function):
         function = simplify(function)
         remove_dead_code(function)
-    if join_column_sums(function):
+    if sum(change(function) for change in _FOR_LARGE_MODELS):
         remove_dead_code(function)
     forget_ranks(function, result_types)
     if os.environ.get("HEADRACE_VERIFY"):

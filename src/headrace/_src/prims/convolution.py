@@ -91,7 +91,7 @@ class _Groups:
         return self.emit.reshape(self.emit(Reduce, terms, axes=(axis,), kind="sum"), shape)
 
 
-def _is_depthwise(channels: Any, filters: Sequence[Any]) -> bool:
+def is_depthwise(channels: Any, filters: Sequence[Any]) -> bool:
     return dims.same(filters[-2], 1) and dims.same(filters[-1], channels) and channels is not None
 
 
@@ -102,7 +102,7 @@ def _has_kernel(
     slide, padding = attrs["slide"], attrs["padding"]
     if dtype is not dtypes.float32 or not window_kernels.can_slide(window, slide, padding):
         return False
-    if _is_depthwise(channels, filters):
+    if is_depthwise(channels, filters):
         return True
     is_pointwise = math.prod([*window, *slide.strides]) == 1  # type: ignore[arg-type]
     if is_pointwise and depth == channels and (padding == "SAME" or windows.is_unpadded(padding)):
@@ -114,7 +114,14 @@ def _has_kernel(
 
 
 def _run_kernel(
-    k: Lowering, name: str, arrays: Sequence[Array], x: Any, filters: Any, y: Any, geometry: Any
+    k: Lowering,
+    name: str,
+    arrays: Sequence[Array],
+    x: Any,
+    filters: Any,
+    y: Any,
+    geometry: Any,
+    finish: tuple[Any, bool] = (0, False),
 ) -> Array:
     """`x`, `filters` and `y` are dimensions. The last of `arrays` is the result."""
     from headrace._src.runtime import convolution, depthwise
@@ -128,8 +135,11 @@ def _run_kernel(
     groups = channels // depth
     fits = (groups * depth == channels) & (count % groups == 0)
     k.check(fits, text, channels, depth, count, error=ShapeError)
-    kernels = depthwise if _is_depthwise(channels, filters) else convolution
-    kernel, options = kernels.slide, [name == "transposed"]
+    kernels = depthwise if is_depthwise(channels, filters) else convolution
+    kernel, options = (
+        kernels.slide,
+        [name == "transposed", *(finish if kernels is convolution else ())],
+    )
     if name == "filters":
         kernel, options = kernels.filter_gradient, []
     pointers = [k.dense(array).data for array in arrays]
@@ -139,6 +149,22 @@ def _run_kernel(
 
 def _output_dims(k: Lowering, x: Sequence[Any], filters: Sequence[Any], geometry: Any) -> list[Any]:
     return [x[0], *window_kernels.output_space(k, x, filters[:-2], *geometry), filters[-1]]
+
+
+def convolve(
+    k: Lowering,
+    x: Array,
+    filters: Array,
+    slide: Slide,
+    padding: Padding,
+    finish: tuple[Any, bool] = (0, False),
+) -> Array:
+    """`finish` is the address of a bias, and whether a ReLU follows it."""
+    geometry = slide, padding
+    y = k.allocate(_output_dims(k, x.dims, filters.dims, geometry))
+    return _run_kernel(
+        k, "forward", [x, filters, y], x.dims, filters.dims, y.dims, geometry, finish
+    )
 
 
 class _Bilinear(Composite):
@@ -183,10 +209,7 @@ class Convolution(_Bilinear):
     def lower(
         self, k: Lowering, x: Array, filters: Array, *, slide: Slide, padding: Padding
     ) -> Array:
-        y = k.allocate(_output_dims(k, x.dims, filters.dims, (slide, padding)))
-        return _run_kernel(
-            k, "forward", [x, filters, y], x.dims, filters.dims, y.dims, (slide, padding)
-        )
+        return convolve(k, x, filters, slide, padding)
 
     def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         x, filters = step.operands

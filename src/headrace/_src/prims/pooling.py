@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
@@ -10,9 +11,9 @@ from headrace._src.core.errors import ShapeError
 from headrace._src.core.shapes import Shape, describe
 from headrace._src.ir.primitive import primitive
 from headrace._src.ir.types import TensorType, same_dtype
-from headrace._src.prims import dims, windows
+from headrace._src.prims import dims, window_kernels, windows
 from headrace._src.prims.composite import Composite
-from headrace._src.prims.interfaces import Emitter, Step
+from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.reductions import identity
 from headrace._src.prims.windows import Padding, Pool, Slide
 
@@ -50,8 +51,39 @@ def _widened(emit: Emitter, x: Any) -> Any:
     return emit.cast(x, dtypes.float32) if x.dtype.is_half else x
 
 
+class _Maximum(Composite):
+    def has_kernel(self, types: Sequence[TensorType], attrs: dict[str, Any]) -> bool:
+        channels = types[0].dims[-1]
+        fills_vectors = channels is None or channels >= 8
+        return (
+            types[0].dtype is dtypes.float32 and fills_vectors and window_kernels.can_slide(**attrs)
+        )
+
+    def lower(
+        self,
+        k: Lowering,
+        x: Array,
+        *given: Array,
+        window: tuple[int, ...],
+        slide: Slide,
+        padding: Padding,
+    ) -> Array:
+        """The gradient is `given` the outputs' cotangent."""
+        from headrace._src.runtime import pooling
+
+        geometry = window, slide, padding
+        pooled = [x.dims[0], *window_kernels.output_space(k, x.dims, *geometry), x.dims[-1]]
+        if given:
+            window_kernels.require_dims(k, given[0].dims, pooled)
+        result = k.allocate(x.dims if given else pooled)
+        others = [k.dense(given[0]).data, result.data] if given else [result.data, 0]
+        pointers = [k.dense(x).data, *others]
+        window_kernels.call(k, pooling.max_pool, pointers, (x.dims, pooled, 1), geometry)
+        return result
+
+
 @primitive
-class MaxPool(Composite):
+class MaxPool(_Maximum):
     def result_type(self, x: TensorType, **geometry: Any) -> TensorType:
         return x.require("iuf", "max_pool").with_shape(_pooled_shape(x.dims, **geometry))
 
@@ -63,7 +95,7 @@ class MaxPool(Composite):
 
 
 @primitive
-class MaxPoolGradient(Composite):
+class MaxPoolGradient(_Maximum):
     """Adds each of `y` to the place of the first largest cell of its window in `x`."""
 
     def result_type(self, x: TensorType, y: TensorType, **geometry: Any) -> TensorType:

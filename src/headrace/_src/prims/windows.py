@@ -129,7 +129,10 @@ def added_up(
     shape = emit.dims(patches)
     margins = slide.margins(padding, space, shape[slide.end : 2 * slide.end - 1])
     extent = padded_extent(space, margins)
-    total = _emit_with_dims(emit, AddPatches, patches, "extent", extent, slide)
+    if all(dims.same(size, 1) for size in (*shape[slide.end : 2 * slide.end - 1], *slide.strides)):
+        total = emit.reshape(patches, [*shape[: slide.end], *shape[2 * slide.end - 1 :]])
+    else:
+        total = _emit_with_dims(emit, AddPatches, patches, "extent", extent, slide)
     if is_unpadded(margins):
         return total
     return emit.block(total, [0, *(before for before, _ in margins)], [shape[0], *space])

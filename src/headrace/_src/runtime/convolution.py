@@ -6,7 +6,6 @@ from headrace._src.kernel.subset import fill_bytes, inline, kernel, null, stack,
 from headrace._src.kernel.types import F32, Bytes, Ptr
 from headrace._src.runtime import (
     blocks,
-    pool,
     prefetching,
     products,
     products32,
@@ -25,12 +24,6 @@ _STEPS = 256  # Outputs in one block of the filters' gradient.
 _FEW_CHANNELS = 12  # With fewer, a cell alone has too few rows of that gradient to fill tiles.
 
 
-@inline
-def share(context: Context, task: Bytes, layer: Layer, count: int, work: int) -> None:
-    least = 1 if work >= 2 * products.LEAST_WORK_TO_SHARE else count + 1
-    pool.split(context, task, view(Bytes, layer), count, least, True)
-
-
 @kernel
 def slide(
     context: Context,
@@ -40,10 +33,12 @@ def slide(
     table: Ptr[int],
     sizes: Ptr[int],
     transposed: bool,
+    bias: Bytes,
+    rectifies: bool,
 ) -> bool:
     """A convolution, or its transpose. A task is a box of targets for a block of their channels."""
     layer, pixels = regions.new_layer(source, target, table, sizes, transposed), _BOX
-    layer.filters = filters
+    layer.filters, layer.bias, layer.rectifies = filters, bias, rectifies
     depth, columns = layer.source_channels // layer.groups, layer.target_channels // layer.groups
     if regions.pixels_of(layer) * columns == 0:
         return True
@@ -62,7 +57,7 @@ def slide(
     while layer.boxes * column_blocks < wanted and pixels >= 2 * _SMALLEST_BOX:
         pixels >>= 1
         regions.cut_in_boxes(layer, pixels)
-    share(context, view(Bytes, _slide_boxes), layer, layer.boxes * column_blocks, work)
+    regions.share(context, view(Bytes, _slide_boxes), layer, layer.boxes * column_blocks, work)
     return layer.has_room != 0
 
 
@@ -87,7 +82,9 @@ def _slide_boxes(layer: Layer, begin: int, end: int) -> None:
                 tiles.lay_out_panels(sweep, room, width, steps * layer.cells, F32)
                 _pack_filters(layer, sweep, group, left, first, steps)
             sweep.a = view(Ptr[F32], layer.source) + (group * depth + first)
-            sweep.adds = first > 0
+            sweep.adds, sweep.bias, sweep.rectifies = first > 0, null(Bytes), layer.rectifies
+            if layer.bias and first + steps == depth:
+                sweep.bias = view(Ptr[F32], layer.bias) + (group * columns + left)
             sweep.streams.rows = (sweep.streams + 1).rows = 0
             if box + 1 < layer.boxes and steps == depth:
                 _prefetch_sources(layer, region, sweep, pixels, pixels // 6)
@@ -140,7 +137,7 @@ def sum_in_parts(context: Context, layer: Layer, size: int, task: Bytes, count: 
         if not room:
             return False
         layer.partials = payload(room)
-    share(context, task, layer, layer.parts * count, regions.pixels_of(layer) * size)
+    regions.share(context, task, layer, layer.parts * count, regions.pixels_of(layer) * size)
     filters, partials = view(Ptr[F32], layer.filters), view(Ptr[F32], layer.partials)
     products.add_parts(filters, partials, layer.parts - 1, size)
     blocks.release(context, room)
@@ -190,6 +187,7 @@ def _sum_boxes(layer: Layer, begin: int, end: int) -> None:
         layer.has_room = False
         return
     sweep.runs, sweep.streams = local(Run, _STEPS), local(Stream, 2)
+    sweep.bias = null(Bytes)
     sweep.a_step = (layer.axes + 2).stride * layer.source_channels
     count = layer.target_channels
     depth, columns = layer.source_channels // layer.groups, count // layer.groups

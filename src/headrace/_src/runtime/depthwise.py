@@ -107,7 +107,7 @@ def slide(
         regions.cut_by_places(layer.axes + number)
     regions.cut_in_boxes(layer, _pixels_in_a_box(layer, 2))
     work = size * layer.cells * _COST
-    convolution.share(context, view(Bytes, _slide_boxes), layer, layer.boxes, work)
+    regions.share(context, view(Bytes, _slide_boxes), layer, layer.boxes, work)
 
 
 @kernel

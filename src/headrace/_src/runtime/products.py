@@ -40,6 +40,11 @@ class Product(Struct):
     a_inner: int
     b_inner: int
     b_column: int
+    adds: int  # To what `c` holds.
+    is_packed: int  # `b` is whole panels, one after another.
+    bias: Bytes  # As in a sweep, for float32.
+    rectifies: int
+    is_bfloat: int  # For half types.
     # The rest is the plan.
     partials: Bytes  # The results of all parts of the inner dimension but the first.
     part_steps: int
@@ -78,7 +83,7 @@ def add_parts(target: Any, partials: Any, count: int, size: int) -> None:
 def _plan(job: Product, parts: int, tasks: int, element: Any) -> None:
     full, size = tiles.panel_width(element), kind_of(element).size
     is_small = job.inner * job.columns * size <= _FIRST_CACHE_BYTES
-    is_thin = job.rows <= _FEW_ROWS and job.b_column == 1 and not is_small
+    is_thin = job.rows <= _FEW_ROWS and job.b_column == 1 and not (is_small or job.is_packed)
     job.packs = job.b_column != 1 or not (is_small or is_thin or job.columns <= full)
     job.part_steps, job.block_steps = job.inner, max(job.inner, 1)
     job.block_rows, job.block_columns = job.rows, job.columns
@@ -118,7 +123,7 @@ def multiply(context: Context, job: Product, task: Bytes, element: Any) -> bool:
     parts, tasks, room = 1, 1, null(Block)
     if context:
         tasks = count_tasks(max(job.rows, 8) * max(job.columns, 8) * job.inner)
-        if job.inner >= 2 * _STEPS_IN_A_PART:
+        if job.inner >= 2 * _STEPS_IN_A_PART and not job.bias:
             parts = count_parts(job.inner, size)
     if parts > 1:
         room = blocks.allocate(context, (parts - 1) * size * kind_of(element).size, 0)
@@ -146,6 +151,7 @@ def multiply_blocks(job: Product, begin: int, end: int, element: Any, kernels: A
     sweep.a_rows, sweep.c_rows = stack(int, _STRIP), stack(int, _STRIP)
     sweep.runs, sweep.run_count = local(Run), 1
     sweep.runs.offset = sweep.runs.first = 0
+    sweep.rectifies, full = job.rectifies, tiles.panel_width(element)
     is_large = max(job.rows, job.columns) * job.inner > _FIRST_CACHE_BYTES and job.rows > _FEW_ROWS
     sweep.streams = local(Stream, 2) if is_large else null(Stream)
     for task in range(begin, end):
@@ -163,19 +169,29 @@ def multiply_blocks(job: Product, begin: int, end: int, element: Any, kernels: A
         stop = min(start + job.part_steps, job.inner)
         for first in range(start, max(stop, start + 1), job.block_steps):
             steps = min(job.block_steps, stop - first)
-            sweep.runs.count, sweep.adds = steps, first > start
+            sweep.runs.count, sweep.adds = steps, first > start or job.adds != 0
             column = left
             while column < right:
                 b = view(Ptr[element], job.b) + (first * job.b_inner + column * job.b_column)
                 in_place = (right - column) & -tiles.lanes_of(element)
-                if job.packs or in_place == 0 or in_place < right - column < _narrow(element):
+                if job.is_packed:
+                    sweep.b = view(Ptr[element], job.b) + (column * job.inner + first * full)
+                    sweep.width, sweep.b_step, sweep.b_panel = (
+                        right - column,
+                        full,
+                        job.inner * full,
+                    )
+                elif job.packs or in_place == 0 or in_place < right - column < _narrow(element):
                     tiles.lay_out_panels(sweep, room, right - column, steps, element)
                     kernels[1](sweep, room, b, job.b_inner, job.b_column, steps)
                 else:
                     sweep.b, sweep.width = b, in_place
-                    sweep.b_step, sweep.b_panel = job.b_inner, tiles.panel_width(element)
+                    sweep.b_step, sweep.b_panel = job.b_inner, full
                 sweep.c = c + column
                 onward = min(job.block_steps, stop - first - steps)
+                sweep.bias = null(Bytes)
+                if job.bias and onward == 0:
+                    sweep.bias = view(Ptr[element], job.bias) + column
                 _sweep_rows(job, sweep, (top, bottom), (first, onward), (b, room), element, kernels)
                 column += sweep.width
 
@@ -214,7 +230,7 @@ def _sweep_rows(
             extent = min(rows[1] - rows[0], _STRIP) if left <= 0 else left
             depth = steps if left > 0 else inner[1]
             _prefetch(sweep.streams, a + onward, (extent, depth), (job.a_row, job.a_inner), count)
-            depth, strides = 0 if left > 0 else inner[1], job.b_inner
+            depth, strides = 0 if left > 0 or job.is_packed else inner[1], job.b_inner
             following = b + steps * strides
             _prefetch(
                 sweep.streams + 1, following, (depth, sweep.width), (strides, job.b_column), count

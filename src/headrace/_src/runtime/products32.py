@@ -20,6 +20,8 @@ def transpose(
 @kernel
 def sweep(job: Sweep) -> None:
     tiles.sweep(job, F32)
+    if job.bias:
+        tiles.finish(job, F32)
 
 
 @kernel
@@ -27,6 +29,17 @@ def pack(
     job: Sweep, target: Ptr[F32], source: Ptr[F32], step: int, column: int, steps: int
 ) -> None:
     tiles.pack_any(job, target, source, (step, column), steps, F32, transpose)
+
+
+@kernel
+def pack_whole(
+    target: Ptr[F32], source: Ptr[F32], inner: int, columns: int, step: int, column: int
+) -> None:
+    """For a product that `is_packed`."""
+    job = tiles.local(Sweep)
+    job.width, job.b_step = columns, tiles.panel_width(F32)
+    job.b_panel = inner * job.b_step
+    pack(job, target, source, step, column, inner)
 
 
 @kernel

@@ -12,6 +12,8 @@ from __future__ import annotations
 
 from headrace._src.kernel.subset import call_pointer, inline, kernel, stack, view
 from headrace._src.kernel.types import Bytes, Ptr, Struct
+from headrace._src.runtime import pool, products
+from headrace._src.runtime.structs import Context
 from headrace._src.runtime.tiles import ROWS, Run, Sweep, ceiling, evenly, local
 
 AXES = 3
@@ -60,6 +62,8 @@ class Layer(Struct):
     source: Bytes
     target: Bytes
     filters: Bytes
+    bias: Bytes
+    rectifies: int
     batch: int
     source_channels: int
     target_channels: int
@@ -184,6 +188,13 @@ def cut_in_boxes(layer: Layer, pixels: int) -> None:
         layer.regions *= axis.piece_count
     layer.box_images = evenly(layer.batch, pixels, 1)
     layer.boxes *= ceiling(layer.batch, layer.box_images)
+
+
+@inline
+def share(context: Context, task: Bytes, layer: Layer, count: int, work: int) -> None:
+    """Runs `count` tasks, on the pool's threads if `work` multiplications are worth that."""
+    least = 1 if work >= 2 * products.LEAST_WORK_TO_SHARE else count + 1
+    pool.split(context, task, view(Bytes, layer), count, least, True)
 
 
 @inline

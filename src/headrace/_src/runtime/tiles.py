@@ -26,6 +26,7 @@ from headrace._src.runtime import prefetching
 from headrace._src.runtime.prefetching import LINE, Stream
 
 ROWS = 96  # In one sweep, at most: whole tiles of every height.
+WIDEST_PANEL = 64  # In float32, on any CPU.
 _SHORT = 4  # The height of the tiles that take the last rows.
 STACK_BYTES = 128 << 10  # For the tables of the kernels that use tiles.
 # Of a thread's scratch: the largest block, and a line to keep panels out of each other's sets.
@@ -61,6 +62,8 @@ class Sweep(Struct):
     b_panel: int  # From one panel to the next.
     adds: int
     streams: Stream  # Null, or one to prefetch for each operand.
+    bias: Bytes  # Null, or what to add to each row at the end.
+    rectifies: int  # With a bias, negative results then become zero.
 
 
 def register_bits(target: Any) -> int:
@@ -211,6 +214,25 @@ def sweep(code: Any, job: Any, element: Any) -> None:
                 _tiles(code, job, kind, (_SHORT, vectors), (tall, rows), columns, full)
             with code.when(rows == 1):
                 _tiles(code, job, kind, (1, vectors), (0, rows), columns, full)
+
+
+@intrinsic
+def finish(code: Any, job: Any, element: Any) -> None:
+    """Adds the bias to the sweep's rows, while they are in the cache."""
+    kind, lanes = kind_of(element), _lanes(code, element)
+    c, bias = (pointer.to(pointer_to(kind)) for pointer in fields(job, "c", "bias"))
+    c_rows, rows, width, rectifies = fields(job, "c_rows", "rows", "width", "rectifies")
+    with code.loop(rows) as number:
+        row = c + c_rows[number]
+
+        def add(left: Any, mask: Any) -> None:
+            value = code.load(row + left, lanes, mask) + code.load(bias + left, lanes, mask)
+            code.store(row + left, ((rectifies != 0) & (value <= 0)).select(0, value), mask)
+
+        with code.loop(width & -lanes, step=lanes) as left:
+            add(left, None)
+        with code.loop(width, width & -lanes, lanes) as left:
+            add(left, lanes_below(code, lanes, width - left))
 
 
 def _transposed(square: list[Any]) -> list[Any]:

@@ -83,6 +83,7 @@ class Lowering(TensorEmitter):
     dying: list[Value]  # The values that it uses last.
 
     multiply_matrices = products.multiply
+    multiply_by_tiles = products.tiled
     sum_columns = columns.sum_columns
 
     def begin(self, function: Function) -> None:

@@ -11,7 +11,7 @@ from headrace._src.backends.cpu.indices import Index, Lanes, is_int, offset_of
 from headrace._src.core import dtypes, shapes
 from headrace._src.kernel.types import BOOL, BYTE, pointer_to, size_of
 from headrace._src.prims.dims import product
-from headrace._src.runtime import products32, products64
+from headrace._src.runtime import half_products, products32, products64
 from headrace._src.runtime.products import Product
 from headrace._src.runtime.tiles import STACK_BYTES
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _KERNELS: dict[Any, Any] = {dtypes.float32: products32, dtypes.float64: products64}
 _LARGEST_INLINE = 512  # Multiplications.
+_LARGEST_WIDENED = 1 << 16  # Up to so many, half types are simply copied to float32.
 _SMALLEST_TILED = 1 << 14  # Elements of a matrix that is worth transposing by tiles.
 
 
@@ -27,11 +28,13 @@ def multiply(
     k: Lowering, a: Array, b: Array, dims: Sequence[Any], inner: Any, flip_a: bool, flip_b: bool
 ) -> Array:
     dtype, (rows, columns) = a.dtype, dims[-2:]
+    work = shapes.static_size([rows, inner, columns])
+    if dtype.is_half and (work is None or work > _LARGEST_WIDENED):
+        return tiled(k, a, b, dims, inner, flip_a, flip_b, {"is_bfloat": dtype is dtypes.bfloat16})
     if dtype.is_half:
         a, b = (k.dense(Lazy(dtypes.float32, x.dims, x.at, [x], True)) for x in (a, b))
         wide = multiply(k, a, b, dims, inner, flip_a, flip_b)
         return k.copied(Lazy(dtype, dims, wide.at, [wide], True))
-    work = shapes.static_size([rows, inner, columns])
     if dtype not in _KERNELS or (work is not None and work <= _LARGEST_INLINE):
         return _inline(k, a, b, dims, inner, flip_a, flip_b)
     if is_int(columns, 1) and not flip_a and len(b.dims) == 2:
@@ -40,11 +43,11 @@ def multiply(
         return k.reshape(_dot_products(k, b, a, inner), dims)
     if flip_a and _is_narrow(columns) and shapes.typical_size([rows]) > 2 * columns:
         # Vectors run along the result's rows, so its transpose fills them better.
-        other = _tiled(k, b, a, [*dims[:-2], columns, rows], inner, not flip_b, False)
+        other = tiled(k, b, a, [*dims[:-2], columns, rows], inner, not flip_b, False)
         return k.copied(
             k.lazy(dims, lambda i: other.at(i.at([*i[:-2], i[-1], i[-2]])), [other], dtype=dtype)
         )
-    return _tiled(k, a, b, dims, inner, flip_a, flip_b)
+    return tiled(k, a, b, dims, inner, flip_a, flip_b)
 
 
 def _dot_products(k: Lowering, matrix: Array, vector: Array, inner: Any) -> Array:
@@ -56,13 +59,22 @@ def _dot_products(k: Lowering, matrix: Array, vector: Array, inner: Any) -> Arra
     return k.dense(k.reduce(terms, [last], lambda x, y: x + y, k.literal(0, matrix.dtype)))
 
 
-def _tiled(
-    k: Lowering, a: Array, b: Array, dims: Sequence[Any], inner: Any, flip_a: bool, flip_b: bool
+def tiled(
+    k: Lowering,
+    a: Array,
+    b: Array,
+    dims: Sequence[Any],
+    inner: Any,
+    flip_a: bool,
+    flip_b: bool,
+    options: dict[str, Any] | None = None,
 ) -> Buffer:
-    target = k.allocate(dims, a.dtype)
+    """`options` are further fields of the `Product`."""
+    kernels = half_products if a.dtype.is_half else _KERNELS[a.dtype]
+    a, b, target = k.dense(a), k.dense(b), k.allocate(dims, a.dtype)
     k.spend(product(dims) * inner >> 2)
     *batch, rows, columns = dims
-    if len(b.dims) == 2 and not flip_a:
+    if len(b.dims) <= 2 and not flip_a:
         batch, rows = [], product(dims[:-1])
 
     item = [rows, columns, (inner + 15) >> 4]
@@ -74,6 +86,8 @@ def _tiled(
     def multiply_matrices(begin: Any, end: Any) -> None:
         job = k.code.stack(BYTE, size_of(Product)).to(pointer_to(Product))
         facts = {
+            **dict.fromkeys(["adds", "is_packed", "bias", "rectifies"], 0),
+            **(options or {}),
             **{"rows": rows, "inner": inner, "columns": columns},
             **{"a_row": 1 if flip_a else inner, "a_inner": rows if flip_a else 1},
             **{"b_inner": 1 if flip_b else columns, "b_column": inner if flip_b else 1},
@@ -87,7 +101,7 @@ def _tiled(
             for name, fact in facts.items():
                 job.field(name)[0] = fact
             context = 0 if is_shared else k.context
-            with k.code.when(~k.call(_KERNELS[a.dtype].multiply, context, job), likely=False):
+            with k.code.when(~k.call(kernels.multiply, context, job), likely=False):
                 has_room[0] = False
 
     k.stack_for_kernels = STACK_BYTES

@@ -1,0 +1,163 @@
+"""Takes work out of the steps of a recurrent network, whose products have few rows each.
+
+Weights are packed before the loop, and their gradient is one product for many steps.
+"""
+
+from __future__ import annotations
+
+from headrace._src.core import dtypes, shapes
+from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
+from headrace._src.ir.types import INDEX, VARIABLE, TensorType, role_of
+from headrace._src.passes.editing import Builder, maker, rewrite, users_in
+from headrace._src.passes.layers import dense_attrs
+from headrace._src.prims.arithmetic import Add, Less, Maximum
+from headrace._src.prims.cells import Read, Write
+from headrace._src.prims.control import If, While
+from headrace._src.prims.layers import DenseLayer, PackWeights
+from headrace._src.prims.layout import Room
+from headrace._src.prims.matmul import Matmul
+from headrace._src.prims.slicing import Slice, UpdateSlice
+
+_SMALLEST_WEIGHTS = 1 << 13  # Smaller ones stay in the first cache as they are.
+_MOST_ROWS = 128  # With more in a step, its products are efficient already.
+_GATHERED_ROWS = 512
+
+
+def speed_up_recurrences(function: Function) -> bool:
+    """Changes the function, and returns whether it did."""
+
+    def improve(build: Builder, op: Op) -> list[Value] | None:
+        if op.primitive is not While:
+            return None
+        body: Region = op.attrs["body"]
+        if not any(inner.primitive in (Matmul, DenseLayer) for inner in body.ops):
+            return None
+        changed = _pack_weights(build, body, function)
+        sums = _sums_of_products(op)
+        gathered = {place: _gather_rows(build, op, place) for place in sums}
+        build.region.ops.append(op)
+        results = list(op.results)
+        for place, (used, *buffers) in gathered.items():
+            results[place] = _with_rows(build, results[place], used, buffers)
+        changes.append(changed or bool(sums))
+        return results
+
+    changes: list[bool] = []
+    rewrite(function, improve)
+    return any(changes)
+
+
+def _has_few_rows(x: Value) -> bool:
+    return (shapes.static_size(x.shape[:-1]) or 0) <= _MOST_ROWS
+
+
+def _pack_weights(before: Builder, body: Region, function: Function) -> bool:
+    inside = list(body.walk())
+    # Nothing else can assign a Variable that the function has locked, unless it waits.
+    runs_others = any(
+        op.primitive.effects_of(op) & (Effect.HOST | Effect.WRITES) and op.primitive is not Write
+        for op in inside
+    ) or not all(op.primitive.can_lower(op) for op in inside)
+    written = {op.operands[0].type for op in inside if op.primitive is Write}
+    packed: dict[tuple[Value, str], Value] = {}
+
+    def replace(build: Builder, op: Op) -> list[Value] | None:
+        attrs = dense_attrs(op) if build.region is body else None
+        if not attrs or attrs["layout"] == "packed" or not _has_few_rows(op.operands[0]):
+            return None
+        x, weights, *bias = op.operands
+        read = maker(weights, Read) if weights.region is body else None
+        source = read.operands[0] if read else weights
+        if source.region is body or shapes.typical_size(weights.shape) < _SMALLEST_WEIGHTS:
+            return None
+        is_given = source in function.parameters and role_of(source.type.dtype) == VARIABLE
+        if read and (runs_others or not is_given or source.type in written):
+            return None
+        key = source, attrs["layout"]
+        if key not in packed:
+            matrix = before(Read, source, **read.attrs) if read else source
+            packed[key] = before(PackWeights, matrix, transposed=key[1] == "transposed")
+        return [build(DenseLayer, x, packed[key], *bias, **attrs | {"layout": "packed"})]
+
+    return rewrite(body, replace)
+
+
+def _product_added(body: Region, place: int) -> Op | None:
+    add = maker(body.results[place], Add)
+    others = [v for v in add.operands if v is not body.parameters[place]] if add else []
+    return maker(others[0], Matmul) if len(others) == 1 else None
+
+
+def _sums_of_products(loop: Op) -> list[int]:
+    """The carried values that are only ever added `transpose(a) @ b` to."""
+    condition, body = loop.regions
+    users, tested, found = users_in(body), users_in(condition), []
+    for place, total in enumerate(body.parameters):
+        product = _product_added(body, place)
+        if product is None or product.attrs != {"transpose_a": True, "transpose_b": False}:
+            continue
+        (term,), a = product.results, product.operands[0]
+        is_private = all(len(users[value]) == 1 for value in (total, term, body.results[place]))
+        if is_private and not tested[condition.parameters[place]] and term.region is body:
+            size = shapes.static_size(total.shape) or 0
+            is_plain = term.type == total.type and total.type.dtype in (
+                dtypes.float32,
+                dtypes.float64,
+            )
+            if (
+                is_plain
+                and size >= _SMALLEST_WEIGHTS
+                and len(total.shape) == 2
+                and _has_few_rows(a)
+            ):
+                found.append(place)
+    return found
+
+
+def _with_rows(build: Builder, total: Value, used: Value, buffers: list[Value]) -> Value:
+    """`total` plus the product of the rows that have been gathered."""
+    a, b = (
+        build(Slice, x, used, starts=(0, 0), sizes=(None, x.shape[1]), steps=(1, 1))
+        for x in buffers
+    )
+    result: Value = build(Add, total, build(Matmul, a, b, transpose_a=True, transpose_b=False))
+    return result
+
+
+def _gather_rows(before: Builder, loop: Op, place: int) -> list[Value]:
+    """Has the loop carry a count and two buffers of rows, and gives what it leaves of them."""
+    condition, body = loop.regions
+    total, product = body.parameters[place], _product_added(body, place)
+    assert product is not None
+    dtype = total.type.dtype
+
+    def empty(build: Builder, rows: Value) -> list[Value]:
+        rooms = [build(Room, rows, shape=(None, width), dtype=dtype) for width in total.shape]
+        return [build.constant(0, dtypes.int64), *rooms]
+
+    types = [INDEX, *(TensorType(dtype, (None, width)) for width in total.shape)]
+    loop.operands += empty(before, before.constant(_GATHERED_ROWS, dtypes.int64))
+    used, *buffers = (body.add_parameter(type_) for type_ in types)
+    for type_ in types:
+        condition.add_parameter(type_)
+    results = [Value(type_, before.region, loop) for type_ in types]
+    loop.results += results
+
+    body.ops = [op for op in body.ops if op is not product and op is not body.results[place].op]
+    build, full, has_room = Builder(body, product), Region(), Region()
+    count = build.dims(product.operands[0])[0]
+    rows = build.constant(count, dtypes.int64) if isinstance(count, int) else count
+    most = build.constant(_GATHERED_ROWS, dtypes.int64)
+    flush = Builder(full, product)
+    full.results = [
+        _with_rows(flush, total, used, buffers),
+        *empty(flush, flush(Maximum, rows, most)),
+    ]
+    has_room.results = [total, used, *buffers]
+    is_full = build(Less, most, build(Add, used, rows))
+    body.results[place], used, *buffers = build(If, is_full, then=full, otherwise=has_room)
+    body.results.append(build(Add, used, rows))
+    for buffer, x in zip(buffers, product.operands, strict=True):
+        block = build.reshape(x, [count, x.shape[1]])  # It raises as the product would.
+        body.results.append(build(UpdateSlice, buffer, block, used, starts=(None, 0), steps=(1, 1)))
+    return results
