@@ -102,7 +102,7 @@ def add_site(error: BaseException, site: Site) -> BaseException:
     return error
 
 
-def hide_internal_frames(error: BaseException) -> None:
+def hide_internal_frames(error: BaseException, hides: Callable[[str], bool] = is_internal) -> None:
     """Drops Headrace's frames from a traceback, unless HEADRACE_FULL_TRACEBACK is set."""
     if os.environ.get("HEADRACE_FULL_TRACEBACK", "0") != "0":
         return
@@ -110,7 +110,7 @@ def hide_internal_frames(error: BaseException) -> None:
     entry = error.__traceback__
     while entry is not None:
         file = entry.tb_frame.f_code.co_filename
-        is_ours = is_internal(file) or (is_ours and file.endswith(_WRAPPERS))
+        is_ours = hides(file) or (is_ours and file.endswith(_WRAPPERS))
         if not is_ours:
             kept.append(entry)
         entry = entry.tb_next

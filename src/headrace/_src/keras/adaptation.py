@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Iterator
 
 import keras
+from keras.src.backend.tensorflow import rnn
 from keras.src.losses.losses import LossFunctionWrapper
 
 from headrace._src.keras import loose_inputs, optimizers, private, released, user_code
@@ -36,6 +37,7 @@ _USERS_FUNCTIONS = {
 
 def adapt() -> None:
     private.rename_composites()
+    rnn._is_gpu_available = lambda: False  # It would then call cuDNN's ops.
     trainer.install()
     optimizers.install()
     released.install()

@@ -11,11 +11,13 @@ import keras
 from keras.src.backend.tensorflow.optimizer import TFOptimizer
 from keras.src.optimizers.base_optimizer import BaseOptimizer
 
+from headrace._src.keras import building
 from headrace._src.keras.birthplace import Birthplace
 from headrace._src.tensor.box import Operand
 from headrace._src.tensor.variable import Variable
 
 _initialize = TFOptimizer.__init__
+_build_scaling = keras.optimizers.LossScaleOptimizer.build
 
 
 @functools.wraps(_initialize)
@@ -37,8 +39,17 @@ def _init(self: Any, learning_rate: Any, *args: Any, **kwargs: Any) -> None:
 def _add_variable(self: Any, *args: Any, **kwargs: Any) -> Any:
     """Keras makes every slot last. If a compiled function made the optimizer, that is too long."""
     self._check_super_called()
+    if building.state.step is not None:
+        building.state.step.made_state = True
     with self._birthplace.revisited():
         return BaseOptimizer.add_variable(self, *args, **kwargs)
+
+
+@functools.wraps(_build_scaling)
+def _build_and_trace_again(self: Any, *args: Any, **kwargs: Any) -> None:
+    """So far it has scaled the loss by a constant, which the trace would keep for good."""
+    _build_scaling(self, *args, **kwargs)
+    building.trace_again(discards_this=True)
 
 
 def _deepcopy(self: Any, memo: dict[int, Any]) -> Any:
@@ -55,3 +66,4 @@ def install() -> None:
     TFOptimizer.__init__ = _init
     TFOptimizer.add_variable = _add_variable
     keras.Optimizer.__deepcopy__ = _deepcopy
+    keras.optimizers.LossScaleOptimizer.build = _build_and_trace_again

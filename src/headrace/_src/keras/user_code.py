@@ -1,17 +1,19 @@
 """Has the user's code converted where Keras calls it, so that it may branch and loop on tensors.
 
-Keras's own source is not converted, and so neither is anything that it calls. These descriptors
-stand where it fetches the user's functions, and give the converted one while tracing.
+Keras's own source is not converted, and so neither is anything that it calls. What is here
+stands where Keras finds the user's functions, and uses the converted ones while tracing.
 """
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
-from headrace._src.pylang.conversion import converted
+from headrace._src.keras import building
+from headrace._src.pylang.conversion import converted, hook
 from headrace._src.pylang.user_code import is_library_file
 from headrace._src.tensor.trace import current
 
@@ -21,7 +23,13 @@ def _is_users_function(value: Any) -> bool:
 
 
 def _converted_if_users(value: Any) -> Any:
-    return value if current.trace is None or not _is_users_function(value) else converted(value)
+    return converted(value) if current.trace is not None and _is_users_function(value) else value
+
+
+def _to_call_now(function: FunctionType) -> Any:
+    if building.state.step is not None:
+        building.state.step.ran_users_code = True
+    return hook(function)
 
 
 def converted_property(plain: Any) -> property:
@@ -29,13 +37,15 @@ def converted_property(plain: Any) -> property:
     return property(lambda instance: _converted_if_users(plain.fget(instance)), doc=plain.__doc__)
 
 
-class ConvertedMethod:
-    def __init__(self, function: FunctionType) -> None:
-        self.__wrapped__ = function
+def _converting(method: FunctionType) -> Any:
+    """Keras may fetch a method before it starts a trace, so this decides when it is called."""
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        method = self.__wrapped__.__get__(instance, owner)
-        return method if current.trace is None or instance is None else converted(method)
+    @functools.wraps(method)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return _to_call_now(method)(*args, **kwargs)
+
+    call.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
+    return call
 
 
 def convert_overrides(base: type, names: Sequence[str]) -> None:
@@ -46,7 +56,7 @@ def convert_overrides(base: type, names: Sequence[str]) -> None:
         for name in names:
             method = inspect.getattr_static(cls, name, None)
             if _is_users_function(method):
-                setattr(cls, name, ConvertedMethod(method))
+                setattr(cls, name, _converting(method))
 
     base.__init_subclass__ = classmethod(__init_subclass__)  # type: ignore[assignment]
 

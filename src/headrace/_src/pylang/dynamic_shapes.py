@@ -18,6 +18,7 @@ from headrace._src.tensor.trace import Trace, current
 
 _T = TypeVar("_T")
 _gave_none: weakref.WeakSet[Trace] = weakref.WeakSet()
+without_second_try: weakref.WeakSet[Trace] = weakref.WeakSet()  # There, a None stays a None.
 _measuring: weakref.WeakSet[Trace] = weakref.WeakSet()
 
 
@@ -75,7 +76,7 @@ class _View:
         shape = tensor.shape
         if any(trace in _measuring for trace in _traces()):
             shape = MeasuredShape(list(map(_number, shaping.dims_of(tensor._as_tensor()))))
-        elif current.trace is not None:
+        elif current.trace is not None and current.trace not in without_second_try:
             _gave_none.add(current.trace)
         return shape if name == "shape" else lambda: shape
 

@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from typing import Any
 
 import keras
+import numpy as np
 from keras.src.trainers.data_adapters import array_slicing
 
 from headrace._src.core import dtypes, trees
@@ -31,24 +32,36 @@ class ArrayBatches:
         self._structure = _structure_of(*_outline(arrays))
         self._size = convert(size, dtypes.int64)
         self.are_even = count <= size or count % size == 0
-        self._order = None
-        if adapter._shuffle:
-            self._order = adapter._tf_shuffle(range_(count, dtype=dtypes.int64))
+        order = range_(count, dtype=dtypes.int64)
+        self._order = adapter._tf_shuffle(order) if adapter._shuffle else order
 
     @staticmethod
-    def of(adapter: Any) -> ArrayBatches | None:
-        """None for what only Keras's dataset handles, such as sparse or ragged inputs."""
+    def of(adapter: Any, may_borrow: bool) -> ArrayBatches | None:
+        """None for what only Keras's dataset handles, such as sparse or ragged inputs.
+
+        If it `may_borrow`, nothing will change the arrays meanwhile, so they are not copied.
+        """
         if adapter._shuffle == "batch" or adapter._num_data_shards > 1:
             return None
         arrays = array_slicing.convert_to_sliceable(adapter._inputs, target_backend="tensorflow")
         leaves = keras.tree.flatten(arrays)
         if any(leaf is None or isinstance(leaf, trees.Composite) for leaf in leaves):
             return None
-        return ArrayBatches(adapter, normalized(keras.tree.lists_to_tuples(arrays)))
+        arrays = keras.tree.lists_to_tuples(arrays)
+        if may_borrow:
+            arrays = trees.map_leaves(_borrowed, arrays)
+        return ArrayBatches(adapter, normalized(arrays))
 
     def __iter__(self) -> ArrayIterator:
         position = Variable(0, trainable=False, dtype=dtypes.int64)
         return ArrayIterator(self._structure, position, self._size, self._order, self._columns)
+
+
+def _borrowed(array: Any) -> Any:
+    if type(array) is not np.ndarray or array.dtype.kind not in "biuf" or not array.flags.carray:
+        return array
+    dtype = dtypes.BY_NUMPY.get(array.dtype)
+    return array if dtype is None else Tensor(array.view(), dtype)
 
 
 def _outline(arrays: Any) -> tuple[trees.Tree, tuple[Any, ...]]:
@@ -67,7 +80,7 @@ class ArrayIterator(trees.Composite, StagedIterator):
         structure: Structure,
         position: Variable,
         size: Tensor,
-        order: Tensor | None,
+        order: Tensor,
         columns: tuple[Tensor, ...],
     ) -> None:
         self._structure, self._position, self._size = structure, position, size
@@ -85,14 +98,11 @@ class ArrayIterator(trees.Composite, StagedIterator):
 
     def _pull(self) -> tuple[Tensor, Any]:
         start = self._position.read_value()
-        count = minimum(self._size, shaping.dims_of(self._columns[0])[0] - start)
+        count = minimum(self._size, shaping.dims_of(self._order)[0] - start)
         self._position.assign(start + count)
-        span = [shaping.to_dim(start)], [shaping.to_dim(count)]
-        if self._order is None:
-            rows = [shaping.block(column, *span) for column in self._columns]
-        else:
-            places = shaping.block(self._order, *span)
-            rows = [gather(column, places) for column in self._columns]
+        places = shaping.block(self._order, [shaping.to_dim(start)], [shaping.to_dim(count)])
+        # Even rows in order are gathered: a slice would share the memory of a borrowed array.
+        rows = [gather(column, places) for column in self._columns]
         return count > 0, self._structure.build(rows)
 
     def __iter__(self) -> ArrayIterator:

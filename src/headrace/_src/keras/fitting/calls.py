@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,11 +13,13 @@ import keras
 from keras.src.utils.python_utils import is_default
 
 from headrace._src.core.errors import OpError
-from headrace._src.core.sites import hide_internal_frames, user_site
+from headrace._src.core.sites import hide_internal_frames, is_hidden, user_site
 from headrace._src.function.modes import settings
 from headrace._src.keras.fitting.runner import Runner
+from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor.trace import current
 
+_QUOTE = re.compile(r"^  .+, line \d+", re.MULTILINE)
 _STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}
 # Keras's callbacks that have batch hooks, and when those can do without seeing each step.
 _IDLE_WHEN: dict[type, Callable[[Any], bool]] = {
@@ -47,15 +50,23 @@ class Call(NamedTuple):
     @property
     def is_watched(self) -> bool:
         """Whether a callback could tell one long step from many."""
-        callbacks = self.callbacks
-        if isinstance(callbacks, keras.callbacks.CallbackList):
-            if type(callbacks) is not keras.callbacks.CallbackList:
-                return True
-            callbacks = callbacks.callbacks
         names = [f"on_{self.mode}_batch_{edge}" for edge in ("begin", "end")]
         names += ["on_batch_begin", "on_batch_end"] if self.mode == "train" else []
-        listed = keras.tree.flatten(callbacks) if callbacks else []
-        return not all(_is_idle(callback, name) for callback in listed for name in names)
+        return not all(_is_idle(callback, name) for callback in self._listed for name in names)
+
+    @property
+    def runs_users_callbacks(self) -> bool:
+        return any(
+            type(callback) is keras.callbacks.LambdaCallback or is_users_class(type(callback))
+            for callback in self._listed
+        )
+
+    @property
+    def _listed(self) -> list[Any]:
+        """A subclass of `CallbackList` counts as one callback, which has every hook."""
+        if type(self.callbacks) is keras.callbacks.CallbackList:
+            return self.callbacks.callbacks
+        return keras.tree.flatten(self.callbacks) if self.callbacks else []
 
 
 def _runs_as_python() -> bool:
@@ -89,12 +100,21 @@ def noted(method: Callable[..., Any], mode: str) -> Callable[..., Any]:
         try:
             return method(model, *args, **kwargs)
         except Exception as error:
-            if isinstance(error, OpError) and call.runner is not None and call.runner.site.line:
-                # The code may have been compiled for an earlier call, on another line.
-                error.args = (error.message.replace(call.runner.site.quote(), user_site().quote()),)
-            hide_internal_frames(error)
+            _point_at_the_user(error, call)
             raise
         finally:
             state.call = outer
 
     return noting
+
+
+def _point_at_the_user(error: Exception, call: Call) -> None:
+    """Leaves only the user's frames. If there are none, the message quotes this call's line."""
+    if keras.config.is_traceback_filtering_enabled():
+        hide_internal_frames(error, is_hidden)
+    if error.__traceback__ is None and [*map(type, error.args)] == [str]:
+        text, here = error.args[0], user_site().quote()
+        if call.runner is not None:  # Its code may have been compiled for a call on another line.
+            text = text.replace(call.runner.site.quote(), here)
+        if isinstance(error, OpError | TypeError | ValueError):
+            error.args = (text if _QUOTE.search(text) else f"{text}\n{here}",)

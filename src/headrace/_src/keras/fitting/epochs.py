@@ -43,7 +43,7 @@ class Epochs(TFEpochIterator):
         adapter, call = self.data_adapter, calls.state.call
         batches = None
         if type(adapter) is ArrayDataAdapter and call and _has_keras_functions(call.model):
-            batches = ArrayBatches.of(adapter)
+            batches = ArrayBatches.of(adapter, may_borrow=not call.runs_users_callbacks)
         self._distributed_dataset = batches or adapter.get_tf_dataset()
 
     @contextlib.contextmanager

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -14,8 +12,9 @@ from headrace._src.function.arguments import Arguments, abstract_tensor
 from headrace._src.function.tracing import Traced, record, record_with_variables
 from headrace._src.ir.nodes import Effect
 from headrace._src.ir.types import TensorType
+from headrace._src.keras import building
 from headrace._src.tensor.box import Tensor
-from headrace._src.tensor.trace import Trace, suspended
+from headrace._src.tensor.trace import Trace
 
 Types = tuple[TensorType, ...]
 
@@ -27,35 +26,14 @@ class Step(NamedTuple):
     first: Traced | None
 
 
-class _State(threading.local):
-    is_tracing = False
-
-
-_state = _State()
-
-
-@contextlib.contextmanager
-def _tracing() -> Iterator[None]:
-    before, _state.is_tracing = _state.is_tracing, True
-    try:
-        with profiling.compiling():
-            yield
-    finally:
-        _state.is_tracing = before
-
-
-def lasting() -> contextlib.AbstractContextManager[None]:
-    """A block for making a metric's state. Made in the trace, it would cost a second trace."""
-    return suspended() if _state.is_tracing else contextlib.nullcontext()
-
-
 def trace_step(
     step: Callable[[Any], Any], structure: Structure, types: Types, builds_with: Types
 ) -> Step:
     """Traces `step` for batches of `types`. Layers that are not yet built see `builds_with`."""
 
     def body(*tensors: Tensor) -> Any:
-        return step(structure.build(tensors))
+        with building.tracing_a_step():
+            return step(structure.build(tensors))
 
     def trace(order: Iterator[Types]) -> Step:
         return Step(
@@ -66,11 +44,12 @@ def trace_step(
         )
 
     arguments = Arguments([abstract_tensor(type_.dtype, type_.shape) for type_ in types])
-    with _tracing():
+    with profiling.compiling():
         steady, first = trace(itertools.chain([builds_with], itertools.repeat(types)))
         if tuple(steady.argument_types) != types:  # It made no Variables, so it was traced once.
             steady, first = trace(itertools.repeat(types)).steady, steady
-    if first is not None and not any(birth.is_pending for birth in first.births):
+    if first is not None and builds_with != types and not any(x.is_pending for x in first.births):
+        # Their shapes differ, and so do their other ops.
         first = None if _effects(first) == _effects(steady) else first
     return Step(steady, first)
 

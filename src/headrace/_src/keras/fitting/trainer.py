@@ -9,9 +9,11 @@ from typing import Any
 import keras
 from keras.src.backend.tensorflow import trainer
 
-from headrace._src.keras.fitting import calls, steps
+from headrace._src.keras import building
+from headrace._src.keras.fitting import batch_weights, calls
 from headrace._src.keras.fitting.epochs import Epochs
 from headrace._src.keras.fitting.runner import Runner
+from headrace._src.tensor.trace import suspended
 
 
 def _with_runner(make: Callable[..., Any], mode: str) -> Callable[..., Any]:
@@ -40,7 +42,10 @@ def _step_of(model: Any, mode: str) -> Callable[[Any], Any]:
 def _lasting(add_variable: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(add_variable)
     def add_lasting_variable(*args: Any, **kwargs: Any) -> Any:
-        with steps.lasting():
+        if building.state.step is None:
+            return add_variable(*args, **kwargs)
+        building.state.step.made_state = True
+        with suspended():
             return add_variable(*args, **kwargs)
 
     return add_lasting_variable
@@ -53,4 +58,5 @@ def install() -> None:
         setattr(cls, method, calls.noted(getattr(cls, method), mode))
         maker = f"make_{mode}_function"
         setattr(cls, maker, _with_runner(getattr(cls, maker), mode))
+    batch_weights.install()
     keras.Metric.add_variable = _lasting(keras.Metric.add_variable)

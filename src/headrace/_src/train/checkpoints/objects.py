@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -155,15 +156,32 @@ def walk(roots: list[Any]) -> list[ObjectNode]:
     """The objects that hold state or lead to it, breadth first. All roots together come first."""
     nodes = [ObjectNode(roots[-1], "", {})]
     places = {id(root): 0 for root in roots}
-    for place, node in enumerate(nodes):  # The list grows as it is read.
-        for parent in [node.target] if place else roots:
+    # TensorFlow does not look inside a layer's own kinds of list and dict. They are walked last, so
+    # that whatever it does save has the same path here.
+    postponed: collections.deque[tuple[ObjectNode, Any, Any]] = collections.deque()
+
+    def link(node: ObjectNode, name: Any, child: Any) -> None:
+        if id(child) not in places:
+            places[id(child)] = len(nodes)
+            step = str(name).replace(".", "..").replace("/", ".S")
+            path = step if node is nodes[0] else f"{node.path}/{step}"
+            nodes.append(ObjectNode(child, path, {}))
+        node.children[name] = places[id(child)]
+
+    for node in nodes:  # The list grows as it is read.
+        for parent in roots if node is nodes[0] else [node.target]:
             for name, child in children_of(parent).items():
-                if id(child) not in places:
-                    places[id(child)] = len(nodes)
-                    step = str(name).replace(".", "..").replace("/", ".S")
-                    nodes.append(ObjectNode(child, f"{node.path}/{step}" if place else step, {}))
-                node.children[name] = places[id(child)]
+                if isinstance(parent, AutoTrackable) and _is_custom_container(child):
+                    postponed.append((node, name, child))
+                else:
+                    link(node, name, child)
+        while postponed and node is nodes[-1]:
+            link(*postponed.popleft())
     return _pruned(nodes)
+
+
+def _is_custom_container(part: Any) -> bool:
+    return isinstance(part, list | dict) and type(part) not in (list, dict, collections.OrderedDict)
 
 
 def _pruned(nodes: list[ObjectNode]) -> list[ObjectNode]:
