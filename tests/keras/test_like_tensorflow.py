@@ -44,3 +44,19 @@ def test_tensorflow_goes_on_from_our_files(tmp_path):
     assert done.returncode == 0, done.stderr
     for kind, losses in json.loads(done.stdout.splitlines()[-1]).items():
         assert losses == pytest.approx(expected, rel=1e-4), kind
+
+
+def test_a_checkpoint_also_keeps_the_layers_in_a_list_which_tensorflow_loses(tmp_path):
+    class Stack(tf.keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.blocks = [tf.keras.layers.Dense(2), tf.keras.layers.Dense(1)]
+
+        def call(self, x):
+            return self.blocks[1](self.blocks[0](x))
+
+    saved, unbuilt = Stack(), Stack()
+    expected = saved(programs.ROWS)
+    path = tf.train.Checkpoint(model=saved).write(str(tmp_path / "stack"))
+    tf.train.Checkpoint(model=unbuilt).read(path)
+    np.testing.assert_allclose(unbuilt.predict(programs.ROWS, verbose=0), expected, rtol=1e-5)

@@ -28,7 +28,7 @@ _USERS_METHODS = {
 }
 _USERS_FUNCTIONS = {
     keras.Layer: ["activity_regularizer"],
-    keras.layers.Lambda: ["_function"],
+    keras.layers.Lambda: ["function"],
     LossFunctionWrapper: ["fn"],
     keras.metrics.MeanMetricWrapper: ["_fn"],
     keras.Optimizer: ["_learning_rate"],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import collections
 from typing import Any
 
 from headrace._src.core import delayed_restores
@@ -31,7 +32,18 @@ class Trackable:
 class AutoTrackable(Trackable):
     """The base of Keras's layers and optimizers. A new part gets the value that waits for it."""
 
+    _self_setattr_tracking = True  # Keras turns it off to hide attributes from TensorFlow.
+    _hidden_names: frozenset[str] = frozenset()
+
     def __setattr__(self, name: str, value: Any) -> None:
+        if not self._self_setattr_tracking:
+            vars(self)["_hidden_names"] = self._hidden_names | {name}
         super().__setattr__(name, value)
         if not isinstance(value, int | float | str | None):
             delayed_restores.resume(self)
+
+    def _is_unseen_by_tensorflow(self, name: str) -> bool:
+        """TensorFlow's checkpoints also miss what is in Keras's own kinds of list and dict."""
+        part = vars(self)[name]
+        is_plain = type(part) in (list, dict, collections.OrderedDict)
+        return name in self._hidden_names or (isinstance(part, list | dict) and not is_plain)

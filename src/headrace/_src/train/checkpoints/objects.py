@@ -156,8 +156,7 @@ def walk(roots: list[Any]) -> list[ObjectNode]:
     """The objects that hold state or lead to it, breadth first. All roots together come first."""
     nodes = [ObjectNode(roots[-1], "", {})]
     places = {id(root): 0 for root in roots}
-    # TensorFlow does not look inside a layer's own kinds of list and dict. They are walked last, so
-    # that whatever it does save has the same path here.
+    # What TensorFlow would miss is walked last, so that what it does save has the same path here.
     postponed: collections.deque[tuple[ObjectNode, Any, Any]] = collections.deque()
 
     def link(node: ObjectNode, name: Any, child: Any) -> None:
@@ -171,17 +170,13 @@ def walk(roots: list[Any]) -> list[ObjectNode]:
     for node in nodes:  # The list grows as it is read.
         for parent in roots if node is nodes[0] else [node.target]:
             for name, child in children_of(parent).items():
-                if isinstance(parent, AutoTrackable) and _is_custom_container(child):
+                if isinstance(parent, AutoTrackable) and parent._is_unseen_by_tensorflow(name):
                     postponed.append((node, name, child))
                 else:
                     link(node, name, child)
         while postponed and node is nodes[-1]:
             link(*postponed.popleft())
     return _pruned(nodes)
-
-
-def _is_custom_container(part: Any) -> bool:
-    return isinstance(part, list | dict) and type(part) not in (list, dict, collections.OrderedDict)
 
 
 def _pruned(nodes: list[ObjectNode]) -> list[ObjectNode]:
