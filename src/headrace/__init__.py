@@ -144,6 +144,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         where,
     )
     from headrace._src.ops.joining import concat, meshgrid, pad, repeat, split, stack, tile, unstack
+    from headrace._src.ops.linear.general import sqrtm as matrix_square_root
     from headrace._src.ops.logic import (
         equal,
         greater,

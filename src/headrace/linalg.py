@@ -18,7 +18,25 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         trace,
     )
     from headrace._src.ops.linear.einsum import einsum
+    from headrace._src.ops.linear.general import (
+        eig,
+        eigvals,
+        expm,
+        lu,
+        lu_solve,
+        sqrtm,
+        tridiagonal_solve,
+    )
     from headrace._src.ops.linear.norms import l2_normalize, norm, normalize
+    from headrace._src.ops.linear.operator import LinearOperator
+    from headrace._src.ops.linear.operators import (
+        LinearOperatorBlockDiag,
+        LinearOperatorDiag,
+        LinearOperatorFullMatrix,
+        LinearOperatorIdentity,
+        LinearOperatorKronecker,
+        LinearOperatorLowerTriangular,
+    )
     from headrace._src.ops.linear.products import (
         adjoint,
         cross,

@@ -70,6 +70,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     )
     from headrace._src.ops.neural.activations import log_softmax, softmax, softplus, softsign
     from headrace._src.ops.neural.losses import in_top_k
+    from headrace._src.ops.randomness.sobol import sobol_sample
     from headrace._src.ops.reductions import (
         argmax,
         argmin,

@@ -55,6 +55,15 @@ def decompositions(draw):
     }
 
 
+def general(draw):
+    return {
+        "eig": (magnitudes(linalg.eig), draw(3, 3)),
+        "eigvals": (linalg.eigvals, draw(2, 2)),
+        "sqrtm": (squared(linalg.sqrtm), draw(2, 2) + 4 * np.eye(2)),
+        "tridiagonal": (linalg.tridiagonal_solve, draw(3, 3) + [[0], [3], [0]], draw(3, 2)),
+    }
+
+
 def squared(f):
     return gradient_of(lambda *inputs: tf.square(f(*inputs)))
 
@@ -83,6 +92,8 @@ GROUPS = {
         "max": (lambda x: nn.max_pool2d(x, 2, 1, "SAME"), normal(1, 3, 3, 2)),
         "mean": (lambda x: nn.avg_pool1d(x, 3, 2, "SAME"), normal(2, 4, 1)),
     },
+    "general matrices": general(normal),
+    "complex general matrices": general(complex_normal),
     "signals and special functions": {
         "fft": (lambda x: tf.signal.ifft(tf.signal.fft(x) ** 2), complex_normal(3)),
         "rfft": (squared(lambda x: tf.signal.irfft(tf.signal.rfft(x) ** 2, [3])), normal(4)),

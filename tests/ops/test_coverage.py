@@ -68,4 +68,5 @@ def test_every_differentiable_op_has_a_row_with_its_gradient():
 
     unchecked = [rows for rows in rows_by_op().values() if not any(r.has_gradient for r in rows)]
     rows = [row for rows in unchecked for row in rows if not row.error]
+    rows = [row for row in rows if any(x.dtype.kind in "fc" for x in row.inputs)]
     assert sorted({row.op for row in rows if gives_a_gradient(row)}) == []

@@ -25,6 +25,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         decode_image,
         decode_jpeg,
         decode_png,
+        decode_webp,
         encode_jpeg,
         encode_png,
         extract_jpeg_shape,

@@ -49,6 +49,13 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         sparse_softmax_cross_entropy_with_logits,
         weighted_cross_entropy_with_logits,
     )
+    from headrace._src.ops.neural.morphology import (
+        dilation2d,
+        erosion2d,
+        local_response_normalization,
+        max_pool_with_argmax,
+    )
+    from headrace._src.ops.neural.morphology import local_response_normalization as lrn
     from headrace._src.ops.neural.normalization import (
         batch_normalization,
         bias_add,

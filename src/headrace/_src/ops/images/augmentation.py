@@ -11,6 +11,7 @@ from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops.elementwise import select
 from headrace._src.ops.images import colours
+from headrace._src.ops.images.codecs import adjust_jpeg_quality
 from headrace._src.ops.images.layout import flip_left_right, flip_up_down, require_size, to_images
 from headrace._src.ops.randomness.stateful import uniform
 from headrace._src.ops.randomness.stateless import stateless_uniform
@@ -162,3 +163,26 @@ def stateless_random_saturation(
 ) -> Tensor:
     """`random_saturation`, decided by `seed` alone."""
     return colours.adjust_saturation(image, _factor(_stateless(seed), lower, upper))
+
+
+def _quality(draw: Draw, least: TensorLike, most: TensorLike) -> Tensor:
+    require_size((least >= 0) & (most <= 100), "JPEG qualities must be in [0, 100].")
+    require_size(least < most, "`min_jpeg_quality` must be below `max_jpeg_quality`.")
+    return draw([], minval=least, maxval=most, dtype=dtypes.int32)
+
+
+@public
+def random_jpeg_quality(
+    image: TensorLike, min_jpeg_quality: int, max_jpeg_quality: int, seed: int | None = None
+) -> Tensor:
+    """`adjust_jpeg_quality` to a quality from `[min_jpeg_quality, max_jpeg_quality)`."""
+    return adjust_jpeg_quality(image, _quality(_stateful(seed), min_jpeg_quality, max_jpeg_quality))
+
+
+@public
+def stateless_random_jpeg_quality(
+    image: TensorLike, min_jpeg_quality: int, max_jpeg_quality: int, seed: TensorLike
+) -> Tensor:
+    """`random_jpeg_quality`, decided by `seed` alone."""
+    quality = _quality(_stateless(seed), min_jpeg_quality, max_jpeg_quality)
+    return adjust_jpeg_quality(image, quality)

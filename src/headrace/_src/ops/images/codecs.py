@@ -178,3 +178,24 @@ def encode_png(image: TensorLike, compression: int = -1, name: str | None = None
     _require_among("compression", compression, *range(-1, 10))
     x = to_images(convert(image, hint=None if hasattr(image, "dtype") else dtypes.uint8), True)
     return bind(EncodePng, x, compression=int(compression))
+
+
+@public
+def decode_webp(
+    contents: TensorLike, channels: int = 0, dtype: Any = dtypes.uint8, name: str | None = None
+) -> Tensor:
+    """Decodes to uint8 `[frames, height, width, channels]`: 3 or 4, or the file's own for 0."""
+    _require_among("channels", channels, 0, 3, 4)
+    _require_among("dtype", dtypes.as_dtype(dtype), dtypes.uint8)
+    return _decode(contents, channels, frames="all")
+
+
+@public
+def adjust_jpeg_quality(
+    image: TensorLike, jpeg_quality: TensorLike, dct_method: str = "", name: str | None = None
+) -> Tensor:
+    """One image with 1 or 3 channels, after being a JPEG of a quality from 0 to 100."""
+    x = to_images(image)
+    encoded = encode_jpeg(convert_image_dtype(x, dtypes.uint8, True), quality=jpeg_quality)
+    pixels = shaping.reshape(decode_jpeg(encoded, dct_method=dct_method), shaping.dims_of(x))
+    return convert_image_dtype(pixels, x.dtype, saturate=True)

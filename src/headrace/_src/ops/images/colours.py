@@ -189,3 +189,24 @@ def total_variation(images: TensorLike, name: str | None = None) -> Tensor:
     x, axes = to_images(images), [-3, -2, -1]
     down, across = x[..., 1:, :, :] - x[..., :-1, :, :], x[..., 1:, :] - x[..., :-1, :]
     return reduce_sum(abs(down), axes) + reduce_sum(abs(across), axes)
+
+
+def _mixed(images: TensorLike, *weights: tuple[float, float, float]) -> Tensor:
+    """Three channels, each a weighted sum of the three given."""
+    x = _with_channels(images, 3)
+    x._type.require("f", "a change of colour space")
+    a, b, c = _channels(x)
+    return shaping.concat([a * i + b * j + c * k for i, j, k in weights], rank_of(x) - 1)
+
+
+@public
+def rgb_to_yuv(images: TensorLike) -> Tensor:
+    """Converts floats to luma in `[0, 1]` and two colour differences in about `[-0.5, 0.5]`."""
+    u, v = (-0.14714119, -0.28886916, 0.43601035), (0.61497538, -0.51496512, -0.10001026)
+    return _mixed(images, (0.299, 0.587, 0.114), u, v)
+
+
+@public
+def yuv_to_rgb(images: TensorLike) -> Tensor:
+    """The inverse of `rgb_to_yuv`."""
+    return _mixed(images, (1, 0, 1.13988303), (1, -0.394642334, -0.58062185), (1, 2.03206185, 0))

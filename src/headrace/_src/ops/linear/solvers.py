@@ -28,7 +28,7 @@ class LogMatrixDeterminant(NamedTuple):
     log_abs_determinant: Tensor
 
 
-def _system(matrix: TensorLike, rhs: TensorLike, op: str) -> list[Tensor]:
+def broadcast_system(matrix: TensorLike, rhs: TensorLike, op: str) -> list[Tensor]:
     """The two sides, with their batch dimensions broadcast."""
     sides = [require_matrices(x, op) for x in convert_alike(matrix, rhs)]
     first, second = (x._type.dims[:-2] for x in sides)
@@ -63,7 +63,7 @@ def triangular_solve(
     name: str | None = None,
 ) -> Tensor:
     """Solves `matrix @ x = rhs`, reading only the `lower` triangle, or else the upper one."""
-    matrix, rhs = _system(matrix, rhs, "triangular_solve")
+    matrix, rhs = broadcast_system(matrix, rhs, "triangular_solve")
     if adjoint:
         matrix, lower = products.adjoint(matrix), not lower
     return bind(solvers.TriangularSolve, matrix, rhs, lower=bool(lower))
@@ -80,7 +80,7 @@ def solve(
     matrix: TensorLike, rhs: TensorLike, adjoint: bool = False, name: str | None = None
 ) -> Tensor:
     """Solves `matrix @ x = rhs`. Raises InvalidArgumentError for a singular matrix."""
-    matrix, rhs = _system(matrix, rhs, "solve")
+    matrix, rhs = broadcast_system(matrix, rhs, "solve")
     return bind(solvers.Solve, products.adjoint(matrix) if adjoint else matrix, rhs)
 
 
