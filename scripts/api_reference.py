@@ -11,12 +11,14 @@ import headrace as tf
 
 DOCS = Path(__file__).parent.parent / "docs"
 NOTICE = "<!-- Written by scripts/api_reference.py. Change the docstrings, and run that again. -->"
+KERAS = """\
+`tf.keras` is Keras 3, which has [its own reference](https://keras.io/api/). `tf.initializers`,
+`tf.losses`, `tf.metrics` and `tf.optimizers` are its modules too. See also [Keras](keras.md)."""
 # A name with aliases is described under the first of these that has it.
 NAMESPACES = """
     math nn linalg bitwise random random.experimental strings lookup lookup.experimental ragged
-    sparse image io io.gfile data data.experimental train keras.activations keras.initializers
-    keras.losses keras.metrics keras.optimizers keras.optimizers.schedules keras.utils keras
-    debugging errors dtypes nest config config.experimental config.optimizer compat
+    sparse image io io.gfile data data.experimental train debugging errors dtypes nest config
+    config.experimental config.optimizer compat
     autograph.experimental experimental experimental.dlpack experimental.numpy ray
     nn.experimental quantization dtypes.experimental
 """.split()
@@ -170,6 +172,7 @@ def pages():
     """The text of each page, by its path."""
     links = "\n".join(f"- [`{path}`](api/{path}.md)" for path in sorted(surface()))
     index = f"# API reference\n\n{NOTICE}\n\nWith `import headrace as tf`:\n\n{links}\n"
+    index += f"\n{KERAS}\n"
     return {DOCS / "api.md": index} | {DOCS / "api" / f"{x}.md": page_of(x) for x in surface()}
 
 
