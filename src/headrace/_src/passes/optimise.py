@@ -11,6 +11,7 @@ from headrace._src.ir.verifier import verify
 from headrace._src.passes.branches import join_branches
 from headrace._src.passes.column_sums import join_column_sums
 from headrace._src.passes.dead_code import remove_dead_code
+from headrace._src.passes.decoding import decode_natively
 from headrace._src.passes.decompose import decompose
 from headrace._src.passes.layers import fuse_biases
 from headrace._src.passes.pipelines import inline_pipelines, specialise
@@ -21,7 +22,7 @@ from headrace._src.passes.simplify import simplify
 from headrace._src.prims.control import Call
 
 _DEEPEST_PIPELINES = 4
-_FOR_LARGE_MODELS = (join_column_sums, fuse_biases, speed_up_recurrences)
+_FOR_LARGE_OPS = (decode_natively, join_column_sums, fuse_biases, speed_up_recurrences)
 
 
 def optimise(function: Function, tables: Mapping[int, Any]) -> list[Function]:
@@ -56,7 +57,7 @@ def _optimised(function: Function, result_types: Any = None) -> Function:
     if join_branches(function):
         function = simplify(function)
         remove_dead_code(function)
-    if sum(change(function) for change in _FOR_LARGE_MODELS):
+    if sum(change(function) for change in _FOR_LARGE_OPS):
         remove_dead_code(function)
     forget_ranks(function, result_types)
     if os.environ.get("HEADRACE_VERIFY"):

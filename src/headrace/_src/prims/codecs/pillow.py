@@ -28,14 +28,19 @@ def images() -> Any:
     return Image
 
 
+def most_pixels() -> int:
+    """Pillow's own limit."""
+    half_limit = images().MAX_IMAGE_PIXELS
+    return 2**40 if half_limit is None else int(2 * half_limit)
+
+
 def require_reasonable(height: int, width: int, frames: int = 1) -> None:
     """Refuses a size from a header before anything is allocated, at Pillow's own limit."""
     if not height or not width:
         raise InvalidArgumentError(f"The image claims a size of {height} by {width}.")
-    half_limit = images().MAX_IMAGE_PIXELS
-    if half_limit is not None and frames * height * width > 2 * half_limit:
+    if frames * height * width > most_pixels():
         raise InvalidArgumentError(
-            f"The image has {frames * height * width} pixels, and the limit is {2 * half_limit}. "
+            f"The image has {frames * height * width} pixels, and the limit is {most_pixels()}. "
             "If you trust it, raise `PIL.Image.MAX_IMAGE_PIXELS`, which is half the limit."
         )
 

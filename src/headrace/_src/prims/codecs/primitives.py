@@ -12,8 +12,9 @@ from headrace._src.core.errors import DTypeError, InvalidArgumentError, ShapeErr
 from headrace._src.ir.nodes import Effect
 from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType, object_scalar
+from headrace._src.kernel.types import INT
 from headrace._src.prims.codecs import jpeg, pillow, png
-from headrace._src.prims.interfaces import Lowering
+from headrace._src.prims.interfaces import Array, Lowering
 from headrace._src.prims.pointwise import Pointwise
 
 
@@ -77,6 +78,27 @@ class DecodeImage(Primitive):
         if dtype is dtypes.uint8:
             return (pixels >> 8).astype(np.uint8)
         return pixels.astype(np.uint16) * np.uint16(257)
+
+
+@primitive
+class DecodeUsualImage(Primitive):
+    """Whether machine code could decode the image, and if so what `DecodeImage` would give."""
+
+    multiple_results = True
+
+    def result_type(self, contents: TensorType, *, channels: int, most_pixels: int) -> Any:
+        return TensorType(dtypes.bool_), TensorType(dtypes.uint8, (None, None, channels or None))
+
+    def lower(self, k: Lowering, contents: Array, *, channels: int, most_pixels: int) -> Any:
+        from headrace._src.runtime.images import png
+
+        shape = k.code.stack(INT, 3)
+        is_done = k.code.variable(k.call(png.measure, contents.value, channels, most_pixels, shape))
+        pixels = k.allocate([shape[0], shape[1], channels or shape[2]], dtypes.uint8)
+        k.spend(16 * pixels.size)
+        with k.code.when(is_done.value):
+            is_done.value = k.call(png.decode, k.context, contents.value, shape, pixels.data)
+        return k.scalar(is_done.value), pixels
 
 
 @primitive

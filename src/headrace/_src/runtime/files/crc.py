@@ -13,11 +13,11 @@ _ALL_ONES = 0xFFFFFFFF
 MASK_DELTA = 0xA282EAD8
 
 
-def remainders() -> array.array[int]:
+def remainders(polynomial: int = _POLYNOMIAL) -> array.array[int]:
     """What each byte adds to a checksum."""
     crcs = list(range(256))
     for _ in range(8):
-        crcs = [(crc >> 1) ^ (_POLYNOMIAL if crc & 1 else 0) for crc in crcs]
+        crcs = [(crc >> 1) ^ (polynomial if crc & 1 else 0) for crc in crcs]
     return array.array("I", crcs)
 
 

@@ -1,0 +1,1 @@
+"""Image formats in machine code, which needs no GIL."""
