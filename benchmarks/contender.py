@@ -7,13 +7,13 @@ A workload is a file with `prepare(folder, scale, jit)`, which returns `run`, an
 import importlib
 import json
 import math
+import os
 import resource
 import runpy
 import sys
 import time
 from pathlib import Path
 
-RUN_THE_WORKLOAD = ("headrace", "tf-graph", "tf-xla")
 WARM_SECONDS = 1.0
 
 
@@ -22,6 +22,12 @@ def agree(result, expected):
         math.isclose(result[key], value, rel_tol=1e-3, abs_tol=1e-6)
         for key, value in expected.items()
     )
+
+
+def runs_it_unchanged(contender, workload):
+    """A Keras program also runs on Keras's JAX backend."""
+    is_keras_on_jax = contender == "jax" and workload.parent.name == "keras"
+    return is_keras_on_jax or contender in ("headrace", "tf-graph", "tf-xla")
 
 
 def rival(contender, workload):
@@ -36,7 +42,8 @@ def peak_bytes():
 def measure(contender, workload, scale, folder):
     if contender == "headrace":
         importlib.import_module("headrace.compat").install()
-    program = runpy.run_path(str(workload)) if contender in RUN_THE_WORKLOAD else {}
+    os.environ["KERAS_BACKEND"] = "jax" if contender == "jax" else "tensorflow"
+    program = runpy.run_path(str(workload)) if runs_it_unchanged(contender, workload) else {}
     started = time.perf_counter()
     if program:
         run = program["prepare"](folder, scale, contender != "tf-graph")

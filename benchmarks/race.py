@@ -15,11 +15,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from contender import RUN_THE_WORKLOAD, agree, rival
+from contender import agree, rival, runs_it_unchanged
 
 HERE = Path(__file__).resolve().parent
 OTHERS = ("tf-graph", "tf-xla", "jax", "grain", "torch", "limit")
-LIBRARIES = "headrace numpy llvmlite tensorflow-cpu jax numba grain torch".split()
+LIBRARIES = "headrace numpy llvmlite tensorflow-cpu keras jax numba grain torch".split()
 
 
 def launch(python, contender, workload, scale, cache):
@@ -49,7 +49,9 @@ def best_of(runs):
 
 def race(workload, pythons, scale, rounds):
     """Each contender's best figures, or its error."""
-    runs = {name: [] for name in pythons if name in RUN_THE_WORKLOAD or rival(name, workload)}
+    runs = {
+        name: [] for name in pythons if runs_it_unchanged(name, workload) or rival(name, workload)
+    }
     errors = {}
     for _ in range(rounds):
         for name in (name for name in runs if name not in errors):
@@ -82,7 +84,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--output", type=Path, help="where to write the figures, as JSON")
     options = parser.parse_args()
-    known = {path.stem: path for path in sorted((HERE / "workloads").glob("*.py"))}
+    known = {path.stem: path for path in sorted((HERE / "workloads").rglob("*.py"))}
     if unknown := set(options.workloads) - known.keys():
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
     pythons = {"headrace": sys.executable}

@@ -5,15 +5,15 @@ import json
 import statistics
 from pathlib import Path
 
-PEERS = ("tf-graph", "tf-xla", "jax", "grain", "torch")
+# A lead over TensorFlow costs the user nothing. One over the others costs them a rewrite, or for
+# a Keras program, a change of backend. So the two are never put together.
+TENSORFLOW, OTHERS = ("tf-graph", "tf-xla"), ("jax", "grain", "torch")
 
 
-def lead(runs):
-    """How many times faster Headrace is than the fastest peer, and that peer."""
-    times = [(runs[name]["warm"], name) for name in PEERS if "warm" in runs.get(name, {})]
-    if not times or "warm" not in runs["headrace"]:
-        return None
-    return min(times)[0] / runs["headrace"]["warm"], min(times)[1]
+def lead(runs, peers):
+    """How many times faster Headrace is than the fastest of `peers`."""
+    times = [runs[name]["warm"] for name in peers if "warm" in runs.get(name, {})]
+    return min(times) / runs["headrace"]["warm"] if times and "warm" in runs["headrace"] else None
 
 
 def number(value):
@@ -33,21 +33,13 @@ def table(header, rows):
 
 def warm_table(results):
     names = ("headrace", "tf-graph", "tf-xla", "jax", "limit")
-    header = [
-        "Workload",
-        "Headrace",
-        "TF graph",
-        "TF XLA",
-        "JAX",
-        "By hand",
-        "Best peer / Headrace",
-    ]
+    header = ["Workload", "Headrace", "TF graph", "TF XLA", "JAX", "By hand"]
     rows = [
         [f"`{workload}`", *(cell(runs, name, "warm", 1e-3) for name in names)]
-        + [f"**{number(lead(runs)[0])}**" if lead(runs) else ""]
+        + [f"**{number(x)}**" if (x := lead(runs, peers)) else "" for peers in (TENSORFLOW, OTHERS)]
         for workload, runs in results.items()
     ]
-    return table(header, rows)
+    return table([*header, "Lead over TensorFlow", "Lead over the best rewrite"], rows)
 
 
 def start_table(results):
@@ -70,25 +62,30 @@ def loader_table(runs):
     return table(["Loader", "ms", "Peak MB"], rows)
 
 
-def plot(leads, path):
+def leads_over(peers, results):
+    return {name: x for name, runs in results.items() if (x := lead(runs, peers))}
+
+
+def plot(results, path):
     import matplotlib.pyplot as plt
 
-    names = sorted(leads, key=leads.get)
+    order = leads_over(TENSORFLOW, results)
+    names = sorted(order, key=order.get)
     plt.rcParams |= {"svg.fonttype": "none", "font.size": 9}
-    figure, axes = plt.subplots(figsize=(7.5, 0.25 * len(names) + 1), layout="constrained")
-    bars = axes.barh(
-        names,
-        [leads[name][0] - 1 for name in names],
-        left=1,
-        color=["#2a7ab0" if leads[name][0] >= 1 else "#c4452d" for name in names],
-    )
-    axes.bar_label(bars, [f" {number(leads[n][0])}× {leads[n][1]}" for n in names])
-    ratios = [ratio for ratio, _ in leads.values()]
-    axes.set(xscale="log", xlim=(min(0.8, min(ratios) / 8), 12 * max(ratios)))
-    axes.set_xlabel("Times faster than the fastest peer (warm)")
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.margins(y=0.01)
+    size = 8.5, 0.22 * len(names) + 1
+    figure, both = plt.subplots(1, 2, figsize=size, sharey=True, layout="constrained")
+    titles = "TensorFlow, on the same program", "the best rewrite, where one was run"
+    for axes, peers, title in zip(both, (TENSORFLOW, OTHERS), titles, strict=True):
+        leads = leads_over(peers, results)
+        ratios = [leads.get(name, 1) for name in names]
+        colours = ["#2a7ab0" if ratio >= 1 else "#c4452d" for ratio in ratios]
+        bars = axes.barh(names, [ratio - 1 for ratio in ratios], left=1, color=colours)
+        axes.bar_label(bars, [f" {number(leads[n])}× " if n in leads else "" for n in names])
+        axes.set(xscale="log", xlim=(min(ratios) / 3, 8 * max(ratios)))
+        axes.set_xlabel(f"Times faster than {title}")
+        axes.axvline(1, color="black", linewidth=0.8)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.margins(y=0.01)
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
 
 
@@ -103,11 +100,12 @@ def main():
     print(warm_table(results), start_table(results), sep="\n")
     if "python_loader" in results:
         print(loader_table(results["python_loader"]))
-    leads = {workload: lead(runs) for workload, runs in results.items() if lead(runs)}
-    if leads:
-        print(f"Geometric mean: {statistics.geometric_mean(x for x, _ in leads.values()):.3g}")
-    if leads and options.plot:
-        plot(leads, options.plot)
+    for title, peers in (("TensorFlow", TENSORFLOW), ("the best rewrite", OTHERS)):
+        if leads := leads_over(peers, results).values():
+            mean = statistics.geometric_mean(leads)
+            print(f"Over {title}, on {len(leads)} workloads: geometric mean {mean:.3g}")
+    if options.plot and leads_over(TENSORFLOW, results):
+        plot(results, options.plot)
 
 
 if __name__ == "__main__":

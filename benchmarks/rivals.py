@@ -32,6 +32,20 @@ def jax_variable_loop(scale):
     return lambda: dict(zip(("mean", "count"), map(float, track(values)), strict=True))
 
 
+def jax_map_filter_batch(scale):
+    import jax
+
+    rows = np.random.default_rng(0).uniform(size=(20_000 * scale, 16)).astype(np.float32)
+    rows = jax.numpy.asarray(rows)
+
+    @jax.jit
+    def total(rows):
+        rows = rows * 2 - 1
+        return jax.numpy.where(rows[:, :1] > -0.5, rows * rows, 0).sum()
+
+    return lambda: {"total": float(total(rows))}
+
+
 def jax_scatter_in_map(scale):
     import jax
 
