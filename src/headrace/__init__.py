@@ -59,11 +59,13 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         sparse,
         strings,
         summary,
+        test,
         tpu,
         train,
+        version,
     )
     from headrace._src.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
-    from headrace._src.autodiff.indexed_slices import IndexedSlices
+    from headrace._src.autodiff.indexed_slices import IndexedSlices, IndexedSlicesSpec
     from headrace._src.autodiff.overrides import stop_gradient
     from headrace._src.autodiff.tape import GradientTape, UnconnectedGradients
     from headrace._src.containers.module import Module
@@ -71,6 +73,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace._src.containers.tensor_array import TensorArray, TensorArraySpec
     from headrace._src.control.branches import cond
     from headrace._src.control.loops import while_loop
+    from headrace._src.core.device_facts import DeviceSpec
     from headrace._src.core.devices import device
     from headrace._src.core.names import get_current_name_scope, name_scope
     from headrace._src.core.shapes import TensorShape
@@ -156,6 +159,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         logical_or,
         not_equal,
     )
+    from headrace._src.ops.ordering import guarantee_const, is_symbolic_tensor, tuple
     from headrace._src.ops.printing import print
     from headrace._src.ops.ragged import RaggedTensor, RaggedTensorSpec
     from headrace._src.ops.reductions import (
@@ -229,11 +233,13 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     )
     from headrace._src.ops.type_assertions import assert_rank
     from headrace._src.tensor.box import Tensor
+    from headrace._src.tensor.conversion import register_tensor_conversion_function
     from headrace._src.tensor.variable import Variable
     from headrace._src.tensor.variable_attributes import (
         VariableAggregation,
         VariableSynchronization,
     )
+    from headrace._src.tensor.variable_creators import variable_creator_scope
     from headrace._src.tools.profiling.profile import Profile, profile
     from headrace._src.train.plain_initializers import (
         constant_initializer,

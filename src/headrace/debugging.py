@@ -21,6 +21,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         assert_positive,
         check_numerics,
     )
+    from headrace._src.ops.ordering import assert_proper_iterable
     from headrace._src.ops.type_assertions import (
         assert_integer,
         assert_rank,
@@ -31,6 +32,12 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         assert_shapes,
         assert_type,
         is_numeric_tensor,
+    )
+    from headrace._src.ops.watching import (
+        disable_check_numerics,
+        enable_check_numerics,
+        get_log_device_placement,
+        set_log_device_placement,
     )
     from headrace._src.tools.comparison.compare import (
         DivergenceError,

@@ -14,6 +14,11 @@ import headrace as tf
 TESTED_ELSEWHERE = {
     "functions/test_print_and_nest.py": "print",
     "functions/test_higher_order.py": "get_static_value numpy_function py_function",
+    "habits/test_switches.py": """
+        debugging.assert_proper_iterable debugging.disable_check_numerics guarantee_const tuple
+        debugging.enable_check_numerics debugging.get_log_device_placement is_symbolic_tensor
+        debugging.set_log_device_placement
+    """,
     "images/test_codecs.py": "image.decode_gif",
     "ops/test_context.py": """
         control_dependencies get_logger group is_tensor no_op random.create_rng_state timestamp

@@ -35,7 +35,6 @@ OUT_OF_SCOPE = {
     **{f"compat.v1.{name}": _NO_GRAPHS for name in _GRAPH_NAMES},
     **dict.fromkeys(("saved_model", "lite"), _NO_EXPORT),
     "contrib": "It belonged to TensorFlow 1. Use the TensorFlow 2 name that took its place.",
-    "test": "Write tests with pytest, and compare tensors with `numpy.testing`.",
     "feature_column": "Encode columns in `Dataset.map`, with `tf.lookup` and `tf.one_hot`.",
     "gradients": "Use `tf.GradientTape`.",
     "python": "That is TensorFlow's private code. Use the public name from `tf` itself.",

@@ -37,7 +37,14 @@ def _read_file() -> Callable[[str | bytes], bytes]:
     return read_bytes
 
 
+def _load_runtime() -> Callable[[], None]:
+    from headrace._src.runtime.bridge import serve_eager_rules
+
+    return serve_eager_rules
+
+
 def connect() -> None:
+    services.load_runtime.provide(_load_runtime)
     services.read_file.provide(_read_file)
     services.decompositions.provide(_decompositions)
     services.without_ranks.provide(_without_ranks)

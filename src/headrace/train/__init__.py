@@ -21,11 +21,13 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace._src.train.checkpoints.checkpoint import Checkpoint, CheckpointOptions
     from headrace._src.train.checkpoints.manager import CheckpointManager
     from headrace._src.train.checkpoints.reading import (
+        checkpoints_iterator,
         get_checkpoint_state,
         latest_checkpoint,
         list_variables,
         load_checkpoint,
         load_variable,
     )
+    from headrace.train import experimental
 
 _namespaces.equip_module(__name__)

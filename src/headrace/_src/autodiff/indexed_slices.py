@@ -6,6 +6,8 @@ from collections.abc import Hashable
 from typing import Any
 
 from headrace._src.core import dtypes
+from headrace._src.core.shapes import TensorShape
+from headrace._src.core.specs import MakeTensor, TypeSpec
 from headrace._src.core.trees import Composite
 from headrace._src.ir.types import TensorType
 from headrace._src.prims.indexing import Scatter
@@ -43,6 +45,12 @@ class IndexedSlices(Operand, Composite):
         slices._rows = static
         return slices
 
+    @property
+    def _type_spec(self) -> IndexedSlicesSpec:
+        sized = None if self.dense_shape is None else self.dense_shape.dtype
+        shape = [self._rows, *self.values.shape[1:]] if self.values.shape else None
+        return IndexedSlicesSpec(shape, self.dtype, self.indices.dtype, sized, self.indices.shape)
+
     def with_values(self, values: Tensor) -> IndexedSlices:
         """The same rows with other values."""
         return self._compose(self._rows, (values, self.indices, self.dense_shape))
@@ -68,3 +76,35 @@ class IndexedSlices(Operand, Composite):
     def __repr__(self) -> str:
         shape = "" if self.dense_shape is None else f", dense_shape={self.dense_shape}"
         return f"IndexedSlices(indices={self.indices}, values={self.values}{shape})"
+
+
+class IndexedSlicesSpec(TypeSpec):
+    """Describes an IndexedSlices. Without a `dense_shape_dtype`, it has no `dense_shape`."""
+
+    def __init__(
+        self,
+        shape: Any = None,
+        dtype: Any = dtypes.float32,
+        indices_dtype: Any = dtypes.int64,
+        dense_shape_dtype: Any = None,
+        indices_shape: Any = None,
+    ) -> None:
+        self._shape, self._indices_shape = (
+            TensorShape(shape),
+            TensorShape(indices_shape).with_rank(1),
+        )
+        self._dtypes = [x and dtypes.as_dtype(x) for x in (dtype, indices_dtype, dense_shape_dtype)]
+
+    def _serialize(self) -> tuple[Any, ...]:
+        return self._shape, *self._dtypes, self._indices_shape
+
+    def _to_value(self, make_tensor: MakeTensor) -> IndexedSlices:
+        (dtype, index_dtype, sized), count = self._dtypes, self._indices_shape[0]
+        values = make_tensor(dtype, (count, *self._shape[1:]) if self._shape else None)
+        indices = make_tensor(index_dtype, (count,))
+        parts = values, indices, sized and make_tensor(sized, (self._shape.rank,))
+        return IndexedSlices._compose(self._shape[0] if sized and self._shape else None, parts)
+
+    def _conform(self, value: IndexedSlices) -> tuple[IndexedSlices, TypeSpec]:
+        rows = self._shape[0] if self._shape and value.dense_shape is not None else None
+        return value._compose(rows, value._decompose()[1]), self

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import re
-import sys
 import threading
 import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.core import services
@@ -33,10 +33,19 @@ class LogicalDevice(NamedTuple):
     device_type: str
 
 
+class LogicalDeviceConfiguration(NamedTuple):
+    """One of the logical devices that a physical one is split into. `memory_limit` is in MB."""
+
+    memory_limit: float | None = None
+    experimental_priority: int | None = None
+    experimental_device_ordinal: int | None = None
+
+
 class _Settings:
     is_soft = True
     visible: dict[str, list[int]] = {}  # By type, where not all are.
     growing: dict[PhysicalDevice, bool] = {}
+    splits: dict[PhysicalDevice, list[LogicalDeviceConfiguration]] = {}
     warned_of: set[str] = set()
 
 
@@ -71,7 +80,7 @@ def _may_have_accelerators() -> bool:
     """Importing jax takes a second, and without a plugin it would find only the CPU."""
     from importlib.metadata import entry_points
 
-    if sys.modules.get("jax") or _is_installed("jax_plugins") or _is_installed("libtpu"):
+    if _is_installed("jax_plugins") or _is_installed("libtpu"):
         return True
     return bool(entry_points(group="jax_plugins"))
 
@@ -119,11 +128,33 @@ def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
     return [
         LogicalDevice(f"/device:{kind}:{number}", kind)
         for kind in _kinds(device_type)
-        for number in range(len(_visible(kind)))
+        for number in range(_logical_count(kind))
     ]
 
 
-def _require_known(device: Any) -> PhysicalDevice:
+def _logical_count(kind: str) -> int:
+    return sum(len(_Settings.splits.get(_physical(kind, n), [None])) for n in _visible(kind))
+
+
+def set_logical_device_configuration(
+    device: PhysicalDevice, logical_devices: Sequence[LogicalDeviceConfiguration]
+) -> None:
+    """Gives the CPU several names. An accelerator stays one device, whose memory jax manages."""
+    if require_known(device).device_type != "CPU" and len(logical_devices) != 1:
+        raise NotImplementedError(explained("Only the CPU can be split into logical devices."))
+    if device.device_type == "CPU" and any(x.memory_limit is not None for x in logical_devices):
+        raise ValueError("Setting memory limit on CPU virtual devices is currently not supported.")
+    _Settings.splits[device] = list(logical_devices) or [LogicalDeviceConfiguration()]
+
+
+def get_logical_device_configuration(
+    device: PhysicalDevice,
+) -> list[LogicalDeviceConfiguration] | None:
+    """The value last given to `set_logical_device_configuration`."""
+    return _Settings.splits.get(require_known(device))
+
+
+def require_known(device: Any) -> PhysicalDevice:
     if not isinstance(device, PhysicalDevice) or device not in list_physical_devices(device[1]):
         raise ValueError(f"Unrecognized device: {device!r}")
     return device
@@ -132,7 +163,7 @@ def _require_known(device: Any) -> PhysicalDevice:
 def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
     """Hides the other devices, or those of one type. The CPU is always visible."""
     given = [devices] if isinstance(devices, PhysicalDevice | str) else devices
-    chosen = set(map(_require_known, given))
+    chosen = set(map(require_known, given))
     for kind in set(_kinds(device_type)) - {"CPU"}:
         numbers = [int(d.name.rpartition(":")[2]) for d in chosen if d.device_type == kind]
         _Settings.visible[kind] = sorted(numbers)
@@ -140,14 +171,14 @@ def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
 
 def set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
     """Changes no result. A GPU's memory is jax's: see XLA_PYTHON_CLIENT_PREALLOCATE."""
-    if _require_known(device).device_type != "GPU":
+    if require_known(device).device_type != "GPU":
         raise ValueError("Cannot set memory growth on a device that is not a GPU.")
     _Settings.growing[device] = bool(enable)
 
 
 def get_memory_growth(device: PhysicalDevice) -> bool | None:
     """The value last given to `set_memory_growth`."""
-    return _Settings.growing.get(_require_known(device))
+    return _Settings.growing.get(require_known(device))
 
 
 def set_soft_device_placement(enabled: bool) -> None:
@@ -170,9 +201,9 @@ def _resolved(name: str) -> str:
     number = 0 if parts[2] in (None, "*") else int(parts[2])
     if kind == "XLA_CPU" and not _is_installed("jax"):
         raise ImportError(explained(f"The device {name} needs jax.", f"{_INSTALL}."))
-    count = len(_visible(kind))
+    count = _logical_count(kind)
     if number < count:
-        return f"{kind}:{number}"
+        return HOST if kind == "CPU" else f"{kind}:{number}"
     lacks_jax = kind in _ACCELERATORS and not _is_installed("jax")
     advice = [f"A {kind} is used through jax. {_INSTALL}, and jax's plugin for it."] * lacks_jax
     if not _Settings.is_soft:
@@ -213,6 +244,7 @@ def device(device_name: Any) -> contextlib.AbstractContextManager[None]:
     It may be around a call or inside the function. A missing device is replaced, with one warning.
     """
     name = device_name.name if isinstance(device_name, LogicalDevice) else device_name
+    name = name.to_string() if hasattr(name, "to_string") else name  # A DeviceSpec.
     if name is not None and not isinstance(name, str):
         raise ValueError(f"A device is named by a string such as '/CPU:0', not by {name!r}.")
     return _Block("" if name is None else _resolved(name))

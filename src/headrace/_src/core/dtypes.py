@@ -65,6 +65,13 @@ class DType:
         """The largest finite value."""
         return self._limits().max
 
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        """The range of an image's pixels of this dtype."""
+        if not (self.is_integer or self.is_floating or self.is_bool):
+            raise ValueError(f"{self!r} does not have defined limits.")
+        return (0, self.max) if self.is_integer else (False, True) if self.is_bool else (0, 1)
+
     def _limits(self) -> Any:
         if self.is_integer:
             return np.iinfo(self.numpy)

@@ -16,11 +16,15 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.core import services
+
 X86_FLUSH, ARM_FLUSH = 0x8040, 1 << 24  # Bits of the registers MXCSR and FPCR.
 _IS_X86, _IS_MACOS = os.uname().machine == "x86_64", sys.platform == "darwin"
 _FLUSH = X86_FLUSH if _IS_X86 else ARM_FLUSH
 # Which 32-bit word of the C library's `fenv_t` holds that register.
 _WORD = (1 if _IS_MACOS else 7) if _IS_X86 else (2 if _IS_MACOS else 0)
+# By then, going through the C library has cost as much as loading the runtime does.
+_CALLS_BEFORE_LOADING = 100_000
 
 # Overflow and NaN are results, not warnings. Running in a prepared context costs a twentieth
 # of entering `np.errstate`.
@@ -30,9 +34,14 @@ with np.errstate(all="ignore"):
 _Environment = ctypes.c_uint32 * 8
 _libc = ctypes.PyDLL(None)
 _get, _set = _libc.fegetenv, _libc.fesetenv
+_calls = 0
 
 
 def _through_the_c_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    global _calls
+    _calls += 1
+    if _calls == _CALLS_BEFORE_LOADING:
+        services.load_runtime()()
     environment = _Environment()
     _get(environment)
     outer = environment[_WORD]

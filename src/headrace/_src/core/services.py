@@ -66,6 +66,8 @@ class Decompositions(Protocol):
 
 
 decompositions: Service[Decompositions] = Service()
+# Loads the runtime, which then takes over `floats.run`.
+load_runtime: Service[Callable[[], None]] = Service()
 without_ranks: Service[WithoutRanks] = Service()
 call_python: Service[CallPython] = Service()
 accelerators: Service[Accelerators] = Service()

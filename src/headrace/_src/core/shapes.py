@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Iterable, Iterator, Sequence
@@ -169,6 +170,30 @@ class TensorShape:
         if self._dims is not None and len(self._dims) < rank:
             raise ValueError(f"Shape {self} must have rank at least {rank}")
         return self
+
+    def with_rank_at_most(self, rank: int) -> TensorShape:
+        """This shape, after checking that it has at most `rank` dimensions."""
+        if self.rank is not None and self.rank > rank:
+            raise ShapeError(f"Shape {self} must have rank at most {rank}.")
+        return self
+
+    def assert_same_rank(self, other: Any) -> None:
+        """Raises if both ranks are known, and differ."""
+        other = TensorShape(other)
+        if None not in (self.rank, other.rank) and self.rank != other.rank:
+            raise ShapeError(f"Shapes {self} and {other} must have the same rank.")
+
+    def is_subtype_of(self, other: Any) -> bool:
+        """Whether `other` is a TensorShape that every tensor of this shape has."""
+        return (
+            isinstance(other, TensorShape) and self.most_specific_compatible_shape(other) == other
+        )
+
+    def most_specific_common_supertype(self, others: Any) -> TensorShape | None:
+        """The narrowest shape that covers this one and `others`, if they are TensorShapes."""
+        if not all(isinstance(other, TensorShape) for other in others):
+            return None
+        return functools.reduce(TensorShape.most_specific_compatible_shape, others, self)
 
     def most_specific_compatible_shape(self, other: Any) -> TensorShape:
         """What the two shapes have in common."""

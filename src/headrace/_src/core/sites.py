@@ -123,6 +123,19 @@ def hide_internal_frames(error: BaseException, hides: Callable[[str], bool] = is
 Version = Callable[..., Any]
 
 
+# Debugging modes. Each is given the name and the result of every op that a program calls.
+Watcher = Callable[[str, Any], None]
+watchers: list[Watcher] = []
+
+
+def show_to_watchers(op: str, result: Any) -> Any:
+    """For an entry point to call. The ops that Headrace's own code calls are passed over."""
+    if not sys._getframe(2).f_code.co_filename.startswith(_PACKAGE):
+        for watcher in watchers:
+            watcher(op, result)
+    return result
+
+
 @overload
 def public(function: _F) -> _F: ...
 @overload
@@ -137,12 +150,14 @@ def public(function: Any = None, *, ragged: Any = None, sparse: Any = None) -> A
     """
     if function is None:
         return functools.partial(public, ragged=ragged, sparse=sparse)
-    versions = {"RaggedTensor": ragged, "SparseTensor": sparse}
+    versions = {"RaggedTensor": ragged, "SparseTensor": sparse, "ExtensionType": None}
 
     @functools.wraps(function)
     def public_call(*args: Any, **kwargs: Any) -> Any:
         try:
             try:
+                if watchers:
+                    return show_to_watchers(function.__name__, function(*args, **kwargs))
                 return function(*args, **kwargs)
             except NotDenseError as error:
                 version = versions[error.kind]
@@ -155,4 +170,5 @@ def public(function: Any = None, *, ragged: Any = None, sparse: Any = None) -> A
             hide_internal_frames(error)
             raise
 
+    public_call.versions = versions  # type: ignore[attr-defined]
     return public_call

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 from headrace._src.core import dtypes, shapes, trees
@@ -45,6 +45,20 @@ class TypeSpec:
         """Whether `other` describes every value that this spec does."""
         return self._relates(other, lambda own, wider: shapes.join(own, wider) == wider)
 
+    def most_specific_common_supertype(self, others: Any) -> Any:
+        """The narrowest spec that covers this one and `others`, if there is one."""
+        if not all(self._relates(other, lambda *shapes: True) for other in others):
+            return None
+        (own, tree), rest = self._facts(), [other._facts()[0] for other in others]
+        parts = [
+            part.most_specific_common_supertype(alike) if isinstance(part, _JOINED) else part
+            for part, *alike in zip(own, *rest, strict=True)
+        ]
+        return self._deserialize(tree.build(parts))
+
+    def _deserialize(self, parts: tuple[Any, ...]) -> TypeSpec:
+        return type(self)(*parts)
+
     def _relates(self, other: Any, shapes_relate: Callable[[Any, Any], bool]) -> bool:
         if type(other) is not type(self):
             return False
@@ -60,7 +74,7 @@ class TypeSpec:
 
         return own_tree == other_tree and all(map(relate, own_parts, other_parts))
 
-    def _facts(self) -> tuple[tuple[Any, ...], Hashable]:
+    def _facts(self) -> tuple[tuple[Any, ...], trees.Tree]:
         leaves, tree = trees.flatten(_with_sorted_keys(self._serialize()))
         return tuple(leaves), tree
 
@@ -77,6 +91,9 @@ class TypeSpec:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self._serialize()))})"
+
+
+_JOINED = TypeSpec | TensorShape
 
 
 def _with_sorted_keys(value: Any) -> Any:

@@ -3,6 +3,8 @@
 import os
 from typing import Any
 
+bytes_or_text_types = (bytes, str)
+
 
 def as_bytes(bytes_or_text: Any, encoding: str = "utf-8") -> bytes:
     """Encodes text, and leaves bytes as they are."""

@@ -2,3 +2,4 @@
 
 VERSION = "0.2.0"
 TENSORFLOW_VERSION = "2.22.1"
+GIT_VERSION = f"headrace-{VERSION}"

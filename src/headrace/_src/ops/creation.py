@@ -11,7 +11,7 @@ from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError
 from headrace._src.core.sites import public
 from headrace._src.ops.hot_ops import compiled_when_hot
-from headrace._src.ops.versions import KEEPS_ZEROS, UNARY
+from headrace._src.ops.versions import KEEPS_ZEROS, UNARY, ragged_ops
 from headrace._src.prims.arithmetic import Ceil, Select
 from headrace._src.prims.layout import AsShape
 from headrace._src.tensor import conversion, shaping
@@ -95,7 +95,7 @@ def _refuse_layout(layout: Any) -> None:
         raise ValueError("Headrace has no DTensor, so `layout` must be None.")
 
 
-@public
+@public(ragged=ragged_ops.shape.filled)
 def zeros(
     shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: None = None
 ) -> Tensor:
@@ -104,7 +104,7 @@ def zeros(
     return shaping.zeros(to_dims(shape), dtypes.as_dtype(dtype))
 
 
-@public
+@public(ragged=ragged_ops.shape.filled)
 def ones(
     shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: None = None
 ) -> Tensor:
@@ -133,7 +133,7 @@ def ones_like(
     return shaping.broadcast(_one(optional_dtype(dtype) or x.dtype), dims_of(x))
 
 
-@public
+@public(ragged=ragged_ops.shape.filled)
 def fill(dims: Any, value: TensorLike, name: str | None = None, layout: None = None) -> Tensor:
     """Returns a tensor of shape `dims` that holds the scalar `value` everywhere."""
     _refuse_layout(layout)

@@ -33,7 +33,7 @@ def _index_dtype(out_type: Any) -> DType:
     return optional_dtype(out_type) or dtypes.int32
 
 
-@public(ragged=instead(ragged_ops.arrays.RaggedShape), sparse=sparse_ops.derived.shape)
+@public(ragged=ragged_ops.shape.of, sparse=sparse_ops.derived.shape)
 def shape(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """Returns the shape as a vector. Dimensions that are known while tracing stay known."""
     if isinstance(input, Operand) and input._type.shape is None:
@@ -61,7 +61,7 @@ def rank(input: TensorLike, name: str | None = None) -> Tensor:
     return convert(len(_measured(input)), dtypes.int32)
 
 
-@public
+@public(ragged=ragged_ops.shape.reshape)
 def reshape(tensor: TensorLike, shape: Any, name: str | None = None) -> Tensor:
     """Returns the same elements in `shape`, in which one -1 stands for whatever is left."""
     x, dims = convert(tensor), to_dims(shape)

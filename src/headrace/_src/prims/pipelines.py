@@ -1,7 +1,7 @@
 """Datasets and iterators as values.
 
 A dataset is a box of `(table, entries, cardinality, *captures)`, and an iterator is cells of
-`(table, entries, dataset, *state)`. The table (`native.tables.Table`) has the functions `start`
+`(table, entries, dataset, *state)`. The table (`pipeline_vtable.Table`) has the functions `start`
 and `next` for them; `entries` is the address of their machine code. `Erase` hides all that behind
 the type of the elements, and `passes.pipelines` inlines the functions wherever it can see through.
 """

@@ -1,4 +1,4 @@
-"""Taking what worker threads have made. See `runtime.feeds`."""
+"""Taking what worker threads have made. See `runtime.worker_queue`."""
 
 from __future__ import annotations
 

@@ -187,7 +187,7 @@ class StagedList(Composite, StagedSequence):
 
     def copy(self) -> StagedList:
         twin = StagedList(*self._state)
-        twin._state = self._state  # Which is how `layouts.same` knows that it is unchanged.
+        twin._state = self._state  # Which is how `carried_values.same` knows it unchanged.
         return twin
 
     def append(self, item: Any) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from headrace._src.core import floats
+from headrace._src.core import floats, settings
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import InternalError, ResourceExhaustedError
 from headrace._src.ir.types import contents_of
@@ -78,6 +78,7 @@ def _create_world() -> int:
         "default_interrupt_handler": _signal.default_int_handler,
         **{"native_name": "native", "value_name": "_value", "dtype_name": "_dtype"},
     }
+    settings.chosen.threads_are_fixed = True
     words = new_struct(
         World,
         main_thread=threading.main_thread().ident or 0,

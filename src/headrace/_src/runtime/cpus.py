@@ -8,6 +8,8 @@ import math
 import os
 from pathlib import Path
 
+from headrace._src.core import settings
+
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -31,7 +33,9 @@ def memory() -> int:
 
 
 def available() -> int:
-    """HEADRACE_THREADS, or else the CPUs that this process's affinity and container allow."""
+    """What the program set, or HEADRACE_THREADS, or the CPUs that affinity and container allow."""
+    if settings.chosen.intra_op_threads:
+        return settings.chosen.intra_op_threads
     chosen = os.environ.get("HEADRACE_THREADS")
     if chosen:
         if not chosen.isdecimal() or int(chosen) < 1:

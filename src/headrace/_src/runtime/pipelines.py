@@ -21,7 +21,7 @@ START, NEXT, REENTERED = range(3)
 _EARNING_NANOSECONDS = 10_000_000
 ASK_AGAIN_SOON = _EARNING_NANOSECONDS - 1_000_000  # For `spent`, while LLVM is at work.
 _CALL_FUEL = 32
-_UNREAD = 2  # Which handle of an iterator is its push-back buffer: see `unread`.
+_UNREAD = 2  # Which handle of an iterator is its push-back buffer: see `pushback`.
 
 
 class Entry(Struct):

@@ -22,7 +22,7 @@ class Block(Struct):
     length: int  # Bytes of payload in use: a string's length.
     handles: int  # How many blocks at the start of the payload it owns.
     size_class: int
-    lock: int  # The thread that holds it, or 0. Negative while a device has it: see `loans`.
+    lock: int  # The thread that holds it, or 0. Negative while a device has borrowed it.
     pins: int  # While positive, the holder keeps the lock even as it waits.
     wanted: int  # Another thread waits for the lock.
     extra: Bytes  # A foreign block's Python object; else null, or a finaliser `(context, block)`.

@@ -258,7 +258,7 @@ class Tensor(Operand, lookalikes.Tensor):
 
 
 def _marked(tensor: Tensor, show: Callable[[Any], str]) -> str:
-    """What stands in a Python string for `show(tensor)`, until `texts` fills that in."""
+    """What stands in a Python string for `show(tensor)`, for `staged_strings` to fill in."""
     if current.trace is None:
         return repr(tensor)
     number = next(_mark_numbers)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 import itertools
 import struct
@@ -32,6 +33,28 @@ _SEQUENCES = (list, tuple)
 _NESTED, _NUMBERS, _ALL_TEXT = set(_SEQUENCES), {int, float}, ({str}, {bytes})
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _KINDS = {bool: "b", int: "i", float: "f", complex: "c", str: "h", bytes: "h"}
+_converters: list[tuple[int, tuple[type, ...], Callable[..., Any]]] = []
+
+
+def register_tensor_conversion_function(
+    base_type: type | tuple[type, ...], conversion_func: Callable[..., Any], priority: int = 100
+) -> None:
+    """Lets ops take a `base_type`, as `conversion_func(value, dtype=, name=, as_ref=)` gives it.
+
+    That may return NotImplemented. The lowest `priority` is tried first.
+    """
+    kinds = base_type if isinstance(base_type, tuple) else (base_type,)
+    for kind in kinds:
+        if not isinstance(kind, type) or issubclass(kind, int | float | np.generic | np.ndarray):
+            raise TypeError(f"No conversion can be registered for {kind!r}.")
+    if not callable(conversion_func):
+        raise TypeError(f"`conversion_func` must be callable, and is {conversion_func!r}.")
+    bisect.insort(_converters, (priority, kinds, conversion_func), key=lambda entry: entry[0])
+
+
+def _makes_its_own_tensor(value: Any) -> bool:
+    is_registered = any(isinstance(value, kinds) for _, kinds, _ in _converters)
+    return is_registered or hasattr(value, "_as_tensor") or hasattr(value, "__tf_tensor__")
 
 
 def from_array(array: np.ndarray, dtype: DType) -> Tensor:
@@ -53,6 +76,11 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
         if not hasattr(value, "_as_tensor"):
             if hasattr(value, "__tf_tensor__"):
                 return convert(value.__tf_tensor__(dtype=dtype, name=None), dtype)
+            for _, kinds, converter in _converters:
+                if isinstance(value, kinds):
+                    result = converter(value, dtype=dtype, name=None, as_ref=False)
+                    if result is not NotImplemented:
+                        return convert(result, dtype)
             if current.trace is not None and current.trace.marks:
                 value = _with_texts_filled_in(value)
                 if type(value) is Tensor:
@@ -100,7 +128,8 @@ def convert_alike(*values: TensorLike, hint: DType | None = None) -> list[Tensor
         return [*values]
     for value in values:
         if type(value) is Tensor or is_typed(value):
-            dtype = dtypes.as_dtype(value.dtype)  # That of a Keras Variable is a string.
+            # A Keras Variable's dtype is a string. What has none fails to convert, and says why.
+            dtype = dtypes.as_dtype(getattr(value, "dtype", None) or convert(value).dtype)
             break
     else:
         leader = next((v for v in values if isinstance(v, np.ndarray | np.generic)), None)
@@ -133,7 +162,7 @@ def _holds_tensors(value: Any, depth: int = 0) -> bool:
         return False
     if all(kind in _KINDS for kind in set(map(type, value))):
         return False
-    return any(hasattr(item, "_as_tensor") or _holds_tensors(item, depth + 1) for item in value)
+    return any(_makes_its_own_tensor(item) or _holds_tensors(item, depth + 1) for item in value)
 
 
 def _first_dtype(value: Any) -> DType | None:

@@ -18,7 +18,7 @@ from headrace._src.ir.nodes import Value
 from headrace._src.ir.types import TensorType
 from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.slicing import UpdateSlice
-from headrace._src.tensor import shaping, subscripts
+from headrace._src.tensor import shaping, subscripts, variable_creators
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Reference, Tensor, TensorLike, shown
 from headrace._src.tensor.checks import check
@@ -50,6 +50,14 @@ class Variable(Scatters, Composite):
     _origin: Variable | None = None
     _identity_was_used = False
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is not Variable or not variable_creators.this_thread.creators:
+            return object.__new__(cls)
+        made = variable_creators.through_creators(cls, args, kwargs)
+        if isinstance(made, Variable):
+            vars(made)["_is_made"] = True  # Python is about to call its `__init__` again.
+        return made
+
     @public
     def __init__(
         self,
@@ -67,6 +75,8 @@ class Variable(Scatters, Composite):
         shape: Any = None,
         experimental_enable_variable_lifting: bool = True,
     ) -> None:
+        if vars(self).pop("_is_made", False):
+            return
         if initial_value is None or variable_def is not None:
             raise ValueError("`tf.Variable` needs an `initial_value`.")
         if constraint is not None and not callable(constraint):
@@ -128,6 +138,10 @@ class Variable(Scatters, Composite):
     def _unique_id(self) -> object:
         """What Keras's optimizers know it by. A copy of both together still belongs together."""
         return vars(self._original()).setdefault("_token", object())
+
+    def set_shape(self, shape: Any) -> None:
+        """Checks that `shape` fits. A Variable's own shape is fixed when it is made."""
+        self.shape.assert_is_compatible_with(shape)
 
     def _original(self) -> Variable:
         """The Variable that the user made, which is this one unless it is a stand-in."""

@@ -1,6 +1,6 @@
 """Stages a pipeline's elements for a device, a chunk at a time, on a thread of the host.
 
-Chunks go into the iterator's push-back buffer (`runtime.unread`), and a launch only moves their
+Chunks go into the iterator's push-back buffer (`pushback`), and a launch only moves their
 start. So whoever reads or saves the iterator, at any time, finds it where the loop is.
 """
 

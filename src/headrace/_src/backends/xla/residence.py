@@ -1,6 +1,6 @@
 """Variables whose values are on a device.
 
-A launch borrows a Variable's cell (see `runtime.loans`) and keeps it afterwards. The value comes
+A launch borrows a Variable's cell (see `device_ownership`) and keeps it afterwards. The value comes
 home only when something on the host wants the cell, be it eager code, machine code or a checkpoint.
 """
 

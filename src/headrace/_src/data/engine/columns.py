@@ -46,7 +46,7 @@ def too_long(found: Any, limit: Any) -> Exception:
 
 
 class Column(NamedTuple):
-    """Tensors of `type`, as `slots.stored` gives them, stacked in `rows`."""
+    """Tensors of `type`, as `element_buffer.stored` gives them, stacked in `rows`."""
 
     rows: Tensor
     type: TensorType

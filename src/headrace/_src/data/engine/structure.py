@@ -94,7 +94,7 @@ def _tensors_of(element: Any) -> list[Tensor]:
 class Structure:
     """Equal for equal specs, whatever the order of their dicts."""
 
-    orders: tuple[Any, ...] = ()  # See `leaks.with_orders`.
+    orders: tuple[Any, ...] = ()  # See `reshuffle_warnings.with_orders`.
     may_be_slow = False  # Whether the dataset was, with which a function is being traced.
 
     def __init__(self, spec: Any) -> None:

@@ -15,7 +15,7 @@ _WORTHWHILE, _WORTHWHILE_IN_PYTHON = 30_000, 150_000
 
 
 class Staffing(NamedTuple):
-    """The numbers of a `runtime.feeds.Ring` that depend on the machine."""
+    """The numbers of a `runtime.worker_queue.Ring` that depend on the machine."""
 
     workers: int
     most_workers: int

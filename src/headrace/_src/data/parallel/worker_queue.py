@@ -1,4 +1,4 @@
-"""A ring of `runtime.feeds` and the threads that fill it."""
+"""A ring of `runtime.worker_queue` and the threads that fill it."""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from headrace._src.core import dtypes, shapes
+from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops import joining, sorting
@@ -271,22 +271,6 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
     if x is None or y is None:
         raise ValueError("`x` and `y` must both be given, or neither.")
     return elementwise(lambda c, a, b: bind(Select, c, *convert_alike(a, b)), [condition, x, y])
-
-
-class RaggedShape:
-    """What `tf.shape` gives for a ragged tensor: it tells the sizes of the uniform axes."""
-
-    def __init__(self, x: RaggedTensor, out_type: Any = None, name: str | None = None) -> None:
-        inner = shaping.dims_of(x.flat_values)[1:]
-        self._dims = [row_count(x), *(level._uniform for level in x._levels()), *inner]
-        self.dtype = dtypes.as_dtype(out_type or dtypes.int32)
-        self.rank = len(self._dims)
-
-    def __getitem__(self, axis: int) -> Tensor:
-        dim = self._dims[shapes.normalize_axis(axis, self.rank)]
-        if dim is None:
-            raise ValueError(f"Axis {axis} is ragged. Use `row_lengths` or `bounding_shape`.")
-        return shaping.dim_tensor(dim, self.dtype)
 
 
 @public

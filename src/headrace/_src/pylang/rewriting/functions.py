@@ -8,6 +8,7 @@ import inspect
 import re
 import warnings
 import weakref
+from collections.abc import Callable
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
@@ -20,6 +21,7 @@ _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _BLOCK_NAME = re.compile(r"block\d+__")
 # Keyed by identity, as equal code objects may come from different files.
 _CONVERTED: dict[tuple[int, bool], tuple[weakref.ref[CodeType], CodeType | None]] = {}
+listeners: list[Callable[[ast.FunctionDef, str], None]] = []  # Each is shown what is converted.
 
 
 def convert(function: FunctionType, protocol: Any, inverted: bool = False) -> FunctionType:
@@ -47,9 +49,10 @@ def convert(function: FunctionType, protocol: Any, inverted: bool = False) -> Fu
     return result
 
 
-def _convert_code(
-    code: CodeType, module_globals: dict[str, Any], inverted: bool
-) -> CodeType | None:
+def rewritten(
+    code: CodeType, module_globals: dict[str, Any], inverted: bool = False
+) -> ast.FunctionDef | None:
+    """The syntax of the converted function, if it has one."""
     if is_converted(code) or code.co_flags & _ASYNC:
         return None
     definition = definition_of(code, module_globals)
@@ -73,7 +76,17 @@ def _convert_code(
     definition.name = "converted__"  # Under its own name it would hide the global of that name.
     definition.type_params = []  # type: ignore[attr-defined]
     FunctionRewriter(definition, owner, has_super).rewrite()
+    return definition
 
+
+def _convert_code(
+    code: CodeType, module_globals: dict[str, Any], inverted: bool
+) -> CodeType | None:
+    definition, owner = rewritten(code, module_globals, inverted), enclosing_class(code.co_qualname)
+    if definition is None:
+        return None
+    for listener in listeners:
+        listener(definition, code.co_qualname)
     # An outer function makes the free variables free again, and a class mangles private names.
     free = [PROTOCOL, *code.co_freevars]
     outer: ast.stmt = build.function("outer__", free, [definition], definition)

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from headrace._src.core.errors import AlreadyExistsError, UnavailableError
 from headrace._src.core.sites import explained, public
-from headrace._src.formats import gfile
+from headrace._src.formats import gfile, protos
+from headrace._src.summary.kinds import write
 from headrace._src.tools.profiling import profile
 
 _running: list[tuple[profile.Profile, Any]] = []
@@ -99,10 +100,13 @@ def _end_trace(save: bool) -> None:
 
 @public
 def trace_export(name: str, step: Any = None, profiler_outdir: Any = None) -> None:
-    """Ends what `trace_on` began, and writes its profile if there is one."""
+    """Ends what `trace_on` began: marks the step under `name`, and writes any profile."""
     if not _SummaryTrace.is_on:
         raise ValueError("Must enable trace before export through tf.summary.trace_on.")
     _end_trace(save=True)
+    # An empty string is a `RunMetadata` message with no graphs.
+    plugin = {"plugin_name": "graph_run_metadata_graph", "content": b"1"}
+    write(name, b"", step, protos.SummaryMetadata(plugin_data=plugin))
 
 
 @public

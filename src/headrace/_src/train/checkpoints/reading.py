@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from google.protobuf import text_format
@@ -78,6 +80,31 @@ def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -
     if state is None or not bundle.exists(state.model_checkpoint_path):
         return None
     return str(state.model_checkpoint_path)
+
+
+def checkpoints_iterator(
+    checkpoint_dir: Any,
+    min_interval_secs: float = 0,
+    timeout: float | None = None,
+    timeout_fn: Callable[[], bool] | None = None,
+) -> Iterator[str]:
+    """Gives the latest checkpoint of a directory, and then each later one as it is saved.
+
+    It ends after waiting `timeout` seconds for one, unless `timeout_fn()` is false.
+    """
+    given, waiting_since = None, time.monotonic()
+    while True:
+        latest, now = latest_checkpoint(checkpoint_dir), time.monotonic()
+        if latest is not None and latest != given:
+            yield latest
+            time.sleep(max(0, now + min_interval_secs - time.monotonic()))
+            given, waiting_since = latest, time.monotonic()
+        elif timeout is None or now < waiting_since + timeout:
+            time.sleep(1 if timeout is None else min(1, waiting_since + timeout - now))
+        elif timeout_fn is None or timeout_fn():
+            return
+        else:
+            waiting_since = now
 
 
 class CheckpointReader:

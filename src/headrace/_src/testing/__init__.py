@@ -1,0 +1,1 @@
+"""`tf.test`: what the tests of programs and libraries are written with."""
