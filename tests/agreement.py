@@ -1,5 +1,7 @@
 """Checks that a function does the same compiled as it does eagerly."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -36,6 +38,32 @@ def agrees(*calls, signature=None):
                 arguments = call if isinstance(call, tuple) else (call,)
                 found, expected = outcome(compiled, arguments), outcome(function, arguments)
                 assert found == expected, f"for {arguments}: {found}, not {expected}"
+
+        test.__name__ = function.__name__
+        return test
+
+    return decorate
+
+
+def is_told(*calls, line, signature=None):
+    """Like `agrees`, but a refusal or a warning that quotes `line` will do instead."""
+
+    def decorate(function):
+        def test():
+            compiled, said, agreed = tf.function(function, input_signature=signature), [], True
+            for call in calls:
+                arguments = call if isinstance(call, tuple) else (call,)
+                with warnings.catch_warnings(record=True) as caught:
+                    warnings.simplefilter("always")
+                    try:
+                        found = outcome(compiled, arguments)
+                    except TypeError as error:
+                        assert isinstance(error, ValueError), "It is no refusal."
+                        said.append(str(error))
+                        found = error
+                said += [str(warning.message) for warning in caught]
+                agreed &= found == outcome(function, arguments)
+            assert agreed or any(line in text for text in said), said
 
         test.__name__ = function.__name__
         return test

@@ -20,7 +20,7 @@ def _options():
     parser.add_argument("--count", type=int, default=1000, help="how many programs to check")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes check them")
     parser.add_argument("--size", type=int, default=1, help="2 or more for longer programs")
-    parser.add_argument("--focus", choices=["large", "unrolled"], help="only this costly kind")
+    parser.add_argument("--focus", choices=["large", "unrolled", "objects"], help="only this kind")
     parser.add_argument("--most-failures", type=int, default=20, help="stop after this many")
     parser.add_argument("--plain-memory", action="store_true", help="use the normal allocator")
     parser.add_argument("--kernels", action="store_true", help="compile as large programs are")

@@ -7,6 +7,7 @@ import linecache
 import os
 import traceback
 import warnings
+import zlib
 from typing import NamedTuple
 from unittest import mock
 
@@ -20,6 +21,7 @@ from headrace._src.core.errors import DTypeError, ShapeError, StagingError
 from headrace._src.kernel import cache
 from headrace._src.runtime import checked_memory
 from random_programs.inputs import drained
+from random_programs.object_support import compare_objects
 from random_programs.verdicts import AGREED, INVALID, RAISED, REFUSED, Verdict
 
 _FILE = "<random program>"
@@ -131,6 +133,8 @@ def _fresh(code):
 def _compare(source):
     linecache.cache[_FILE] = len(source), None, source.splitlines(True), _FILE
     code = compile(source, _FILE, "exec")
+    if "object_calls" in code.co_names:  # Staging is their subject, so few need machine code.
+        return compare_objects(_fresh(code), is_compiled=zlib.crc32(source.encode()) % 50 == 0)
     with interpreted():  # So that the reference's datasets owe nothing to machine code.
         names = _fresh(code)
         wanted = _observe(names, names["program"])

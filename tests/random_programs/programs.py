@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from random_programs import arithmetic, gradients, pipelines, trees  # noqa: F401 (they add rules)
+from random_programs.objects import object_program_of
 from random_programs.statements import RETURN, python_loop
 from random_programs.trees import block, items
 from random_programs.writer import LOOSE, STATEMENTS, Writer
@@ -104,8 +105,11 @@ def _inputs(w):
 def program_of(seed, size=1, focus=None):
     """`size` scales the number of statements, and makes expressions and tensors larger.
 
-    A `focus` of "large" or "unrolled" gives one of the costly kinds that are otherwise rare.
+    A `focus` of "large" or "unrolled" gives one of the costly kinds that are otherwise rare, and
+    one of "objects" a program about Python's objects.
     """
+    if focus == "objects":
+        return object_program_of(seed, size)
     w = Writer(seed, size, focus)
     w.may_return = w.chance(0.15)
     w.depth = 2

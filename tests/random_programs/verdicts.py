@@ -6,6 +6,8 @@ AGREED = "agreed"
 RAISED = "agreed, with errors"
 REFUSED = "refused while tracing"
 INVALID = "invalid eagerly"
+TOLD = "refused or warned of"
+TOLD_NEEDLESSLY = "agreed, with a warning"
 
 
 class Verdict(NamedTuple):
@@ -14,4 +16,4 @@ class Verdict(NamedTuple):
 
     @property
     def is_failure(self):
-        return self.kind not in (AGREED, RAISED, REFUSED, INVALID)
+        return self.kind not in (AGREED, RAISED, REFUSED, INVALID, TOLD, TOLD_NEEDLESSLY)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from headrace._src.control import carried_values, regions, tensor_aliases
+from headrace._src.control import carried_values, regions, tensor_aliases, weak_numbers
 from headrace._src.control.carried_values import Subject
 from headrace._src.control.deferred_errors import attempt
-from headrace._src.control.unset_values import NOTHING, Absent, Unusable
+from headrace._src.control.mixed_values import NumberOrTensor
+from headrace._src.control.unset_values import NOTHING, UNBOUND, Absent, Perhaps, Unusable
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.protocols import StagedTruth
 from headrace._src.core.sites import public, user_site
 from headrace._src.ir.nodes import Region
 from headrace._src.prims.control import If
 from headrace._src.pylang import container_aliases, escape_analysis, mutation_log
+from headrace._src.pylang.ledger import ledger, note_birth
 from headrace._src.pylang.mutation_log import Journal, Scope
 from headrace._src.pylang.places import Attribute, Cell, Item, Place
 from headrace._src.tensor import shaping
@@ -31,6 +33,8 @@ def truth(value: Any) -> bool | Tensor:
     """`bool(value)`, as a bool scalar if the value is a tensor in a trace."""
     if type(value) is bool or current.trace is None:
         return bool(value)
+    if isinstance(value, dict) and Perhaps in map(type, dict.values(value)):
+        return truth(size_of(value))
     if not isinstance(value, Operand):
         return value._truth() if isinstance(value, StagedTruth) else bool(value)
     tensor = value._as_tensor()
@@ -48,6 +52,12 @@ def truth(value: Any) -> bool | Tensor:
     if tensor._dtype is dtypes.bool_:
         return tensor
     return tensor != shaping.zeros([], tensor._dtype)
+
+
+def size_of(mapping: dict[Any, Any]) -> Any:
+    """`len` of a dict that has some of its entries only on some paths."""
+    flags = [x.present for x in dict.values(mapping) if type(x) is Perhaps and x.absent is UNBOUND]
+    return sum((weak_numbers.weaken(flag, "i") for flag in flags), len(mapping) - len(flags))
 
 
 def decide(value: Any) -> bool | Tensor:
@@ -89,6 +99,11 @@ def subject_of(place: Place) -> Subject:
     return Subject(place.name, user_site(), exact=place.is_result)
 
 
+def copies_at(place: Place, source: Any, copy: Any) -> container_aliases.Pairs:
+    """The objects that carrying a place has copied. A list whose items are carried stays itself."""
+    return container_aliases.pairs_of(source, copy, isinstance(place, Cell | Item | Attribute))
+
+
 class _Path:
     """One traced side of a branch."""
 
@@ -113,32 +128,53 @@ class _Path:
             return layout.encode(value)
 
 
+class _Merge(NamedTuple):
+    """How the values that the two paths leave in a place become one."""
+
+    place: Place
+    values: list[Any]
+    layout: carried_values.Layout
+    olders: list[Any]  # On each side, the value if it is from before the branch.
+    is_number: list[Any] | None  # On each side, if that is what the paths differ in.
+
+
+def _plan(place: Place, paths: Sequence[_Path]) -> _Merge:
+    values = [path.value_at(place) for path in paths]
+    if not any(path.error for path in paths):
+        sides = zip(paths, values, reversed(values), strict=True)
+        values = [tensor_aliases.as_it_was(own, path.assigned, other) for path, own, other in sides]
+    first, second = map(carried_values.leaving, values)
+    layout = carried_values.join(first, second, subject_of(place))
+    is_whole = isinstance(place, Cell | Item | Attribute)
+    is_copied = is_whole and not isinstance(layout, carried_values.Same)
+    olders = [
+        side.value if is_copied and isinstance(side, carried_values.Same) else None
+        for side in (first, second)
+    ]
+    is_shaped = is_whole and isinstance(layout, carried_values.Slot) and layout.type.shape
+    flags = list(map(_is_number, values)) if is_shaped and 0 not in layout.type.shape else []  # type: ignore[attr-defined]
+    return _Merge(
+        place, values, layout, olders, flags if any(x is not False for x in flags) else None
+    )
+
+
+def _is_number(value: Any) -> Any:
+    if type(value) is weak_numbers.WeakNumber:  # In a loop, it is a sum that has no shape yet.
+        notes = mutation_log.innermost()
+        return not (notes and notes.in_loop)
+    return value.is_number if type(value) is NumberOrTensor else bool(weak_numbers.kind_of(value))
+
+
 def _stage(test: Tensor, blocks: Sequence[Block], scope: Scope) -> None:
     paths = [_Path(block, scope) for block in blocks]
     places = {key: c.place for path in paths if not path.error for key, c in path.changes.items()}
-    plans, olds = [], {}
-    pairs: list[tuple[Tensor, Tensor]] = []
+    merges, pairs = [], []
     for place in places.values():
-        values = [path.value_at(place) for path in paths]
-        if not any(path.error for path in paths):
-            sides = zip(paths, values, reversed(values), strict=True)
-            values = [
-                tensor_aliases.as_it_was(own, path.assigned, other) for path, own, other in sides
-            ]
-        first, second = map(carried_values.leaving, values)
-        layout = carried_values.join(first, second, subject_of(place))
-        plans.append((place, layout, [value for value in values if value is not NOTHING]))
-        is_whole = isinstance(place, Cell | Item | Attribute) and not isinstance(
-            layout, carried_values.Same
-        )
-        olds[place.key] = [
-            side.value if is_whole and isinstance(side, carried_values.Same) else None
-            for side in (first, second)
-        ]
-        pairs += zip(
-            *(p.encode(layout, v) for p, v in zip(paths, values, strict=True)), strict=True
-        )
-
+        merges.append(merge := _plan(place, paths))
+        sides = (p.encode(merge.layout, v) for p, v in zip(paths, merge.values, strict=True))
+        pairs += zip(*sides, strict=True)
+        if merge.is_number:
+            pairs.append(tuple(map(convert, merge.is_number)))
     results = [_without_branching(test, *pair) for pair in pairs]
     varied = [pair for pair, result in zip(pairs, results, strict=True) if result is None]
     for side, path in enumerate(paths):
@@ -148,14 +184,34 @@ def _stage(test: Tensor, blocks: Sequence[Block], scope: Scope) -> None:
     if varied or any(path.region.ops for path in paths):
         outputs = bind(If, test, then=paths[0].region, otherwise=paths[1].region)
     for output, pair in zip(outputs, varied, strict=True):
-        tensor_aliases.may_be(output, pair)
+        tensor_aliases.may_be(note_birth(output), pair)
     if all(path.error for path in paths):
         raise paths[1].error  # type: ignore[misc]  # Nothing after the branch can run.
     remaining = iter(outputs)
     tensors = iter([next(remaining) if result is None else result for result in results])
-    for place, layout, values in plans:
-        value = tensor_aliases.one_of(layout.decode(tensors), values)
-        mutation_log.settle(place, _linked(value, test, olds[place.key]))
+    copies: list[list[tuple[Any, Any]]] = [[], []]
+    _note_order_of_keys(paths, places)
+    for place, values, layout, olders, is_number in merges:
+        given = [value for value in values if value is not NOTHING]
+        value = tensor_aliases.one_of(layout.decode(tensors), given)
+        if is_number:
+            value = NumberOrTensor(value._value, value._dtype, next(tensors))
+        for found, source in zip(copies, values, strict=True):
+            found += copies_at(place, source, value)
+        mutation_log.settle(place, _linked(value, test, olders))
+    container_aliases.crossed(copies, is_branch=True)
+
+
+def _note_order_of_keys(paths: Sequence[_Path], places: dict[Any, Place]) -> None:
+    """A dict gets its new keys in the order of `places`, which may not be the second path's."""
+    order = {key: rank for rank, key in enumerate(places)}
+    last: dict[int, int] = {}
+    for key, change in paths[1].changes.items():
+        if isinstance(change.place, Item) and change.old is UNBOUND and key in order:
+            owner = change.place.owner
+            if order[key] < last.get(id(owner), 0):
+                ledger().unordered[id(owner)] = owner
+            last[id(owner)] = order[key]
 
 
 def _linked(value: Any, test: Tensor, sides: Sequence[Any]) -> Any:

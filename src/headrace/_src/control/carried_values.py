@@ -7,6 +7,7 @@ branch or the iterations of a loop need.
 from __future__ import annotations
 
 import enum
+import itertools
 import types
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,13 +17,16 @@ import numpy as np
 
 from headrace._src.containers.tensor_list import TensorList, common_element, storage_types
 from headrace._src.control import weak_numbers
+from headrace._src.control.mixed_values import NumberOrTensor, Text
 from headrace._src.control.unset_values import NOTHING, UNBOUND, Perhaps, Unusable
 from headrace._src.core import dtypes, shapes, trees
 from headrace._src.core.protocols import OwnLayout, StagedSequence
 from headrace._src.core.sites import Site
+from headrace._src.function import arguments
 from headrace._src.function.arguments import abstract_tensor
 from headrace._src.ir.nodes import Value
 from headrace._src.ir.types import BOOL, INDEX, TensorType
+from headrace._src.pylang.ledger import ledger
 from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor import shaping, staged_strings
 from headrace._src.tensor.box import Operand, Tensor
@@ -31,6 +35,7 @@ from headrace._src.tensor.placeholders import blank
 from headrace._src.tensor.trace import current
 from headrace._src.tensor.variable import Variable
 
+_NUMBERS = frozenset({bool, int, float})
 _MAY_BECOME = {"b": "biufc", "i": "iufc", "f": "fc"}
 
 
@@ -107,7 +112,9 @@ class Slot(Layout):
         return [self.type]
 
     def _encode(self, value: Any) -> list[Tensor]:
-        tensor = convert(value, self.type.dtype)
+        tensor = convert(
+            value.broadcast if type(value) is NumberOrTensor else value, self.type.dtype
+        )
         if self.type.shape and weak_numbers.kind_of(value):
             tensor = shaping.broadcast(tensor, [1 if d is None else d for d in self.type.shape])
         return [tensor]
@@ -119,12 +126,71 @@ class Slot(Layout):
         dtype, shape = self.type
         if isinstance(other, Number) and dtype.kind in _MAY_BECOME[other.kind]:
             return Slot(TensorType(dtype, None)) if subject.exact and shape else self
+        if isinstance(other, AnnotatedSlot):
+            return other.joined(self, subject)
         if isinstance(other, Slot) and other.type.dtype is dtype:
             return Slot(TensorType(dtype, shapes.join(shape, other.type.shape)))
         return None
 
     def __str__(self) -> str:
         return f"a tensor of {self.type.dtype.name}"
+
+
+@dataclass(frozen=True, repr=False)
+class AnnotatedSlot(Slot):
+    """A tensor with attributes, such as the mask that Keras gives it."""
+
+    attributes: tuple[tuple[str, Layout], ...]
+
+    def types(self) -> list[TensorType]:
+        return [self.type, *(type_ for _, part in self.attributes for type_ in part.types())]
+
+    def _encode(self, value: Any) -> list[Tensor]:
+        parts = (part.encode(getattr(value, name)) for name, part in self.attributes)
+        return [value, *itertools.chain(*parts)]
+
+    def decode(self, tensors: Iterator[Tensor]) -> Any:
+        tensor = next(tensors)
+        vars(tensor).update({name: part.decode(tensors) for name, part in self.attributes})
+        return tensor
+
+    def joined(self, other: Layout, subject: Subject) -> Layout | None:
+        plain = Slot(self.type).joined(
+            Slot(other.type) if isinstance(other, Slot) else other, subject
+        )
+        theirs = dict(getattr(other, "attributes", ()))
+        both = {n: join(x, theirs[n], subject) for n, x in self.attributes if n in theirs}
+        kept = {name: part for name, part in both.items() if isinstance(part, Slot | Same)}
+        if plain and "_keras_mask" in {*dict(self.attributes), *theirs} - kept.keys():
+            ledger().tell(
+                f"{subject.name} has a Keras mask on some paths only, and loses it here.",
+                "Give it a mask on every path, or pass `mask=` to the layers that follow.",
+                site=subject.site,
+            )
+        return (
+            AnnotatedSlot(plain.type, (*kept.items(),))
+            if isinstance(plain, Slot) and kept
+            else plain
+        )
+
+
+def _slot_for(tensor: Tensor) -> Slot:
+    attributes = [
+        (name, Slot(x._type) if isinstance(x, Tensor) else Same(x))
+        for name, x in sorted(vars(tensor).items())
+        if x is not None
+    ]
+    return AnnotatedSlot(tensor._type, (*attributes,)) if attributes else Slot(tensor._type)
+
+
+class TextSlot(Slot):
+    """A Python string."""
+
+    def decode(self, tensors: Iterator[Tensor]) -> Any:
+        return Text.of(next(tensors))
+
+    def joined(self, other: Layout, subject: Subject) -> Layout | None:
+        return self if type(other) is TextSlot else super().joined(other, subject)
 
 
 @dataclass(frozen=True, repr=False)
@@ -174,11 +240,11 @@ class ContainerLayout(Layout):
         parts = [None if part is NOTHING else part for part in parts]
         if self.kind is types.SimpleNamespace:
             return self.kind(**dict(zip(self.static, parts, strict=True)))
-        return trees.join(self.kind, self.static, parts)
+        return arguments.join(self.kind, self.static, parts)
 
     @property
     def _is_dict(self) -> bool:
-        return issubclass(self.kind, dict)
+        return issubclass(self.kind, dict) and type(self.static) is not arguments.Extended
 
     def joined(self, other: Layout, subject: Subject) -> Layout | None:
         if not isinstance(other, ContainerLayout):
@@ -263,7 +329,7 @@ class Conflict(Layout):
 
 def _parts(value: Any) -> Any:
     """Like `trees.split`, and also for plain objects. A composite's None is yet to be filled in."""
-    level = trees.split(value)
+    level = arguments.split(value) if isinstance(value, list | tuple | dict) else trees.split(value)
     is_plain = is_users_class(type(value)) and hasattr(value, "__dict__") and not is_opaque(value)
     if level is None and is_plain:
         return tuple(vars(value)), list(vars(value).values())
@@ -278,9 +344,11 @@ def opened(value: Any) -> Layout:
         value = value[-1]
     if kind := weak_numbers.kind_of(value):
         return Number(kind)
+    if isinstance(value, str | Text):
+        return TextSlot(TensorType(dtypes.string))
     if isinstance(value, Tensor):
-        return Slot(value._type)
-    if isinstance(value, str | bytes):
+        return _slot_for(value)
+    if isinstance(value, bytes):
         return Slot(TensorType(dtypes.string))
     if isinstance(value, np.ndarray | np.generic):
         return Slot(convert(value)._type)
@@ -302,6 +370,8 @@ def opened(value: Any) -> Layout:
 
 def leaving(value: Any, seen: tuple[int, ...] = ()) -> Layout:
     """The layout of a value from a region that has ended, whose own tensors must be carried."""
+    if type(value) in (list, tuple) and _NUMBERS.issuperset(map(type, value)):
+        return Same(value)
     if isinstance(value, Tensor):
         return opened(value) if _has_ended(value) else Same(value)
     if (

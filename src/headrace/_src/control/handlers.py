@@ -23,7 +23,7 @@ from headrace._src.ir.nodes import Effect, Op, Region
 from headrace._src.ir.types import INDEX, PYTHON, TensorType, blank_array
 from headrace._src.prims.cells import NewCells, Read, Write
 from headrace._src.prims.control import Check, Try
-from headrace._src.pylang import mutation_log
+from headrace._src.pylang import container_aliases, mutation_log
 from headrace._src.pylang.mutation_log import Journal, Key, Scope
 from headrace._src.pylang.places import Place, Untracked
 from headrace._src.tensor.binding import bind, value_of
@@ -112,9 +112,9 @@ def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outc
 
     def watch(op: Op) -> None:
         if _may_raise(op, classes):
-            entries = (
-                e for inner in mutation_log.state.journals[depth:] for e in inner.entries.values()
-            )
+            if (inner := mutation_log.innermost()) is not None:
+                inner.catch_up()
+            entries = (e for j in mutation_log.state.journals[depth:] for e in j.entries.values())
             values = {e.place.key: e.place.get() for e in entries}
             tensors = (x for value in values.values() for x in tensor_aliases.tensors_in(value))
             samples.append(_Sample(op, values, {id(x): x.__copy__() for x in tensors}))
@@ -144,7 +144,7 @@ def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outc
     notes.seal()
     moved = regions.split_off(region, start)
     for key in [key for key, entry in notes.entries.items() if isinstance(entry.place, Untracked)]:
-        mutation_log.will_change(notes.entries.pop(key).place)
+        mutation_log.log(notes.entries.pop(key).place)
     changes = notes.rewind()
     finals = {key: NOTHING if failure else change.new for key, change in changes.items()}
     places = [change.place for change in changes.values()]
@@ -257,13 +257,17 @@ def _emit(
         trace.watchers = watchers
     results = bind(Try, body=body, handler=on_failure)
     tensors = iter(results[2:])
+    moments = [*(sample.values for sample in samples), finals]
+    paths: list[list[tuple[Any, Any]]] = [[] for _ in moments]
     for place, layout in plans:
         parts = [next(tensors) for _ in layout.types()]
         for part in parts:
             tensor_aliases.may_be(part, [x for x in sources[place.key] if x._dtype is part._dtype])
-        mutation_log.settle(
-            place, tensor_aliases.one_of(layout.decode(iter(parts)), sources[place.key])
-        )
+        value = tensor_aliases.one_of(layout.decode(iter(parts)), sources[place.key])
+        for pairs, values in zip(paths, moments, strict=True):
+            pairs += branches.copies_at(place, values.get(place.key, place.get()), value)
+        mutation_log.settle(place, value)
+    container_aliases.crossed(paths)
     return results[0], results[1]
 
 

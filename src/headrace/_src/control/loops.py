@@ -17,7 +17,8 @@ from headrace._src.core.sites import Site, explained, public, user_site
 from headrace._src.ir.nodes import Effect, Region, Value
 from headrace._src.prims.control import While
 from headrace._src.prims.markers import StopGradient
-from headrace._src.pylang import escape_analysis, mutation_log
+from headrace._src.pylang import container_aliases, escape_analysis, mutation_log
+from headrace._src.pylang.ledger import birth_of, note_birth, tick
 from headrace._src.pylang.mutation_log import Journal, Key, Scope
 from headrace._src.pylang.places import Box, Cell, Place
 from headrace._src.tensor.binding import bind, value_of
@@ -36,13 +37,15 @@ class _Carried:
     def __init__(self, place: Place, layout: Layout, is_read: bool = True) -> None:
         self.place, self.initial, self.layout, self.is_read = place, place.get(), layout, is_read
         self.parameters: list[Tensor] = []
+        self.entered: Any = NOTHING
         self.final: Any = NOTHING
         self._restarts = 0
 
     def enter(self, region: Region) -> None:
         """Gives the place its value at the start of an iteration."""
         self.parameters = [staged(region.add_parameter(type_)) for type_ in self.layout.types()]
-        self.place.set(self.layout.decode(iter(self.parameters)))
+        self.entered = self.layout.decode(map(note_birth, self.parameters))
+        self.place.set(self.entered)
 
     def widen(self) -> bool:
         """Makes the layout fit the final value too. Says whether the body must be traced again."""
@@ -74,6 +77,7 @@ class Loop:
     ) -> None:
         self._scope = scope
         self.limit: Any = None  # The most iterations, which the body may set while it is traced.
+        self.start = 0  # When the latest trace of its body began.
         self._count = Cell.holding(0)
         self._entries: dict[Key, mutation_log.Change] = {}
         self._carried: dict[Key, _Carried] = {}
@@ -86,13 +90,16 @@ class Loop:
 
     def stage(self, test: Callable[[], Any], body: Callable[[], Any]) -> None:
         with mutation_log.retraceable() as again:
+            forget_staleness = container_aliases.checkpoint()
             for _ in range(_MOST_TRACES):
                 again()
+                forget_staleness()
                 region = self._trace(body)
                 if self.limit is not None and self._count.key not in self._carried:
                     self._carried[self._count.key] = _Carried(
                         self._count, carried_values.Number("i")
                     )
+                    forget_staleness()
                     return self.stage(*self._limited(test, body, again))
                 if not [item for item in self._carried.values() if item.widen()]:
                     return self._emit(test, region)
@@ -122,11 +129,13 @@ class Loop:
     def _trace(self, body: Callable[[], Any]) -> Region:
         region = Region()
         items = list(self._carried.values())
+        self.start = tick()
         try:
             with regions.active_trace().inside(region):
                 for item in items:
                     if item.is_read:
                         item.enter(region)
+                container_aliases.crossed([_copies(items, "initial", [x.entered for x in items])])
                 scope = self._scope.carrying(*(item.place for item in items))
                 notes = Journal(scope, loop=self)
                 try:
@@ -168,6 +177,9 @@ class Loop:
             body.results = list(map(value_of, finals))
         parameters = [tensor for item in items for tensor in item.parameters]
         start = [tensor for item in items for tensor in item.layout.encode(item.initial)]
+        container_aliases.close_loop(
+            self.start, _copies(items, "final", [x.entered for x in items])
+        )
         condition = Region()
         try:
             with trace.inside(condition):
@@ -182,8 +194,12 @@ class Loop:
                 self._refuse_older(final, self._site_of(box))
         slots = zip(start, parameters, body.parameters, finals, results, strict=True)
         tensors = iter([self._box_after(body, *slot) for slot in slots])
-        for item in items:
-            mutation_log.settle(item.place, item.layout.decode(tensors))
+        values = [item.layout.decode(tensors) for item in items]
+        for item, value in zip(items, values, strict=True):
+            mutation_log.settle(item.place, value)
+        container_aliases.crossed(
+            [_copies(items, "final", values)], _copies(items, "initial", values)
+        )
 
     def _site_of(self, box: Tensor) -> Site:
         """Where an item is assigned in it."""
@@ -193,7 +209,8 @@ class Loop:
     def _refuse_older(self, final: Tensor, site: Site) -> None:
         """Eagerly, the next iteration would assign in `final` itself, under all of its names."""
         roots = [*self._scope.roots, *(item.initial for item in self._carried.values())]
-        if escape_analysis.reachable(roots, tensor_aliases.with_origins(final)):
+        boxes = [x for x in tensor_aliases.with_origins(final) if (birth_of(x) or 0) < self.start]
+        if escape_analysis.reachable(roots, boxes):
             raise StagingError(tensor_aliases.refusal(site))
 
     def _box_after(
@@ -212,6 +229,15 @@ class Loop:
         tensor_aliases.spoil_origins(start, site)
         mutation_log.settle(Box(start), result)
         return start
+
+
+def _copies(items: Sequence[_Carried], moment: str, copies: Sequence[Any]) -> list[tuple[Any, Any]]:
+    """The objects in the items' "initial" or "final" values, each with its part of `copies`."""
+    return [
+        pair
+        for item, copy in zip(items, copies, strict=True)
+        for pair in branches.copies_at(item.place, getattr(item, moment), copy)
+    ]
 
 
 def _hoisted(limit: Any) -> Any:

@@ -8,7 +8,9 @@ from typing import Any
 
 from headrace._src.control import branches, carried_values
 from headrace._src.control.carried_values import Layout, Same, Subject
+from headrace._src.core.errors import StagingError
 from headrace._src.core.protocols import OwnLayout, StagedTruth
+from headrace._src.core.sites import explained
 from headrace._src.core.trees import Composite
 from headrace._src.ir.nodes import Value
 from headrace._src.ir.types import INDEX, TensorType
@@ -59,9 +61,27 @@ class Choice(Composite, OwnLayout, StagedTruth):
         return self._each(lambda option: callee(option)(*args, **kwargs))
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        if name.startswith("_") and name != "__name__":
             raise AttributeError(name)
         return self._each(lambda option: getattr(option, name))
+
+    def __format__(self, spec: str) -> str:
+        return format(self._each(lambda option: format(option, spec)))
+
+    def __str__(self) -> str:
+        return format(self._each(str))
+
+    def _refuse(self, *args: Any) -> Any:
+        raise StagingError(
+            explained(
+                "A tensor has picked this object, and Python needs to know which one it is.",
+                "It can be called, compared, indexed and asked for attributes. Do anything else",
+                "inside the branch that picks it.",
+            )
+        )
+
+    __hash__ = __len__ = __iter__ = __enter__ = __exit__ = __lt__ = __gt__ = _refuse
+    __le__ = __ge__ = __int__ = __float__ = __index__ = _refuse
 
     def __eq__(self, other: object) -> Any:
         return self._each(lambda option: option == other)

@@ -54,6 +54,7 @@ def one_of(result: Any, values: Sequence[Any]) -> Any:
     if type(result) is not Tensor or len({x is result for x in values}) < 2:
         return result
     stand_in = result.__copy__()
+    vars(stand_in).update(vars(result))
     may_be(stand_in, [x for x in values if isinstance(x, Tensor)])
     return stand_in
 

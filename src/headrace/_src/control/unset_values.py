@@ -30,9 +30,9 @@ class Perhaps(Composite, StagedTruth):
     def __init__(self, value: Any, present: Tensor, absent: Any, name: str) -> None:
         self.value, self.present, self.absent, self.name = value, present, absent, name
 
-    def get(self) -> Any:
+    def get(self, failure: Exception | None = None) -> Any:
         """The value, after a check at run time that there is one."""
-        failure = _failure(self.absent, self.name)
+        failure = failure or _failure(self.absent, self.name)
         check(self.present, lambda: type(failure)(*failure.args))
         return self.value
 

@@ -66,10 +66,41 @@ def wide(number: Any, kind: str) -> Tensor:
     return cast(number, _WIDE[kind]) if isinstance(number, Tensor) else convert(number, _WIDE[kind])
 
 
+def _refuse_unless(is_fine: Tensor, what: str, fix: str) -> None:
+    check(is_fine, lambda: StagingError(f"{what}\n{fix}"))
+
+
+def _check_integer_result(name: str, x: Any, y: Any) -> None:
+    """Python's result may be a float, or need more than 64 bits."""
+    if name == "pow" and isinstance(y, Tensor):
+        what = "An int to a negative power is a float, and this power depends on a tensor."
+        _refuse_unless(wide(y, "i") >= 0, what, "Make the base a float, as in `2.0**power`.")
+    # No run is long enough for a sum to get there by steps that are written in the program.
+    is_sum = name in ("add", "sub") and isinstance(x, Tensor) and isinstance(y, Tensor)
+    if is_sum or name in ("mul", "pow", "lshift"):
+        x, y = wide(x, "f"), wide(y, "f")
+        size = abs(x * 2.0**y if name == "lshift" else getattr(operator, name)(x, y))
+        what = "A Python int that depends on a tensor has outgrown 64 bits."
+        _refuse_unless(size <= 2.0**63, what, "Use a float, or take a remainder sooner.")
+
+
+def require_int32(number: Tensor) -> None:
+    """For a number that is about to become a function's result."""
+    if kind_of(number) == "i" and isinstance(number, Tensor):
+        value = wide(number, "i")
+        _refuse_unless(
+            (value >= dtypes.int32.min) & (value <= dtypes.int32.max),
+            "This function returns a Python int as an int32, and it is too large for one.",
+            "Return `tf.cast(number, tf.int64)`.",
+        )
+
+
 def _compute(name: str, x: Any, y: Any) -> Tensor:
     kind = widest(kind_of(x), kind_of(y), "b" if name in ("and", "or", "xor") else "i")
     if name == "truediv" or (name == "pow" and type(y) is int and y < 0):
         kind = "f"
+    if kind == "i":
+        _check_integer_result(name, x, y)
     x, y = wide(x, kind), wide(y, kind)
     if name in ("truediv", "floordiv", "mod") and not static_value(y):
         check(y != 0, lambda: ZeroDivisionError("division by zero"))

@@ -61,6 +61,14 @@ class StagedSequence(StagedTruth, StagedLength, OwnLayout):
     _home: list[Any] | None  # The Python list that it stands in for, if any.
     _state: Any  # Its contents. A change replaces this object.
 
+    def _row_classes(self) -> set[type]:
+        """The classes of its items, and of their parts."""
+        raise NotImplementedError
+
+    def _snapshot(self) -> Any:
+        """A list with its present contents, for staging's own use."""
+        raise NotImplementedError
+
     def _mapped(self, function: Callable[..., Any], *others: Any, through: Any = None) -> Any:
         """`function` of each item and those beside it, called `through` another if given."""
         raise NotImplementedError

@@ -14,6 +14,7 @@ from headrace._src.core.specs import MakeTensor, TypeSpec
 from headrace._src.data.engine.structure import Structure, map_parts
 from headrace._src.ir import types
 from headrace._src.prims.pipelines import Next, table_of
+from headrace._src.pylang.staged_iterators import note_pull
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import check
@@ -102,6 +103,7 @@ class Iterator(_Saveable, trees.Composite, StagedIterator):
         """The next element. At the end, it raises StopIteration."""
         try:
             if current.trace is not None:
+                note_pull(self)
                 found, element = self._pull()
                 check(found, lambda: EndOfSequence(_END))
                 return element

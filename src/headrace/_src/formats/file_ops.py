@@ -16,7 +16,7 @@ from headrace._src.formats.compression import compression_of, inflated
 from headrace._src.formats.files import op_errors
 from headrace._src.ir.types import TensorType, object_scalar
 from headrace._src.ops.text.arguments import one_string
-from headrace._src.tensor import shaping
+from headrace._src.tensor import shaping, staged_strings
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import host_call
 from headrace._src.tensor.conversion import convert
@@ -27,7 +27,10 @@ def _without_paths(value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, list | tuple):
         return [_without_paths(item) for item in value]
-    return os.fsencode(value) if isinstance(value, os.PathLike | str) else value
+    if isinstance(value, os.PathLike | str):
+        filled = staged_strings.filled_in(os.fsdecode(value))
+        return os.fsencode(value) if filled is None else filled
+    return value
 
 
 def as_names(value: Any, argument: str) -> Tensor:

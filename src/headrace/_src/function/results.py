@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from types import GeneratorType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from headrace._src.control import weak_numbers
+from headrace._src.control.unset_values import UNBOUND, Perhaps
 from headrace._src.core import trees
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
 from headrace._src.function.arguments import Extended, StandIns, is_array, join, split
 from headrace._src.ir.nodes import Value
 from headrace._src.prims.layout import AsShape
+from headrace._src.pylang import container_aliases
 from headrace._src.pylang.python_lists import forwarded
 from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor.box import Tensor
@@ -123,10 +126,12 @@ class Collector:
         return Results(recipe, tensors, nodes, "open" if is_open else _form(result))
 
     def _output(self, value: Any) -> Recipe:
+        weak_numbers.require_int32(value)
         self.outputs.append(convert(value).__copy__())
         return lambda outputs, arguments: next(outputs)
 
     def _recipe(self, value: Any, is_result: bool) -> Recipe:
+        container_aliases.require_fresh(value)
         if isinstance(value, Tensor) or (is_result and _becomes_tensor(value)):
             return self._output(value)
         place = self._places.get(id(value))
@@ -178,10 +183,34 @@ class Collector:
             for child in children:
                 self._output(child)
             return lambda outputs, arguments: dict(zip(static[0], outputs, strict=False))
+        if kind is dict and any(type(x) is Perhaps and x.absent is UNBOUND for x in children):
+            return self._partial_dict(value, is_result)
         recipes = [self._recipe(child, is_result) for child in children]
         return lambda outputs, arguments: join(
             kind, static, [recipe(outputs, arguments) for recipe in recipes]
         )
+
+    def _partial_dict(self, mapping: dict[Any, Any], is_result: bool) -> Recipe:
+        """A dict that has some of its entries only on some paths."""
+        entries = []
+        for key, value in mapping.items():
+            is_partial = type(value) is Perhaps and value.absent is UNBOUND
+            flag = self._output(value.present) if is_partial else None
+            entries.append(
+                (key, flag, self._recipe(value.value if is_partial else value, is_result))
+            )
+
+        def recipe(outputs: Iterator[Tensor], arguments: Any) -> Any:
+            made = {}
+            for key, flag, part in entries:
+                present, value = flag and flag(outputs, arguments), part(outputs, arguments)
+                if flag and isinstance(present._value, Value):
+                    made[key] = Perhaps(value, present, UNBOUND, f"The entry {key!r}")
+                elif not flag or present:
+                    made[key] = value
+            return made
+
+        return recipe
 
     def _part(self, tensor: Tensor) -> Recipe:
         kind = type(tensor)

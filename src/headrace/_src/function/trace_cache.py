@@ -61,6 +61,8 @@ class Variant:
                 if self.first is not None:
                     return self._call_first(self.first, arguments)
         traced = self.traced
+        if traced.reads is not None:
+            traced.reads.check()
         if current.trace is None and not current.recorders and not open_blocks:
             outputs = (self._outputs_gate or self._open_gates())(*arguments.tensors)
             if outputs is not NotImplemented:
@@ -93,8 +95,20 @@ class Variant:
 
         if form != "open":
             self.gate = gate if form in ("tensor", "tuple") else gate_and_build
+        if form != "open" and traced.reads is not None:
+            self.gate = _checking(self.gate, traced.reads.check)
         self._outputs_gate = gate
         return gate
+
+
+def _checking(gate: Callable[..., Any], check: Callable[[], None]) -> Callable[..., Any]:
+    def checked_gate(*tensors: Any) -> Any:
+        result = gate(*tensors)
+        if result is not NotImplemented:  # Otherwise the call is another trace's.
+            check()
+        return result
+
+    return checked_gate
 
 
 class TraceCache:

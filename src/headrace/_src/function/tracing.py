@@ -22,6 +22,10 @@ from headrace._src.ir.types import TensorType
 from headrace._src.pylang import container_aliases
 from headrace._src.pylang.conversion import converted
 from headrace._src.pylang.dynamic_shapes import with_second_try
+from headrace._src.pylang.escape_analysis import outlives_trace
+from headrace._src.pylang.ledger import ledger, note_birth
+from headrace._src.pylang.places import Place
+from headrace._src.pylang.stale_reads import Reads
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import replay, value_of
 from headrace._src.tensor.box import Tensor
@@ -45,6 +49,7 @@ class Traced:
         self.captures = [Tensor(payload, dtype) for payload, dtype in trace.captures]
         self.named_handles = trace.named_handles
         self.results = results
+        self.reads: Reads | None = None
         self.births = trace.births
         self.makes_lasting_variables = bool(trace.births) and not trace.makes_local_variables
         places = {id(node): place for place, node in enumerate(stand_ins.nodes)}
@@ -106,6 +111,8 @@ class Traced:
                 arguments.nodes[place]._note_read()
         if current.trace is not None:
             current.trace.named_handles |= self.named_handles
+            if self.reads is not None:
+                self.reads.pass_on()
             outputs = self.replay(arguments.tensors)
         elif current.recorders:
             outputs = current.recorders[-1].call_compiled(self, arguments.tensors)
@@ -126,13 +133,13 @@ def record(
         stand_ins = StandIns(arguments, trace.function.parameters[:])
         try:
             results = _record_results(trace, body, stand_ins, sees_changes)
+            reads = Reads(ledger().reads, ledger().stores)
         except BaseException:
             for box, before, _ in trace.assigned_boxes:
                 _restore(box(), before)
             raise
-        finally:
-            container_aliases.forget(trace)
     traced = Traced(trace, results, stand_ins)
+    traced.reads = reads if reads.by_key else None
     _refuse_assigned_captures(trace)
     return traced
 
@@ -141,7 +148,15 @@ def _record_results(
     trace: Trace, body: Callable[..., Any], stand_ins: StandIns, sees_changes: bool
 ) -> Results:
     collector = Collector(stand_ins if sees_changes else None)
-    results = collector.collect(to_the_end(lambda: body(*stand_ins.values)))
+    given = {id(note_birth(node)) for node in stand_ins.nodes}
+    ledger().roots = [body, stand_ins.values]
+    result = to_the_end(lambda: body(*stand_ins.values))
+    results = collector.collect(result)
+    for finish in ledger().at_end:
+        finish()
+    container_aliases.report_stale(
+        lambda x: id(x) in given or (not isinstance(x, Tensor) and outlives_trace(Place(x)))
+    )
     trace.function.results = [value_of(output) for output in collector.outputs]
     return results
 

@@ -33,7 +33,11 @@ class _Methods:
 def refers_to(traced: Traced, instance: Any) -> bool:
     """Whether a callback, an error or a result of the trace holds `instance`."""
     attributes = (value for op in traced.function.walk() for value in op.attrs.values())
-    pending: list[Any] = [traced.results, *(x for x in attributes if isinstance(x, Opaque))]
+    pending: list[Any] = [
+        traced.results,
+        traced.reads,
+        *(x for x in attributes if isinstance(x, Opaque)),
+    ]
     seen: set[int] = set()
     for item in pending:
         if item is instance:

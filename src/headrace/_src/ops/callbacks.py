@@ -13,6 +13,7 @@ from headrace._src.core import dtypes, errors, shapes, trees
 from headrace._src.core.sites import public
 from headrace._src.core.specs import TensorSpec, TypeSpec
 from headrace._src.ir.types import TensorType
+from headrace._src.pylang.closures import as_of_now
 from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.trace import current
@@ -127,6 +128,7 @@ def _call(func: Callable[..., Any], inp: Any, declared: Any, has_gradient: bool 
     if current.trace is None:
         with only_through_inputs():
             return results.finished(results.checked(_guarded(func, *inputs)))
+    func = as_of_now(func)
     leaves, tree = trees.flatten(inputs)
     is_tensor = [leaf is not None for leaf in leaves]
 

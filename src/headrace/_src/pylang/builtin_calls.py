@@ -3,16 +3,29 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 import operator
+import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from headrace._src.control import branches, weak_numbers
 from headrace._src.control.deferred_errors import Caught
+from headrace._src.control.mixed_values import Text
+from headrace._src.control.picked_objects import Choice
+from headrace._src.control.unset_values import Perhaps
 from headrace._src.core import trees
 from headrace._src.core.protocols import StagedIterator, StagedLength
-from headrace._src.pylang import consuming_builtins, iteration, mutation_log, staged_iterators
+from headrace._src.pylang import (
+    consuming_builtins,
+    container_aliases,
+    iteration,
+    mutation_log,
+    staged_iterators,
+    stand_ins,
+)
 from headrace._src.pylang.comprehensions import (
     Beside,
     Clause,
@@ -21,24 +34,27 @@ from headrace._src.pylang.comprehensions import (
     must_be_listed,
     to_list,
 )
+from headrace._src.pylang.conversion import converted, hook
 from headrace._src.pylang.generators import InvertedGenerator
-from headrace._src.pylang.item_access import attributes, is_dynamic, load
+from headrace._src.pylang.item_access import attributes, is_dynamic, peek, properties
+from headrace._src.pylang.ledger import INERT, ledger
 from headrace._src.pylang.number_calls import OVERLOADS, overloads
-from headrace._src.pylang.python_lists import StagedList
+from headrace._src.pylang.python_lists import StagedList, forwarded
+from headrace._src.pylang.unconverted_calls import file_change, note_iterators
+from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.conversion import convert
-
-
-def _converted(function: Any) -> Any:
-    from headrace._src.pylang.conversion import converted
-
-    return converted(function)
+from headrace._src.tensor.trace import current
+from headrace._src.tensor.variable import Variable
 
 
 def _involves_tensors(value: Any) -> bool:
     if isinstance(value, list | tuple | type({}.values())):
-        return any(isinstance(leaf, Operand) for leaf in trees.flatten(list(value), False)[0])
+        if INERT.issuperset(map(type, value)):
+            return False
+        leaves = trees.flatten(list(value), False)[0]
+        return any(isinstance(leaf, Operand | Perhaps | Choice | StagedList) for leaf in leaves)
     return is_lazy(value)
 
 
@@ -53,7 +69,7 @@ def _folding(builtin: Any, fold: Callable[..., Any]) -> None:
         items = iteration.iterable_of(items)
         if not _involves_tensors(items):
             return builtin(items, *args, **kwargs)
-        return _converted(fold)(items, *args, **kwargs)
+        return converted(fold)(items, *args, **kwargs)
 
     OVERLOADS[builtin] = overload
 
@@ -69,7 +85,7 @@ def _extreme(builtin: Any, *args: Any, **options: Any) -> Any:
     if not args or not (key or _involves_tensors(items)) or options.keys() - {"key", "default"}:
         return builtin(*args, **options)
     default = options.get("default", consuming_builtins.MISSING)
-    return _converted(consuming_builtins.extreme)(items, key, default, builtin.__name__)
+    return converted(consuming_builtins.extreme)(items, key, default, builtin.__name__)
 
 
 OVERLOADS[min] = functools.partial(_extreme, min)
@@ -79,24 +95,38 @@ OVERLOADS[max] = functools.partial(_extreme, max)
 @overloads(functools.reduce)
 def _reduce(function: Any, items: Any, /, *initial: Any) -> Any:
     if not is_lazy(items):
-        return functools.reduce(_converted(function), items, *initial)
-    return _converted(consuming_builtins.reduce)(function, items, *initial)
+        return functools.reduce(converted(function), items, *initial)
+    return converted(consuming_builtins.reduce)(function, items, *initial)
 
 
 def contains(item: Any, container: Any) -> Any:
     """`item in container`."""
-    if isinstance(container, set | frozenset | dict) and type(item) is weak_numbers.WeakNumber:
-        container = list(container)
-    searches = isinstance(container, list | tuple | range) and isinstance(item, Operand)
+    if isinstance(container, str | Text):
+        for value in (item, container):
+            stand_ins.refuse_text(value)
+    item = Text.of(convert(item)) if stand_ins.is_formatted(item) else item
+    if isinstance(container, set | frozenset | dict):
+        if type(item) in (weak_numbers.WeakNumber, Text, Choice):
+            stand_ins.require_keys(container, in_order=False)
+            container = list(container)
+    note_iterators([container])
+    searches = isinstance(container, list | tuple | range) and isinstance(item, Operand | Choice)
     if searches or _involves_tensors(container):
         if isinstance(container, range):
             container = staged_iterators.stream_of(container)
-        return _converted(consuming_builtins.contains)(container, item)
+        return converted(consuming_builtins.contains)(container, item)
     return item in container
 
 
 @overloads(len)
 def _len(value: Any, /) -> Any:
+    stand_ins.refuse_text(value)
+    if isinstance(value, dict) and current.trace is not None and ledger().has_merged:
+        stand_ins.require_exact_keys(value)
+        return branches.size_of(value)
+    if type(method := getattr(type(value), "__len__", None)) is FunctionType:
+        if is_users_class(type(value)):
+            return hook(method)(value)
     shape = value._type.shape if isinstance(value, Operand) else ()
     if shape is None or shape[:1] == (None,):
         return weak_numbers.weaken(staged_iterators.row_count(convert(value)))
@@ -151,9 +181,13 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
     return staged_iterators.Zipped([staged_iterators.stream_of(part) for part in parts], strict)
 
 
+def _call(function: Any, *items: Any) -> Any:
+    return hook(function)(*map(peek, items))
+
+
 @overloads(map)
 def _map(function: Any, *iterables: Any) -> Any:
-    function = _converted(function)
+    function = functools.partial(_call, function)
     if not any(map(is_lazy, iterables)):
         return map(function, *iterables)
     if len(iterables) == 1:
@@ -163,7 +197,7 @@ def _map(function: Any, *iterables: Any) -> Any:
 
 @overloads(filter)
 def _filter(function: Any, iterable: Any, /) -> Any:
-    test = _converted(function or bool)
+    test = converted(function or bool)
     return Generator(Clause(iterable, lambda item: [lambda: test(item), lambda: item]))
 
 
@@ -186,11 +220,13 @@ def _next(iterator: Any, /, *default: Any) -> Any:
         return next(iterator, *default)
     if isinstance(iterator, StagedIterator):
         if not default:
+            if current.trace is not None:
+                ledger().pulls.pop(id(iterator), None)  # Converted loops see to their own end.
             return next(iterator)
         has_value, element = iterator._pull()
         return branches.choose(has_value, lambda: element, lambda: default[0])
     if is_lazy(iterator) and not isinstance(iterator, InvertedGenerator):
-        return _converted(consuming_builtins.first)(iterator, *default)
+        return converted(consuming_builtins.first)(iterator, *default)
     iteration.note_python_iterator(iterator)
     return mutation_log.once(id(iterator), lambda: (iterator, next(iterator, *default)))[1]
 
@@ -217,7 +253,7 @@ def _are_settled_by_names(ranks: list[Any]) -> bool:
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
     items = to_list(iterable) if is_lazy(iterable) else list(iterable)
     if isinstance(items, list):
-        ranks = items if key is None else list(map(_converted(key), items))
+        ranks = items if key is None else [_call(key, item) for item in items]
         if _are_settled_by_names(ranks):
             ranks = [rank[0] for rank in ranks]
         if not any(map(is_dynamic, ranks)):
@@ -230,7 +266,9 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
 
 def unzip(function: Any, rows: Any, **options: Any) -> Any:
     """`zip(*rows)`, unless `zip` has been given another meaning."""
-    if function is not _zip or not isinstance(rows, StagedList | Generator):
+    if getattr(function, "__wrapped__", None) is not _zip or not isinstance(
+        rows, StagedList | Generator
+    ):
         return function(*rows, **options)
     rows = to_list(rows)
     if isinstance(rows, list):
@@ -267,31 +305,74 @@ def _chain(*iterables: Any) -> Any:
     return Generator(Clause(iterables, lambda part: [lambda: Clause(part, lambda x: [lambda: x])]))
 
 
-@overloads(str)
 def _str(*args: Any, **kwargs: Any) -> Any:
-    return args[0].message if args and isinstance(args[0], Caught) else str(*args, **kwargs)
+    if args and isinstance(args[0], Caught):
+        return args[0].message
+    if args and isinstance(args[0], list | tuple | dict | StagedList):
+        stand_ins.require_plain([container_aliases.identity(args[0])])
+    return str(*args, **kwargs)
 
 
-@overloads(isinstance)
-def _isinstance(value: Any, classes: Any, /) -> Any:
-    if type(value) is Caught:
-        return weak_numbers.weaken(value.is_instance(classes))
-    if type(value) is weak_numbers.WeakNumber:
-        example = {"b": False, "i": 0, "f": 0.0}[value._dtype.kind]
-        return isinstance(example, classes) or isinstance(value, classes)
-    return isinstance([] if type(value) is StagedList else value, classes)
+def _type(value: Any, /, *rest: Any, **options: Any) -> Any:
+    return type(value, *rest, **options) if rest else type(stand_ins.example_of(value))
+
+
+def _id(value: Any, /) -> int:
+    is_variable = isinstance(value, Variable)
+    return id(value._original() if is_variable else container_aliases.identity(value))
+
+
+def _getattr(owner: Any, name: str, /, *default: Any) -> Any:
+    if default and stand_ins.is_missing(stored := inspect.getattr_static(owner, name, None)):
+        return branches.choose(stored.present, lambda: stored.value, lambda: default[0])
+    return peek(getattr(properties(owner), name, *default))
+
+
+def _hasattr(owner: Any, name: str, /) -> Any:
+    if stand_ins.is_missing(stored := inspect.getattr_static(owner, name, None)):
+        return weak_numbers.weaken(stored.present)
+    return hasattr(stand_ins.example_of(owner), name) or (
+        type(owner) is weak_numbers.WeakNumber and hasattr(owner, name)
+    )
 
 
 @overloads(print)
 def _print(*args: Any, **kwargs: Any) -> None:
+    if kwargs.get("file") not in (None, sys.stdout, sys.stderr) and current.trace is not None:
+        mutation_log.will_change(file_change())
     mutation_log.once(print, lambda: print(*args, **kwargs))
-
-
-@overloads(getattr)
-def _getattr(*args: Any) -> Any:
-    return load(getattr(*args))
 
 
 @overloads(setattr)
 def _setattr(owner: Any, name: str, value: Any, /) -> None:
     setattr(attributes(owner), name, value)
+
+
+@overloads(delattr)
+def _delattr(owner: Any, name: str, /) -> None:
+    delattr(attributes(owner), name)
+
+
+def _consuming(overload: Callable[..., Any]) -> Callable[..., Any]:
+    """An overload that may go through its arguments, as one that accounts for that."""
+
+    @functools.wraps(overload)
+    def consume(*args: Any, **kwargs: Any) -> Any:
+        args = tuple(map(forwarded, args))
+        if current.trace is not None:
+            note_iterators(args)
+            for value in args:
+                stand_ins.require_keys(value, in_order=overload is not _sorted)
+        return overload(*args, **kwargs)
+
+    return consume
+
+
+for _builtin, _overload in OVERLOADS.items():
+    if _builtin not in (len, bool, next, print, setattr, delattr):
+        OVERLOADS[_builtin] = _consuming(_overload)
+for _builtin, _overload in {
+    **{isinstance: stand_ins.is_instance, type: _type, id: _id, callable: callable},
+    **{str: _str, repr: repr, getattr: _getattr, hasattr: _hasattr},
+}.items():
+    OVERLOADS[_builtin] = stand_ins.on_each_path(_overload)

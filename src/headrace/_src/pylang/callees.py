@@ -4,35 +4,35 @@ from __future__ import annotations
 
 import functools
 import inspect
-import random
-import sys
-import time
 from collections.abc import Iterator
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
 import numpy as np
 
-from headrace._src.control.unset_values import UNBOUND, Perhaps
-from headrace._src.pylang import container_aliases, item_access, mutation_log, staged_iterators
+from headrace._src.control.mixed_values import NumberOrTensor
+from headrace._src.control.unset_values import Perhaps
+from headrace._src.core.sites import is_hidden
+from headrace._src.pylang import (
+    container_aliases,
+    item_access,
+    mutation_log,
+    staged_iterators,
+    unconverted_calls,
+)
 from headrace._src.pylang.builtin_calls import OVERLOADS
 from headrace._src.pylang.comprehensions import extend, is_lazy, to_list
 from headrace._src.pylang.conversion import LEFT_ALONE
 from headrace._src.pylang.generators import InvertedGenerator
-from headrace._src.pylang.places import Item, Untracked
+from headrace._src.pylang.ledger import note_birth
 from headrace._src.pylang.progress import staged_tqdm
-from headrace._src.pylang.python_lists import StagedList
+from headrace._src.pylang.python_lists import StagedList, forwarded
 from headrace._src.pylang.rewriting.functions import convert
 from headrace._src.pylang.rewriting.names import is_converted
-from headrace._src.pylang.user_code import is_library_file, is_users_class
+from headrace._src.pylang.user_code import is_library_file, is_ours, is_users_class
 from headrace._src.tensor.trace import current
 
-_MUTATORS = frozenset(
-    "add append appendleft clear discard extend extendleft fill insert pop popitem popleft remove "
-    "reverse rotate setdefault sort update __setitem__ __delitem__".split()
-)
-_CLOCKS = (time.time, time.perf_counter, time.monotonic, time.time_ns, time.perf_counter_ns)
-_LOGGING = frozenset({"debug", "info", "warning", "error", "critical", "log", "write"})
+_NEED_LOADING = frozenset({Perhaps, NumberOrTensor})
 
 
 def convert_function(function: FunctionType, inverted: bool = False) -> Any:
@@ -50,7 +50,7 @@ def callee(function: Any, *passed: Any) -> Any:
         return function
     function = item_access.load(function)
     resolved = resolve(function)
-    if Perhaps in map(type, passed) and not _takes_optionals(resolved):
+    if not _NEED_LOADING.isdisjoint(map(type, passed)) and not _takes_optionals(resolved):
         return functools.partial(_with_loaded_arguments, resolved)
     return resolved
 
@@ -59,7 +59,9 @@ def _takes_optionals(function: Any) -> bool:
     function = getattr(function, "__func__", function)
     if isinstance(function, functools.partial):
         return bool(function.args) and _takes_optionals(function.args[-1])
-    return type(function) is FunctionType and is_converted(function.__code__)
+    if type(function) is not FunctionType:
+        return False
+    return is_converted(function.__code__) or "takes_optionals" in function.__dict__
 
 
 def _with_loaded_arguments(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -102,31 +104,38 @@ def _generate(function: FunctionType, is_looped_over: bool, /, *args: Any, **kwa
 def resolve(function: Any, is_call: bool = True) -> Any:
     """`is_call` says that it is about to be called, and not kept."""
     kind = type(function)
-    if kind is FunctionType:
-        if is_library_file(function.__code__.co_filename):
-            return staged_tqdm(function) or function
+    if kind is FunctionType and not is_library_file(function.__code__.co_filename):
         return _helper(function) if is_call else convert_function(function)
     if kind is BuiltinFunctionType or kind is type or kind is np.ufunc:
         if function in OVERLOADS:
             return OVERLOADS[function]
-    if isinstance(function, type):
-        return staged_tqdm(function) or _constructor(function)
-    owner = getattr(function, "__self__", None) if kind is not functools.partial else None
-    if container_aliases.sources_of(owner) and getattr(function, "__name__", "") in _MUTATORS:
-        if is_call and isinstance(owner, list | dict | StagedList):
-            return functools.partial(_change_twin, owner, function.__name__)
+    if kind is FunctionType or isinstance(function, type):
+        if (bar := staged_tqdm(function)) is not None:
+            return bar
+        if kind is not FunctionType and (construct := _constructor(function)) is not function:
+            return construct
+    if kind is functools.partial:
+        inner = resolve(function.func, is_call)
+        return functools.partial(inner, *function.args, **function.keywords)
+    is_bound = kind in (MethodType, BuiltinFunctionType, MethodWrapperType)
+    owner = function.__self__ if is_bound else None
+    is_builtin = kind is not MethodType or isinstance(owner, StagedList)
+    if is_call and is_builtin and isinstance(owner, list | dict | StagedList):
+        if container_aliases.link_of(owner) is not None:
+            return functools.partial(_call_on_copy, owner, function.__name__)
     return _resolve_method(function, owner, is_call)
 
 
-def _change_twin(owner: Any, method: str, /, *args: Any, **kwargs: Any) -> Any:
-    if method in ("extend", "update") and args and isinstance(args[0], Iterator):
+def _call_on_copy(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a method of a container that stands for another, which gets any change too."""
+    if name in ("extend", "update") and args and isinstance(args[0], Iterator):
         args = (to_list(args[0]), *args[1:])  # It is needed twice.
-    own = getattr(item_access.load(owner), method)
-    result = _resolve_method(own, own.__self__, True)(*args, **kwargs)
-    container_aliases.repeat(
-        owner, lambda x: resolve(getattr(item_access.load(x), method))(*args, **kwargs)
-    )
-    return result
+
+    def call(container: Any) -> Any:
+        method = getattr(forwarded(container), name)
+        return _resolve_method(method, method.__self__, True)(*args, **kwargs)
+
+    return container_aliases.change(owner, call)
 
 
 def _resolve_method(function: Any, owner: Any, is_call: bool) -> Any:
@@ -134,20 +143,35 @@ def _resolve_method(function: Any, owner: Any, is_call: bool) -> Any:
     if type(owner) is list and function.__name__ == "extend":
         return functools.partial(extend, owner)
     if kind is BuiltinFunctionType and isinstance(owner, dict):
-        if function.__name__ in ("get", "setdefault"):
+        if function.__name__ in ("get", "setdefault", "pop"):
             return functools.partial(getattr(item_access, function.__name__), owner)
-    if is_call and mutation_log.state.journals and (watched := _watched(function, owner)):
-        return watched
+    if is_call and (effect := unconverted_calls.outside_effect(function, owner)):
+        return effect
     if kind is MethodType:
         inner = resolve(function.__func__, is_call)
         return function if inner is function.__func__ else MethodType(inner, owner)
-    if kind is functools.partial:
-        inner = resolve(function.func, is_call)
-        return functools.partial(inner, *function.args, **function.keywords)
     call = getattr(kind, "__call__", None)  # noqa: B004
     if type(call) is FunctionType and not is_library_file(call.__code__.co_filename):
         return MethodType(resolve(call, is_call), function)
-    return function
+    return _unconverted(function) if is_call else function
+
+
+def _unconverted(function: Any) -> Any:
+    if type(function) is FunctionType:
+        if is_converted(function.__code__):
+            return function
+        is_trusted = is_hidden(function.__code__.co_filename) and LEFT_ALONE not in vars(function)
+    elif isinstance(function, type):
+        is_trusted = is_ours(function)
+    elif type(function).__module__.startswith("headrace.") or not callable(function):
+        return function  # A compiled function takes stand-ins as they are.
+    else:
+        is_trusted = is_ours(type(function))
+    if is_trusted:
+        return functools.partial(unconverted_calls.call_ours, function)
+    if unconverted_calls.reads_its_caller(function):
+        return function
+    return functools.partial(unconverted_calls.call_library, function)
 
 
 def _constructor(cls: type) -> Any:
@@ -158,7 +182,7 @@ def _constructor(cls: type) -> Any:
         return cls
 
     def construct(*args: Any, **kwargs: Any) -> Any:
-        instance: Any = object.__new__(cls)
+        instance: Any = note_birth(object.__new__(cls))
         resolve(initialize)(instance, *args, **kwargs)
         return instance
 
@@ -169,59 +193,10 @@ def _helper(function: FunctionType) -> Any:
     if _is_users_generator(function):
         return functools.partial(_generate, function, False)
     result = convert_function(function)
+    if not is_converted(result.__code__):
+        return _unconverted(function)
     if not mutation_log.state.journals:
         return result
     from headrace._src.pylang.recursive_helpers import call_helper
 
     return functools.partial(call_helper, function, result)
-
-
-def _watched(function: Any, owner: Any) -> Any:
-    """A call that changes Python's own state, wrapped so that staged blocks can account for it."""
-    name = getattr(function, "__name__", "")
-    if name in _MUTATORS and type(function) is BuiltinFunctionType:
-        if isinstance(owner, dict):
-            return functools.partial(_change_dict, owner, function)
-        item_access.will_mutate(owner)
-        if isinstance(owner, list):
-            return functools.partial(_change_list, owner, name)
-        if isinstance(owner, item_access.UNTRACKED_TYPES):
-            return _only_once(function, owner)
-    numpy_random = sys.modules.get("numpy.random")
-    generators = (np.random.RandomState, np.random.Generator) if numpy_random else ()
-    if isinstance(owner, (random.Random, *generators)):
-        _note_frozen("A Python random number is drawn", "Draw it with `tf.random`.")
-    elif type(function) is BuiltinFunctionType and function in _CLOCKS:
-        _note_frozen("Python's clock is read", "Use `tf.timestamp()`.")
-    elif not (name in _LOGGING and type(owner).__module__ in ("logging", "_io")):
-        return None
-    return _only_once(function, owner)
-
-
-def _note_frozen(what: str, fix: str) -> None:
-    notes = mutation_log.innermost()
-    if notes is not None and notes.in_loop:
-        mutation_log.will_change(Untracked(None, fix, what))
-
-
-def _only_once(function: Any, owner: Any) -> Any:
-    key = (id(owner), function.__name__)
-    return lambda *a, **k: mutation_log.once(key, lambda: (owner, function(*a, **k)))[1]
-
-
-def _change_list(owner: list[Any], method: str, *args: Any, **kwargs: Any) -> Any:
-    # Evaluating the arguments may have staged the list.
-    return getattr(item_access.load(owner), method)(*args, **kwargs)
-
-
-def _change_dict(owner: dict[Any, Any], method: Any, *args: Any, **kwargs: Any) -> Any:
-    before = dict(owner)
-    result = method(*args, **kwargs)
-    after = dict(owner)
-    for key in before.keys() | after.keys():
-        if key not in before or key not in after or before[key] is not after[key]:
-            place = Item(owner, key)
-            place.set(before.get(key, UNBOUND))
-            mutation_log.will_change(place)
-            place.set(after.get(key, UNBOUND))
-    return result

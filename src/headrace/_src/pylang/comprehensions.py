@@ -9,9 +9,10 @@ from headrace._src.control import branches
 from headrace._src.core.errors import StagingError
 from headrace._src.core.protocols import StagedProducer
 from headrace._src.core.sites import explained
-from headrace._src.pylang import iteration, mutation_log, staged_iterators
+from headrace._src.pylang import iteration, mutation_log, staged_iterators, stand_ins
 from headrace._src.pylang.item_access import load
 from headrace._src.pylang.iteration import NO_EXITS, Exits
+from headrace._src.pylang.ledger import made, note_birth
 from headrace._src.pylang.mutation_log import Scope
 from headrace._src.pylang.places import Cell
 from headrace._src.pylang.python_lists import Contents, StagedList, forwarded
@@ -37,7 +38,8 @@ class Clause:
             source = staged_iterators.stream_of(source)
         elif not isinstance(source, Generator):
             iteration.note_python_iterator(source)
-            source = iter(source)
+            stand_ins.require_keys(source)
+            source = made(iter(source))
         self.source, self.bind = source, bind
         self._unfinished: Clause | None = None  # The inner clause that a consumer broke out of.
         self._has_inner = False
@@ -63,7 +65,7 @@ class Clause:
             proceed([lambda: unfinished])
         length = self.source.length if isinstance(self.source, staged_iterators.Stream) else None
         if length is not None and length <= staged_iterators.LONGEST_UNROLLED:
-            self.source = iter(list(self.source))
+            self.source = made(iter(list(self.source)))
 
         def run() -> None:
             iteration.for_each(self.source, lambda item: proceed(self.bind(item)), scope, exits)
@@ -123,7 +125,7 @@ class Generator(StagedProducer):
         return self
 
     def __next__(self) -> Any:
-        self._started = self._started or self._clause.pull()
+        self._started = self._started or note_birth(self._clause.pull())
         return next(self._started)
 
 
@@ -190,7 +192,7 @@ def to_list(*parts: Any) -> Any:
     """The items of some iterables in one list."""
     if len(parts) == 1 and isinstance(forwarded(parts[0]), StagedList):
         return forwarded(parts[0]).copy()
-    found: list[Any] = []
+    found: list[Any] = note_birth([])
     for part in parts:
         extend(found, part)
     return forwarded(found)

@@ -64,6 +64,15 @@ def contains(items: Any, wanted: Any) -> Any:
     return False
 
 
+def equal(items: Any, others: Any) -> Any:
+    if len(items) != len(others):
+        return False
+    for place, other in enumerate(others):
+        if items[place] != other:
+            return False
+    return True
+
+
 def count(items: Any, wanted: Any) -> Any:
     return sum(1 for item in items if item == wanted)
 

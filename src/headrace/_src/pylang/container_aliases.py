@@ -1,105 +1,409 @@
-"""Copies that stand for one of several Python containers, such as `table[i]` for a tensor `i`.
+"""Keeps track of which Python objects are, eagerly, one and the same.
 
-Eagerly that is the container itself, so a change to the copy is repeated on the one it stands for.
+A list, dict or object that leaves a staged block, or that a tensor picks, is a copy. The copy and
+all that it may stand for are *peers*. A change to one makes the others *stale*, and using a stale
+object is reported. A *link* does better where it can: it repeats the change on the original, and
+reads a stale copy again.
 """
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import functools
-import weakref
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from headrace._src.control.unset_values import Perhaps
 from headrace._src.core import trees
 from headrace._src.core.protocols import StagedSequence
-from headrace._src.ir.nodes import Value
+from headrace._src.core.sites import Site, user_site
+from headrace._src.ir.nodes import Op, Value
+from headrace._src.prims.cells import Write
+from headrace._src.pylang.ledger import INERT, birth_of, ledger, note_birth, tick
 from headrace._src.pylang.user_code import is_users_class
-from headrace._src.tensor.box import Tensor
-from headrace._src.tensor.trace import Trace, current
+from headrace._src.tensor.box import Operand, Tensor
+from headrace._src.tensor.trace import current
+from headrace._src.tensor.variable import Variable
+from headrace._src.tensor.wrappers import unwrapped
 
 Change = Callable[[Any], Any]
-_DEEPEST = 4
+Objects = dict[int, Any]  # By id.
+Pairs = Sequence[tuple[Any, Any]]  # Each is an object and its copy.
+_DEEPEST = 6
 
 
-class _Link(NamedTuple):
-    """`apply(change)` makes a change to whichever of `sources` the `selector` picks."""
+class Link(NamedTuple):
+    """`apply(change)` makes a change to the object that `selector` picks, and `read` copies it."""
 
-    twin: Any
-    sources: Sequence[Any]
+    copy: Any
     selector: Tensor
     apply: Callable[[Change], Any]
+    read: Callable[[], Any] | None
 
 
-_LINKS: weakref.WeakKeyDictionary[Trace, dict[int, _Link]] = weakref.WeakKeyDictionary()
+class Aliases:
+    def __init__(self) -> None:
+        self.peers: dict[int, Objects] = {}
+        self.links: dict[int, Link] = {}
+        self.stale: dict[int, tuple[Any, Site]] = {}  # With the line that made it so.
+        self.last_use: dict[int, tuple[int, Site | None]] = {}
+        self.changes: list[tuple[int, Objects, Site]] = []
+        self.group: Objects | None = None  # What the change now being made has reached.
+        # The rows of a staged list have no identity, so all that are of one class count as peers.
+        self.stored: dict[type, Objects] = collections.defaultdict(dict)  # What was put in.
+        self.fetched: dict[type, Objects] = collections.defaultdict(dict)  # What was read.
+        self.shared: set[type] = set()  # The classes of rows that two lists may both hold.
+        self.outdated: dict[type, Site] = {}  # Those of rows that have missed a change.
+
+    def peers_of(self, value: Any) -> Objects:
+        key, kind = id(value), type(value)
+        found = self.peers.get(key, {})
+        if key in self.fetched.get(kind, ()):
+            return found | self.fetched[kind] | self.stored[kind]
+        return found | self.fetched[kind] if key in self.stored.get(kind, ()) else found
+
+    def connect(self, value: Any, others: Objects) -> None:
+        for key, other in others.items():
+            if other is not value:
+                self.peers.setdefault(id(value), {})[key] = other
+                self.peers.setdefault(key, {})[id(value)] = value
 
 
-def _is_object(value: Any) -> bool:
-    return is_users_class(type(value)) and hasattr(value, "__dict__") and not callable(value)
+def aliases() -> Aliases:
+    book = ledger()
+    if book.aliases is None:
+        book.aliases = Aliases()
+    return book.aliases
+
+
+def _known() -> Aliases | None:
+    trace = current.trace
+    return None if trace is None or trace.python is None else trace.python.aliases
+
+
+def identity(value: Any) -> Any:
+    """The Python list that a staged list stands in for, or else the value itself."""
+    return value._home if isinstance(value, StagedSequence) and value._home is not None else value
+
+
+def _is_record(value: Any) -> bool:
+    kind = type(value)
+    return is_users_class(kind) and not issubclass(kind, tuple | trees.Composite | Operand)
 
 
 def _is_mutable(value: Any) -> bool:
-    return isinstance(value, list | dict) or isinstance(value, StagedSequence) or _is_object(value)
+    kinds = (list, dict, set, collections.UserDict, np.ndarray, StagedSequence)
+    return isinstance(value, kinds) or _is_record(value)
 
 
-def _parts(value: Any) -> Iterator[tuple[Any, Callable[[Any], Any]]]:
-    """Each part, and what finds the same part of another such value."""
-    if isinstance(value, list | tuple | dict):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield value[key], lambda other, key=key: other[key]  # type: ignore[misc]
-    elif _is_object(value) and not isinstance(value, trees.Composite):
-        for name, part in vars(value).items():
-            yield part, lambda other, name=name: getattr(other, name)  # type: ignore[misc]
+def _parts(value: Any) -> dict[Any, Any]:
+    """By key, place or name. Those that no program can change are left out."""
+    items: Iterable[tuple[Any, Any]] = ()
+    if isinstance(value, list | tuple):
+        items = () if INERT.issuperset(map(type, value)) else enumerate(value)
+    elif isinstance(value, trees.MAPPINGS):
+        items = value.items()
+    elif _is_record(value) and not callable(value):
+        level = trees.split(value)
+        is_named = level is not None and not hasattr(value, "__tf_flatten__")
+        items = zip(*level, strict=True) if is_named else getattr(value, "__dict__", {}).items()  # type: ignore[misc]
+    return {key: part for key, part in items if type(part) not in INERT}
+
+
+def _part(whole: Any, key: Any) -> Any:
+    is_indexed = isinstance(whole, (list, tuple, StagedSequence, *trees.MAPPINGS))
+    return whole[key] if is_indexed else getattr(whole, key)
+
+
+def _within(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, tuple[Any, ...]]]:
+    """Each mutable object and tensor in a value, with the keys that lead to it."""
+    value = value.value if type(value) is Perhaps else value
+    if isinstance(value, Tensor) or _is_mutable(value):
+        yield identity(value), path
+    for key, part in _parts(value).items() if len(path) < _DEEPEST else ():
+        yield from _within(part, (*path, key))
+
+
+def pairs_of(source: Any, copy: Any, is_whole: bool = True, depth: int = 0) -> Pairs:
+    """The objects in `source` that have been copied. Unless it `is_whole`, only its parts count."""
+    source, copy = (identity(x.value if type(x) is Perhaps else x) for x in (source, copy))
+    if source is copy or type(source) in INERT or isinstance(source, Tensor) or depth > _DEEPEST:
+        return []
+    is_copied = _is_mutable(source) and (_is_mutable(copy) or isinstance(copy, Tensor))
+    is_read = isinstance(unwrapped(source), Variable) and isinstance(copy, Tensor)
+    found = [(source, copy)] if is_whole and (is_copied or is_read) else []
+    copies = _parts(copy)
+    for key, part in _parts(source).items() if copies else ():
+        found += pairs_of(part, copies.get(key), True, depth + 1)
+    return found
+
+
+def crossed(paths: Sequence[Pairs], earlier: Pairs = (), is_branch: bool = False) -> None:
+    """Notes the copies that one edge of a block has made, on each path that leads over it.
+
+    `earlier` is one more path, which was taken before anything now stale had become so.
+    """
+    book = ledger()
+    book.has_merged = True
+    if not any([*paths, earlier]):
+        return
+    known, found = aliases(), []
+    for pairs in [*paths, earlier]:
+        copies_of: dict[int, Objects] = collections.defaultdict(dict)
+        for source, copy in pairs:
+            copies_of[id(source)][id(copy)] = copy
+        for source, copy in pairs:
+            if isinstance(source, Operand):
+                if is_branch:
+                    _watch_variable(unwrapped(source), copy)
+                continue
+            same = {id(source): source} | known.peers.get(id(source), {})
+            beside = {k: x for key in same if key in copies_of for k, x in copies_of[key].items()}
+            found.append((copy, same | beside))
+            if id(source) in known.stale and pairs is not earlier:
+                known.stale[id(copy)] = copy, known.stale[id(source)][1]
+            if id(source) in known.fetched.get(type(source), ()):
+                known.fetched[type(copy)][id(copy)] = copy
+            if isinstance(source, dict) and isinstance(copy, dict):
+                if list(source) != list(copy) or id(source) in book.unordered:
+                    book.unordered[id(copy)] = copy
+    originals = {id(source) for pairs in [*paths, earlier] for source, _ in pairs}
+    for copy, others in found:
+        known.connect(copy, others)
+        if id(copy) not in originals and birth_of(copy) is None:
+            note_birth(copy)
+
+
+def _watch_variable(variable: Variable, copy: Tensor) -> None:
+    """`copy` has the value that a Variable had on one path, and is stale once that is assigned."""
+    known, handle = aliases(), variable._handle._value
+    known.peers.setdefault(id(copy), {})
+
+    def watch(op: Op) -> None:
+        if op.primitive is Write and any(
+            handle is x for x in (op.operands[0], op.operands[0].concrete)
+        ):
+            known.stale.setdefault(id(copy), (copy, user_site()))
+
+    current.trace.watchers.append(watch)  # type: ignore[union-attr]
+
+
+def close_loop(start: int, pairs: Pairs) -> None:
+    """Takes account of later iterations. `pairs` are what a body leaves, and its parameters."""
+    known = _known()
+    if known is None:
+        return
+
+    def is_outer(value: Any) -> bool:
+        return (birth_of(value) or 0) < start
+
+    pairs = [pair for pair in pairs if not isinstance(pair[0], Operand)]
+    parameters = {id(copy): copy for _, copy in pairs}
+    sames = [{id(final): final} | known.peers.get(id(final), {}) for final, _ in pairs]
+    for _ in parameters:  # An object may take this many iterations to get to a parameter.
+        for same, (_, copy) in zip(sames, pairs, strict=True):
+            through = (known.peers.get(key, {}) for key in same if key in parameters)
+            reached = itertools.chain(same.items(), *(list(x.items()) for x in through))
+            known.connect(copy, {key: x for key, x in reached if is_outer(x)})
+        if parameters.keys().isdisjoint(itertools.chain(*sames)):
+            break
+    for (same, (_, a)), (final, b) in itertools.product(zip(sames, pairs, strict=True), pairs):
+        if id(final) in same:
+            known.connect(a, {id(b): b})
+    for moment, group, site in reversed(known.changes):
+        if moment < start:
+            break
+        lasting = [x for key, x in group.items() if key in parameters or is_outer(x)]
+        for key, peer in (item for x in lasting for item in known.peers.get(id(x), {}).items()):
+            if key not in group and (key in parameters or is_outer(peer)):
+                known.stale.setdefault(key, (peer, site))
+                used, where = known.last_use.get(key, (0, None))
+                if used > start and not _can_be_read(peer):
+                    _report(site, where)
+
+
+def checkpoint() -> Callable[[], None]:
+    """Gives a function that takes back what a trace of a loop's body has made stale.
+
+    A copy that can be read again stays stale, so that the next trace reads it in every iteration.
+    """
+    known = aliases()
+    before = dict(known.stale)
+
+    def restore() -> None:
+        known.stale = before | {k: x for k, x in known.stale.items() if _can_be_read(x[0])}
+
+    return restore
 
 
 def link(
-    twin: Any, sources: Sequence[Any], selector: Tensor, apply: Callable[[Change], Any]
+    copy: Any,
+    sources: Sequence[Any],
+    selector: Tensor,
+    apply: Callable[[Change], Any],
+    read: Callable[[], Any] | None = None,
 ) -> Any:
-    """Notes that `twin`, and each container in it, stands for part of one of `sources`."""
-    trace = current.trace
-    if trace is None or isinstance(twin, Tensor):
-        return twin
-    originals = {id(x) for source in sources for x, _ in _containers(source, lambda x: x, 0)}
+    """Notes that `copy`, and each container in it, stands for part of one of `sources`."""
+    if current.trace is None or isinstance(copy, Tensor):
+        return copy
+    originals = {id(x) for source in sources for x, _ in _within(source)}
 
-    def apply_at(find: Callable[[Any], Any], change: Change) -> None:
-        apply(lambda whole: change(find(whole)))
+    def apply_at(path: tuple[Any, ...], change: Change) -> None:
+        apply(lambda whole: change(functools.reduce(_part, path, whole)))
 
-    for part, find in _containers(twin, lambda x: x, 0):
-        if id(part) not in originals:
-            found = _Link(part, sources, selector, functools.partial(apply_at, find))
-            _LINKS.setdefault(trace, {})[id(part)] = found
-    return twin
+    def read_at(path: tuple[Any, ...]) -> Any:
+        whole = read()  # type: ignore[misc]
+        return None if whole is None else functools.reduce(_part, path, whole)
 
-
-def _containers(value: Any, find: Callable[[Any], Any], depth: int) -> Iterator[tuple[Any, Any]]:
-    if _is_mutable(value):
-        yield value, find
-    for part, step in _parts(value) if depth < _DEEPEST else ():
-        if not isinstance(part, Tensor | int | float | str):
-            yield from _containers(part, lambda x, step=step: step(find(x)), depth + 1)  # type: ignore[misc]
+    for part, path in _within(copy):
+        if id(part) not in originals and not isinstance(part, Tensor):
+            reader = read and functools.partial(read_at, path)
+            found = Link(part, selector, functools.partial(apply_at, path), reader)
+            aliases().links[id(part)] = found
+    return copy
 
 
-def _link_of(value: Any) -> _Link | None:
-    trace = current.trace
-    links = None if trace is None else _LINKS.get(trace)
-    if trace is None or not links:
-        return None
-    found = links.get(id(value))
-    if found is None and isinstance(value, StagedSequence):
-        found = links.get(id(value._home))
+def link_of(value: Any) -> Link | None:
+    known = _known()
+    found = known.links.get(id(identity(value))) if known else None
     selector = found and found.selector._value
-    return None if isinstance(selector, Value) and not trace.can_see(selector) else found
+    return None if isinstance(selector, Value) and not current.trace.can_see(selector) else found  # type: ignore[union-attr]
 
 
-def sources_of(value: Any) -> Sequence[Any]:
-    found = _link_of(value)
-    return () if found is None else found.sources
+def _can_be_read(value: Any) -> bool:
+    found = link_of(value)
+    return found is not None and found.read is not None
 
 
-def repeat(owner: Any, change: Change) -> None:
-    """Makes a change, just made to `owner`, to the container that it stands for too."""
-    if (found := _link_of(owner)) is not None:
-        found.apply(change)
+def note_rows(item: Any, is_stored: bool, is_moved: bool = False) -> None:
+    """Notes what is put in a staged list, or read from one. A list's own items are `is_moved`."""
+    if current.trace is not None and type(item) not in INERT:
+        known = aliases()
+        for part, _ in _within(item):
+            key, kind = id(part), type(part)
+            if is_stored and not is_moved and _is_row(known, part):
+                known.shared.add(kind)
+            (known.stored if is_stored else known.fetched)[kind][key] = part
+            if not is_stored:
+                note_birth(part)
 
 
-def forget(trace: Trace) -> None:
-    _LINKS.pop(trace, None)
+def detach(item: Any) -> None:
+    """Notes that a row has been taken out of its list."""
+    known = _known()
+    for part, _ in _within(item) if known else ():
+        assert known is not None
+        if (
+            type(part) not in known.shared
+            and known.fetched[type(part)].pop(id(part), None) is not None
+        ):
+            known.links.pop(id(part), None)
+            if not isinstance(part, Tensor):
+                known.connect(part, known.stored[type(part)])
+
+
+def changed(owner: Any) -> None:
+    """To be called for each change that the program makes to an object."""
+    known = _known()
+    if known is not None:
+        with _as_one_change(known) as group:
+            group[id(owner)] = owner
+
+
+@contextlib.contextmanager
+def _as_one_change(known: Aliases) -> Iterator[Objects]:
+    """What is changed within is kept in step, and all its other peers become stale."""
+    if known.group is not None:
+        yield known.group
+        return
+    group = known.group = {}
+    try:
+        yield group
+    finally:
+        known.group = None
+    if not group:
+        return
+    site = user_site()
+    known.changes.append((tick(), group, site))
+    has_reached_a_list = any(_is_staged_list(x) and not _is_row(known, x) for x in group.values())
+    for value in group.values():
+        for key, peer in known.peers_of(value).items():
+            if key not in group:
+                known.stale.setdefault(key, (peer, site))
+        if _is_row(known, value) and (type(value) in known.shared or not has_reached_a_list):
+            known.outdated.setdefault(type(value), site)
+
+
+def _is_row(known: Aliases, value: Any) -> bool:
+    return any(id(value) in rows.get(type(value), ()) for rows in (known.stored, known.fetched))
+
+
+def _is_staged_list(value: Any) -> bool:
+    last = value[-1] if type(value) is list and value else value
+    return isinstance(last, StagedSequence) and identity(last) is value
+
+
+def change(owner: Any, make: Change) -> Any:
+    """`make(owner)`. If that changes it, the same is done to the object that it stands for."""
+    found = link_of(owner)
+    if found is None:
+        return make(owner)
+    with _as_one_change(aliases()) as group:
+        result = make(owner)
+        if id(identity(owner)) in group:
+            found.apply(lambda original: change(original, make))
+    return result
+
+
+def used(known: Aliases, value: Any) -> Any:
+    """What the program gets when it uses `value`: a fresh copy, if that one is stale."""
+    key = id(identity(value))
+    if known.outdated and isinstance(value, StagedSequence) and known.group is None:
+        for kind in known.outdated.keys() & value._row_classes():
+            _report(known.outdated[kind])
+    if key in known.stale and known.group is None:
+        found = link_of(value)
+        if found is not None and found.read is not None and (fresh := found.read()) is not None:
+            return fresh
+        _report(known.stale[key][1])
+    if not isinstance(value, Operand):
+        known.last_use[key] = tick(), user_site() if key in known.peers else None
+    return value
+
+
+def require_fresh(value: Any) -> None:
+    """For a use that cannot be given another object."""
+    known = _known()
+    if known is not None:
+        if isinstance(value, StagedSequence):
+            used(known, value)
+        if id(identity(value)) in known.stale:
+            _report(known.stale[id(identity(value))][1])
+
+
+def may_be_same(a: Any, b: Any) -> bool:
+    known, a, b = _known(), identity(a), identity(b)
+    return known is not None and not isinstance(a, Operand) and id(b) in known.peers_of(a)
+
+
+def report_stale(is_seen_later: Callable[[Any], bool]) -> None:
+    """At the end of a trace, reports the stale objects that its caller has."""
+    known = _known()
+    for value, site in list(known.stale.values()) if known else ():
+        if is_seen_later(value):
+            _report(site, site)
+
+
+def _report(change_site: Site, use_site: Site | None = None) -> None:
+    use_site = use_site or user_site()
+    is_elsewhere = use_site[:2] != change_site[:2]
+    ledger().tell(
+        "An object that has another name, depending on a tensor, is changed here:",
+        *(["The other name does not see that change here:", use_site.quote()] * is_elsewhere),
+        "Change the object by its own name in each branch, or change a copy of it.",
+        site=change_site,
+    )

@@ -1,11 +1,14 @@
 """`x.shape` where a dimension is only known at run time.
 
 Such a dimension reads as None, as in TensorFlow. If a function then fails over a None, as
-`count += batch.shape[0]` does, it is traced again with each of them as a staged Python int.
+`count += batch.shape[0]` does, or uses one where a number would give another result, it is
+traced again with each of them as a staged Python int.
 """
 
 from __future__ import annotations
 
+import functools
+import operator
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -18,8 +21,14 @@ from headrace._src.tensor.trace import Trace, current
 
 _T = TypeVar("_T")
 _gave_none: weakref.WeakSet[Trace] = weakref.WeakSet()
-without_second_try: weakref.WeakSet[Trace] = weakref.WeakSet()  # There, a None stays a None.
 _measuring: weakref.WeakSet[Trace] = weakref.WeakSet()
+
+
+_may_retry: weakref.WeakSet[Trace] = weakref.WeakSet()
+
+
+class _Doubt(TypeError):
+    """A None is used that may be a dimension, where that would give no error."""
 
 
 class MeasuredShape(TensorShape):
@@ -39,6 +48,20 @@ class MeasuredShape(TensorShape):
 
     def __getitem__(self, key: Any) -> Any:
         return MeasuredShape(self._sizes[key]) if isinstance(key, slice) else self._sizes[key]
+
+    def __eq__(self, other: object) -> Any:
+        if not isinstance(other, TensorShape | list | tuple):
+            return False
+        theirs = list(other)
+        if len(theirs) != len(self._sizes) or any(size is None for size in theirs):
+            return super().__eq__(other)
+        tests = (a == b for a, b in zip(self._sizes, theirs, strict=True))
+        return functools.reduce(operator.and_, tests, True)
+
+    def __ne__(self, other: object) -> Any:
+        return (self == other) ^ True
+
+    __hash__ = TensorShape.__hash__
 
     def num_elements(self) -> Any:
         return _number(shaping.product(shaping.to_dims(self._sizes)))
@@ -76,7 +99,7 @@ class _View:
         shape = tensor.shape
         if any(trace in _measuring for trace in _traces()):
             shape = MeasuredShape(list(map(_number, shaping.dims_of(tensor._as_tensor()))))
-        elif current.trace is not None and current.trace not in without_second_try:
+        elif current.trace is not None and current.trace in _may_retry:
             _gave_none.add(current.trace)
         return shape if name == "shape" else lambda: shape
 
@@ -86,11 +109,18 @@ def viewed(tensor: Operand) -> Any:
 
 
 def dimension(value: Any) -> Any:
-    """`x.shape[0]`, in a comparison or a slice, where a None would pass without an error."""
+    """A number in a comparison or a slice, where a None would pass without an error."""
     if value is None and current.trace in _gave_none:
         if not any(birth.is_pending for trace in _traces() for birth in trace.births):
-            raise TypeError("This dimension is None while tracing. Use `tf.shape(x)[0]`.")
+            raise _Doubt("This dimension is None while tracing. Use `tf.shape(x)[0]`.")
     return value
+
+
+def compared(shape: Any, other: Any) -> None:
+    """For `shape == other`. A None that is written out asks about the static shape."""
+    is_written = isinstance(other, list | tuple) and any(size is None for size in other)
+    if type(shape) is TensorShape and shape.rank and None in shape.as_list() and not is_written:
+        dimension(None)
 
 
 def _is_about_none(error: BaseException) -> bool:
@@ -104,6 +134,7 @@ def calls_for_measuring(error: BaseException) -> bool:
 
 def with_second_try(run: Callable[[Trace], _T], trace: Trace, new_trace: Callable[[], Trace]) -> _T:
     """`run(trace)`, or, if an unknown dimension made that fail, `run` of a measuring trace."""
+    _may_retry.add(trace)
     try:
         return run(trace)
     except (TypeError, ValueError) as error:
@@ -111,7 +142,17 @@ def with_second_try(run: Callable[[Trace], _T], trace: Trace, new_trace: Callabl
             raise
         if any(birth.is_pending for birth in trace.births):
             raise  # Only this trace would give those Variables their values.
-    again = new_trace()
-    again.births, again.makes_local_variables = trace.births, trace.makes_local_variables
-    _measuring.add(again)
-    return run(again)
+        is_doubt = isinstance(error, _Doubt)
+
+    def successor() -> Trace:
+        again = new_trace()
+        again.births, again.makes_local_variables = trace.births, trace.makes_local_variables
+        return again
+
+    _measuring.add(again := successor())
+    try:
+        return run(again)
+    except (TypeError, ValueError):
+        if not is_doubt:
+            raise
+    return run(successor())  # The function needs its Nones, as it may under TensorFlow.

@@ -32,7 +32,7 @@ class _Call:
         def emit(item: Any) -> Any:
             # The generator's blocks know nothing of the consumer's variables.
             for place in scope.live:
-                mutation_log.will_change(place.borrowed())
+                mutation_log.log(place.borrowed())
             exits.clear()
             consume(item)
             going = exits.going()

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import collections
 import inspect
-from collections.abc import Sequence
-from types import FunctionType
+from collections.abc import Callable, Sequence
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from headrace._src.control import branches, carried_values, tensor_aliases, weak_numbers
+from headrace._src.control.mixed_values import NumberOrTensor, Text
 from headrace._src.control.picked_objects import Choice, dispatch
 from headrace._src.control.unset_values import UNBOUND, Perhaps, Unusable
 from headrace._src.core import dtypes
@@ -18,10 +18,25 @@ from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained, user_site
 from headrace._src.ir.nodes import Value
 from headrace._src.ir.types import TensorType
-from headrace._src.pylang import container_aliases, dynamic_shapes, escape_analysis, mutation_log
-from headrace._src.pylang.places import Attribute, Box, Item, Place, Untracked
+from headrace._src.pylang import (
+    container_aliases,
+    dynamic_shapes,
+    escape_analysis,
+    mutation_log,
+    stale_reads,
+    stand_ins,
+)
+from headrace._src.pylang.ledger import INERT, birth_of, ledger
+from headrace._src.pylang.places import Attribute, Box, Item, Order, Place
 from headrace._src.pylang.python_lists import Contents, StagedList, forwarded
-from headrace._src.pylang.user_code import is_users_class
+from headrace._src.pylang.snapshots import Snapshot, untracked
+from headrace._src.pylang.user_code import (
+    has_special_methods,
+    is_library_file,
+    is_ours,
+    is_users_class,
+    is_users_module,
+)
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.checks import check
@@ -29,43 +44,42 @@ from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.subscripts import choose
 from headrace._src.tensor.trace import current
 
-UNTRACKED_TYPES = (set, collections.deque, bytearray, np.ndarray)
-_SPECIAL = frozenset({list, Perhaps, Unusable})
-
 
 def peek(value: Any) -> Any:
     """What reading a variable gives. It may still be a tensor or None."""
-    if type(value) not in _SPECIAL:
+    kind = type(value)
+    if kind in INERT:
         return value
-    if type(value) is Perhaps:
+    if kind is Perhaps:
         return peek(value.get()) if value.absent is UNBOUND else value
-    return forwarded(branches.usable(value))
+    if kind is list or kind is Unusable:
+        value = forwarded(branches.usable(value))
+    trace = current.trace
+    if trace is None:
+        return value
+    if mutation_log.state.journals and has_special_methods(kind):
+        notes = mutation_log.innermost()
+        if notes is not None and id(value) not in notes.watched:
+            notes.watched[id(value)] = value
+            notes.watch(Snapshot([value]))
+    known = trace.python and trace.python.aliases
+    return container_aliases.used(known, value) if known else value
 
 
 def load(value: Any) -> Any:
     """What reading a variable gives, for a use that needs its value."""
-    if type(value) not in _SPECIAL:
+    kind = type(value)
+    if kind in INERT:
         return value
-    return load(value.get()) if type(value) is Perhaps else forwarded(branches.usable(value))
+    if kind is Perhaps:
+        return load(value.get())
+    return value._as_tensor() if kind is NumberOrTensor else peek(value)
 
 
-def will_mutate(container: Any) -> None:
-    """Notes a change to all of a list, or to a container that staging cannot follow."""
-    if isinstance(container, list):
-        mutation_log.will_change(Contents(container))
-    elif isinstance(container, UNTRACKED_TYPES):
-        what = f"A Python {type(container).__name__} is changed"
-        mutation_log.will_change(
-            Untracked(container, "Use a tensor, a list or a `tf.Variable`.", what)
-        )
+def _updated(value: Any) -> Any:
+    from headrace._src.pylang.operators import Updated
 
-
-def updating(value: Any) -> Any:
-    """The left side of `+=` and its kin, which may change in place."""
-    value = load(value)
-    if mutation_log.state.journals:
-        will_mutate(value)
-    return value
+    return Updated(peek(value))
 
 
 def is_dynamic(key: Any) -> bool:
@@ -109,9 +123,11 @@ def select(items: Sequence[Any], index: Any) -> Any:
 
         dispatch(position, len(options), case)
 
-    return container_aliases.link(
-        dispatch(position, len(options), options.__getitem__), options, position, apply
-    )
+    def read() -> Any:
+        picked = dispatch(position, len(options), options.__getitem__)
+        return container_aliases.link(picked, options, position, apply, read)
+
+    return read()
 
 
 def _key_position(mapping: dict[Any, Any], key: Tensor) -> Tensor:
@@ -123,34 +139,66 @@ def _key_position(mapping: dict[Any, Any], key: Tensor) -> Tensor:
     return position
 
 
-def _is_staged_key(key: Any) -> bool:
-    is_text = type(key) is Tensor and key._type == TensorType(dtypes.string) and is_dynamic(key)
-    return is_text or type(key) is weak_numbers.WeakNumber
+def _staged_key(key: Any) -> Tensor | None:
+    """A key as a tensor, if it is a Python number or string that is only known at run time."""
+    if stand_ins.is_formatted(key):
+        return convert(key)
+    is_text = isinstance(key, Tensor) and key._type == TensorType(dtypes.string) and is_dynamic(key)
+    return key if is_text or type(key) is weak_numbers.WeakNumber else None
 
 
 def get(mapping: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
     """`mapping.get`, where the key, or whether it is there, may be staged."""
-    if _is_staged_key(key):
-        position = _key_position(mapping, key)
+    if type(key) is Choice:
+        return key._each(lambda option: get(mapping, option, default))
+    if (staged := _staged_key(key)) is not None:
+        stand_ins.require_keys(mapping, in_order=False)
+        position = _key_position(mapping, staged)
         values = list(mapping.values())
         return branches.choose(position >= 0, lambda: select(values, position), lambda: default)
-    found = mapping.get(key, default)
-    if type(found) is Perhaps and found.absent is UNBOUND:
+    found = dict.get(mapping, key, default)
+    if stand_ins.is_missing(found):
         return peek(branches.choose(found.present, lambda: found.value, lambda: default))
+    if type(mapping) is dict and current.trace is not None and key in mapping:
+        stale_reads.note_item(mapping, key, found)
     return peek(found)
 
 
 def setdefault(mapping: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
-    if key not in mapping or type(mapping[key]) is Perhaps:
-        mutation_log.will_change(Item(mapping, key))
-        mapping[key] = get(mapping, key, default)
-    return peek(mapping[key])
+    stand_ins.refuse_text(key)
+    place = Item(mapping, key)
+    if key not in mapping or stand_ins.is_missing(place.peek()):
+        value = get(mapping, key, default)
+        mutation_log.will_change(place)
+        place.set(value)
+    return peek(place.peek())
+
+
+def pop(mapping: dict[Any, Any], key: Any, /, *default: Any) -> Any:
+    stand_ins.refuse_text(key)
+    place = Item(mapping, key)
+    if place.peek() is UNBOUND:
+        return dict.pop(mapping, key, *default)
+    value = get(mapping, key, *default) if default else _present(place.peek(), KeyError(key))
+    mutation_log.log(Order(mapping))
+    mutation_log.will_change(place)
+    place.set(UNBOUND)
+    return value
+
+
+def _present(value: Any, failure: Exception) -> Any:
+    """An entry or attribute, after a check that this path has made it."""
+    return value.get(failure) if stand_ins.is_missing(value) else value
 
 
 def _callee(function: Any) -> Any:
     from headrace._src.pylang.callees import callee
 
     return callee(function)
+
+
+def _has_own(container: Any, method: str) -> bool:
+    return type(getattr(type(container), method, None)) is FunctionType
 
 
 class _Items:
@@ -161,59 +209,118 @@ class _Items:
 
     def __getitem__(self, key: Any) -> Any:
         container = self.container
-        if type(method := getattr(type(container), "__getitem__", None)) is FunctionType:
-            return _callee(method)(container, key)
-        if not is_dynamic(key):
+        if isinstance(container, Operand | StagedList) and type(container) is not Text:
             return container[key]
+        if Choice in (type(container), type(key)):
+            return _for_each_option(container, key, lambda x, key: peek(_Items(x)[key]))
+        stand_ins.refuse_text(container)
+        if _has_own(container, "__getitem__"):
+            return _callee(type(container).__getitem__)(container, key)
+        if isinstance(container, dict):
+            return self._entry(key)
+        if not is_dynamic(key):
+            found = container[key]
+            if type(container) is list:
+                stale_reads.note_item(container, key, found)
+            return found
         if isinstance(container, np.ndarray):
             return _array_item(container, key)
-        if isinstance(container, dict) and _is_staged_key(key):
-            position, plain = _key_position(container, key), Tensor(key._value, key._dtype)
-            check(position >= 0, lambda missing: KeyError(missing.item()), plain)
-            return select(list(container.values()), position)
         if isinstance(container, list | tuple | range | str):
             is_slice = isinstance(key, slice)
             return StagedList.of(container)[key] if is_slice else select(container, key)
         return container[key]
 
-    def __setitem__(self, key: Any, value: Any) -> None:
-        self._assign(key, value)
-        container_aliases.repeat(
-            self.container, lambda real: _Items(load(real)).__setitem__(key, value)
-        )
+    def _entry(self, key: Any) -> Any:
+        mapping = self.container
+        if (staged := _staged_key(key)) is not None:
+            position, plain = _key_position(mapping, staged), Tensor(staged._value, staged._dtype)
+            check(position >= 0, lambda missing: KeyError(missing.item()), plain)
+            return select(list(mapping.values()), position)
+        _note_default(mapping, key)
+        found = _present(mapping[key], KeyError(key))
+        if type(mapping) is dict:
+            stale_reads.note_item(mapping, key, found)
+        return found
 
-    def _assign(self, key: Any, value: Any) -> None:
-        container = self.container
-        if isinstance(container, dict) and container and _is_staged_key(key):
-            _assign_by_staged_key(container, key, value)
-            return
-        self._will_change(key)
-        if isinstance(container, dict):
-            _note_reset(Item(container, key), value)
-        if isinstance(container, list) and is_dynamic(key):
-            position = _position(key, len(container))
-            container[:] = [
-                branches.choose(position == place, lambda: value, lambda old=old: old)  # type: ignore[misc]
-                for place, old in enumerate(container)
-            ]
-        elif type(method := getattr(type(container), "__setitem__", None)) is FunctionType:
-            _callee(method)(container, key, value)
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if Choice in (type(self.container), type(key)):
+            _for_each_option(self.container, key, lambda x, key: _Items(x).__setitem__(key, value))
         else:
-            container[key] = value
+            container_aliases.change(self.container, lambda x: _assign(forwarded(x), key, value))
 
     def __delitem__(self, key: Any) -> None:
-        self._will_change(key)
-        del self.container[key]
-        container_aliases.repeat(self.container, lambda real: _Items(load(real)).__delitem__(key))
+        container_aliases.change(self.container, lambda x: _delete(forwarded(x), key))
 
-    def _will_change(self, key: Any) -> None:
-        if isinstance(self.container, Tensor):
-            mutation_log.will_change(Box(self.container))
-            tensor_aliases.spoil_origins(self.container, user_site())
-        elif isinstance(self.container, dict):
-            mutation_log.will_change(Item(self.container, key))
-        else:
-            will_mutate(self.container)
+
+def _for_each_option(container: Any, key: Any, use: Callable[[Any, Any], Any]) -> Any:
+    if type(container) is Choice:
+        return container._each(lambda option: use(option, key))
+    return key._each(lambda option: use(container, option))
+
+
+def _note_default(mapping: dict[Any, Any], key: Any) -> None:
+    notes = mutation_log.innermost()
+    if notes and notes.is_staged and Item(mapping, key).has_default and key not in mapping:
+        if (birth_of(mapping) or 0) < notes.start:
+            ledger().overfull[id(mapping)] = mapping
+
+
+def _will_change(container: Any) -> None:
+    """Notes a change to some of the items of anything but a dict."""
+    if isinstance(container, Tensor):
+        mutation_log.will_change(Box(container))
+        tensor_aliases.spoil_origins(container, user_site())
+    elif isinstance(container, list):
+        mutation_log.will_change(Contents(container))
+    elif not is_ours(type(container)):
+        mutation_log.will_change(untracked(container))
+
+
+def _is_open(container: Any, method: str) -> bool:
+    """Whether a method is Python whose changes can be followed."""
+    module = type(container).__module__
+    is_plain = (
+        is_users_class(type(container)) or module == "collections" or is_ours(type(container))
+    )
+    return is_plain and _has_own(container, method) and not isinstance(container, Operand)
+
+
+def _assign(container: Any, key: Any, value: Any) -> None:
+    if _is_open(container, "__setitem__"):
+        _callee(container.__setitem__)(key, value)
+    elif isinstance(container, dict):
+        if container and (staged := _staged_key(key)) is not None:
+            _assign_by_staged_key(container, staged, value)
+            return
+        stand_ins.refuse_text(key)
+        _note_default(container, key)
+        mutation_log.will_change(Item(container, key))
+        _note_reset(Item(container, key), value)
+        container[key] = value
+    elif isinstance(container, list) and is_dynamic(key):
+        _will_change(container)
+        position = _position(key, len(container))
+        container[:] = [
+            branches.choose(position == place, lambda: value, lambda old=old: old)  # type: ignore[misc]
+            for place, old in enumerate(container)
+        ]
+    else:
+        _will_change(container)
+        container[key] = value
+
+
+def _delete(container: Any, key: Any) -> None:
+    if _is_open(container, "__delitem__"):
+        _callee(container.__delitem__)(key)
+    elif isinstance(container, dict):
+        pop(container, key)
+    elif type(container) is list and is_dynamic(key):
+        _will_change(container)
+        Contents(container).set(StagedList.of(container))
+        del forwarded(container)[key]
+    else:
+        _will_change(container)
+        del container[key]
 
 
 def _assign_by_staged_key(mapping: dict[Any, Any], key: Tensor, value: Any) -> None:
@@ -223,7 +330,7 @@ def _assign_by_staged_key(mapping: dict[Any, Any], key: Tensor, value: Any) -> N
         "Give the dict all its keys first, or use a `tf.lookup` table.",
     )
     check(position >= 0, lambda: StagingError(refusal))
-    dispatch(position, len(keys), lambda place: _Items(mapping)._assign(keys[place], value))
+    dispatch(position, len(keys), lambda place: _assign(mapping, keys[place], value))
 
 
 def _array_item(array: np.ndarray, key: Any) -> Any:
@@ -239,7 +346,7 @@ class _UpdatedItems(_Items):
     """For `container[key] += value`, in which the item itself may change in place."""
 
     def __getitem__(self, key: Any) -> Any:
-        return updating(super().__getitem__(key))
+        return _updated(super().__getitem__(key))
 
 
 def items(container: Any, is_updated: bool = False) -> Any:
@@ -255,23 +362,51 @@ class _Attributes:
         object.__setattr__(self, "owner", owner)
 
     def __getattribute__(self, name: str) -> Any:
-        return updating(getattr(_owner(self), name))
+        return _updated(getattr(properties(_owner(self)), name))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        owner = _owner(self)
-        stored = inspect.getattr_static(type(owner), name, None)
-        if isinstance(stored, property) and stored.fset is not None:
-            _callee(stored.fset)(owner, value)
-            return
+        _change_object(_owner(self), lambda owner: _set_attribute(owner, name, value))
+
+    def __delattr__(self, name: str) -> None:
+        _change_object(_owner(self), lambda owner: _delete_attribute(owner, name))
+
+
+def _change_object(owner: Any, change: container_aliases.Change) -> None:
+    if type(owner) is Choice:
+        owner._each(change)
+    else:
+        container_aliases.change(owner, change)
+
+
+def _has_hook(owner: Any, name: str) -> bool:
+    """Whether the user's code decides where attributes are kept."""
+    hook = getattr(type(owner), name)
+    if type(hook) is not FunctionType:  # As in `__setattr__ = dict.__setitem__`.
+        return isinstance(owner, dict) and hook.__name__ != name
+    return not is_library_file(hook.__code__.co_filename) and not is_ours(type(owner))
+
+
+def _set_attribute(owner: Any, name: str, value: Any) -> None:
+    stored = inspect.getattr_static(type(owner), name, None)
+    if _has_hook(owner, "__setattr__"):
+        _callee(owner.__setattr__)(name, value)
+    elif isinstance(stored, property) and stored.fset is not None:
+        _callee(stored.fset)(owner, value)
+    elif inspect.isdatadescriptor(stored) and is_users_class(type(stored)):
+        _callee(stored.__set__)(owner, value)
+    else:
         if inspect.ismemberdescriptor(stored) or not inspect.isdatadescriptor(stored):
             mutation_log.will_change(Attribute(owner, name))
             _note_reset(Attribute(owner, name), value)
         setattr(owner, name, value)
-        container_aliases.repeat(owner, lambda real: setattr(_Attributes(real), name, value))
 
-    def __delattr__(self, name: str) -> None:
-        mutation_log.will_change(Attribute(_owner(self), name))
-        delattr(_owner(self), name)
+
+def _delete_attribute(owner: Any, name: str) -> None:
+    if _has_hook(owner, "__delattr__"):
+        _callee(owner.__delattr__)(name)
+    else:
+        mutation_log.will_change(Attribute(owner, name))
+        delattr(owner, name)
 
 
 def _note_reset(place: Place, value: Any) -> None:
@@ -296,14 +431,24 @@ class _Properties:
         stored = getattr(type(owner), name, None)
         if type(stored) is property and stored.fget is not None:
             return _callee(stored.fget)(owner)
-        return getattr(owner, name)
+        value = getattr(owner, name)
+        if type(value) is Perhaps:
+            return _present(value, AttributeError(f"This object has no attribute {name!r}."))
+        stale_reads.note_attribute(owner, name, value)
+        return value
 
 
 def properties(owner: Any) -> Any:
     owner = load(owner)
-    if current.trace is not None and isinstance(owner, Operand):
+    if current.trace is None:
+        return owner
+    if isinstance(owner, Operand):
         return dynamic_shapes.viewed(owner)
-    is_users = current.trace is not None and is_users_class(type(owner))
+    if type(owner) is ModuleType:
+        is_users = is_users_module(owner)
+    else:
+        kind = owner if isinstance(owner, type) else type(owner)
+        is_users = is_users_class(kind) or kind.__module__ == "argparse"
     return _Properties(owner) if is_users else owner
 
 

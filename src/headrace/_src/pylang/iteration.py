@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from types import FunctionType
 from typing import Any
 
@@ -12,10 +12,12 @@ from headrace._src.control.loops import Loop
 from headrace._src.core.errors import StagingError
 from headrace._src.core.protocols import StagedProducer
 from headrace._src.prims.control import Call, Check, HostCall, PyFunction
-from headrace._src.pylang import mutation_log, staged_iterators
+from headrace._src.pylang import mutation_log, staged_iterators, stand_ins
+from headrace._src.pylang.ledger import made
 from headrace._src.pylang.mutation_log import Journal, Scope
 from headrace._src.pylang.places import Cell, Place, Untracked
 from headrace._src.pylang.python_lists import forwarded
+from headrace._src.pylang.snapshots import Snapshot, untracked
 from headrace._src.pylang.staged_iterators import Block, Consumer, Stream
 from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor.box import Tensor
@@ -159,7 +161,7 @@ def iterable_of(items: Any) -> Any:
     if current.trace is not None and type(method) is FunctionType and is_users_class(type(items)):
         from headrace._src.pylang.callees import iterated
 
-        return forwarded(iterated(method)(items))
+        return forwarded(made(iterated(method)(items)))
     return forwarded(items)
 
 
@@ -214,13 +216,30 @@ def _all_of(tests: Sequence[Any]) -> Any:
 
 def note_python_iterator(items: Any) -> None:
     if mutation_log.state.journals and isinstance(items, Iterator):
-        fix = "Iterate over a tensor or a `tf.data.Dataset`, such as one made `from_generator`."
-        mutation_log.will_change(Untracked(items, fix, "A Python iterator is advanced"))
+        if not is_users_class(type(items)):
+            mutation_log.will_change(untracked(items))
+        elif (notes := mutation_log.innermost()) is not None:
+            notes.watch(Snapshot([items]))
+
+
+def _until_staged(items: list[Any], on_staged: Callable[[Stream], Any]) -> Iterator[Any]:
+    """The items of a list, whose loop may itself make the length depend on a tensor."""
+    place = 0
+    while forwarded(items) is items:
+        if place >= len(items):
+            return
+        yield items[place]
+        place += 1
+    on_staged(staged_iterators.Listed(forwarded(items), place))
 
 
 def _unroll(items: Any, consume: Consumer, scope: Scope, exits: Exits) -> None:
     note_python_iterator(items)
+    stand_ins.require_keys(items)
+    stand_ins.refuse_text(items)
     iterator = iter(items)
+    if type(items) is list and current.trace is not None:
+        iterator = _until_staged(items, lambda rest: _stage(rest, consume, scope, exits))
     if current.trace is not None and not isinstance(items, Sized):
         iterator = _until_hopeless(iterator)
     if not exits.flags:

@@ -2,7 +2,8 @@
 
 When the block ends, each change is one of three things. A change to an object that the block made
 itself stands. A change to Python state that outlives the trace stands too, once, with a warning.
-Any other is undone, and the branch or loop carries it.
+Any other is undone, and the branch or loop carries it. Converted code announces its changes, and
+`snapshots` finds those of other code.
 """
 
 from __future__ import annotations
@@ -10,9 +11,9 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import itertools
 import operator
 import threading
-import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -20,18 +21,16 @@ from headrace._src.control import carried_values, weak_numbers
 from headrace._src.control.unset_values import UNBOUND
 from headrace._src.core import trees
 from headrace._src.core.sites import Site, user_site
+from headrace._src.core.staging_warnings import warn
 from headrace._src.ir.nodes import Value
-from headrace._src.pylang import escape_analysis
-from headrace._src.pylang.places import RESULT_NAME, Attribute, Box, Cell, Place, Untracked
+from headrace._src.pylang import container_aliases, escape_analysis, stale_reads
+from headrace._src.pylang.ledger import birth_of, ledger, tick
+from headrace._src.pylang.places import RESULT_NAME, Attribute, Box, Cell, Order, Place, Untracked
 from headrace._src.pylang.rewriting.names import RESULT
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.trace import current
 
 Key = Hashable
-
-
-class FrozenStateWarning(UserWarning):
-    """Python code in a staged branch or loop ran once, while tracing, and will not run again."""
 
 
 class Scope:
@@ -79,16 +78,33 @@ class Journal:
         self._variables = [(cell, cell.get()) for cell in scope.cells.values()]
         self._live = {place.key for place in scope.live}
         self.entries = {place.key: Change(place, place.get()) for place in scope.live}
+        self.start = tick() if loop is None else loop.start  # A loop's parameters are its own.
+        self.watched: dict[int, Any] = {}  # The objects that have been given to `watch`.
+        self.stood: set[Key] = set()  # The places that inner blocks have let stand.
+        self._snapshots: list[tuple[Any, Callable[[Any], None]]] = []
+        self._variables_made = len(self.trace.births) if self.trace else 0
 
     def __enter__(self) -> Journal:
         state.journals.append(self)
         return self
 
     def __exit__(self, *failure: Any) -> None:
-        state.journals.pop()
+        try:
+            self.catch_up()
+        finally:
+            state.journals.pop()
+
+    def watch(self, snapshot: Any) -> None:
+        """Has a `Snapshot` compared at the end, as unconverted code may run until then."""
+        self._snapshots.append((snapshot, catching_up(is_immediate=False)))
+
+    def catch_up(self) -> None:
+        for snapshot, log in self._snapshots:
+            log([(place, old) for place, old in snapshot.changes() if place.key not in self.stood])
 
     def seal(self) -> None:
         """To be called last in the block's region, where new datasets must get their handles."""
+        self.catch_up()
         for entry in list(self.entries.values()):
             value = entry.place.get()
             if not carried_values.same(value, entry.old):
@@ -109,12 +125,17 @@ class Journal:
 
         `leave` takes a loop's parameters out of its variables, so that they count as its own.
         """
-        changes = [entry._replace(new=entry.place.get()) for entry in self.entries.values()]
+        changes = [
+            entry._replace(new=entry.place.get())
+            for key, entry in self.entries.items()
+            if key in self._live or (birth_of(entry.place.owner) or 0) < self.start
+        ]
         changes = [
             change
             for change in changes
             if not is_unchanged(change) or (change.place.key in self._live and _is_copied(change))
         ]
+        changes.sort(key=lambda change: not isinstance(change.place, Order))  # It is undone last.
         for cell, value in self._variables:
             cell.set(value)
         for change in reversed(changes):
@@ -122,24 +143,46 @@ class Journal:
         if leave is not None:
             leave()
         found = [change for change in changes if change.place.key not in self._live]
-        older = escape_analysis.reachable(
-            [*self.scope.roots, *(place.get() for place in self.scope.live)],
+        older = escape_analysis.older_than(
+            self.start,
+            [*self.scope.roots, *(place.peek() for place in self.scope.live)],
             [change.place.owner for change in found if not escape_analysis.is_global(change.place)],
         )
         carried = {change.place.key: change for change in changes if change.place.key in self._live}
         outer, frozen = [], []
-        for change in found:  # The block's own objects first, as other changes may hold them.
+        # The block's own objects first, as other changes may hold them.
+        for change in sorted(found, key=lambda change: isinstance(change.place, Order)):
             if id(change.place.owner) in older or escape_analysis.is_global(change.place):
                 outer.append(change)
             else:
                 change.place.set(change.new)
+        is_building = self._is_building(outer)
         for change in outer:
-            if _can_carry(change):
+            if isinstance(change.place, Order):
+                _note_order(change)
+            elif _can_carry(change, is_building):
                 carried[change.place.key] = change
             else:
                 frozen.append(change)
-        _let_stand(frozen, "loop" if self.in_loop else "branch")
+        for change in frozen:
+            block = "loop" if self.in_loop else "branch"
+            once(change.place.key, functools.partial(_stand, change, block, is_building))
+            for notes in state.journals:
+                notes.stood.add(change.place.key)
         return carried
+
+    def _is_building(self, changes: Sequence[Change]) -> bool:
+        """Whether the block makes a layer or a Variable on first use, which is to happen once."""
+        firsts = [change.new for change in changes if _is_first_assignment(change)]
+        has_new_variables = self.trace and len(self.trace.births) > self._variables_made
+        return any(has_new_variables or hasattr(type(new), "variables") for new in firsts)
+
+
+def _note_order(change: Change) -> None:
+    old, new = dict.fromkeys(change.old), dict.fromkeys(change.new)
+    kept = [key for key in old if key in new]
+    if kept != change.new[: len(kept)]:
+        ledger().unordered[id(change.place.owner)] = change.place.owner
 
 
 def _sealed(leaf: Any) -> Any:
@@ -154,6 +197,8 @@ def _sealed(leaf: Any) -> Any:
 
 def is_unchanged(change: Change) -> bool:
     old, new = change.old, change.new
+    if isinstance(change.place, Order):
+        return old == new[: len(old)]
     if isinstance(change.place.owner, list) and type(old) is type(new) is list:
         return len(old) == len(new) and all(map(carried_values.same, old, new))
     return carried_values.same(old, new)
@@ -173,7 +218,7 @@ def _is_first_assignment(change: Change) -> bool:
     return change.old is None or change.old is UNBOUND
 
 
-def _can_carry(change: Change) -> bool:
+def _can_carry(change: Change, is_building: bool) -> bool:
     if isinstance(change.place, Untracked):
         return False
     if isinstance(change.place, Box) or change.place.is_borrowed:
@@ -189,28 +234,22 @@ def _can_carry(change: Change) -> bool:
             once((change.place.key, "kept"), lambda: _warn_kept(change))
         return True
     if _is_first_assignment(change):
-        if not (weak_numbers.kind_of(change.new) or isinstance(change.new, Tensor | str | tuple)):
-            return False  # A layer or a Variable that is made on first use.
+        is_plain = weak_numbers.kind_of(change.new) or isinstance(change.new, Tensor | str | tuple)
+        if is_building and not is_plain:
+            return False
     elif any(not tensor._dtype.is_handle for tensor in tensors):
         return True
     return not escape_analysis.outlives_trace(change.place)
 
 
 def _warn_kept(change: Change) -> Change:
-    site = change.site or user_site()
-    message = (
-        f"A staged block adds tensors to a list that outlives the call.\n{site.quote()}\n"
-        "The compiled function can use them, but will not leave them in that list.\n"
-        "Make the list a local variable, and return it or `tf.stack` of it."
+    warn(
+        "A staged block adds tensors to a list that outlives the call.",
+        "The compiled function can use them, but will not leave them in that list.",
+        "Make the list a local variable, and return it or `tf.stack` of it.",
+        site=change.site,
     )
-    warnings.warn_explicit(message, FrozenStateWarning, site.file, site.line)
     return change
-
-
-def _let_stand(changes: list[Change], block: str) -> None:
-    is_building = any(_is_first_assignment(c) and not weak_numbers.kind_of(c.new) for c in changes)
-    for change in changes:
-        once(change.place.key, functools.partial(_stand, change, block, is_building))
 
 
 def _stand(change: Change, block: str, is_building: bool) -> Change:
@@ -227,9 +266,7 @@ def _stand(change: Change, block: str, is_building: bool) -> Change:
 
 
 def warn_frozen(what: str, fix: str, site: Site | None) -> None:
-    site = site or user_site()
-    message = f"{what}.\n{site.quote()}\nThat happens once, while tracing, however the code runs.\n"
-    warnings.warn_explicit(message + fix, FrozenStateWarning, site.file, site.line)
+    warn(f"{what}.", "That happens once, while tracing, however the code runs.", fix, site=site)
 
 
 class _ThreadState(threading.local):
@@ -249,23 +286,54 @@ def innermost() -> Journal | None:
 
 
 def will_change(place: Place) -> None:
-    """Must be called before a place is changed by code that might be in a staged block."""
+    """Must be called before the program changes a place."""
+    if current.trace is not None:
+        container_aliases.changed(place.owner)
+        _note_store(place)
+        log(place)
+
+
+def _note_store(place: Place) -> None:
+    if birth_of(place.owner) is None and not isinstance(place, Untracked | Order | Box):
+        stale_reads.will_replace(place)
+        ledger().stores[place.key] = place
+
+
+def log(place: Place) -> None:
+    """Has the innermost block undo or carry whatever happens to a place from now on."""
     journal = innermost()
     if journal is not None and place.key not in journal.entries:
         journal.entries[place.key] = Change(place, place.get(), site=user_site())
 
 
+def catching_up(is_immediate: bool = True) -> Callable[[Iterable[tuple[Place, Any]]], None]:
+    """Gives a function that logs changes after the event, each with the value that it has now."""
+    journal, site = innermost(), user_site()
+    count = len(journal.entries) if journal else 0
+
+    def catch_up(changes: Iterable[tuple[Place, Any]]) -> None:
+        for place, old in changes:
+            if journal is None or place.key not in journal.entries or is_immediate:
+                container_aliases.changed(place.owner)
+                _note_store(place)
+            if journal is not None and place.key not in itertools.islice(journal.entries, count):
+                known = journal.entries.get(place.key)
+                journal.entries[place.key] = Change(place, old, site=known.site if known else site)
+
+    return catch_up
+
+
 def assign(owner: Any, attribute: str, value: Any) -> None:
     """Sets an attribute of one of our own objects, so that staged branches and loops carry it."""
     if state.journals:
-        will_change(Attribute(owner, attribute))
+        log(Attribute(owner, attribute))
     setattr(owner, attribute, value)
 
 
 def settle(place: Place, value: Any) -> None:
     """Gives a place its value after a staged block. Blocks know their own variables already."""
     if place.is_shared:
-        will_change(place)
+        log(place)
     place.set(value)
 
 

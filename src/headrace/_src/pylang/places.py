@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import inspect
 from collections.abc import Hashable
@@ -37,6 +38,10 @@ class Place:
         """The value, or UNBOUND."""
         raise NotImplementedError
 
+    def peek(self) -> Any:
+        """Like `get`, but it neither copies nor changes anything."""
+        return self.get()
+
     def set(self, value: Any) -> None:
         raise NotImplementedError
 
@@ -71,6 +76,9 @@ class Attribute(Place):
 
     def __init__(self, owner: Any, attribute: str) -> None:
         super().__init__(owner, attribute, f"The attribute `{attribute}`")
+        fields = getattr(owner, "__dict__", None) if type(owner).__dictoffset__ else None
+        if isinstance(fields, dict):  # It is the same place as that entry of `vars(owner)`.
+            self.key = id(fields), "Item", attribute
 
     def get(self) -> Any:
         stored = inspect.getattr_static(self.owner, self.part, UNBOUND)
@@ -92,19 +100,42 @@ class Item(Place):
 
     def get(self) -> Any:
         # A defaultdict or a Counter has a value for a missing key, and each path must see it.
-        return self.owner[self.part] if self._is_there else UNBOUND
+        return dict.__getitem__(self.owner, self.part) if self.has_default else self.peek()
+
+    def peek(self) -> Any:
+        return dict.get(self.owner, self.part, UNBOUND)
 
     @property
-    def _is_there(self) -> bool:
-        if hasattr(self.owner, "default_factory") and self.owner.default_factory is None:
-            return self.part in self.owner
-        return self.part in self.owner or hasattr(self.owner, "__missing__")
+    def has_default(self) -> bool:
+        kind = type(self.owner)
+        if issubclass(kind, collections.defaultdict):
+            return self.owner.default_factory is not None
+        return hasattr(kind, "__missing__")
 
     def set(self, value: Any) -> None:
-        if value is UNBOUND:
-            self.owner.pop(self.part, None)
-        else:
-            self.owner[self.part] = value
+        if value is not UNBOUND:
+            _base_of(self.owner).__setitem__(self.owner, self.part, value)
+        elif dict.__contains__(self.owner, self.part):
+            _base_of(self.owner).__delitem__(self.owner, self.part)
+
+
+def _base_of(mapping: dict[Any, Any]) -> Any:
+    """The class whose methods store an entry, past any of the user's."""
+    return collections.OrderedDict if isinstance(mapping, collections.OrderedDict) else dict
+
+
+class Order(Place):
+    """The order of a dict's keys, which deleting one and putting it back would change."""
+
+    def get(self) -> Any:
+        return list(_base_of(self.owner).keys(self.owner))
+
+    def set(self, value: Any) -> None:
+        entries = [Item(self.owner, key) for key in dict.fromkeys([*value, *self.get()])]
+        for entry in entries:
+            held = entry.peek()
+            entry.set(UNBOUND)
+            entry.set(held)
 
 
 class Box(Place):

@@ -6,34 +6,34 @@ Blocks are functions that share the user's variables; `live` names those that mu
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace._src.control import branches, deferred_errors, handlers, weak_numbers
-from headrace._src.control.picked_objects import Choice
-from headrace._src.control.unset_values import NOTHING, UNBOUND, Perhaps
+from headrace._src.control import branches, deferred_errors, handlers
+from headrace._src.control.unset_values import NOTHING, Perhaps
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
-from headrace._src.pylang import builtin_calls, iteration, mutation_log
+from headrace._src.pylang import builtin_calls, iteration, mutation_log, stale_reads, stand_ins
 from headrace._src.pylang.callees import callee as call
 from headrace._src.pylang.callees import iterated
 from headrace._src.pylang.comprehensions import Clause as clause
 from headrace._src.pylang.comprehensions import collect, to_list, unpacked
 from headrace._src.pylang.dynamic_shapes import dimension
-from headrace._src.pylang.item_access import attributes, items, load, peek, properties, updating
+from headrace._src.pylang.item_access import attributes, items, load, peek, properties
 from headrace._src.pylang.iteration import Exits, unstaged
+from headrace._src.pylang.ledger import made
 from headrace._src.pylang.mutation_log import Scope
+from headrace._src.pylang.operators import COMPARISONS, binary, not_
 from headrace._src.pylang.places import Cell, Item, Place
+from headrace._src.pylang.unconverted_calls import note_iterators
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.trace import current
 
 __all__ = [
-    "NOTHING", "and_", "assert_", "attributes", "call", "choose", "clause", "collect", "compare",
-    "decided", "dimension", "exception", "for_", "if_", "items", "iterated", "load", "not_", "or_",
-    "peek", "properties", "rebinding", "reraise", "store", "to_list", "truth", "try_", "unless",
-    "unpacked", "unstaged", "unzip", "updating", "while_",
+    "NOTHING", "and_", "assert_", "attributes", "binary", "call", "choose", "clause", "collect",
+    "compare", "decided", "dimension", "exception", "for_", "if_", "items", "iterated", "load",
+    "made", "not_", "or_", "peek", "properties", "rebinding", "reraise", "store", "to_list",
+    "truth", "try_", "unless", "unpacked", "unstaged", "unzip", "while_", "whole",
 ]  # fmt: skip
 
 Block = Callable[[], Any]
@@ -140,43 +140,17 @@ def or_(left: Any, right: Block) -> Any:
     return choose(left, lambda: left.value if isinstance(left, Perhaps) else left, right)
 
 
-def not_(value: Any) -> Any:
-    test = branches.decide(value)
-    return weak_numbers.weaken(~test) if isinstance(test, Tensor) else not test
-
-
-def _is(left: Any, right: Any) -> Any:
-    for value, other in ((left, right), (right, left)):
-        if isinstance(value, Perhaps) and other is None:
-            return weak_numbers.weaken(~value.present)
-        if isinstance(value, Choice):
-            return value._each(functools.partial(_is, other))
-        if type(value) is weak_numbers.WeakNumber and type(other) is bool:
-            return value._dtype.is_bool and value == other
-    return left is right
-
-
-def _in(item: Any, container: Any) -> Any:
-    if current.trace is None:
-        return item in container
-    if isinstance(container, dict) and type(item) in (str, int):
-        found = container.get(item)
-        if isinstance(found, Perhaps) and found.absent is UNBOUND:
-            return weak_numbers.weaken(found.present)
-    return builtin_calls.contains(item, container)
-
-
-_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    **{"Lt": operator.lt, "LtE": operator.le, "Gt": operator.gt, "GtE": operator.ge},
-    **{"Eq": operator.eq, "NotEq": operator.ne, "Is": _is, "In": _in},
-    "IsNot": lambda left, right: not_(_is(left, right)),
-    "NotIn": lambda left, right: not_(_in(left, right)),
-}
+def whole(value: Any) -> Any:
+    """What `*` or `**` unpacks."""
+    if current.trace is not None:
+        stand_ins.require_keys(value, in_order=False)
+        note_iterators([value])
+    return value
 
 
 def compare(left: Any, comparison: str, right: Any, *rest: Any) -> Any:
     """A chain of comparisons. `rest` alternates their names with thunks for their right sides."""
-    result = _COMPARISONS[comparison](left, right)
+    result = COMPARISONS[comparison](left, right)
     if not rest:
         return result
     return and_(result, lambda: compare(right, rest[0], rest[1](), *rest[2:]))
@@ -189,9 +163,13 @@ def _place_of(reader: Any) -> Place:
     return Item(reader.__globals__, reader.__code__.co_names[0])
 
 
-def rebinding(reader: Block) -> None:
-    """Comes before an assignment to a global or nonlocal name."""
-    mutation_log.will_change(_place_of(reader))
+def rebinding(reader: Block, is_read: bool) -> None:
+    """Comes before an assignment to a global or nonlocal name, which the statement may read."""
+    if current.trace is not None:
+        place = _place_of(reader)
+        if is_read:
+            stale_reads.note_variable(place)
+        mutation_log.will_change(place)
 
 
 def store(reader: Block, value: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 from headrace._src.containers.tensor_list import TensorList, storage_types
 from headrace._src.control import carried_values, regions, weak_numbers
-from headrace._src.control.branches import usable
+from headrace._src.control.branches import truth, usable
 from headrace._src.control.carried_values import ANYTHING, Layout, Same, Subject
 from headrace._src.control.unset_values import NOTHING
 from headrace._src.core import trees
@@ -20,6 +20,7 @@ from headrace._src.core.trees import Composite
 from headrace._src.ir.types import INDEX, TensorType
 from headrace._src.prims.reductions import Reduce
 from headrace._src.pylang import consuming_builtins, container_aliases, mutation_log
+from headrace._src.pylang.ledger import note_birth
 from headrace._src.pylang.places import Place
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
@@ -30,6 +31,7 @@ from headrace._src.tensor.shaping import Dim, dim_tensor
 from headrace._src.tensor.subscripts import choose
 from headrace._src.tensor.trace import current
 
+_NEWEST = 256  # How many of a lasting list's items may be the trace's own.
 _ITEM = "An item of this list"
 
 
@@ -53,6 +55,8 @@ class ListLayout(Layout):
         if isinstance(value, StagedList):
             return value._tensors if value._layout() == self else self._copied(value)
         rows = [self.element.encode(item) for item in value]
+        for item in value:
+            container_aliases.note_rows(item, is_stored=True, is_moved=True)
         columns = []
         for place, type_ in enumerate(self.element.types()):
             column = [row[place] for row in rows]
@@ -129,7 +133,7 @@ class StagedList(Composite, StagedSequence):
     def of(cls, items: Iterable[Any]) -> StagedList:
         items = list(items)
         layout = ListLayout.of(map(Same, items), Subject(_ITEM, user_site()))
-        return cls(layout, layout.encode(items))
+        return note_birth(cls(layout, layout.encode(items)))
 
     @classmethod
     def unstacked(cls, tensor: Tensor) -> StagedList:
@@ -185,17 +189,39 @@ class StagedList(Composite, StagedSequence):
         check((index >= 0) & (index < self.size), lambda: IndexError("list index out of range"))
         return index
 
-    def copy(self) -> StagedList:
+    def _snapshot(self) -> StagedList:
         twin = StagedList(*self._state)
         twin._state = self._state  # Which is how `carried_values.same` knows it unchanged.
         return twin
 
+    def _row_classes(self) -> set[type]:
+        return _classes(self._layout().element)
+
+    def _sharing_rows(self) -> None:
+        if current.trace is not None:
+            container_aliases.aliases().shared |= self._row_classes()
+
+    def copy(self) -> StagedList:
+        self._sharing_rows()
+        return note_birth(self._snapshot())
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> StagedList:
+        return note_birth(self._snapshot())
+
     def append(self, item: Any) -> None:
         (layout, tensors), index = self._widened(item), self.size
         self._update(layout, layout.appended(tensors, item), keeps_places=True)
-        self._linked(item, index)
+        container_aliases.note_rows(item, is_stored=True)
+        self._linked(item, index, is_copy=False)
 
-    def _linked(self, item: Any, index: Tensor) -> Any:
+    def _row(self, index: Tensor) -> Any:
+        item = self._read(index)
+        container_aliases.note_rows(item, is_stored=False)
+        return self._linked(item, dim_tensor(shaping.to_dim(index)), is_copy=True)
+
+    def _linked(self, item: Any, index: Tensor, is_copy: bool) -> Any:
         """`item`, whose changes go to the row at `index` too, for as long as that stays put."""
         moves = self._moves
 
@@ -203,10 +229,12 @@ class StagedList(Composite, StagedSequence):
             if moves == self._moves:
                 stored = self._read(index)
                 change(stored)
-                self[index] = forwarded(stored)
-                self._moves = moves
+                self._write(index, forwarded(stored), keeps_places=True)
 
-        return container_aliases.link(item, [self], index, apply)
+        def read() -> Any:
+            return self._row(index) if moves == self._moves else None
+
+        return container_aliases.link(item, [], index, apply, read if is_copy else None)
 
     def extend(self, items: Any) -> None:
         from headrace._src.pylang.iteration import for_each
@@ -215,12 +243,23 @@ class StagedList(Composite, StagedSequence):
 
     def pop(self, index: int = -1) -> Any:
         item = self[index]
-        if not isinstance(index, int) or index != -1:
-            rest = self[: self._checked(index)] + self[self._checked(index) + 1 :]
-            self._update(*rest._state)
-        else:
-            self._update(self._layout(), [self.size - 1, *self._tensors[1:]])
+        container_aliases.detach(item)
+        del self[index]
         return item
+
+    def __delitem__(self, key: Any) -> None:
+        if isinstance(key, slice):
+            self[key] = []
+        elif isinstance(key, int) and key == -1:
+            self._update(self._layout(), [self._checked(key), *self._tensors[1:]])
+        else:
+            index = self._checked(key)
+            self._update(
+                *self._slice(slice(index)).__iadd__(self._slice(slice(index + 1, None)))._state
+            )
+
+    def remove(self, wanted: Any) -> None:
+        del self[self.index(wanted)]
 
     def count(self, wanted: Any) -> Any:
         from headrace._src.pylang.conversion import converted
@@ -241,18 +280,21 @@ class StagedList(Composite, StagedSequence):
         self._update(self._layout(), [dim_tensor(0), *self._tensors[1:]])
 
     def reverse(self) -> None:
-        self._update(*self[::-1]._state)
+        self._update(*self._slice(slice(None, None, -1))._state)
 
     def insert(self, index: Any, item: Any) -> None:
         self._update(*(self[:index] + [item] + self[index:])._state)
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, slice):
-            index = self._checked(key)
-            return self._linked(self._read(index), index)
+            return self._row(self._checked(key))
+        self._sharing_rows()
+        return self._slice(key)
+
+    def _slice(self, key: slice) -> StagedList:
         layout, places = self._layout(), shaping.iota(self.size)[key]
         if layout.element == ANYTHING:
-            return self.copy()
+            return note_birth(self._snapshot())
 
         def step(*tensors: Tensor) -> list[Tensor]:
             return layout.appended(tensors, self._read(shaping.row(places, tensors[0])))
@@ -261,13 +303,51 @@ class StagedList(Composite, StagedSequence):
         part = regions.repeat(
             lambda size, *_: size < count, step, layout.encode([]), layout.types()
         )
-        return StagedList(layout, part)
+        return note_birth(StagedList(layout, part))
 
     def __setitem__(self, key: Any, item: Any) -> None:
-        index = self._checked(key)
+        if not isinstance(key, slice):
+            container_aliases.note_rows(item, is_stored=True)
+            self._write(self._checked(key), item)
+        elif key.step is not None:
+            raise _unsupported("be assigned a slice that has a step")
+        else:
+            before = self._slice(slice(0 if key.start is None else key.start))
+            after = self._slice(slice(before.size, None))._slice(slice(self._slice(key).size, None))
+            self._update(*before.__iadd__(item).__iadd__(after)._state)
+
+    def _write(self, index: Tensor, item: Any, keeps_places: bool = False) -> None:
         layout, tensors = self._widened(item)
         pairs = zip(layout.columns(tensors), layout.element.encode(item), strict=True)
-        self._update(layout, _packed(self.size, [rows.write(index, part) for rows, part in pairs]))
+        columns = [rows.write(index, part) for rows, part in pairs]
+        self._update(layout, _packed(self.size, columns), keeps_places)
+
+    def __eq__(self, other: object) -> Any:
+        from headrace._src.pylang.conversion import converted
+
+        if not isinstance(other, list | tuple | StagedList):
+            return False
+        return converted(consuming_builtins.equal)(self, other)
+
+    def __ne__(self, other: object) -> Any:
+        is_equal = self == other
+        return (
+            weak_numbers.weaken(~truth(is_equal)) if isinstance(is_equal, Tensor) else not is_equal
+        )
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __lt__(self, other: Any) -> Any:
+        raise _unsupported("be ordered against another")
+
+    __le__ = __gt__ = __ge__ = __lt__
+
+    def __format__(self, spec: str) -> str:
+        raise _unsupported("become a string")
+
+    def __imul__(self, times: Any) -> StagedList:
+        self._update(*(self * times)._state)
+        return self
 
     def __iadd__(self, items: Any) -> StagedList:
         self.extend(items)
@@ -350,10 +430,29 @@ class StagedList(Composite, StagedSequence):
         )
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self._read, range(len(self)))
+        return map(self._row, range(len(self)))
 
     def __repr__(self) -> str:
         return "<a list whose length is only known when the compiled function runs>"
+
+
+def _unsupported(use: str) -> StagingError:
+    return StagingError(
+        explained(
+            f"A list whose length depends on a staged branch or loop cannot {use}.",
+            "Loop over a plain list, index it, or make a tensor of it with `tf.stack`.",
+        )
+    )
+
+
+def _classes(layout: Layout) -> set[type]:
+    if isinstance(layout, ListLayout):
+        return {list, StagedList} | _classes(layout.element)
+    if isinstance(layout, carried_values.ContainerLayout):
+        return {layout.kind}.union(*map(_classes, layout.children))
+    if isinstance(layout, carried_values.Optional):
+        return _classes(layout.inner)
+    return {Tensor} if isinstance(layout, carried_values.Slot) else set()
 
 
 @dataclass(frozen=True)
@@ -384,18 +483,23 @@ class Contents(Place):
     def get(self) -> Any:
         items = forwarded(self.owner)
         if isinstance(items, StagedList):
-            return items.copy()
+            return items._snapshot()
         return [x for x in items if not (type(x) is StagedList and x._home is items)]
+
+    def peek(self) -> Any:
+        return tuple(self.owner[-_NEWEST:]) if isinstance(self.owner, list) else self.owner
 
     def set(self, value: Any) -> None:
         value, target = usable(value), forwarded(self.owner)
         if isinstance(self.owner, StagedList) and not isinstance(value, StagedList):
             value = StagedList.of(value)
         if not isinstance(value, StagedList):
-            self.owner[:] = value
+            list.__setitem__(self.owner, slice(None), value)
         elif isinstance(target, StagedList):
             target._state = value._state
+        elif type(self.owner) is not list:
+            raise _unsupported(f"be a {type(self.owner).__name__}")
         else:
-            staged = value.copy()
+            staged = value._snapshot()
             staged._home, staged._function = self.owner, regions.active_trace().function
             self.owner.append(staged)

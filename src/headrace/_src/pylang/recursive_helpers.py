@@ -75,9 +75,8 @@ def _recursive(original: Any, converted: Any) -> Function:
             if not isinstance(entry.place, Box | Untracked)
             and not mutation_log.is_unchanged(entry._replace(new=entry.place.get()))
         ]
-        older = escape_analysis.reachable(
-            [original, args, kwargs], [c.place.owner for c in changes]
-        )
+        owners = [change.place.owner for change in changes]
+        older = escape_analysis.older_than(notes.start, [original, args, kwargs], owners)
         for change in changes:
             if id(change.place.owner) in older or escape_analysis.is_global(change.place):
                 raise StagingError(

@@ -14,10 +14,11 @@ from headrace._src.core.errors import StagingError
 from headrace._src.core.protocols import StagedIterator, StagedLength
 from headrace._src.core.sites import explained
 from headrace._src.ir.types import INDEX
-from headrace._src.pylang import mutation_log
+from headrace._src.pylang import container_aliases, mutation_log
+from headrace._src.pylang.ledger import ledger, note_birth
 from headrace._src.pylang.mutation_log import Scope
 from headrace._src.pylang.places import Attribute, Place
-from headrace._src.pylang.python_lists import StagedList
+from headrace._src.pylang.python_lists import StagedList, forwarded
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.checks import check, host_call
@@ -30,6 +31,7 @@ Block = Callable[[], Any]
 # Beyond this many rows, a comprehension over a tensor is a loop, not a copy of its code per row.
 LONGEST_UNROLLED = 32
 _LONGEST_LISTED = 10_000
+_MOST_PULLS = 2048
 
 
 class Stream:
@@ -70,12 +72,20 @@ def unstaged_iteration() -> StagingError:
     return StagingError(
         explained(
             "Python cannot loop here over something whose length is only known at run time.",
-            "A library's loop cannot be staged, nor can a generator that yields inside `try` or",
-            "`with`, or that `next` steps through.",
+            "A loop cannot be staged in a library or under `autograph=False`, nor in a generator",
+            "that yields inside `try` or `with`, or that `next` steps through.",
             "Use the dataset's own `map`, `filter` and `flat_map`, a generator expression such as",
             "`(f(x) for x in dataset)`, or a plain `for` loop.",
         )
     )
+
+
+def note_pull(iterator: StagedIterator) -> None:
+    """Ends a loop of Python's own over an iterator, as while tracing that never sees its end."""
+    pulls = ledger().pulls
+    pulls[id(iterator)] += 1
+    if pulls[id(iterator)] > _MOST_PULLS:
+        raise unstaged_iteration()
 
 
 class Counted(Stream):
@@ -87,6 +97,7 @@ class Counted(Stream):
         self.count = weak_numbers.weaken(count) if isinstance(count, Tensor) else count
         self.item = item
         self.position: Any = 0
+        note_birth(self)
 
     @property
     def length(self) -> int | None:  # type: ignore[override]
@@ -111,6 +122,29 @@ class Counted(Stream):
         return Counted(self.count, lambda position: self.item(self.count - 1 - position))
 
 
+class Listed(Counted):
+    """The items of a staged list, which like Python's iterator sees the list change."""
+
+    def __init__(self, items: StagedList, position: int = 0) -> None:
+        self._items = container_aliases.identity(items)
+        self.item = lambda position: self._list._row(position)
+        self.position = position
+        note_birth(self)
+
+    @property
+    def _list(self) -> StagedList:
+        items = forwarded(self._items)
+        return items if isinstance(items, StagedList) else StagedList.of(items)
+
+    @property
+    def count(self) -> Any:  # type: ignore[override]
+        return weak_numbers.weaken(self._list.size)
+
+    def reversed(self) -> Counted:
+        count = self.count
+        return Counted(count, lambda position: self.item(count - 1 - position))
+
+
 class Pulled(Stream):
     """A dataset's iterator, which keeps its own state."""
 
@@ -125,14 +159,16 @@ class Pulled(Stream):
 class Zipped(Stream):
     def __init__(self, parts: Sequence[Stream], strict: bool = False) -> None:
         self.parts, self.strict = parts, strict
-        self.is_counted = not strict and all(part.is_counted for part in parts)
+        is_repeated = len(set(map(id, parts))) < len(parts)  # One may then end between two steps.
+        self.is_counted = not (strict or is_repeated) and all(part.is_counted for part in parts)
 
     @property
     def length(self) -> int | None:  # type: ignore[override]
         lengths = [p.length for p in self.parts if getattr(p, "count", 0) is not None]
         if None in lengths or (self.strict and len(set(lengths)) > 1):
             return None
-        return min(lengths, default=None)  # type: ignore[type-var]
+        is_repeated = len(set(map(id, self.parts))) < len(self.parts)
+        return None if is_repeated else min(lengths, default=None)  # type: ignore[type-var]
 
     def places(self) -> list[Place]:
         return [place for part in self.parts for place in part.places()]
@@ -182,7 +218,7 @@ def stream_of(value: Any) -> Stream:
     if isinstance(value, Operand):
         return _rows(convert(value))
     if isinstance(value, StagedList):
-        return Counted(value.size, value.copy()._read)
+        return Listed(value)
     if isinstance(value, StagedIterator):
         return Pulled(value)
     if issubclass(type(value), StagedLength):
@@ -226,8 +262,14 @@ def _rows(tensor: Tensor) -> Counted:
 
 def _progression(count: Any, start: Any, step: Any) -> Counted:
     def item(position: Any) -> Any:
-        offset = position if type(step) is int and step == 1 else position * step
-        return offset if type(start) is int and start == 0 else start + offset
+        if type(start) is type(step) is int and (start, step) == (0, 1):
+            return position
+        if not any(isinstance(x, Tensor) for x in (start, step, position)):
+            return start + position * step
+        # As plain tensors, which spares the loop the checks of a Python int's range.
+        kind = weak_numbers.widest(*map(weak_numbers.kind_of, (start, step, position)))
+        first, stride, place = (weak_numbers.wide(x, kind) for x in (start, step, position))
+        return weak_numbers.weaken(first + place * stride)
 
     return Counted(count, item)
 

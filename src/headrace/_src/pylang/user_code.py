@@ -45,3 +45,33 @@ def _is_users_class(cls: Any) -> bool:
 
 
 is_users_class: Callable[[type], bool] = functools.lru_cache(maxsize=256)(_is_users_class)
+
+
+@functools.lru_cache(maxsize=512)
+def is_ours(cls: type) -> bool:
+    """Whether Headrace or Keras keeps state in a class's objects, as Keras does in any layer."""
+    if str(cls.__module__).startswith("headrace."):
+        return True
+    return any(str(base.__module__).startswith("keras.") for base in cls.__mro__)
+
+
+_SEEN_OTHERWISE = frozenset(
+    "call class_getitem del delitem getitem getstate hash init init_subclass new post_init "
+    "reduce repr setitem setstate str".split()
+)
+
+
+@functools.lru_cache(maxsize=512)
+def has_special_methods(cls: type) -> bool:
+    """Whether Python may run a user's code by itself for such an object, as `with` does."""
+    if not is_users_class(cls) or is_ours(cls):
+        return False
+    return any(
+        name.startswith("__")
+        and name.strip("_") not in _SEEN_OTHERWISE
+        and type(member) is types.FunctionType
+        and not is_library_file(member.__code__.co_filename)
+        and not member.__code__.co_filename.startswith(("<string>", "<attrs"))
+        for base in cls.__mro__
+        for name, member in vars(base).items()
+    )

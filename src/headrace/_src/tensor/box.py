@@ -148,7 +148,7 @@ class Operand:
     def __format__(self, spec: str) -> str:
         tensor = self._as_tensor()
         if type(tensor._value) is not np.ndarray:
-            return _marked(tensor, lambda value: format(value, spec))
+            return marked(tensor, lambda value: format(value, spec))
         return format(tensor._value[()], spec)
 
     def ref(self) -> Reference:
@@ -192,6 +192,7 @@ class Tensor(Operand, lookalikes.Tensor):
 
     # A subclass that stands for a Python number sets this, and takes the dtype that it meets.
     _is_weak = False
+    _is_text = False  # Whether it stands for a Python string.
 
     if TYPE_CHECKING:
 
@@ -253,11 +254,11 @@ class Tensor(Operand, lookalikes.Tensor):
 
     def __str__(self) -> str:
         if isinstance(self._value, Value):
-            return _marked(self, str)
+            return marked(self, str)
         return f"tf.Tensor({shown(self._value, str)}, shape={self.shape}, dtype={self._dtype.name})"
 
 
-def _marked(tensor: Tensor, show: Callable[[Any], str]) -> str:
+def marked(tensor: Tensor, show: Callable[[Any], str]) -> str:
     """What stands in a Python string for `show(tensor)`, for `staged_strings` to fill in."""
     if current.trace is None:
         return repr(tensor)

@@ -23,6 +23,8 @@ _MARK = re.compile(r"<tf\.Tensor: [^#]*?, staged #(\d+)>")
 
 def filling(text: str) -> tuple[list[Tensor], Callable[..., str]] | None:
     """The tensors that left marks in `text`, and what makes the true text from their arrays."""
+    if ", staged #" not in text:
+        return None
     marks: dict[int, Any] = {}
     trace = current.trace
     while trace is not None:
@@ -31,12 +33,18 @@ def filling(text: str) -> tuple[list[Tensor], Callable[..., str]] | None:
     if not found or any(mark is None for mark in found):
         return None
     known = [mark for mark in found if mark is not None]
-    styles = [(x._is_weak, x._dtype, show) for x, show in known]
+    styles = [(x._is_weak, x._is_text, x._dtype, show) for x, show in known]
 
     def fill(*arrays: np.ndarray) -> str:
         shown = (
-            show(array.item() if is_weak else Tensor(array, dtype))
-            for (is_weak, dtype, show), array in zip(styles, arrays, strict=True)
+            show(
+                array.item().decode()
+                if is_text
+                else array.item()
+                if is_weak
+                else Tensor(array, dtype)
+            )
+            for (is_weak, is_text, dtype, show), array in zip(styles, arrays, strict=True)
         )
         return _MARK.sub(lambda _: next(shown), text)
 

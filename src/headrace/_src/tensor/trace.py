@@ -71,6 +71,7 @@ class Trace:
         self.assigned_boxes: list[tuple[Any, Any, Site]] = []
         self.watchers: list[Any] = []  # Each is called with every op that is recorded.
         self.marks: dict[int, Any] = {}  # Tensors that Python formatted: see `texts`.
+        self._is_active = False
         self._imported: dict[int, Value] = {}
         self._arguments: dict[tuple[int, TensorType], Value] = {}
         self._literals: dict[int, np.ndarray] = {}
@@ -80,11 +81,15 @@ class Trace:
         """Makes this the thread's trace. Tapes and `tf.device` blocks outside it miss its ops."""
         before = current.trace, current.recorders, devices.scope.device
         current.trace, current.recorders, devices.scope.device = self, (), ""
+        was_active, self._is_active = self._is_active, True
         try:
             with profiling.compiling():
                 yield self
         finally:
             current.trace, current.recorders, devices.scope.device = before
+            self._is_active = was_active
+            if not was_active:
+                self.python, self.watchers = None, []  # They hold on to the user's objects.
 
     @contextlib.contextmanager
     def inside(self, region: Region) -> Iterator[Region]:

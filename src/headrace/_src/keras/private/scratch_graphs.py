@@ -12,7 +12,6 @@ from headrace._src.core.sites import explained, public
 from headrace._src.core.specs import TensorSpec, TypeSpec
 from headrace._src.ir.types import TensorType
 from headrace._src.ops.sparse import SparseTensorSpec
-from headrace._src.pylang import container_aliases, dynamic_shapes
 from headrace._src.tensor.box import Tensor, staged
 from headrace._src.tensor.trace import Trace, current
 
@@ -27,13 +26,8 @@ class FuncGraph:
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[FuncGraph]:
-        trace = _Scratch(self.name)
-        dynamic_shapes.without_second_try.add(trace)
-        try:
-            with trace.active():
-                yield self
-        finally:
-            container_aliases.forget(trace)
+        with _Scratch(self.name).active():
+            yield self
 
 
 def _stand_in(spec: TypeSpec) -> Any:

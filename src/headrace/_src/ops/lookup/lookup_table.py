@@ -134,6 +134,8 @@ class StaticVocabularyTable(LookupInterface):
 class MutableHashTable(_HashTable):
     """A table that changes in program order. Each value has the shape of `default_value`."""
 
+    _is_made_while_tracing = True
+
     @public
     def __init__(
         self,

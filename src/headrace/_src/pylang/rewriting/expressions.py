@@ -1,4 +1,4 @@
-"""Rewrites expressions. `staging/protocol.py` lists the functions that the result calls."""
+"""Rewrites expressions. `pylang/protocol.py` lists the functions that the result calls."""
 
 from __future__ import annotations
 
@@ -10,6 +10,10 @@ from headrace._src.pylang.rewriting.analysis import Facts
 from headrace._src.pylang.rewriting.source import parameters_of
 
 _ADAPTERS = ("enumerate", "zip", "reversed")
+_METHODS = {
+    **{"Mult": "mul", "Div": "truediv", "MatMult": "matmul"},
+    **{"BitAnd": "and", "BitOr": "or", "BitXor": "xor"},
+}
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
@@ -50,7 +54,7 @@ class Expressions(ast.NodeTransformer):
         node.args = [(self.iterated if adapts else self.visit)(arg) for arg in node.args]
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
         node.func = build.call("iterated", node, self._path(node.func))
-        return node
+        return _made(node)
 
     def _path(self, node: ast.expr) -> ast.expr:
         """A callee or an attribute's owner, whose value the protocol loads by itself."""
@@ -72,10 +76,39 @@ class Expressions(ast.NodeTransformer):
         return node
 
     def visit_List(self, node: ast.List) -> ast.AST:
-        if not isinstance(node.ctx, ast.Load) or not any(map(_is_starred, node.elts)):
+        if not isinstance(node.ctx, ast.Load):
             return self.generic_visit(node)
+        if not any(map(_is_starred, node.elts)):
+            return self.visit_Set(node)
         parts = [x.value if isinstance(x, ast.Starred) else build.group([x], x) for x in node.elts]
         return build.call("to_list", node, *map(self.visit, parts))
+
+    def visit_Set(self, node: Any) -> ast.expr:
+        self.generic_visit(node)
+        return _made(node)
+
+    def visit_Dict(self, node: ast.Dict) -> ast.expr:
+        self.generic_visit(node)
+        pairs = zip(node.keys, node.values, strict=True)
+        node.values = [x if key else build.call("whole", x, x) for key, x in pairs]
+        return _made(node)
+
+    def visit_Starred(self, node: ast.Starred) -> ast.expr:
+        node.value = self.visit(node.value)
+        if isinstance(node.ctx, ast.Load):
+            node.value = build.call("whole", node, node.value)
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        return self.operation(node, node.left, node.right)
+
+    def operation(self, node: Any, left: ast.expr, right: ast.expr, prefix: str = "") -> ast.expr:
+        kind = type(node.op).__name__
+        method = build.constant(f"__{prefix}{_METHODS.get(kind, kind.lower())}__", node)
+        operands = [
+            self.visit(x) if isinstance(x, ast.Tuple) else self.moved(x) for x in (left, right)
+        ]
+        return _made(ast.copy_location(build.call("binary", node, method, *operands), node))
 
     def assigned(self, target: ast.expr, value: ast.expr) -> ast.expr:
         """A rewritten value, made ready for a target that may unpack it."""
@@ -88,7 +121,7 @@ class Expressions(ast.NodeTransformer):
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         node.value = build.call("items", node, self.visit(node.value))
         node.slice = self.visit(node.slice)
-        return build.call("load", node, node) if isinstance(node.ctx, ast.Load) else node
+        return build.call("load", node, _made(node)) if isinstance(node.ctx, ast.Load) else node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         if _is_bare_super(node):
@@ -104,9 +137,11 @@ class Expressions(ast.NodeTransformer):
         node.args = [self.moved(x) if x in names else self.visit(x) for x in node.args]
         for keyword in node.keywords:
             keyword.value = (self.moved if keyword.value in names else self.visit)(keyword.value)
+            if keyword.arg is None:
+                keyword.value = build.call("whole", keyword.value, keyword.value)
         if is_unzip and isinstance(node.args[0], ast.Starred):
             node.func, node.args = build.member("unzip", node), [node.func, node.args[0].value]
-        return node
+        return _made(node)
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
         self.visit_defaults(node.args)
@@ -162,10 +197,9 @@ class Expressions(ast.NodeTransformer):
         return build.call("choose", node, self.test(node.test), *branches)
 
     def _number(self, node: ast.expr) -> ast.expr:
-        """An operand that may be `x.shape[0]`, and would take a None without complaint."""
-        match node:
-            case ast.Subscript(ast.Attribute(attr="shape"), ast.Constant(value=0)):
-                return build.call("dimension", node, self.visit(node))
+        """A bound that may be an unknown dimension, whose None a slice would take in silence."""
+        if isinstance(node, ast.Name | ast.Subscript | ast.Attribute):
+            return build.call("dimension", node, self.visit(node))
         return self.visit(node)
 
     def visit_Slice(self, node: ast.Slice) -> ast.AST:
@@ -174,15 +208,12 @@ class Expressions(ast.NodeTransformer):
         return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        sides = [node.left, *node.comparators]
-        if len(sides) == 2 and isinstance(node.ops[0], ast.Eq | ast.NotEq):
-            if not any(isinstance(x, ast.Constant) and x.value is None for x in sides):
-                node.left, node.comparators[0] = map(self._number, sides)
-                return node
-        special = isinstance(node.ops[0], ast.Is | ast.IsNot | ast.In | ast.NotIn)
+        passes_on = ast.Is | ast.IsNot | ast.Eq | ast.NotEq
+        special = isinstance(node.ops[0], passes_on | ast.In | ast.NotIn)
         if (len(node.ops) == 1 and not special) or Facts([node]).pinned:
             return self.generic_visit(node)
-        rewrite = self.moved if isinstance(node.ops[0], ast.Is | ast.IsNot) else self.visit
+        is_moved = isinstance(node.ops[0], passes_on) and len(node.ops) == 1
+        rewrite = self.moved if is_moved else self.visit
         links: list[ast.expr] = []
         for op, right in zip(node.ops, node.comparators, strict=True):
             operand = build.thunk(self.visit(right)) if links else rewrite(right)
@@ -195,12 +226,12 @@ class Expressions(ast.NodeTransformer):
         facts = Facts([*parts, *node.generators])
         targets = Facts(clause.target for clause in node.generators).binds
         if facts.pinned or facts.captures & targets or any(c.is_async for c in node.generators):
-            return self.generic_visit(node)  # Its closures must share one variable.
+            return self.visit_Set(node)  # Its closures must share one variable.
         element = build.group(parts, node) if len(parts) == 2 else parts[0]
         result = self.visit(element)
         for clause in reversed(node.generators):
             result = self._clause(clause, result)
-        return build.call("collect", node, build.constant(type(node).__name__, node), result)
+        return _made(build.call("collect", node, build.constant(type(node).__name__, node), result))
 
     def _clause(self, clause: ast.comprehension, inner: ast.expr) -> ast.expr:
         """`clause(source, bind)`, where `bind(item)` gives thunks for the tests and the rest."""
@@ -231,6 +262,10 @@ def _spell_out_unpacking(node: Any) -> None:
         target = build.name("each__", node, build.STORE)
         node.generators.append(ast.comprehension(target, node.elt.value, [], 0))
         node.elt = build.name("each__", node)
+
+
+def _made(node: ast.expr) -> ast.expr:
+    return build.call("made", node, node)
 
 
 def _is_starred(node: ast.expr) -> bool:

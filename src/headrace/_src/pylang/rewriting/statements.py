@@ -176,7 +176,13 @@ class FunctionRewriter:
                 return []
         outer = sorted(facts.binds & (self._facts.globals | self._facts.nonlocals))
         notices = [
-            build.perform("rebinding", node, self._expressions.place(n, node)) for n in outer
+            build.perform(
+                "rebinding",
+                node,
+                self._expressions.place(name, node),
+                build.constant(name in facts.reads, node),
+            )
+            for name in outer
         ]
         return notices + self._simple(node, context)
 
@@ -195,9 +201,8 @@ class FunctionRewriter:
                     build.assign(expressions.visit(node.target), expressions.moved(value), node)
                 ]
             case ast.AugAssign(target=ast.Name(id=name)):
-                node.value = expressions.visit(node.value)
-                current = build.call("updating", node, build.name(name, node))
-                return [build.assign(name, current, node), node]
+                result = expressions.operation(node, build.name(name, node), node.value, "i")
+                return [build.assign(name, result, node)]
             case ast.Assert():
                 text = node.msg
                 message = [expressions.deferred(text) or build.thunk(text)] if text else []

@@ -9,6 +9,7 @@ from typing import Any
 
 from headrace._src.core.sites import public
 from headrace._src.formats import bundle
+from headrace._src.tensor.trace import current
 from headrace._src.train.checkpoints.checkpoint import (
     Checkpoint,
     CheckpointOptions,
@@ -125,6 +126,8 @@ class CheckpointManager:
     @public
     def restore_or_initialize(self) -> str | None:
         """Restores the newest checkpoint and returns its prefix. With none, calls `init_fn`."""
+        if current.trace is not None:  # Which is the newest is for each run to say.
+            return in_program_order(lambda _: self.restore_or_initialize())
         if self._latest is not None:
             self.checkpoint.restore(self._latest)
             if self.checkpoint_interval is not None:

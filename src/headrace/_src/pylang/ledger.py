@@ -1,0 +1,101 @@
+"""What one trace knows about the Python objects that its code has made, read and changed."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import sys
+import weakref
+from collections.abc import Callable, Hashable
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from headrace._src.core.sites import Site, user_site
+from headrace._src.core.staging_warnings import warn
+from headrace._src.tensor.trace import current
+
+if TYPE_CHECKING:
+    from headrace._src.pylang.container_aliases import Aliases
+    from headrace._src.pylang.places import Place
+    from headrace._src.pylang.stale_reads import Read
+
+_T = TypeVar("_T")
+# No staged block changes these, and none stands in for another value.
+INERT = frozenset(
+    {int, float, bool, complex, str, bytes, type(None), range, slice, type}
+    | {FunctionType, BuiltinFunctionType, MethodType, ModuleType}
+)
+tick = itertools.count(1).__next__  # A clock that orders births, uses and the starts of blocks.
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.births: dict[int, tuple[Callable[[], Any], int]] = {}  # By id: the object, and when.
+        self.roots: list[Any] = []  # The function that is traced, and its arguments.
+        self.stores: dict[Hashable, Place] = {}  # The changed places of objects not born here.
+        self.resets: set[Hashable] = set()  # Those that each call gives a blank value.
+        self.reads: dict[Hashable, Read] = {}
+        self.aliases: Aliases | None = None
+        self.has_merged = False  # Whether paths have met, and so may have left stand-ins.
+        self.unordered: dict[int, Any] = {}  # Dicts whose order depends on the path.
+        self.overfull: dict[int, Any] = {}  # Dicts with a default, that got a key in some block.
+        self.pulls: collections.Counter[int] = collections.Counter()  # By unconverted code.
+        self.at_end: list[Callable[[], Any]] = []
+        self._told: set[tuple[str, Site]] = set()
+
+    def tell(self, what: str, *advice: str, site: Site | None = None) -> None:
+        """Warns, but not again when the same code is traced again."""
+        site = site or user_site()
+        if (what, site) not in self._told:
+            self._told.add((what, site))
+            warn(what, *advice, site=site)
+
+
+def ledger() -> Ledger:
+    trace = current.trace
+    assert trace is not None, "only a trace has a ledger"
+    if trace.python is None:
+        trace.python = Ledger()
+    return trace.python
+
+
+def reference_to(value: Any) -> Callable[[], Any]:
+    """A weak reference, or a strong one to what can have none."""
+    try:
+        return weakref.ref(value)
+    except TypeError:
+        return itertools.repeat(value).__next__
+
+
+def note_birth(value: _T) -> _T:
+    if current.trace is not None:
+        ledger().births[id(value)] = reference_to(value), tick()
+    return value
+
+
+def birth_of(value: Any) -> int | None:
+    """When the open traces made an object. None if it is older, or its making went unseen."""
+    trace = current.trace
+    while trace is not None:
+        entry = trace.python and trace.python.births.get(id(value))
+        if entry and entry[0]() is value:
+            return entry[1]
+        trace = trace.parent
+    return None
+
+
+def _references(value: Any) -> int:
+    return sys.getrefcount(value)
+
+
+_SOLE = _references([])
+
+
+def made(value: _T) -> _T:
+    """The value of an expression. If nothing else refers to it, it is new.
+
+    This only saves `escape_analysis` a search, so no program's meaning rests on the count.
+    """
+    if type(value) not in INERT and sys.getrefcount(value) <= _SOLE and birth_of(value) is None:
+        note_birth(value)
+    return value

@@ -1,0 +1,167 @@
+"""Python's operators, where an operand is a stand-in or is changed in place."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import re
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from headrace._src.control import branches, weak_numbers
+from headrace._src.control.mixed_values import NumberOrTensor, Text
+from headrace._src.control.picked_objects import Choice
+from headrace._src.control.unset_values import Perhaps
+from headrace._src.core.shapes import TensorShape
+from headrace._src.ir.nodes import Value
+from headrace._src.pylang import builtin_calls, container_aliases, dynamic_shapes, stand_ins
+from headrace._src.pylang.callees import callee
+from headrace._src.pylang.item_access import load
+from headrace._src.pylang.ledger import ledger
+from headrace._src.pylang.python_lists import StagedList, forwarded
+from headrace._src.pylang.user_code import is_users_class
+from headrace._src.tensor.box import Operand, Tensor, marked
+from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.trace import current
+from headrace._src.tensor.variable import Variable
+
+_NUMBERS = frozenset({Tensor, weak_numbers.WeakNumber, int, float, bool})
+_PERCENT_FIELD = re.compile(r"%(?:\((\w+)\))?([-#0 +]*\d*(?:\.\d+)?[a-zA-Z%])")
+
+
+def binary(name: str, left: Any, right: Any) -> Any:
+    """The operator whose method is `name`, such as `__add__` or `__iadd__`."""
+    apply = getattr(operator, name)
+    if (type(left) in _NUMBERS and type(right) in _NUMBERS) or current.trace is None:
+        return apply(left, right)
+    if NumberOrTensor in (type(left), type(right)) and "matmul" not in name:
+        if (result := NumberOrTensor.combined(apply, left, right)) is not None:
+            return result
+    left, right = (load(x) if type(x) in (Perhaps, NumberOrTensor) else x for x in (left, right))
+    left, right = forwarded(left), forwarded(right)
+    if type(left) is str and "mod" in name:
+        return _formatted(left, right)
+    if {type(left), type(right)} <= {str, Text} and Text in (type(left), type(right)):
+        return Text.of(apply(left, right))
+    is_in_place = name.startswith("__i")
+    if isinstance(left, list | StagedList) and name == "__iadd__":
+        if not isinstance(right, Operand | np.ndarray):  # Their `__radd__` would come first.
+            callee(left.extend)(right)
+            return container_aliases.identity(left)
+    elif is_in_place and hasattr(left, name) and not isinstance(left, Operand):
+        if (result := callee(getattr(left, name))(right)) is not NotImplemented:
+            return container_aliases.identity(result)
+    method = getattr(type(left), "__" + name[3:] if is_in_place else name, None)
+    if type(method) is FunctionType and is_users_class(type(left)):
+        if type(right) is type(left) or not isinstance(right, type(left)):
+            if (result := callee(method)(left, right)) is not NotImplemented:
+                return result
+    for operand in (left, right):
+        stand_ins.require_keys(operand, in_order=False)
+    return apply(left, right)
+
+
+def _formatted(template: str, given: Any) -> str:
+    """`template % given`, with a mark for each staged value."""
+    values = given.values() if type(given) is dict else given if type(given) is tuple else [given]
+    if not any(isinstance(x, Tensor) and isinstance(x._value, Value) for x in values):
+        return template % given
+    remaining = iter(values)
+
+    def field(match: re.Match[str]) -> str:
+        key, style = match[1], "%" + match[2]
+        if style == "%%":
+            return "%"
+        value = next(remaining) if key is None else given[key]
+        if isinstance(value, Tensor) and isinstance(value._value, Value):
+            return marked(value, lambda x: style % (x,))
+        return style % (value,)
+
+    return _PERCENT_FIELD.sub(field, template)
+
+
+class Updated:
+    """Takes the place of an item or attribute on the left of `+=` and its kin."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def _apply(self, name: str, right: Any) -> Any:
+        return binary(name, self.value, right)
+
+
+for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():
+    setattr(Updated, f"__i{_name}__", functools.partialmethod(Updated._apply, f"__i{_name}__"))
+
+
+def not_(value: Any) -> Any:
+    test = branches.decide(value)
+    return weak_numbers.weaken(~test) if isinstance(test, Tensor) else not test
+
+
+def _is(left: Any, right: Any) -> Any:
+    for value, other in ((left, right), (right, left)):
+        if isinstance(value, Perhaps):
+            if other is None:
+                return weak_numbers.weaken(~value.present)
+            return branches.choose(value.present, functools.partial(_is, value.value, other), bool)
+        if isinstance(value, Choice):
+            return value._each(functools.partial(_is, other))
+        if type(value) is weak_numbers.WeakNumber and type(other) is bool:
+            return value._dtype.is_bool and value == other
+    left, right = map(container_aliases.identity, (left, right))
+    if left is right or current.trace is None:
+        return left is right
+    is_unknown = container_aliases.may_be_same(left, right)
+    if isinstance(left, Variable) and isinstance(right, Variable):
+        left, right = left._original(), right._original()
+        handles = [x._handle._value for x in (left, right)]
+        is_unknown = any(isinstance(x, Value) and x.op and x.op.regions for x in handles)
+    if is_unknown:
+        ledger().tell(
+            "Whether these are one object depends on a tensor, and `is` takes them for two.",
+            "Test the condition that picked the object instead.",
+        )
+    return left is right
+
+
+def _in(item: Any, container: Any) -> Any:
+    if current.trace is None:
+        return item in container
+    if isinstance(container, dict) and type(item) in (str, int):
+        stand_ins.require_exact_keys(container)
+        if stand_ins.is_missing(found := dict.get(container, item)):
+            return weak_numbers.weaken(found.present)  # type: ignore[union-attr]
+    return builtin_calls.contains(item, container)
+
+
+def _equal(apply: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    if (type(left) in _NUMBERS and type(right) in _NUMBERS) or current.trace is None:
+        return apply(left, right)
+    if type(left) is Perhaps or type(right) is Perhaps:
+        value, other = (left, right) if type(left) is Perhaps else (right, left)
+        sides = (functools.partial(_equal, apply, x, other) for x in (value.value, None))
+        return branches.choose(value.present, *sides)
+    left, right = (load(x) if type(x) is NumberOrTensor else x for x in (left, right))
+    for value, other in ((left, right), (right, left)):
+        if stand_ins.is_formatted(value) and isinstance(other, str):
+            return weak_numbers.weaken(apply(convert(value), other))
+        if value is None and weak_numbers.kind_of(other) == "i":
+            dynamic_shapes.dimension(value)
+        if isinstance(value, TensorShape | tuple | list):
+            dynamic_shapes.compared(value, other)
+        if isinstance(value, list | tuple | dict) and isinstance(other, list | tuple | dict):
+            stand_ins.require_plain([value])
+    return apply(left, right)
+
+
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    **{"Lt": operator.lt, "LtE": operator.le, "Gt": operator.gt, "GtE": operator.ge},
+    **{"Is": _is, "IsNot": lambda left, right: not_(_is(left, right))},
+    **{"In": _in, "NotIn": lambda left, right: not_(_in(left, right))},
+    "Eq": functools.partial(_equal, operator.eq),
+    "NotEq": functools.partial(_equal, operator.ne),
+}

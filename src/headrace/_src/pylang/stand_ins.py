@@ -1,0 +1,155 @@
+"""What may be done with the values that stand for Python's own while tracing.
+
+Converted code knows them. Other code gets only those that it can use, and the rest are reported.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from headrace._src.control import branches, weak_numbers
+from headrace._src.control.deferred_errors import Caught
+from headrace._src.control.mixed_values import NumberOrTensor, Text
+from headrace._src.control.picked_objects import Choice
+from headrace._src.control.unset_values import UNBOUND, Perhaps
+from headrace._src.core.errors import StagingError
+from headrace._src.core.sites import explained
+from headrace._src.pylang import container_aliases
+from headrace._src.pylang.ledger import INERT, ledger
+from headrace._src.pylang.python_lists import StagedList, forwarded
+from headrace._src.tensor import staged_strings
+from headrace._src.tensor.box import Tensor
+from headrace._src.tensor.checks import check
+from headrace._src.tensor.trace import current
+
+_DEEPEST = 4
+_MOST_ITEMS = 4096
+_PLAIN = INERT | {Tensor}
+
+
+def is_formatted(value: Any) -> bool:
+    """Whether it is a string that is yet to get the values of some tensors."""
+    return type(value) is str and staged_strings.filling(value) is not None
+
+
+def refuse_text(value: Any) -> None:
+    """For a use that needs the characters of a string."""
+    if type(value) is Text or is_formatted(value):
+        raise Text.refusal()
+
+
+def is_missing(value: Any) -> bool:
+    """Whether it is an entry or attribute that only some paths have made."""
+    return type(value) is Perhaps and value.absent is UNBOUND
+
+
+def require_keys(mapping: Any, in_order: bool = True) -> None:
+    """For a use of all a dict's keys, which must then be the same on every path that gets here."""
+    if not isinstance(mapping, dict) or current.trace is None or not ledger().has_merged:
+        return
+    if Perhaps in map(type, dict.values(mapping)):
+        for key, value in dict.items(mapping):
+            if is_missing(value):
+                text = explained(
+                    f"All of this dict is used, and its entry {key!r} depends on a tensor.",
+                    "Give it that entry on every path, or read it with `get` or `in`.",
+                )
+                check(value.present, functools.partial(StagingError, text))
+    if in_order and id(mapping) in ledger().unordered:
+        ledger().tell(
+            "The order of this dict depends on a tensor, and compiled code has only one.",
+            "Add its keys in the same order on every path, or sort them.",
+        )
+
+
+def require_exact_keys(mapping: Any) -> None:
+    """For `len` and `in`."""
+    if current.trace is not None and id(mapping) in ledger().overfull:
+        ledger().tell(
+            "This dict has the keys that a staged block gave it, even if that block never ran.",
+            "Use a plain dict, with `get` or `setdefault`.",
+        )
+
+
+def _items_of(value: Any, depth: int, plain: frozenset[type]) -> Iterable[Any]:
+    """The items of a container, if any of them needs a look."""
+    if not isinstance(value, list | tuple | dict) or depth > _DEEPEST or len(value) > _MOST_ITEMS:
+        return ()
+    items = dict.values(value) if isinstance(value, dict) else value
+    return () if plain.issuperset(map(type, items)) else items
+
+
+def for_ops(value: Any, depth: int = 0) -> Any:
+    """An argument for Headrace's own functions, in which every staged list shows as one."""
+    if type(value) is NumberOrTensor:
+        return value._as_tensor()
+    value = forwarded(value)
+    if depth:
+        container_aliases.require_fresh(value)
+    items = list(_items_of(value, depth, _PLAIN))
+    found = [x if type(x) in _PLAIN else for_ops(x, depth + 1) for x in items]
+    if type(value) not in (list, tuple, dict) or all(
+        a is b for a, b in zip(items, found, strict=True)
+    ):
+        return value
+    return dict(zip(value, found, strict=True)) if type(value) is dict else type(value)(found)
+
+
+def require_plain(values: Iterable[Any], depth: int = 0) -> None:
+    """Reports the stand-ins that code which does not know them would take for something else."""
+    trace = current.trace
+    if trace is None or not (trace.marks or ledger().has_merged):
+        return
+    for value in values:
+        what = None
+        if is_formatted(value):
+            what = "a string that was formatted from a tensor"
+        elif type(value) is Perhaps and not is_missing(value):
+            what = "a value that is None on some paths"
+        elif forwarded(value) is not value:
+            what = "a list whose length depends on a tensor"
+        elif type(value) not in INERT:
+            container_aliases.require_fresh(value)
+            require_keys(value, in_order=False)
+            require_plain(
+                _items_of(value, depth, _PLAIN - {str} if trace.marks else _PLAIN), depth + 1
+            )
+        if what is not None:
+            ledger().tell(
+                f"Python that is not converted is given {what}.",
+                "It sees only a placeholder. Use `tf.` ops on it, or call it by `tf.py_function`.",
+            )
+
+
+def example_of(value: Any) -> Any:
+    """A value of the class that a stand-in has eagerly."""
+    if type(value) is weak_numbers.WeakNumber:
+        return {"b": False, "i": 0, "f": 0.0}[value._dtype.kind]
+    return [] if type(value) is StagedList else "" if type(value) is Text else value
+
+
+def on_each_path(inspect: Callable[..., Any]) -> Callable[..., Any]:
+    """A builtin that asks about its first argument, as one that asks about each that it may be."""
+
+    @functools.wraps(inspect, updated=())
+    def staged(*args: Any, **kwargs: Any) -> Any:
+        value, rest = forwarded(args[0]) if args else None, args[1:]
+        if type(value) is Choice:
+            return value._each(lambda option: staged(option, *rest))
+        if type(value) is Perhaps and value.absent is None:
+            sides = (lambda: staged(value.value, *rest), lambda: staged(None, *rest))
+            return branches.choose(value.present, *sides)
+        return inspect(value, *rest, **kwargs) if args else inspect(**kwargs)
+
+    staged.takes_optionals = True  # type: ignore[attr-defined]
+    return staged
+
+
+def is_instance(value: Any, classes: Any, /) -> Any:
+    if type(value) is Caught:
+        return weak_numbers.weaken(value.is_instance(classes))
+    return isinstance(example_of(value), classes) or (
+        type(value) is not StagedList and isinstance(value, classes)
+    )
