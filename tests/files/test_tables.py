@@ -1,6 +1,8 @@
 """Text and CSV as people save them: the clean file's result, or a message that says why not."""
 
 import gzip
+import subprocess
+import sys
 
 import pytest
 from file_models import outcomes
@@ -190,3 +192,9 @@ def test_a_header_may_leave_out_the_row_names(tmp_path, select):
     defaults = ["", 0] if select else ["", 0.0, 0]
     (row,) = tf.data.experimental.CsvDataset(path, defaults, header=True, select_cols=select)
     assert (row[0], row[-1]) == (b"north", 2)
+
+
+def test_reading_a_header_may_be_the_first_thing_that_a_process_compiles(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b\n1,2\n")
+    program = "import headrace as tf; tf.data.experimental.make_csv_dataset('t.csv', 1)"
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

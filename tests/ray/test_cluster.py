@@ -9,6 +9,7 @@ import os
 import pickle
 import secrets
 import signal
+import threading
 import time
 
 import numpy as np
@@ -194,6 +195,38 @@ def test_threads_and_generators_run_in_workers_and_survive_a_new_connection():
     got += listed(iterator)
     assert sorted(x for x, _ in got) == list(range(400))
     assert len({draw for _, draw in got}) > 390
+
+
+def test_a_shutdown_waits_while_dropped_workers_are_being_ended(monkeypatch):
+    """They are ended by a timer, which once could fire in the middle of `ray.shutdown`."""
+    has_begun, connected, kill = threading.Event(), [], ray.kill
+
+    def slow_kill(actor):
+        has_begun.set()
+        time.sleep(0.5)
+        connected.append(ray.is_initialized())
+        if connected[-1]:
+            kill(actor)
+
+    monkeypatch.setattr(ray, "kill", slow_kill)
+    monkeypatch.setattr("headrace._src.data.ray.job._SECONDS_BETWEEN_PASSES", 0.01)
+    rows = Dataset.range(3).apply(tf.ray.distribute(1))
+    assert listed(rows) == [0, 1, 2] and has_begun.wait(60)
+    ray.shutdown()
+    assert connected and all(connected)
+
+
+@pytest.mark.parametrize("kind", ["OutOfMemoryError", "NodeDiedError"])
+def test_a_worker_that_ray_gives_up_is_replaced(monkeypatch, kind):
+    get, calls = ray.get, itertools.count()
+
+    def get_or_fail(request):
+        if next(calls) == 1:
+            raise getattr(ray.exceptions, kind)("lost")
+        return get(request)
+
+    monkeypatch.setattr(ray, "get", get_or_fail)
+    assert listed(Dataset.range(30).apply(tf.ray.distribute(1))) == list(range(30))
 
 
 def test_errors_arrive_at_their_places_with_the_users_line_and_class():

@@ -44,7 +44,18 @@ def check_keras():
     assert np.allclose(model.predict(features, verbose=0), inputs @ [[2], [-1]], atol=0.1)
 
 
+def check_class_weight():
+    rows = tf.data.Dataset.from_tensor_slices((np.ones([4, 2], "f4"), [0, 1, 0, 1])).batch(2)
+    model = keras.Sequential([keras.Input([2]), keras.layers.Dense(2, kernel_initializer="zeros")])
+    model.compile(keras.optimizers.SGD(0.0), keras.losses.SparseCategoricalCrossentropy(True))
+    given = rows.as_keras_dataset()
+    found = model.fit(given, validation_data=given, class_weight={0: 1, 1: 9}, epochs=2, verbose=0)
+    assert np.allclose(found.history["loss"], 5 * np.log(2))
+    assert np.allclose(found.history["val_loss"], np.log(2))
+
+
 check_dlpack()
+check_class_weight()
 check_jax_loop()
 check_keras()
 print("all checked")

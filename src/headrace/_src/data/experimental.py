@@ -17,6 +17,7 @@ from headrace._src.data.iterator import Iterator
 from headrace._src.data.methods.recipe import AUTOTUNE, dataset_of, require_dataset
 from headrace._src.data.stages import groups, scanning, sifting
 from headrace._src.data.stages.counting import Skip
+from headrace._src.data.stages.shuffling import in_one_order
 from headrace._src.data.stages.sources import Indirect, Single, StoredRows
 from headrace._src.ir import types
 from headrace._src.tensor import shaping
@@ -240,8 +241,8 @@ def from_list(elements: Sequence[Any], name: str | None = None) -> Dataset:
 
 @public
 def at(dataset: Dataset, index: TensorLike) -> Any:
-    """The element at `index`. It reads all those before it."""
+    """The element at `index`. It reads all those before it. A shuffle keeps one order here."""
     place = shaping.to_dim(index)
-    found, element = iter(dataset_of(Skip(dataset._stage, place)))._pull()
+    found, element = iter(dataset_of(Skip(in_one_order(dataset._stage), place)))._pull()
     check(found, lambda n: OutOfRangeError(f"Index {n} is out of range for the dataset."), place)
     return element

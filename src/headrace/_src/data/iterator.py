@@ -33,7 +33,7 @@ class _Saveable:
     def get_state(self) -> bytes:
         """All that decides the remaining elements, as bytes that another process can take too."""
         _require_eager("get_state")
-        return self._save_state()
+        return self._save_state(for_checkpoint=False)
 
     @public
     def set_state(self, state: bytes) -> None:
@@ -44,10 +44,10 @@ class _Saveable:
         _require_eager("set_state")
         self._prepare_restore(state.numpy() if isinstance(state, Tensor) else state)()
 
-    def _save_state(self) -> bytes:
+    def _save_state(self, for_checkpoint: bool = True) -> bytes:
         from headrace._src.data.iterator_state import states
 
-        return states.save_iterator(self._cells())
+        return states.save_iterator(self._cells(), for_checkpoint)
 
     def _prepare_restore(self, state: Any) -> Callable[[], None]:
         from headrace._src.data.iterator_state import states

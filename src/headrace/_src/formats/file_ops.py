@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes
+from headrace._src.core import dtypes, file_origins
 from headrace._src.core.errors import DataLossError, DTypeError
 from headrace._src.core.sites import public
 from headrace._src.formats import files, gfile
@@ -42,7 +42,9 @@ def as_names(value: Any, argument: str) -> Tensor:
 
 
 def _read(name: np.ndarray) -> list[np.ndarray]:
-    return [object_scalar(files.read_bytes(name[()]))]
+    content = files.read_bytes(name[()])
+    file_origins.note(content, name[()].decode(errors="backslashreplace"))
+    return [object_scalar(content)]
 
 
 @public

@@ -107,10 +107,16 @@ def _fitted(value: Any, spec: TypeSpec) -> Any:
     raise errors.ShapeError(f"The function returned {value!r}, and `Tout` says {spec}.")
 
 
-def _guarded(func: Callable[..., Any], *args: Any) -> Any:
+def _guarded(func: Callable[..., Any], *args: Any, is_mapped: bool = False) -> Any:
     try:
         return func(*args)
     except Exception as error:
+        if is_mapped and isinstance(
+            error, StopIteration
+        ):  # It must not pass for the dataset's end.
+            raise errors.InvalidArgumentError(
+                "A dataset's function raised StopIteration."
+            ) from error
         raise as_op_error(error) from error
 
 
@@ -130,12 +136,12 @@ def _call(func: Callable[..., Any], inp: Any, declared: Any, has_gradient: bool 
             return results.finished(results.checked(_guarded(func, *inputs)))
     func = as_of_now(func)
     leaves, tree = trees.flatten(inputs)
-    is_tensor = [leaf is not None for leaf in leaves]
+    is_tensor, is_mapped = [leaf is not None for leaf in leaves], current.trace.is_repeated
 
     def callback(*tensors: Tensor) -> list[Tensor]:
         remaining = iter(tensors)
         args = tree.build([next(remaining) if is_ else None for is_ in is_tensor])
-        return results.tensors(_guarded(func, *args))
+        return results.tensors(_guarded(func, *args, is_mapped=is_mapped))
 
     callback.__name__ = getattr(func, "__name__", "callback")
     operands = [leaf for leaf in leaves if leaf is not None]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ class Table:
         element_types: Sequence[TensorType],
         field_names: Sequence[str],
         *,
-        constants: dict[int, np.ndarray],
+        constants: Mapping[int, np.ndarray],
         work: Any,
         plan: Any,
     ) -> None:

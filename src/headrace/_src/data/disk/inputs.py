@@ -13,12 +13,12 @@ from headrace._src.core.errors import OpError
 from headrace._src.formats import files
 
 # A pipeline's strings may be millions of sentences, so only so many are tried as file names.
-_MOST_NAMES, _LONGEST_NAME = 256, 4096
+MOST_NAMES, _LONGEST_NAME = 256, 4096
 
 
 def possible_names(strings: np.ndarray) -> list[bytes]:
     """An even sample of an array of strings."""
-    sample = strings.ravel()[:: max(1, -(-strings.size // _MOST_NAMES))]
+    sample = strings.ravel()[:: max(1, -(-strings.size // MOST_NAMES))]
     return [text for text in sample if 0 < len(text) <= _LONGEST_NAME]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+from collections.abc import Mapping
 from typing import Any
 
 from headrace._src.core import nests, trees
@@ -30,7 +31,7 @@ def outline_of(spec: Any) -> Any:
     if isinstance(spec, TypeSpec):
         what = f"Only dense, ragged and sparse tensors can go in a file, not a {spec}."
         raise TypeError(explained(what, "Batch each window, or `flat_map` it, first."))
-    if isinstance(spec, dict):
+    if isinstance(spec, Mapping):
         keys = nests.sorted_keys(spec)
         return ["dict", [[_key_outline(key), outline_of(spec[key])] for key in keys]]
     names, children = trees.split(spec)  # type: ignore[misc]
@@ -72,6 +73,6 @@ def unnamed(spec: Any) -> Any:
     """The spec with plain tuples and dicts, to compare with one whose classes are lost."""
     if spec is None or isinstance(spec, TypeSpec):
         return spec
-    if isinstance(spec, dict):
+    if isinstance(spec, Mapping):
         return {key: unnamed(inner) for key, inner in spec.items()}
     return tuple(map(unnamed, trees.split(spec)[1]))  # type: ignore[index]

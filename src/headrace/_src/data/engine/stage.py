@@ -8,10 +8,12 @@ wherever an error or an interrupt may come, so a stage needs no locks and no cod
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -92,6 +94,15 @@ class Stage:
     @property
     def source(self) -> Stage:
         return self.sources[0]
+
+    def rebuilt(self, *sources: Stage, **changes: Any) -> Self:
+        """A copy with other sources and attributes."""
+        twin = copy.copy(self)
+        for name in list(vars(twin)):
+            if isinstance(getattr(type(self), name, None), functools.cached_property):
+                del vars(twin)[name]
+        vars(twin).update(changes, sources=sources)
+        return twin
 
     def cardinality(self) -> Dim:
         """The number of elements, INFINITE or UNKNOWN."""

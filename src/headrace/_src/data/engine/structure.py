@@ -26,6 +26,8 @@ def normalized(element: Any) -> Any:
 def _normalized_part(part: Any) -> Any:
     if part is None or (isinstance(part, trees.Composite) and not isinstance(part, Operand)):
         return part
+    if isinstance(part, Mapping):  # Of a class that cannot be made again around other values.
+        return normalized(dict(part))
     if type(part).__module__ == "pyarrow.lib":
         from headrace._src.data.frameworks.arrow import from_arrow
 
@@ -37,7 +39,7 @@ def _normalized_part(part: Any) -> Any:
             frame: Any = part  # Its columns have no dtype in common.
             return normalized(dict(frame))
         is_structure = isinstance(part, list) and any(
-            isinstance(item, Operand | trees.Composite | dict) for item in part
+            isinstance(item, Operand | trees.Composite | Mapping) for item in part
         )
         if not is_structure:
             raise
@@ -50,7 +52,7 @@ def parts_of(element: Any) -> list[Any]:
     if level is None:
         return [] if element is None else [element]
     children = level[1]
-    if isinstance(element, dict):
+    if isinstance(element, Mapping):
         children = [element[key] for key in nests.sorted_keys(element)]
     return [part for child in children for part in parts_of(child)]
 
@@ -60,17 +62,19 @@ def map_parts(function: Any, element: Any) -> Any:
     level = trees.split(element, composites=False)
     if level is None:
         return None if element is None else function(element)
-    if not isinstance(element, dict):
+    if not isinstance(element, Mapping):
         return trees.join(type(element), level[0], [map_parts(function, x) for x in level[1]])
     mapped = {key: map_parts(function, element[key]) for key in nests.sorted_keys(element)}
     return trees.join(type(element), level[0], [mapped[key] for key in element])
 
 
-def parts_like(spec: Any, value: Any, what: str) -> list[Any]:
+def parts_like(spec: Any, value: Any, what: str, spreads_none: bool = False) -> list[Any]:
     """What `value` has in the place of each part of `spec`, however that is nested itself."""
     if spec is None or isinstance(spec, TypeSpec):
         return [] if spec is None else [value]
-    if isinstance(spec, dict):
+    if value is None and spreads_none:
+        return [None] * len(parts_of(spec))
+    if isinstance(spec, Mapping):
         keys = nests.sorted_keys(spec)
         if not isinstance(value, Mapping) or value.keys() != spec.keys():
             found = list(value) if isinstance(value, Mapping) else f"a {type(value).__name__}"
@@ -84,7 +88,7 @@ def parts_like(spec: Any, value: Any, what: str) -> list[Any]:
         if len(own) != len(given):
             raise ValueError(f"{what} must be nested like {spec}, and has {len(given)} parts.")
         pairs = zip(own, given, strict=True)
-    return [part for inner, item in pairs for part in parts_like(inner, item, what)]
+    return [part for inner, item in pairs for part in parts_like(inner, item, what, spreads_none)]
 
 
 def _tensors_of(element: Any) -> list[Tensor]:
@@ -166,7 +170,7 @@ def _outline(spec: Any) -> Any:
     level = trees.split(spec, composites=False)
     if level is None:
         return spec
-    if isinstance(spec, dict):
+    if isinstance(spec, Mapping):
         return frozenset((key, _outline(value)) for key, value in spec.items())
     return type(spec), tuple(map(_outline, level[1]))
 

@@ -13,6 +13,7 @@ from headrace._src.ir import types
 from headrace._src.ir.types import contents_of, role_of
 from headrace._src.prims.pipelines import table_of
 from headrace._src.runtime.handles import Handle
+from headrace._src.tensor import random_state
 
 
 class Catalog:
@@ -22,6 +23,7 @@ class Catalog:
         self.tables: dict[str, Table] = {}
         self.handles: dict[str, tuple[Handle, DType]] = {}
         self.epochs: list[Handle] = []
+        self.random_cells: list[Handle] = []  # Those of the streams that its functions draw from.
         self._names: dict[Hashable, str] = {}
         self._counts: collections.Counter[str] = collections.Counter()
         self._visit(dataset, types.handle(types.DATASET, table_of(dataset).element_types))
@@ -44,9 +46,12 @@ class Catalog:
         if dtype is EPOCHS:
             self.epochs.append(item)
         elif role_of(dtype) in (types.DATASET, types.BOX):
-            if role_of(dtype) == types.DATASET:
-                dtype = table_of(item).box_dtype
+            table = table_of(item) if role_of(dtype) == types.DATASET else None
+            dtype = table.box_dtype if table else dtype
             box = item.seen_as(dtype)
             for field, type_ in enumerate(contents_of(dtype)):
                 for inner in box.load(field).flat if role_of(type_.dtype) else ():
                     self._visit(inner, type_.dtype)
+                    # A Variable may have the same dtype, but it is among the constants.
+                    if type_.dtype is random_state.CELL and table and field not in table.constants:
+                        self.random_cells.append(inner)

@@ -110,7 +110,7 @@ class StateReader:
         if table.element_types != contents_of(dtype):
             raise damaged("a dataset has elements of the wrong type")
         contents = contents_of(table.box_dtype)
-        values = dict(enumerate(table.header())) | table.constants
+        values = dict(enumerate(table.header())) | dict(table.constants)
         varying = [field for field in range(len(HEADER), len(contents)) if field not in values]
         for field, tensor in zip(varying, saved["fields"], strict=True):
             values[field] = self._tensor(tensor, contents[field])

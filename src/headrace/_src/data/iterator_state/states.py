@@ -22,6 +22,7 @@ from headrace._src.prims.pipelines import HEADER, table_of
 from headrace._src.runtime import bridge, pushback
 from headrace._src.runtime.handles import Handle
 from headrace._src.runtime.structs import Block
+from headrace._src.tensor import random_state
 
 
 def _alone(iterator: Handle, action: Callable[[], Any]) -> Any:
@@ -52,7 +53,27 @@ def _epochs(catalog: Catalog) -> list[list[int]]:
     return [[int(cells.load(0)), int(cells.load(1))] for cells in catalog.epochs]
 
 
-def save_iterator(iterator: Handle) -> bytes:
+def _randomness(catalog: Catalog) -> dict[str, Any]:
+    """A checkpoint that holds a pipeline is that of a run, whose later draws it must decide."""
+    own = [int(cell.load(0)) for cell in catalog.random_cells]
+    return {"random": random_state.saved() | {"own": own}}
+
+
+def _prepare_randomness(outline: dict[str, Any], catalog: Catalog) -> Callable[[], None]:
+    if "random" not in outline:
+        return lambda: None
+    restore, own = random_state.prepare(outline["random"]), outline["random"]["own"]
+    values = np.array(own if len(own) == len(catalog.random_cells) else [], np.uint64)
+
+    def apply() -> None:
+        for cell, value in zip(catalog.random_cells, values, strict=False):
+            cell.store(0, np.array(value))
+        restore()
+
+    return apply
+
+
+def save_iterator(iterator: Handle, for_checkpoint: bool) -> bytes:
     dataset = dataset_of(iterator)
     catalog = Catalog(dataset)
     writer = Writer(catalog)
@@ -60,12 +81,13 @@ def save_iterator(iterator: Handle) -> bytes:
         iterator, lambda: (writer.cells(iterator), writer.unread(iterator), _epochs(catalog))
     )
     outline = {"kind": "iterator", **_pipeline(dataset, catalog), "epochs": epochs}
-    outline["unread"] = waiting
+    outline |= {"unread": waiting, **(_randomness(catalog) if for_checkpoint else {})}
     return writer.packer.finish({**outline, "cells": cells, "records": writer.records})
 
 
 def save_dataset(dataset: Handle) -> bytes:
-    return Packer().finish({"kind": "dataset", "epochs": _epochs(Catalog(dataset))})
+    catalog = Catalog(dataset)
+    return Packer().finish({"kind": "dataset", "epochs": _epochs(catalog), **_randomness(catalog)})
 
 
 @contextlib.contextmanager
@@ -83,7 +105,8 @@ def _reading(state: Any, kind: str) -> Iterator[Unpacker]:
         raise damaged("its outline is not valid") from None
 
 
-def _prepare_epochs(saved: Any, catalog: Catalog) -> Callable[[], None]:
+def _prepare_epochs(outline: dict[str, Any], catalog: Catalog) -> Callable[[], None]:
+    saved, apply_randomness = outline["epochs"], _prepare_randomness(outline, catalog)
     if len(saved) != len(catalog.epochs):
         raise mismatch(f"it has {len(saved)} shuffles, and this one {len(catalog.epochs)}")
     values = [(np.array(int(key), np.uint64), np.array(int(n), np.int64)) for key, n in saved]
@@ -92,6 +115,7 @@ def _prepare_epochs(saved: Any, catalog: Catalog) -> Callable[[], None]:
         for cells, (key, count) in zip(catalog.epochs, values, strict=True):
             cells.store(0, key)
             cells.store(1, count)
+        apply_randomness()
 
     return apply
 
@@ -105,7 +129,8 @@ def _require_same(saved: Any, own: dict[str, Any]) -> None:
         differing = min(theirs ^ ours, key=lambda name: (len(name), name), default="a stage")
         raise mismatch(f"only one of them has {differing}")
     for fact in ("elements", "length"):
-        if saved[fact] != own[fact]:
+        is_open = fact == "length" and max(saved[fact], own[fact]) < 0  # Unknown, or endless.
+        if saved[fact] != own[fact] and not is_open:
             raise mismatch(f"it has {fact} {saved[fact]}, and this one {own[fact]}")
 
 
@@ -114,7 +139,7 @@ def prepare_iterator(iterator: Handle, state: Any) -> Callable[[], None]:
     catalog = Catalog(dataset)
     with _reading(state, "iterator") as unpacker:
         _require_same(unpacker.outline, _pipeline(dataset, catalog))
-        apply_epochs = _prepare_epochs(unpacker.outline["epochs"], catalog)
+        apply_epochs = _prepare_epochs(unpacker.outline, catalog)
         reader = StateReader(catalog, unpacker)
         values = reader.cells(unpacker.outline["cells"], table)
         waiting = reader.unread(unpacker.outline["unread"], table)
@@ -139,4 +164,4 @@ def prepare_iterator(iterator: Handle, state: Any) -> Callable[[], None]:
 def prepare_dataset(dataset: Handle, state: Any) -> Callable[[], None]:
     catalog = Catalog(dataset)
     with _reading(state, "dataset") as unpacker:
-        return _prepare_epochs(unpacker.outline["epochs"], catalog)
+        return _prepare_epochs(unpacker.outline, catalog)

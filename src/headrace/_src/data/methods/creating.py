@@ -35,7 +35,7 @@ class Creating(Recipe):
     @public
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
         """A dataset of one element."""
-        element = normalized(tensors)
+        element = normalized(_map_unlisted(_listed_datasets, tensors))
         structure = Structure.of(element)
         return dataset_of(sources.Single(structure, structure.flatten(element)))
 

@@ -205,7 +205,9 @@ class Grouping(Recipe):
         pairs = Structure((key.structure.spec, self._type_spec))
         grouped = Computed(pairs, groups.Keyed(self._stage, key, limit), window)
         function = Callback(reduce_func, pairs)
-        return dataset_of(FlatMap(inner_structure(function, "reduce_func"), grouped, function))
+        reduced = FlatMap(inner_structure(function, "reduce_func"), grouped, function)
+        reduced.stays_endless = True
+        return dataset_of(reduced)
 
     @public
     @_drops_either_way

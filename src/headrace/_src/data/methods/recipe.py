@@ -15,6 +15,7 @@ from headrace._src.core.shapes import TensorShape
 from headrace._src.core.sites import explained
 from headrace._src.core.specs import MakeTensor, TypeSpec
 from headrace._src.data import reshuffle_warnings
+from headrace._src.data.engine.collectable import calls_python
 from headrace._src.data.engine.dataset_value import Closure
 from headrace._src.data.engine.stage import Stage
 from headrace._src.data.engine.structure import Structure
@@ -65,7 +66,7 @@ class Recipe(trees.Composite):
             return self._stage.handle
         self._closure = self._closure or Closure(self._stage)
         handle = self._closure.handle()
-        if type(handle._value) is np.ndarray:
+        if type(handle._value) is np.ndarray and not calls_python(self._closure.table):
             self._eager_handle = handle
         return handle
 

@@ -15,6 +15,7 @@ from typing import Any
 import ray
 from ray._private import ray_constants
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+from ray._private.worker import _connect_or_shutdown_lock
 
 from headrace._src.core.errors import FailedPreconditionError
 
@@ -37,6 +38,26 @@ def session() -> Any:
         return None
     context = ray.get_runtime_context()
     return context.get_job_id(), context.gcs_address
+
+
+def dispose(actors: list[Any], parcels: list[Any], own_session: Any) -> None:
+    """Ends some actors, and empties both lists.
+
+    A timer or the garbage collector calls this, perhaps while the program is in `ray.shutdown` or
+    `ray.init`. A call of Ray's would then connect by itself, or use a worker that is half gone. So
+    a thread of its own waits for the lock that those two hold.
+    """
+
+    def run() -> None:
+        with _connect_or_shutdown_lock:
+            for actor in actors if session() == own_session else ():
+                ray.kill(actor)
+            actor = None
+            actors.clear()
+            parcels.clear()
+
+    if (actors or parcels) and not _is_inherited:
+        threading.Thread(target=run, name="headrace-ray", daemon=True).start()
 
 
 def connect(address: str | None) -> Any:

@@ -40,11 +40,9 @@ class Settings:
         return shard * self.num_consumers + self.consumer_index
 
 
-def _kill(actors: dict[int, Any], session: Any) -> None:
-    if cluster.session() == session:
-        for actor in actors.values():
-            ray.kill(actor)
-    actors.clear()
+def _dispose(actors: dict[int, Any], parcels: dict[int, Any], session: Any) -> None:
+    lists = [[held.pop(key) for key in list(held)] for held in (actors, parcels)]
+    cluster.dispose(lists[0], lists[1], session)
 
 
 class Crew:
@@ -56,7 +54,7 @@ class Crew:
         self._surroundings = os.getcwd(), sys.path, contents.source_lines(job.dataset._stage)
         self._actors: dict[int, Any] = {}
         self.parcels: dict[int, Any] = {}  # Each shard's dataset, in the object store.
-        weakref.finalize(self, _kill, self._actors, self.session).atexit = False
+        weakref.finalize(self, _dispose, self._actors, self.parcels, self.session).atexit = False
 
     def actor(self, place: int) -> Any:
         if place not in self._actors:
@@ -66,7 +64,7 @@ class Crew:
     def dismiss(self, place: int, actor: Any) -> None:
         """Unless another of its shards has already had it replaced."""
         if self._actors.get(place) is actor:
-            _kill({place: self._actors.pop(place)}, self.session)
+            cluster.dispose([self._actors.pop(place)], [], self.session)
 
 
 class Job:

@@ -18,7 +18,10 @@ from headrace._src.data.ray.worker import Edition, Message, ShardPosition
 _MESSAGES_AHEAD, _MOST_ATTEMPTS = 2, 4
 # Ray's cost is mostly for each message, but the consumer holds one from every shard.
 _ROUND_BYTES, _FEWEST_BYTES, _MOST_BYTES = 32 << 20, 4 << 20, 16 << 20
-_LOSSES = (exceptions.RayActorError, exceptions.ObjectLostError, exceptions.WorkerCrashedError)
+_LOSSES = (
+    *(exceptions.RayActorError, exceptions.ObjectLostError, exceptions.WorkerCrashedError),
+    *(exceptions.OutOfMemoryError, exceptions.NodeDiedError, exceptions.LocalRayletDiedError),
+)
 
 
 class _Stream:

@@ -7,8 +7,6 @@ is in one shard. Where the choice can move no further, every shard runs what is 
 
 from __future__ import annotations
 
-import copy
-import functools
 from typing import Any
 
 import numpy as np
@@ -66,17 +64,11 @@ def require_splittable(stage: Stage) -> None:
 
 
 def _rebuilt(stage: Stage, *inputs: Stage, **changes: Any) -> Stage:
-    kind = type(stage)
     if isinstance(stage, Cache):
         twin: Stage = ShardCache(*inputs)
         twin.site = stage.site
         return twin
-    twin = copy.copy(stage)
-    for name in list(vars(twin)):
-        if isinstance(getattr(kind, name, None), functools.cached_property):
-            del vars(twin)[name]
-    vars(twin).update(changes, sources=inputs)
-    return twin
+    return stage.rebuilt(*inputs, **changes)
 
 
 def _whole(stage: Stage) -> Stage:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from headrace._src.core import dtypes
 from headrace._src.data.engine.stage import INFINITE, UNKNOWN, Cell, Stage, State, Step, argument
 from headrace._src.data.engine.structure import Structure
+from headrace._src.data.stages.shuffling import Shuffle
 from headrace._src.pylang.conversion import converted
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import convert
@@ -14,6 +15,7 @@ from headrace._src.tensor.shaping import Dim
 from headrace._src.tensor.subscripts import choose, clamp
 
 _MOST = dtypes.int64.max
+_MOST_EMPTY_PASSES = 100
 
 
 def if_finite(count: Dim, result: Dim) -> Dim:
@@ -28,6 +30,15 @@ def shorter(a: Dim, b: Dim) -> Dim:
 
 def ceiling_divide(a: Dim, b: Dim) -> Dim:
     return -(-a // b)
+
+
+def if_endless(count: Dim) -> Dim:
+    return choose(count == INFINITE, INFINITE, UNKNOWN)
+
+
+def _may_vary(stage: Stage) -> bool:
+    count = stage.cardinality()
+    return not isinstance(count, int) or count == UNKNOWN
 
 
 class _Counted(Stage):
@@ -71,6 +82,13 @@ class Skip(_Counted):
 
 
 class Repeat(_Counted):
+    """Without a count, it ends at an empty pass. As in TensorFlow, one that follows a shuffle goes
+    on if its first pass was not empty, but only so far that a spent generator cannot hang it."""
+
+    def __init__(self, source: Stage, count: Dim) -> None:
+        super().__init__(source, count)
+        self.is_patient = isinstance(source, Shuffle) and _may_vary(source)
+
     def cardinality(self) -> Dim:
         count = self.source.cardinality()
         forever = choose(count == 0, 0, INFINITE)
@@ -85,16 +103,19 @@ class Repeat(_Counted):
         return State(upstream=self.source.started(), left=left, is_empty=Cell(True))
 
     def next(self, state: State) -> Step:
-        step, looking = self.end(), state.left.get() != 0
+        step, looking, passes = self.end(), state.left.get() != 0, convert(0)
         while looking:
             step = state.upstream.next()
             if step.found:
                 state.is_empty.set(False)
                 looking = convert(False)
             else:
-                # An epoch with no elements would repeat for ever.
                 left = state.left.get()
-                state.left.set(choose(state.is_empty.get() & (left < 0), 0, left - 1))
+                gives_up = state.is_empty.get() & (left < 0)
+                if self.is_patient:
+                    passes += 1
+                    gives_up &= (left == -1) | (passes > _MOST_EMPTY_PASSES)
+                state.left.set(choose(gives_up, 0, left - 1))
                 looking = state.left.get() != 0
                 if looking:
                     state.is_empty.set(True)

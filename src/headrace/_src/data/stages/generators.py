@@ -79,7 +79,7 @@ def _opener(generator: Callable[..., Any]) -> Callable[..., list[np.ndarray]]:
 def _puller(structure: Structure) -> Callable[..., list[np.ndarray]]:
     def from_generator(cursor: np.ndarray) -> list[np.ndarray]:
         try:
-            item = cursor.item().pull()
+            item = _END if cursor.item() is None else cursor.item().pull()
         except Exception as error:
             raise as_op_error(error) from error
         if item is _END:

@@ -14,6 +14,7 @@ from headrace._src.data.engine.key_index import Keys
 from headrace._src.data.engine.stage import Cell, Stage, State, Step, argument
 from headrace._src.data.engine.structure import Structure
 from headrace._src.data.engine.user_function import Callback
+from headrace._src.data.stages.counting import if_endless
 from headrace._src.ir import types
 from headrace._src.ir.types import INDEX, TensorType
 from headrace._src.ops.ragged.splits import length
@@ -26,6 +27,7 @@ from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert
 from headrace._src.tensor.placeholders import blank
+from headrace._src.tensor.shaping import Dim
 
 _NUMBERS = INDEX.with_shape([None])
 _FIRST_ROOM = 64
@@ -54,6 +56,9 @@ class _Groups(Stage):
         self.columns = [*map(column_type, source.structure.types)]
         self.cells = TensorType(types.handle(types.CELLS, self.columns))
         super().__init__(flat_structure([INDEX, *self.columns]), source)
+
+    def cardinality(self) -> Dim:
+        return if_endless(self.source.cardinality())
 
     def own_fields(self) -> dict[str, State | Cell]:
         raise NotImplementedError

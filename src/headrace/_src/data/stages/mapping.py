@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from headrace._src.data.engine.stage import Cell, Stage, State, Step
+from headrace._src.data.engine.stage import UNKNOWN, Cell, Stage, State, Step
 from headrace._src.data.engine.structure import Structure
 from headrace._src.data.engine.user_function import Callback
+from headrace._src.data.stages.counting import if_endless
 from headrace._src.ir import types
 from headrace._src.ir.types import TensorType
 from headrace._src.prims.pipelines import Next, Start
@@ -48,6 +49,11 @@ class Filter(Applying):
 
 
 class FlatMap(Applying):
+    stays_endless = False  # As TensorFlow says of `group_by_window`, whatever the function gives.
+
+    def cardinality(self) -> Dim:
+        return if_endless(self.source.cardinality()) if self.stays_endless else UNKNOWN
+
     def start(self) -> State:
         inner = blank(TensorType(types.handle(types.ITERATOR, self.structure.types)))
         return State(**Applying.start(self).fields, inner=Cell(inner), has_inner=Cell(False))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from headrace._src.core import shapes, trees
@@ -64,10 +65,10 @@ class Padding:
                 raise TypeError(f"Only dense tensors can be padded, not a {part.spec}.")
         wanted = [None] * len(types)
         if padded_shapes is not None:
-            wanted = parts_like(spec, padded_shapes, "`padded_shapes`")
+            wanted = parts_like(spec, padded_shapes, "`padded_shapes`", spreads_none=True)
         values = [padding_values] * len(types)
-        if trees.split(padding_values, composites=False) is not None:
-            values = parts_like(spec, padding_values, "`padding_values`")
+        if isinstance(padding_values, Mapping) or trees.split(padding_values, composites=False):
+            values = parts_like(spec, padding_values, "`padding_values`", spreads_none=True)
         self._dims = list(map(_dims_for, types, wanted))
         self._fills = list(map(_fill_for, types, values))
         self.source = source

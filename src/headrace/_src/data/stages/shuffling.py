@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import copy
+
+import numpy as np
+
 from headrace._src.core import dtypes
 from headrace._src.data.engine.element_buffer import ElementBuffer
 from headrace._src.data.engine.stage import Cell, KeyCell, Stage, State, Step, argument
@@ -10,19 +14,27 @@ from headrace._src.ir.types import INDEX, TensorType
 from headrace._src.prims.cells import NewCells, Read, Write
 from headrace._src.tensor import random_keys
 from headrace._src.tensor.binding import bind
-from headrace._src.tensor.box import Tensor, TensorLike
-from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.box import Operand, Tensor, TensorLike
+from headrace._src.tensor.conversion import cast, convert, static_value
 from headrace._src.tensor.shaping import Dim
+from headrace._src.tensor.trace import current
 
 # A key and a count of passes. Saved states find them by this dtype.
 EPOCHS = types.handle(types.VARIABLE, [TensorType(dtypes.uint64), INDEX])
+
+
+def _as_seed(seed: TensorLike) -> Tensor:
+    known = static_value(seed) if isinstance(seed, Operand) else seed
+    if known is None:
+        return convert(seed).__copy__()
+    return Tensor(np.array(int(known) % 2**64, np.uint64), dtypes.uint64)
 
 
 class Epochs:
     """A dataset's seed, and how often it has been iterated, which decides its next order."""
 
     def __init__(self, seed: TensorLike | None, changes: bool) -> None:
-        self.seed, self.changes = seed, changes
+        self.seed, self.changes = None if seed is None else _as_seed(seed), changes
         key = random_keys.next_key() if seed is None else random_keys.seeded_key(seed)
         self.cells = bind(NewCells, key, convert(0, dtypes.int64), dtype=EPOCHS)
 
@@ -30,12 +42,26 @@ class Epochs:
         return KeyCell(self._draw, self.changes)
 
     def _draw(self) -> Tensor:
+        if (
+            current.trace is not None
+            and self.seed is not None
+            and type(self.seed._value) is np.ndarray
+        ):
+            argument(self.seed)  # The dataset then holds it, where a fingerprint sees it.
         key = bind(Read, self.cells, field=0)
         if not self.changes:
             return key
         epoch = bind(Read, self.cells, field=1)
         bind(Write, self.cells, epoch + 1, field=1)
         return random_keys.mix(key, epoch)
+
+
+def in_one_order(stage: Stage) -> Stage:
+    """The pipeline with the same random order in every pass."""
+    changes = {name: copy.copy(x) for name, x in vars(stage).items() if isinstance(x, Epochs)}
+    for epochs in changes.values():
+        epochs.changes = False
+    return stage.rebuilt(*map(in_one_order, stage.sources), **changes)
 
 
 def below(key: Tensor, counter: Tensor, limit: Tensor) -> Tensor:

@@ -60,6 +60,7 @@ def shown(text: bytes) -> str:
 @functools.cache
 def _row_splitter() -> Callable[..., int]:
     from headrace._src.kernel import jit
+    from headrace._src.runtime import bridge  # noqa: F401  (The scanner's module links against it.)
 
     number, pointer = ctypes.c_int64, ctypes.c_void_p
     signature = ctypes.PYFUNCTYPE(number, pointer, *[number] * 4, pointer, number)

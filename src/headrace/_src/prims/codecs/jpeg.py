@@ -39,8 +39,8 @@ def read_header(data: bytes) -> Header:
     frames, is_inverted, place = [], False, 2
     while match := _SEGMENT.search(data, place):
         marker, length = match[1][0], int.from_bytes(match[2])
-        place = match.start(2) + length
-        if marker in (_START, _END) or length < 2 or place > len(data):
+        place = match.start(2) + max(length, 2)  # libjpeg forgives a length that is too short.
+        if marker in (_START, _END) or place > len(data):
             break
         if marker in _FRAME_MARKERS and length >= 2 + _FRAME.size:
             frames.append(_FRAME.unpack_from(data, match.end()))

@@ -57,11 +57,20 @@ def decode_frames(data: bytes, format_name: str, channels: int) -> np.ndarray:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", images().DecompressionBombWarning)
             image = images().open(io.BytesIO(data), formats=[format_name])
+        if format_name == "BMP" and data[28:34] == b" \0\0\0\0\0":
+            # Pillow takes the fourth byte of such a pixel for padding, and TensorFlow for opacity.
+            image._mode = "RGBA"
+            image.tile = [tile._replace(args=("BGRA", *tile.args[1:])) for tile in image.tile]
         own = "RGB" if format_name == "GIF" or image.mode not in ("L", "RGBA") else image.mode
         for number in range(getattr(image, "n_frames", 1)):
             image.seek(number)
             require_reasonable(image.height, image.width, number + 1)
-            frames.append(pixels_of(image.convert((own, "L", "LA", "RGB", "RGBA")[channels])))
+            mode = (own, "L", "LA", "RGB", "RGBA")[channels]
+            frame = image
+            if format_name == "GIF" and image.has_transparency_data and "A" not in mode:
+                black = images().new("RGBA", image.size, "black")
+                frame = images().alpha_composite(black, image.convert("RGBA"))
+            frames.append(pixels_of(frame.convert(mode)))
         return np.stack(frames)
     except (*DAMAGE, struct.error, images().DecompressionBombError) as error:
         raise InvalidArgumentError(f"Invalid {format_name} data: {error}") from None

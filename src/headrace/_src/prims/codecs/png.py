@@ -17,7 +17,9 @@ _GRAY, _RGB, _PALETTE, _GRAY_ALPHA, _RGBA = 0, 2, 3, 4, 6
 _SAMPLES = {_GRAY: 1, _RGB: 3, _PALETTE: 1, _GRAY_ALPHA: 2, _RGBA: 4}
 _DEPTHS = {_GRAY: (1, 2, 4, 8, 16), _PALETTE: (1, 2, 4, 8)}
 _MODE_OF_BYTES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_CRITICAL, _OPTIONAL = (b"IHDR", b"PLTE", b"IDAT"), (b"tRNS", b"gAMA", b"sRGB")
 _BEST_DEFLATE_RATIO = 1032
+_SRGB_GAMMA = 0.45455
 _LUMINANCE = np.array([9797, 19234, 3737], np.uint32)  # libpng's, out of 32,768.
 
 
@@ -27,7 +29,7 @@ def _invalid(why: str) -> InvalidArgumentError:
 
 def _read_chunks(data: bytes) -> dict[bytes, bytes]:
     """The contents of the chunks that decide the pixels, with their checksums verified."""
-    found: dict[bytes, list[bytes]] = {b"IHDR": [], b"PLTE": [], b"tRNS": [], b"IDAT": []}
+    found: dict[bytes, list[bytes]] = {kind: [] for kind in (*_CRITICAL, *_OPTIONAL)}
     place = len(SIGNATURE)
     while place + _CHUNK.size <= len(data):
         length, kind = _CHUNK.unpack_from(data, place)
@@ -36,9 +38,10 @@ def _read_chunks(data: bytes) -> dict[bytes, bytes]:
             return {kind: b"".join(parts) for kind, parts in found.items()}
         if kind in found and place <= len(data):
             content = data[start : place - 4]
-            if zlib.crc32(content, zlib.crc32(kind)) != int.from_bytes(data[place - 4 : place]):
+            if zlib.crc32(content, zlib.crc32(kind)) == int.from_bytes(data[place - 4 : place]):
+                found[kind].append(content)
+            elif kind in _CRITICAL:
                 raise _invalid(f"the checksum of its {kind.decode()} chunk is wrong")
-            found[kind].append(content)
     raise _invalid("it is cut short")
 
 
@@ -77,14 +80,33 @@ def _from_palette(numbers: np.ndarray, colours: bytes, opacities: bytes) -> np.n
     return table.take(numbers[..., 0], axis=0)
 
 
-def _with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
+def _gamma(chunks: dict[bytes, bytes]) -> float:
+    """The power to which the file's samples raise light. libpng takes one near 1 for 1."""
+    stated = int.from_bytes(chunks[b"gAMA"]) / 1e5 if len(chunks[b"gAMA"]) == 4 else 0
+    gamma = _SRGB_GAMMA if chunks[b"sRGB"] else stated or 1.0
+    return gamma if abs(gamma - 1) > 0.05 else 1.0
+
+
+def _grey(colour: np.ndarray, gamma: float) -> np.ndarray:
+    """Mixed in linear light, and rounded at each step as libpng does."""
+    if gamma == 1:
+        return colour @ _LUMINANCE + (1 << 14 if colour.dtype == np.uint16 else 0) >> 15
+    top = np.iinfo(colour.dtype).max
+    to_light, from_light = (
+        np.floor(top * (np.arange(top + 1) / top) ** power + 0.5).astype(np.uint32)
+        for power in (1 / gamma, gamma)
+    )
+    mixed = from_light[to_light[colour] @ _LUMINANCE + (1 << 14) >> 15]
+    return np.where((colour == colour[..., :1]).all(-1), colour[..., 0], mixed)
+
+
+def _with_channels(pixels: np.ndarray, channels: int, gamma: float) -> np.ndarray:
     own = pixels.shape[-1]
     if channels == own:
         return pixels
     colour = pixels[..., : 3 if own >= 3 else 1]
     if own >= 3 > channels:
-        rounding = 1 << 14 if pixels.dtype == np.uint16 else 0
-        colour = (colour @ _LUMINANCE + rounding >> 15)[..., None]
+        colour = _grey(colour, gamma)[..., None]
     result = np.full((*pixels.shape[:-1], channels), np.iinfo(pixels.dtype).max, pixels.dtype)
     result[..., : 3 if channels >= 3 else 1] = colour
     if own % 2 == channels % 2 == 0:
@@ -112,14 +134,14 @@ def decode(data: bytes, channels: int) -> np.ndarray:
     pixels = stored = _inflated(stream, (width, height), depth, samples, interlaced)
     if kind == _PALETTE:
         pixels = _from_palette(stored, chunks[b"PLTE"], transparent)
-        return _with_channels(pixels, channels or pixels.shape[-1])
+        return _with_channels(pixels, channels or pixels.shape[-1], _gamma(chunks))
     if depth < 8:
         pixels = stored * np.uint8(255 // (2**depth - 1))
     if channels in (2, 4) and kind in (_GRAY, _RGB) and len(transparent) == 2 * samples:
         is_opaque = (stored != np.frombuffer(transparent, ">u2")).any(-1, keepdims=True)
         opacity = is_opaque.astype(pixels.dtype) * np.iinfo(pixels.dtype).max
         pixels = np.concatenate([pixels, opacity], -1)
-    return _with_channels(pixels, channels or samples)
+    return _with_channels(pixels, channels or samples, _gamma(chunks))
 
 
 def _chunk(kind: bytes, content: bytes) -> bytes:

@@ -9,6 +9,7 @@ import numpy as np
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError, InvalidArgumentError, ShapeError
+from headrace._src.core.file_origins import naming_the_file
 from headrace._src.ir.nodes import Effect
 from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType, object_scalar
@@ -60,7 +61,10 @@ class DecodeImage(Primitive):
     def evaluate(
         self, xp: Any, contents: Any, *, channels: int, dtype: DType, frames: str, options: Any
     ) -> Any:
-        data = contents.item()
+        with naming_the_file(contents.item()):
+            return self._decoded(contents.item(), channels, dtype, frames, options)
+
+    def _decoded(self, data: bytes, channels: int, dtype: DType, frames: str, options: Any) -> Any:
         if data.startswith(jpeg.SIGNATURE):
             pixels = jpeg.decode(data, channels, options)
         elif data.startswith(png.SIGNATURE):
@@ -110,9 +114,10 @@ class JpegShape(Primitive):
         return TensorType(dtypes.int64, (3,))
 
     def evaluate(self, xp: Any, contents: Any) -> Any:
-        if not contents.item().startswith(jpeg.SIGNATURE):
-            raise InvalidArgumentError("Invalid JPEG data: it does not begin as one.")
-        return np.array(jpeg.read_header(contents.item())[:3], np.int64)
+        with naming_the_file(contents.item()):
+            if not contents.item().startswith(jpeg.SIGNATURE):
+                raise InvalidArgumentError("Invalid JPEG data: it does not begin as one.")
+            return np.array(jpeg.read_header(contents.item())[:3], np.int64)
 
 
 @primitive

@@ -10,6 +10,7 @@ import numpy as np
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.errors import InvalidArgumentError, ShapeError
+from headrace._src.core.file_origins import naming_the_file
 from headrace._src.ir.nodes import Effect
 from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType, object_scalar
@@ -50,7 +51,8 @@ class DecodeWav(Primitive):
         return TensorType(dtypes.float32, (samples, channels)), TensorType(dtypes.int32)
 
     def evaluate(self, xp: Any, contents: Any, *, samples: Any, channels: Any) -> Any:
-        pcm, rate = _samples(contents.item())
+        with naming_the_file(contents.item()):
+            pcm, rate = _samples(contents.item())
         pcm = pcm[:samples]
         if channels is not None:
             pcm = pcm[:, np.minimum(np.arange(channels), pcm.shape[1] - 1)]

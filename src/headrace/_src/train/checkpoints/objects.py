@@ -14,6 +14,7 @@ from headrace._src.core import shapes
 from headrace._src.core.errors import DataLossError, DTypeError, ShapeError
 from headrace._src.ir.types import object_scalar
 from headrace._src.ops.lookup import LookupInterface, MutableHashTable
+from headrace._src.ops.lookup.lookup_table import DenseHashTable
 from headrace._src.ops.randomness.generator import Generator
 from headrace._src.tensor.conversion import from_array
 from headrace._src.tensor.variable import Variable
@@ -65,6 +66,8 @@ def _table_state(table: MutableHashTable) -> State:
     def prepare(keys: np.ndarray, values: np.ndarray) -> Callable[[], None]:
         _require_dtype(keys, table.key_dtype)
         _require_dtype(values, table.value_dtype)
+        if isinstance(table, DenseHashTable) and keys.ndim == values.ndim == 2:
+            keys, values = _occupied_buckets(table, keys, values)
         expected = (keys.size, *table.export()[1].shape[1:])
         if keys.ndim != 1 or values.shape != expected:
             raise ShapeError(f"its values have shape {values.shape}, and the table's {expected}.")
@@ -76,6 +79,17 @@ def _table_state(table: MutableHashTable) -> State:
         return restore
 
     return State(_TABLE, lambda: [part.numpy() for part in table.export()], prepare)
+
+
+def _occupied_buckets(
+    table: DenseHashTable, keys: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """TensorFlow saves every bucket of such a table, as a row of keys and a row of values."""
+    shape = tuple(table.export()[1].shape[1:])
+    if keys.shape != (len(values), 1) or values.shape[1] != np.prod(shape):
+        raise ShapeError(f"its buckets have shapes {keys.shape} and {values.shape}.")
+    is_used = ~np.isin(keys[:, 0], np.array([key.numpy() for key in table._reserved], keys.dtype))
+    return keys[is_used, 0], values.reshape(len(values), *shape)[is_used]
 
 
 def _pipeline_state(pipeline: Any) -> State:

@@ -1,0 +1,68 @@
+"""Checkpoints of a whole run, of one that is still going, and of TensorFlow's dense tables."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import headrace as tf
+
+
+@pytest.mark.parametrize("held", ["dataset", "iterator"])
+def test_a_resumed_run_draws_what_one_that_never_stopped_does(function, tmp_path, held):
+    def start(seed):
+        tf.random.set_seed(seed)
+        rows = tf.data.Dataset.range(4).shuffle(4)
+        rows = rows.map(lambda x: (x, tf.random.uniform([]), tf.random.uniform([], seed=3)))
+        source = rows if held == "dataset" else iter(rows.repeat())
+
+        @function
+        def step(x, plain, seeded):
+            dropped = [tf.nn.dropout(tf.ones([16]), 0.5, seed=seed) for seed in (None, 5)]
+            return tf.concat([[tf.cast(x, tf.float32), plain, seeded], *dropped], 0)
+
+        def epoch():
+            return [step(*row).numpy().tolist() for _, row in zip(range(4), source, strict=False)]
+
+        return tf.train.Checkpoint(source=source), epoch
+
+    checkpoint, epoch = start(1)
+    first, path, rest = epoch(), checkpoint.save(tmp_path / "run"), [epoch(), epoch()]
+    checkpoint, epoch = start(2)
+    checkpoint.restore(path)
+    assert [epoch(), epoch()] == rest and first not in rest
+
+
+def test_only_a_checkpoint_with_a_pipeline_rewinds_random_draws(tmp_path):
+    checkpoint, iterator = tf.train.Checkpoint(x=tf.Variable(1)), iter(tf.data.Dataset.range(2))
+    path, state, draws = checkpoint.save(tmp_path / "run"), iterator.get_state(), set()
+    for _ in range(3):
+        checkpoint.restore(path)
+        iterator.set_state(state)
+        draws.add(float(tf.random.uniform([], dtype=tf.float64)))
+    assert len(draws) == 3
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_checkpoint_is_read_while_another_process_overwrites_it(tmp_path):
+    path, weights = str(tmp_path / "best"), [tf.Variable(tf.zeros([500])) for _ in range(4)]
+    checkpoint = tf.train.Checkpoint(weights=weights)
+    checkpoint.write(path)
+    if not (child := os.fork()):
+        try:
+            for step in range(60):
+                for weight in weights:
+                    weight.assign(tf.fill([500], float(step)))
+                checkpoint.write(path)
+        finally:
+            os._exit(0)
+    while not os.waitpid(child, os.WNOHANG)[0]:
+        checkpoint.read(path)
+        assert len({float(weight[0]) for weight in weights}) == 1
+
+
+def test_a_dense_table_that_tensorflow_saved():
+    table = tf.lookup.experimental.DenseHashTable(tf.int64, tf.int64, -1, 0, -2)
+    tf.train.Checkpoint(table=table).read(Path(__file__).parent / "data" / "dense_table")
+    assert table.lookup(tf.constant([5, 9, 7], tf.int64)).numpy().tolist() == [50, 90, -1]
+    assert table.size() == 2
