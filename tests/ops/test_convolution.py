@@ -2,10 +2,12 @@
 
 import functools
 import os
+import tracemalloc
 
 import numpy as np
 import pytest
 from window_references import (
+    Geometry,
     assert_near,
     convolution_case,
     convolve_and_back,
@@ -75,3 +77,34 @@ def test_kernels(seed):
         assert_near(compiled(*given), wanted, 1e-5, (at, batch, channels))
         smaller = at._replace(space=rng.integers(1, 6, rank).tolist())
         at = smaller if min(smaller.counts()) > 0 else at
+
+
+@pytest.mark.parametrize(
+    ("channels", "filters", "padding"),
+    [(16, 48, "SAME"), (80, 16, "VALID"), (32, 144, [[0, 0], [3, 0], [2, 4], [0, 0]])],
+)
+def test_winograd(channels, filters, padding):
+    rng, compiled = np.random.default_rng(0), None
+    for batch, *space in [(3, 23, 18), (40, 6, 7), (1, 3, 3), (0, 4, 4), (2, 20, 21)]:
+        at = Geometry(space, [3, 3], [1, 1], [1, 1], padding)
+        given, wanted = convolution_case(rng, at, batch, 1, channels, filters, np.float32)
+        compiled = compiled or compiled_with_filters_known(at, given)
+        assert_near(compiled(*given), wanted, 2e-6, (at, batch))
+
+    x, w, up = (np.ones_like(each) for each in given)
+    x[0, 9, 9, 0] = up[1, 8, 7, 0] = np.inf
+    found, eager = compiled(x, w, up), convolve_and_back(at, *map(tf.constant, (x, w, up)))
+    for a, b in zip(found, eager, strict=True):
+        np.testing.assert_array_equal(a, b)
+
+
+def test_a_large_eager_convolution_holds_no_patches():
+    at = Geometry([64, 64], [5, 5], [1, 1], [1, 1], "SAME")
+    given, wanted = convolution_case(np.random.default_rng(0), at, 6, 1, 8, 8, np.float32)
+    tensors = [tf.constant(x) for x in given]
+    assert_near(convolve_and_back(at, *tensors), wanted, 1e-5)
+    tracemalloc.start()
+    convolve_and_back(at, *tensors)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * given[0].nbytes

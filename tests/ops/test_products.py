@@ -79,15 +79,16 @@ def test_half_types_round_once(dtype):
             np.testing.assert_array_equal(result.numpy(), exact.astype(dtype.as_numpy_dtype))
 
 
-def test_a_bias_and_a_relu_are_fused():
+@pytest.mark.parametrize(("depth", "count"), [(400, 301), (32, 272)])
+def test_a_bias_and_a_relu_are_fused(depth, count):
     def layers(x, filters, weights, bias):
         features = tf.nn.bias_add(tf.nn.conv2d(x, filters, 1, "SAME"), bias)
         return tf.nn.relu(x @ weights + bias), bias + x @ weights[::-1], tf.nn.relu(features)
 
     rng = np.random.default_rng(0)
     at = Geometry([12, 13], [3, 3], [1, 1], [1, 1], "SAME")
-    (x, filters, _), (features, *_) = convolution_case(rng, at, 2, 1, 400, 301, np.float32)
-    weights, bias = (rng.uniform(-1, 1, s).astype(np.float32) for s in ((400, 301), 301))
+    (x, filters, _), (features, *_) = convolution_case(rng, at, 2, 1, depth, count, np.float32)
+    weights, bias = (rng.uniform(-1, 1, s).astype(np.float32) for s in ((depth, count), count))
     wanted = (
         np.maximum(x @ weights + bias, 0),
         bias + x @ weights[::-1],

@@ -9,14 +9,20 @@ import numpy as np
 
 from headrace._src.autodiff.emitter import Emitter
 from headrace._src.autodiff.tape import GradientTape
+from headrace._src.backends.cpu.program import is_interpreting
+from headrace._src.backends.cpu.single_ops import compiled_op
 from headrace._src.core import dtypes
 from headrace._src.ir.nodes import Function, Op
+from headrace._src.ir.types import TensorType
 from headrace._src.prims.composite import Composite
 from headrace._src.prims.interfaces import Step
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import value_of
 from headrace._src.tensor.box import Tensor, staged
 from headrace._src.tensor.trace import Trace, suspended
+
+# With parts of so many elements, one eager call takes as long as compiling a call of a kernel.
+_LEAST_FOR_A_KERNEL = 1 << 22
 
 
 def _apply(primitive: Composite, operands: Sequence[Tensor], attrs: dict[str, Any]) -> list[Tensor]:
@@ -25,6 +31,11 @@ def _apply(primitive: Composite, operands: Sequence[Tensor], attrs: dict[str, An
 
 
 def evaluate(primitive: Composite, arrays: Sequence[np.ndarray], attrs: dict[str, Any]) -> Any:
+    types = [TensorType(dtypes.BY_NUMPY[array.dtype], array.shape) for array in arrays]
+    is_large = primitive.room_for_parts(types, attrs) >= _LEAST_FOR_A_KERNEL
+    if is_large and primitive.has_kernel(types, attrs) and not is_interpreting():
+        found = compiled_op(primitive, tuple(types), tuple(attrs.items())).run(arrays)
+        return found if primitive.multiple_results else found[0]
     with suspended():
         results = _apply(primitive, [Tensor(a, dtypes.BY_NUMPY[a.dtype]) for a in arrays], attrs)
     return [x._value for x in results] if primitive.multiple_results else results[0]._value

@@ -27,6 +27,10 @@ class Composite(Primitive):
         """Whether `lower` serves these operands."""
         return False
 
+    def room_for_parts(self, types: Sequence[TensorType], attrs: dict[str, Any]) -> int:
+        """About how many elements the decomposition would store, for operands of static shapes."""
+        return 0
+
     def can_lower(self, op: Op) -> bool:
         return super().can_lower(op) and self.has_kernel([v.type for v in op.operands], op.attrs)
 

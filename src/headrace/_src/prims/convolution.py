@@ -124,7 +124,7 @@ def _run_kernel(
     finish: tuple[Any, bool] = (0, False),
 ) -> Array:
     """`x`, `filters` and `y` are dimensions. The last of `arrays` is the result."""
-    from headrace._src.runtime import convolution, depthwise
+    from headrace._src.runtime import convolution, depthwise, winograd
 
     *window, depth, count = filters
     channels, text = (
@@ -135,10 +135,13 @@ def _run_kernel(
     groups = channels // depth
     fits = (groups * depth == channels) & (count % groups == 0)
     k.check(fits, text, channels, depth, count, error=ShapeError)
-    kernels = depthwise if is_depthwise(channels, filters) else convolution
+    kernels: Any = depthwise if is_depthwise(channels, filters) else convolution
+    is_plain = geometry[0] == Slide((1, 1), (1, 1)) and window == [3, 3] and dims.same(groups, 1)
+    if is_plain and isinstance(count, int) and winograd.serves(channels, count):
+        kernels = winograd
     kernel, options = (
         kernels.slide,
-        [name == "transposed", *(finish if kernels is convolution else ())],
+        [name == "transposed", *(() if kernels is depthwise else finish)],
     )
     if name == "filters":
         kernel, options = kernels.filter_gradient, []
@@ -178,10 +181,19 @@ class _Bilinear(Composite):
 
     with_patches: Any
 
+    def room_for_parts(self, types: Sequence[TensorType], attrs: dict[str, Any]) -> int:
+        given: Any = [types[0].dims, types[1].dims, attrs.get("shape")]
+        x, filters = (given[place] for place in self.input_and_filters)
+        return math.prod([*x, *filters[:-2]]) // math.prod(attrs["slide"].strides)
+
+    input_and_filters: tuple[int, int]  # Their places among the two operands and the result.
+
 
 @primitive
 class Convolution(_Bilinear):
     """The correlation of `x` with `filters`."""
+
+    input_and_filters = 0, 1
 
     def result_type(
         self, x: TensorType, filters: TensorType, *, slide: Slide, padding: Padding
@@ -222,6 +234,8 @@ class Convolution(_Bilinear):
 @primitive
 class ConvolutionInputGradient(_Bilinear):
     """The transposed convolution: from outputs `y` back to an input of `shape`."""
+
+    input_and_filters = 2, 1
 
     def result_type(
         self,
@@ -281,6 +295,8 @@ class ConvolutionInputGradient(_Bilinear):
 @primitive
 class ConvolutionFilterGradient(_Bilinear):
     """From an input `x` and outputs `y` to filters of `shape`."""
+
+    input_and_filters = 0, 2
 
     def result_type(
         self,

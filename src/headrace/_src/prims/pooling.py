@@ -59,6 +59,10 @@ class _Maximum(Composite):
             types[0].dtype is dtypes.float32 and fills_vectors and window_kernels.can_slide(**attrs)
         )
 
+    def room_for_parts(self, types: Sequence[TensorType], attrs: dict[str, Any]) -> int:
+        patches = dims.product([*types[0].dims, *attrs["window"]])
+        return int(patches // math.prod(attrs["slide"].strides))
+
     def lower(
         self,
         k: Lowering,

@@ -80,7 +80,7 @@ def _slide_boxes(layer: Layer, begin: int, end: int) -> None:
             if task == begin or box == 0 or steps < depth:
                 width = min(layer.block_columns, columns - left)
                 tiles.lay_out_panels(sweep, room, width, steps * layer.cells, F32)
-                _pack_filters(layer, sweep, group, left, first, steps)
+                pack_filters(layer, sweep, group, left, first, steps, steps * sweep.b_step)
             sweep.a = view(Ptr[F32], layer.source) + (group * depth + first)
             sweep.adds, sweep.bias, sweep.rectifies = first > 0, null(Bytes), layer.rectifies
             if layer.bias and first + steps == depth:
@@ -109,17 +109,18 @@ def _prefetch_sources(layer: Layer, region: Region, sweep: Sweep, pixels: int, t
         prefetching.begin(sweep.streams, layer.source + start, 1, length, length, count)
 
 
-@inline
-def _pack_filters(
-    layer: Layer, sweep: Sweep, group: int, left: int, first: int, steps: int
+@kernel
+def pack_filters(
+    layer: Layer, sweep: Sweep, group: int, left: int, first: int, steps: int, stride: int
 ) -> None:
+    """Packs `steps` of the sources' channels for each cell, whose panels start `stride` apart."""
     inputs, count = layer.source_channels, layer.target_channels
     if layer.is_transposed:
         inputs, count = count, inputs
     size = inputs // layer.groups * count
     filters = view(Ptr[F32], layer.filters) + group * (count // layer.groups)
     for cell in range(layer.cells):
-        target = view(Ptr[F32], sweep.b) + cell * steps * sweep.b_step
+        target = view(Ptr[F32], sweep.b) + cell * stride
         if layer.is_transposed:
             source = filters + ((layer.cells - 1 - cell) * size + left * count + first)
             products32.pack(sweep, target, source, 1, count, steps)

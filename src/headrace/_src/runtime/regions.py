@@ -79,6 +79,7 @@ class Layer(Struct):
     block_depth: int
     parts: int
     partials: Bytes
+    is_finite: int  # So far, for Winograd's kernels.
     has_room: int  # Every thread had its scratch.
 
 

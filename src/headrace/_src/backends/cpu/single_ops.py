@@ -25,11 +25,11 @@ def run_kernel(
 
 def program_for(primitive: Primitive, types: Sequence[TensorType], attrs: dict[str, Any]) -> Any:
     open_types = tuple(type_.with_shape([None] * type_.rank) for type_ in types)
-    return _program(primitive, open_types, tuple(attrs.items()))
+    return compiled_op(primitive, open_types, tuple(attrs.items()))
 
 
 @functools.lru_cache(maxsize=512)
-def _program(primitive: Primitive, types: tuple[TensorType, ...], attrs: tuple[Any, ...]) -> Any:
+def compiled_op(primitive: Primitive, types: tuple[TensorType, ...], attrs: tuple[Any, ...]) -> Any:
     from headrace._src.backends.cpu.program import Program
 
     function = Function(primitive.name, types)
