@@ -6,9 +6,11 @@ import inspect
 from collections.abc import Iterator
 
 import keras
+import optree
 from keras.src.backend.tensorflow import rnn
 from keras.src.losses.losses import LossFunctionWrapper
 
+from headrace._src.core import sites
 from headrace._src.keras import loose_inputs, optimizers, private, released, user_code
 from headrace._src.keras.fitting import trainer
 from headrace._src.tensor.variable import Variable
@@ -36,6 +38,7 @@ _USERS_FUNCTIONS = {
 
 
 def adapt() -> None:
+    sites.hide_package(optree.__path__[0])  # Keras calls much of itself through it.
     private.rename_composites()
     rnn._is_gpu_available = lambda: False  # It would then call cuDNN's ops.
     trainer.install()
