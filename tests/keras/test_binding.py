@@ -118,3 +118,26 @@ def test_ragged_tensors_are_known_to_keras_and_still_pickle():
     ragged = pickle.loads(pickle.dumps(tf.ragged.constant([[1.0], [2.0, 3.0]])))
     model = keras.Sequential([keras.layers.Lambda(lambda x: tf.reduce_sum(x, axis=1))])
     np.testing.assert_array_equal(model.predict(ragged, verbose=0), [1, 5])
+
+
+def test_an_eager_optimizer_gets_compiled_and_still_follows_its_settings(monkeypatch):
+    monkeypatch.setattr("headrace._src.keras.hot_updates._CALLS_UNTIL_HOT", 2)
+    weight, optimizer = tf.Variable(0.0), keras.optimizers.SGD(1.0, clipvalue=4.0)
+    traced, update = [], keras.optimizers.SGD.update_step
+    monkeypatch.setattr(
+        keras.optimizers.SGD,
+        "update_step",
+        lambda *args: traced.append(tf.inside_function()) or update(*args),
+    )
+
+    def moves(count):
+        weight.assign(0.0)
+        for _ in range(count):
+            optimizer.apply([tf.constant(8.0)], [weight])
+        return -float(weight)
+
+    assert moves(6) == 24 and traced == [False, False, True]
+    optimizer.learning_rate = 0.5
+    assert moves(1) == 2 and len(traced) == 3
+    optimizer.clipvalue = 1.0
+    assert moves(1) == 0.5 and int(optimizer.iterations) == 8

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator
+from typing import Any
 
 import keras
 import optree
@@ -11,7 +12,7 @@ from keras.src.backend.tensorflow import rnn
 from keras.src.losses.losses import LossFunctionWrapper
 
 from headrace._src.core import sites
-from headrace._src.keras import loose_inputs, optimizers, private, released, user_code
+from headrace._src.keras import hot_updates, loose_inputs, optimizers, private, released, user_code
 from headrace._src.keras.fitting import trainer
 from headrace._src.tensor.variable import Variable
 from headrace._src.train.trackable import Guest
@@ -43,6 +44,7 @@ def adapt() -> None:
     rnn._is_gpu_available = lambda: False  # It would then call cuDNN's ops.
     trainer.install()
     optimizers.install()
+    hot_updates.install()
     released.install()
     _loosen_inputs()
     Variable.constraint = user_code.converted_property(Variable.constraint)  # type: ignore[method-assign, assignment]
@@ -63,10 +65,10 @@ def _loosen_inputs() -> None:
     keras.Loss.__call__ = loose_inputs.loss_call(keras.Loss.__call__)
     for metric in set(_descendants(keras.Metric)):
         if "update_state" in vars(metric) and metric.__module__.startswith("keras.src.metrics."):
-            metric.update_state = loose_inputs.metric_update(metric.update_state)  # type: ignore[attr-defined]
+            metric.update_state = loose_inputs.metric_update(metric.update_state)
 
 
-def _descendants(cls: type) -> Iterator[type]:
+def _descendants(cls: Any) -> Iterator[Any]:
     for child in cls.__subclasses__():
         yield child
         yield from _descendants(child)

@@ -100,7 +100,7 @@ def _moving(old: str, new: str) -> Callable[..., Any]:
         if len(args) == 4 and old not in kwargs:
             what = f"The fourth argument is taken as `{old}`, where Keras has `{new}`."
             warnings.warn(explained(what, "Pass it by keyword."), FutureWarning, stacklevel=3)
-            args, kwargs = args[:3], {**kwargs, old: args[3]}
+            args, kwargs = args[:-1], {**kwargs, old: args[-1]}
         return original(self, *args, **kwargs)
 
     return call

@@ -92,7 +92,7 @@ class Loop:
 def _body(step: Traced, joins: bool) -> Any:
     def take_steps(iterator: Any, cells: Tensor, count: Tensor) -> tuple[Tensor, ...]:
         feed, kinds = Feed(_opaque(iterator), cells), step.function.result_types
-        outputs = tuple([_Rows.empty(kind) if joins else blank(kind) for kind in kinds])
+        outputs: Any = tuple([_Rows.empty(kind) if joins else blank(kind) for kind in kinds])
         steps, is_going = convert(0, dtypes.int64), convert(True)
         while is_going:
             is_going, batch = converted(Feed.pull)(feed)
