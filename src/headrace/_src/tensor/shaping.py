@@ -105,10 +105,16 @@ def to_axes(axes: TensorLike, rank: int) -> list[int]:
     return [to_axis(axis, rank) for axis in to_dims(axes)]
 
 
+def _truncated(entry: Any) -> Any:
+    """TensorFlow casts the tensors in a list to the dtype that is asked for, even floats."""
+    is_float = type(entry) is Tensor and entry._dtype.is_floating
+    return cast(entry, dtypes.int64) if is_float else entry
+
+
 def to_dims(shape: TensorLike) -> list[Dim]:
     """A list, TensorShape or integer vector as dimensions. A scalar stands for a list of one."""
     if isinstance(shape, (list, tuple, TensorShape)):
-        return [dim if type(dim) is int else to_dim(dim) for dim in shape]
+        return [dim if type(dim) is int else to_dim(_truncated(dim)) for dim in shape]
     array = plain_array(shape)
     if array is not None and array.ndim == 1 and shape._dtype.is_integer:
         return array.tolist()

@@ -9,8 +9,9 @@ from typing import Any
 from headrace._src.namespaces import PrivateModule
 
 _HERE = "keras.private"
-# Keras knows these two classes by "tensorflow.python." in the name of their own module.
-_COMPOSITES = "__internal__.tensorflow.python.composites"
+# Keras knows these two classes by "tensorflow.python." in the name of their own module, and the
+# first also by how that name ends.
+_COMPOSITES = "__internal__.tensorflow.python.ragged_tensor"
 # By its path under `tensorflow`, the module under `_src` that has each name, and its name there.
 NAMES = {
     "__internal__.CompositeTensor": "core.trees:Composite",
