@@ -80,7 +80,22 @@ def warped(transforms, interpolation, fill_mode, images=IMAGES):
 TURNED = [[0.8, -0.6, 2.3, 0.6, 0.8, -1.4, 0.01, 0], [7.3, 0, -15.2, 0, 5.1, -9.3, 0, 0]]
 SLICES = array([[1, 2, 1], [0, 3, -0.0], [1, 2, 1], [nan, 0, nan]], "float32")
 
+
+def sliced(tf, op, values, *args):
+    result = op(tf.IndexedSlices(values, tf.constant([3, 0, 3, 1]), tf.constant([5])), *args)
+    return result.values, result.indices
+
+
 ROWS = [
+    row("cast", WEIGHTS, Named("float64")).through(sliced),
+    row("identity", WEIGHTS).through(sliced),
+    row("one_hot", IDS, 5, axis=2).through(
+        lambda tf, op, x, n, axis: op(ragged(tf, x), n, axis=axis)
+    ),
+    row("reshape", TABLE, array(3, "float32")).through(lambda tf, op, x, n: op(x, (n, 5, 1))),
+    row("gather", TABLE)
+    .through(lambda tf, op, x: op(tf.RaggedTensor.from_tensor(x), [1]).shape[1] is None)
+    .eager(),
     warped(TURNED, "BILINEAR", "REFLECT").with_gradient().within(1e-4),
     warped(TURNED, "BILINEAR", "CONSTANT").within(1e-4),
     warped(TURNED, "BILINEAR", "WRAP").within(1e-4).eager(),
@@ -91,8 +106,10 @@ ROWS = [
     row("raw_ops.Bucketize", input=array([[nan, 0.1], [1, -5]], "float64"), boundaries=[0.1, 1.0]),
     row("raw_ops.Bucketize", input=IDS, boundaries=[1.5, 3.0]).eager(),
     row("raw_ops.Bucketize", input=IDS, boundaries=[3.0, 1.5]).raises(INVALID),
-    row("raw_ops.UniqueV2", x=SLICES[:3], axis=[1]).eager(),
-    row("raw_ops.UniqueWithCountsV2", x=SLICES, axis=[0]),
+    row("raw_ops.UniqueV2", x=SLICES[:3].astype("int32"), axis=[1]).eager(),
+    row("raw_ops.UniqueWithCountsV2", x=SLICES, axis=[0]).through(
+        lambda tf, op, x, axis: op(x=x, axis=axis)[1:]
+    ),
     *(
         lookup("nn.embedding_lookup_sparse", form, IDS, weights, combiner=combiner)
         for form, weights, combiner in [

@@ -4,6 +4,7 @@ from ops.table import array, row, sample
 
 X, ROWS_PICKED = sample("float32", 3, 3), array([True, False, True], "bool")
 IMAGE, SHARDS = sample("float32", 1, 5, 4, 2), [sample("float32", 3, 2), sample("float32", 2, 2)]
+LOGITS = sample("float32", 6, 2, 3)
 
 
 def old(name, *args, **kwargs):
@@ -47,6 +48,18 @@ ROWS = [
     old("nn.embedding_lookup", SHARDS, [4, 1, 2, 3]).with_gradient(),
     old("nn.embedding_lookup_sparse", SHARDS, combiner="sum").through(bags).with_gradient(),
     old("nn.safe_embedding_lookup_sparse", SHARDS).through(bags).with_gradient(),
+    *(
+        old("nn.ctc_loss", LOGITS, preprocess_collapse_repeated=collapses)
+        .through(
+            lambda tf, op, x, **how: op(tf.sparse.from_dense([[1, 1], [1, 0]]), x, [6, 4], **how)
+        )
+        .with_gradient()
+        .within(1e-4)
+        for collapses in (False, True)
+    ),
+    old("nn.ctc_beam_search_decoder", LOGITS, [6, 5], top_paths=3).through(
+        lambda tf, op, *args, **kwargs: op(*args, **kwargs)[0]
+    ),
     old("strings.split", array(["a b", "c"], "string")),
     updated("assign", X * 2),
     updated("assign_sub", X * 3),

@@ -29,6 +29,7 @@ from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.trace import current
 from headrace._src.tensor.variable import Variable
+from headrace._src.tensor.wrappers import unwrapped
 
 
 class _VariableWatcher:
@@ -132,8 +133,8 @@ def _staged_rule(gradients: Callable[..., Any], results: list[Tensor]) -> tuple[
 def _call_with_gradient(f: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     function = f if current.trace is None else converted(f)
     (result, grad_fn), read = _run_and_watch(lambda: function(*args, **kwargs))
-    arguments = leaves_of(args)
-    given = {key_of(x._handle._value) for x in leaves_of((args, kwargs)) if isinstance(x, Variable)}
+    arguments, named = ([unwrapped(x) for x in leaves_of(part)] for part in (args, kwargs))
+    given = {key_of(x._handle._value) for x in (*arguments, *named) if isinstance(x, Variable)}
     variables = [v for v in read if v.trainable and key_of(v._handle._value) not in given]
     if variables and not _takes_variables(grad_fn):
         raise TypeError(
@@ -227,7 +228,7 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
 
         def gradient(*upstream: Tensor, variables: Sequence[Variable] = ()) -> Any:
             inputs = replace_leaves(args, _apart)
-            leaves = leaves_of(inputs)
+            leaves = [unwrapped(x) for x in leaves_of(inputs)]
             sources = [x for x in (*leaves, *variables) if isinstance(x, Tensor | Variable)]
             with GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(sources)

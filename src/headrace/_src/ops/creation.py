@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.autodiff.indexed_slices import IndexedSlices
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError
@@ -62,17 +63,21 @@ def constant(
 
 
 @public(ragged=UNARY, sparse=KEEPS_ZEROS)
-def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Tensor:
+def cast(x: TensorLike, dtype: Any, name: str | None = None) -> Any:
     """Returns `x` as `dtype`. Floats are truncated towards zero, and integers wrap around."""
     dtype = dtypes.as_dtype(dtype)
+    if type(x) is IndexedSlices:
+        return x.with_values(conversion.cast(x.values, dtype))
     # A staged Python int may be too large for int32, as an eager one may.
     tensor = x if getattr(x, "_is_weak", False) and x.dtype.is_integer else convert(x)
     return _in_a_new_box(conversion.cast(tensor, dtype))
 
 
 @public(ragged=UNARY, sparse=KEEPS_ZEROS)
-def identity(input: TensorLike, name: str | None = None) -> Tensor:
+def identity(input: TensorLike, name: str | None = None) -> Any:
     """Returns a tensor with the value that `input` has now."""
+    if type(input) is IndexedSlices:
+        return input.with_values(identity(input.values))
     x = convert(input)
     # A value of its own, so that a tape can tell the two apart.
     return bind(AsShape, x, shape=x._type.shape) if x.dtype.kind in "fc" else x.__copy__()
@@ -252,7 +257,7 @@ def eye(
     return shaping.broadcast(matrix, [*to_dims(batch_shape), rows, columns])
 
 
-@public(ragged=UNARY)
+@public(ragged=ragged_ops.derived.one_hot)
 @compiled_when_hot
 def one_hot(
     indices: TensorLike,

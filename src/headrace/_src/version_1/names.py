@@ -241,5 +241,4 @@ NOT_OFFERED = """
     io.serialize_many_sparse io.serialize_sparse nn.batch_norm_with_global_normalization
     nn.dilation2d nn.erosion2d nn.fractional_avg_pool nn.fractional_max_pool nn.max_pool_with_argmax
     nn.nce_loss nn.sampled_softmax_loss nn.sufficient_statistics sparse.split
-    nn.ctc_loss nn.ctc_beam_search_decoder
 """.split()

@@ -1,7 +1,9 @@
 """`tf.compat.v1.nn`."""
 
 from headrace._src.version_1 import lookup as _lookup
-from headrace._src.version_1.ops import (
+from headrace._src.version_1.neural import (
+    ctc_beam_search_decoder,
+    ctc_loss,
     dropout,
     embedding_lookup,
     embedding_lookup_sparse,

@@ -133,7 +133,7 @@ def _lengths(sequence_length: TensorLike, logits: Tensor) -> Tensor:
     return lengths
 
 
-def _packed(labels: Tensor, is_kept: Tensor) -> SparseTensor:
+def packed(labels: Tensor, is_kept: Tensor) -> SparseTensor:
     """The kept labels of each row, moved to its front."""
     counts = reduce_sum(cast(is_kept, dtypes.int64), 1)
     places = shaping.stack(splits.coordinates(splits.from_lengths(counts)), 1)
@@ -160,7 +160,7 @@ def ctc_greedy_decoder(
     is_kept = is_used & (best != _blank(-1 if blank_index is None else blank_index, classes))
     if merge_repeated:
         is_kept &= best != shaping.concat([zeros([batch, 1], best.dtype) - 1, best], 1)[:, :-1]
-    return [_packed(best, is_kept)], reduce_sum(select(is_used, -tops, 0), 1, keepdims=True)
+    return [packed(best, is_kept)], reduce_sum(select(is_used, -tops, 0), 1, keepdims=True)
 
 
 @public
@@ -183,4 +183,4 @@ def ctc_beam_search_decoder(
     labels, scores = bind(
         BeamSearch, log_odds, _lengths(sequence_length, x), width=width, paths=paths
     )
-    return [_packed(labels[n], labels[n] >= 0) for n in range(paths)], cast(scores, x.dtype)
+    return [packed(labels[n], labels[n] >= 0) for n in range(paths)], cast(scores, x.dtype)

@@ -184,6 +184,13 @@ def place_in_row(index: Tensor, start: Tensor, length: Tensor) -> Tensor:
     return index + start
 
 
+def _without_uniform_rows(x: Rows) -> Rows:
+    """TensorFlow's gather forgets which axes were uniform."""
+    if not isinstance(x, RaggedTensor):
+        return x
+    return RaggedTensor(_without_uniform_rows(x._values), x._splits, None, x._index_dtype)
+
+
 def _take_shaped(params: Rows, places: Tensor) -> Rows:
     if not isinstance(params, RaggedTensor):
         return splits.take(params, places)
@@ -191,6 +198,7 @@ def _take_shaped(params: Rows, places: Tensor) -> Rows:
     result = rows.take_rows(params, shaping.reshape(places, [shaping.product(dims)]))
     if not dims:
         return result._values
+    result = _without_uniform_rows(result)
     for axis in reversed(range(1, len(dims))):
         result = RaggedTensor(result, splits.evenly(shaping.product(dims[:axis]), dims[axis]))
     return result

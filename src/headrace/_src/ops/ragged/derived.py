@@ -34,6 +34,16 @@ def embedding_lookup(op: Op, params: Any, ids: Any, *args: Any, **kwargs: Any) -
     return map_flat(lambda flat: op(params, flat, *args, **kwargs), ids)
 
 
+def one_hot(op: Op, /, *args: Any, **kwargs: Any) -> Rows:
+    given = inspect.signature(op).bind(*args, **kwargs).arguments
+    indices, axis = given.pop("indices"), given.get("axis")
+    if axis is not None and axis >= 0:
+        if axis <= indices.ragged_rank:
+            raise ValueError(f"`axis` must be past the ragged axes, and is {axis}.")
+        given["axis"] = axis - indices.ragged_rank
+    return map_flat(lambda flat: op(flat, **given), indices)
+
+
 def cumsum(op: Op, x: RaggedTensor, axis: Any = 0, *args: Any, **kwargs: Any) -> Rows:
     totals = op(x.to_tensor(), axis, *args, **kwargs)
     cells = map_flat(lambda flat: shaping.iota(splits.length(flat)), x).to_sparse()
