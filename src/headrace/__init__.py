@@ -67,6 +67,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace._src.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
     from headrace._src.autodiff.indexed_slices import IndexedSlices, IndexedSlicesSpec
     from headrace._src.autodiff.overrides import stop_gradient
+    from headrace._src.autodiff.symbolic import gradients, hessians
     from headrace._src.autodiff.tape import GradientTape, UnconnectedGradients
     from headrace._src.containers.module import Module
     from headrace._src.containers.optional import OptionalSpec

@@ -36,7 +36,6 @@ OUT_OF_SCOPE = {
     **dict.fromkeys(("saved_model", "lite"), _NO_EXPORT),
     "contrib": "It belonged to TensorFlow 1. Use the TensorFlow 2 name that took its place.",
     "feature_column": "Encode columns in `Dataset.map`, with `tf.lookup` and `tf.one_hot`.",
-    "gradients": "Use `tf.GradientTape`.",
     "python": "That is TensorFlow's private code. Use the public name from `tf` itself.",
 }
 

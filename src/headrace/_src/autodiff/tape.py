@@ -194,11 +194,15 @@ class GradientTape:
         parallel_iterations: int | None = None,
         experimental_use_pfor: bool = True,
     ) -> Any:
-        """Each element's gradient. For each source, the shape is the target's, then its own."""
+        """Each element's gradient. For each source, the shape is the target's, then its own.
+
+        The gradients are computed together, `parallel_iterations` at a time, or 256 by default.
+        """
         wants_zeros = _wants_zeros(unconnected_gradients)
         target, primals = self._as_target(target), [self._as_source(x) for x in leaves_of(sources)]
         found: list[Tensor | None] = []
-        for stack, primal in zip(self._stacks(target, 0, primals), primals, strict=True):
+        at_once = parallel_iterations if experimental_use_pfor else 1
+        for stack, primal in zip(self._stacks(target, 0, primals, at_once), primals, strict=True):
             dims = [*dims_like(target), *dims_like(primal)]
             if stack is not None:
                 stack = shaping.reshape(stack, dims)
@@ -227,16 +231,20 @@ class GradientTape:
             raise ValueError("The target and source of a batch Jacobian must have rank at least 2.")
         differ = "The target and the source must have the same first dimension."
         check(outer[0] == inner[0], lambda: ValueError(differ))
-        (stack,) = self._stacks(target, 1, [primal])
+        (stack,) = self._stacks(
+            target, 1, [primal], parallel_iterations if experimental_use_pfor else 1
+        )
         if stack is None:
             return shaping.zeros([*outer, *inner[1:]], cotangent_type(primal._type).dtype)
         batch_first = shaping.transpose(stack, [1, 0, *range(2, 1 + len(inner))])
         return shaping.reshape(batch_first, [*outer, *inner[1:]])
 
-    def _stacks(self, target: Tensor, batch_rank: int, primals: list[Tensor]) -> list[Any]:
+    def _stacks(
+        self, target: Tensor, batch_rank: int, primals: list[Tensor], at_once: int | None
+    ) -> list[Any]:
         with self._one_use(primals) as pull_back:
             return stacked_gradients(
-                lambda x: pull_back([target], [x]), target, batch_rank, primals
+                lambda x: pull_back([target], [x]), target, batch_rank, primals, at_once
             )
 
     def _as_source(self, source: Any) -> Tensor:
@@ -290,7 +298,7 @@ class GradientTape:
             backward = Backward(self._memory)
             for target, weight in zip(targets, weights, strict=True):
                 if has_cotangent(target.dtype):
-                    backward.add(key_of(target._value), _seed(target, weight))
+                    backward.add(key_of(target._value), seed_of(target, weight))
             seeded = set(backward.cotangents)
             reads = []
             if current.trace is not None:
@@ -336,7 +344,7 @@ def _opened_outside(what: str) -> StagingError:
     )
 
 
-def _seed(target: Tensor, weight: Any) -> Any:
+def seed_of(target: Tensor, weight: Any) -> Any:
     if weight is None:
         return filled_like(target, 1)
     if isinstance(weight, IndexedSlices):

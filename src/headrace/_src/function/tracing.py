@@ -102,17 +102,22 @@ class Traced:
         ]
         return [output.__copy__() for output in replay(self.function, fitted)]
 
-    def call(self, arguments: Arguments) -> Any:
-        """The function's result: inlined while tracing, and computed otherwise."""
-        if current.trace is not None or current.recorders:
-            for variable in self.variables:
-                variable._note_read()
-            for place in self._arguments_read:
-                arguments.nodes[place]._note_read()
+    def note_use(self) -> None:
+        """Tells the current trace and the open tapes of what the function reads."""
+        for variable in self.variables:
+            variable._note_read()
         if current.trace is not None:
             current.trace.named_handles |= self.named_handles
             if self.reads is not None:
                 self.reads.pass_on()
+
+    def call(self, arguments: Arguments) -> Any:
+        """The function's result: inlined while tracing, and computed otherwise."""
+        if current.trace is not None or current.recorders:
+            self.note_use()
+            for place in self._arguments_read:
+                arguments.nodes[place]._note_read()
+        if current.trace is not None:
             outputs = self.replay(arguments.tensors)
         elif current.recorders:
             outputs = current.recorders[-1].call_compiled(self, arguments.tensors)

@@ -38,6 +38,7 @@ class Primitive:
       changes an operand. Without this rule, eager mode calls the compiled lowering.
     - `gradient(emit, step, *upstream)` gives, for the leading operands, a cotangent, a function
       that makes it if it is wanted, or None.
+    - `batch(emit, *operands, **attrs)` applies it to many rows at once: see `prims/batching.py`.
     - `lower(k, *values, **attrs)` emits machine code. Without it, the op is a host call.
 
     `prims/interfaces.py` declares what `emit`, `step` and `k` offer.
@@ -53,6 +54,7 @@ class Primitive:
     evaluate: Rule | None = None
     gradient: Rule | None = None
     lower: Rule | None = None
+    batch: Rule | None = None
     # For a result of unknown rank: `with_rank(rewriter, op, rank)` gives it again as a value of
     # that rank, or as a vector for FLAT, so that the op which states its shape needs no Python.
     with_rank: Rule | None = None

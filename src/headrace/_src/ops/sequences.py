@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.autodiff.overrides import stop_gradient
+from headrace._src.autodiff.vectorizing import CannotVectorize, Rows, vectorized
 from headrace._src.containers.tensor_array import BadIndex, TensorArray
 from headrace._src.containers.tensor_list import TensorList, storage_types
 from headrace._src.control import regions
@@ -14,7 +16,7 @@ from headrace._src.control.loops import while_loop
 from headrace._src.core import dtypes, nests, shapes
 from headrace._src.core.errors import DTypeError, ShapeError
 from headrace._src.core.sites import public
-from headrace._src.core.specs import TypeSpec
+from headrace._src.core.specs import TensorSpec, TypeSpec
 from headrace._src.function.decorator import Function
 from headrace._src.function.tracing import trace_function
 from headrace._src.ir.types import INDEX
@@ -24,13 +26,13 @@ from headrace._src.pylang.conversion import converted
 from headrace._src.pylang.staged_iterators import row_count
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
-from headrace._src.tensor.box import Tensor
+from headrace._src.tensor.box import Tensor, staged
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert
 from headrace._src.tensor.shaping import Dim, dim_tensor
 from headrace._src.tensor.trace import current
 
-# Eagerly, `vectorized_map` compiles its loop when there are more rows than this.
+# Eagerly, `vectorized_map` compiles branches, loops and effects when there are more rows than this.
 _ROWS_WORTH_COMPILING = 64
 
 
@@ -61,7 +63,27 @@ class _Elements:
                 place = bind(Minimum, dim_tensor(index), dim_tensor(length - 1))
             is_staged_tensor = isinstance(column, Tensor) and current.trace and column.shape
             rows.append(shaping.row(column, place) if is_staged_tensor else column[place])
-        return nests.pack_sequence_as(self._nest, rows)
+        return self.packed(rows)
+
+    def packed(self, rows: Sequence[Any]) -> Any:
+        return nests.pack_sequence_as(self._nest, list(rows))
+
+    def as_rows(self) -> list[Rows]:
+        found = []
+        for column, length in zip(self.columns, self._lengths, strict=True):
+            if not isinstance(column, Tensor) or column.shape.rank is None:
+                raise CannotVectorize
+            if shaping.same_dim(length, self.count):
+                found.append(Rows(column, True))
+            elif shaping.same_dim(length, 1):
+                found.append(Rows(shaping.row(column, 0), False))
+            else:
+                found.append(
+                    Rows(
+                        shaping.broadcast(column, [self.count, *shaping.dims_of(column)[1:]]), True
+                    )
+                )
+        return found
 
 
 def _uneven(count: Any, length: Any) -> ShapeError:
@@ -213,12 +235,36 @@ def map_fn(
 def vectorized_map(
     fn: Callable[[Any], Any], elems: Any, fallback_to_while_loop: bool = True, warn: bool = True
 ) -> Any:
-    """Like `map_fn`, as one compiled loop. A tensor with a single row is used for every row."""
+    """Like `map_fn`, with each op of `fn` applied to all rows at once, or if it cannot be, in a
+    loop. A tensor with a single row is used for every row."""
     _require_callable(fn)
     elements = _Elements(elems, broadcasts=True)
-    if current.trace is None and elements.count > _ROWS_WORTH_COMPILING:
-        return Function(lambda: _map_rows(fn, elements, None))()
+    if current.trace is not None:
+        with contextlib.suppress(CannotVectorize):
+            return _vectorized(fn, elements)
+        return _map_rows(fn, elements, None)
+    # It may be Python that works only eagerly. If not, the error comes again.
+    with contextlib.suppress(Exception):
+        return _vectorized(fn, elements)
+    if elements.count > _ROWS_WORTH_COMPILING:
+        return Function(lambda: vectorized_map(fn, elems))()
     return _map_rows(fn, elements, None)
+
+
+def _vectorized(fn: Callable[[Any], Any], elements: _Elements) -> Any:
+    arguments, body = elements.as_rows(), converted(fn)
+
+    def one_row(*rows: Tensor) -> Any:
+        return _as_rows(body(elements.packed(rows)), None)
+
+    specs = [TensorSpec(x.row_type.shape, x.tensor.dtype) for x in arguments]
+    traced = trace_function(lambda *rows: one_row(*rows), specs, "vectorized_map")
+    placeholders = traced.results.build([*map(staged, traced.function.results)])
+    if any(isinstance(atom, RaggedTensor) for atom in nests.flatten(placeholders)):
+        raise CannotVectorize
+    traced.note_use()
+    captures = [Rows(x, False) for x in traced.captures]
+    return traced.results.build(vectorized(traced.function, arguments + captures, elements.count))
 
 
 def _accumulate(

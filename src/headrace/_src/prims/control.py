@@ -16,7 +16,9 @@ from headrace._src.ir.interpreter import Arrays, Interpreter
 from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
 from headrace._src.ir.primitive import Opaque, Primitive, Rewriter, primitive
 from headrace._src.ir.types import BOOL, TensorType, object_scalar
+from headrace._src.prims.batching import Batcher
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, RegionEmitter, Step
+from headrace._src.prims.reductions import ArgReduce
 
 Types = tuple[TensorType, ...]
 
@@ -173,6 +175,18 @@ class Check(Primitive):
     def evaluate(self, xp: Any, ok: Any, *details: Any, error: Opaque) -> None:
         if not ok:
             raise error.item(*details)
+
+    def batch(self, emit: Batcher, ok: Any, *details: Any, error: Opaque) -> Any:
+        def padded(x: Any, filler: Any) -> Any:
+            return emit.concat(
+                [emit.stacked(x), emit.broadcast(filler, [1, *emit.dims(x)[emit.varies(x) :]])]
+            )
+
+        # The first row that fails is reported. One more row, which passes, serves an empty batch.
+        passes = padded(ok, emit.constant(True, ok.dtype))
+        first = emit(ArgReduce, passes, axis=0, kind="min")
+        rows = [passes, *(padded(x, emit.zeros([], x.dtype)) for x in details)]
+        return emit(self, *(x[first] for x in rows), error=error)
 
     def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         return [] if rewriter.known(op.operands[0]) else None

@@ -16,7 +16,8 @@ from headrace._src.core.errors import ShapeError
 from headrace._src.core.shapes import Shape, describe
 from headrace._src.ir.primitive import AnyPrimitive, primitive
 from headrace._src.ir.types import TensorType, same_dtype
-from headrace._src.prims import dims, window_kernels, windows
+from headrace._src.prims import batching, dims, window_kernels, windows
+from headrace._src.prims.batching import Batcher
 from headrace._src.prims.composite import Composite
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.matmul import Matmul
@@ -215,6 +216,12 @@ class Convolution(_Bilinear):
         found = emit(Matmul, *matrices, transpose_a=False, transpose_b=False)
         return by.unstacked(found, rows, 1, by.count // by.groups, shape)
 
+    def batch(self, emit: Batcher, x: Any, filters: Any, **geometry: Any) -> Any:
+        if emit.varies(filters):
+            return NotImplemented
+        found = emit(self, batching.merged(emit, x), filters, **geometry)
+        return batching.unmerged(emit, found, x)
+
     def has_kernel(self, types: Sequence[TensorType], attrs: dict[str, Any]) -> bool:
         return _has_kernel(types[0].dtype, types[0].dims[-1], types[1].dims, attrs)
 
@@ -264,6 +271,16 @@ class ConvolutionInputGradient(_Bilinear):
             found = emit(Matmul, *matrices, transpose_a=False, transpose_b=True)
             patches = by.unstacked(found, rows, by.cells, by.depth, each)
         return windows.added_up(emit, patches, space, **geometry)
+
+    def batch(
+        self, emit: Batcher, y: Any, filters: Any, *sizes: Any, shape: Shape, **geometry: Any
+    ) -> Any:
+        if emit.varies(filters, *sizes):
+            return NotImplemented
+        own, *rest = dims.fill(shape, iter(sizes))
+        shape, merged = dims.split([emit.count * own, *rest])
+        found = emit(self, batching.merged(emit, y), filters, *merged, shape=shape, **geometry)
+        return batching.unmerged(emit, found, y)
 
     def has_kernel(self, types: Sequence[TensorType], attrs: dict[str, Any]) -> bool:
         return _has_kernel(types[0].dtype, attrs["shape"][-1], types[1].dims, attrs, True)

@@ -10,6 +10,7 @@ from headrace._src.core.errors import InvalidArgumentError, UnimplementedError
 from headrace._src.ir.nodes import Effect
 from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType
+from headrace._src.prims import batching
 from headrace._src.prims.interfaces import Emitter, Step
 from headrace._src.prims.matrices import (
     adjoint,
@@ -49,6 +50,7 @@ def _leading_columns(emit: Emitter, x: Any, count: Any) -> Any:
 class _Decomposition(Primitive):
     effects = Effect.RAISES
     multiple_results = True
+    batch = batching.over_leading_axes
 
 
 @primitive

@@ -20,7 +20,8 @@ from headrace._src.core.shapes import Shape
 from headrace._src.ir.nodes import Effect, Op
 from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType
-from headrace._src.prims import dims
+from headrace._src.prims import batching, dims
+from headrace._src.prims.batching import Batcher
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 
 LONGEST_NATIVE = 8192  # Its roots of unity are a part of the code.
@@ -207,6 +208,8 @@ def _as_number(emit: Emitter, length: Any, dtype: DType) -> Any:
 class Fft(Primitive):
     """Of complex numbers. The `inverse` divides by the length."""
 
+    batch = batching.over_leading_axes
+
     def result_type(self, x: TensorType, *, inverse: bool) -> TensorType:
         return _signals(x, [*_COMPLEX_OF.values()])
 
@@ -230,6 +233,8 @@ class Fft(Primitive):
 @primitive
 class RealFft(Primitive):
     """Of real numbers. It gives the frequencies that are not negative."""
+
+    batch = batching.over_leading_axes
 
     def result_type(self, x: TensorType) -> TensorType:
         *batch, length = _signals(x, [*_COMPLEX_OF]).dims
@@ -277,6 +282,9 @@ class InverseRealFft(Primitive):
         length, back = emit.dims(upstream)[-1], emit(RealFft, upstream)
         weights = _bin_weights(emit, length, back.dtype)
         return [back * (weights / _as_number(emit, length, back.dtype))]
+
+    def batch(self, emit: Batcher, x: Any, *sizes: Any, shape: Shape) -> Any:
+        return NotImplemented if emit.varies(*sizes) else emit(self, x, *sizes, shape=shape)
 
     def can_lower(self, op: Op) -> bool:
         return super().can_lower(op) and _radices(op.attrs["shape"][0]) is not None

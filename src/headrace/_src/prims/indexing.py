@@ -17,8 +17,9 @@ from headrace._src.core.shapes import Shape, describe
 from headrace._src.ir.nodes import Effect
 from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType, same_dtype
-from headrace._src.prims import dims
+from headrace._src.prims import batching, dims
 from headrace._src.prims.arithmetic import Select
+from headrace._src.prims.batching import Batcher
 from headrace._src.prims.conversion import conjugated
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.reductions import COMBINERS
@@ -63,6 +64,12 @@ class _Selection:
         return place.at([*place[: self._middle.start], *found, *place[self._middle.stop :]])
 
 
+def _for_all_rows(emit: Batcher, indices: Sequence[Any]) -> list[Any]:
+    """An index for the axis of rows, and then `indices`, all of which broadcast together."""
+    rank = max(map(emit.row_rank, indices))
+    return [batching.row_numbers(emit, rank), *(emit.aligned(index, rank) for index in indices)]
+
+
 @primitive
 class Gather(Primitive):
     effects = Effect.RAISES
@@ -80,6 +87,14 @@ class Gather(Primitive):
 
     def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         return [emit.only_rows(upstream, step.operands[1:], step.attrs["axis"])]
+
+    def batch(self, emit: Batcher, x: Any, *indices: Any, axis: int) -> Any:
+        if not emit.varies(*indices):
+            return emit(self, x, *indices, axis=axis + 1)
+        numbers, *places = _for_all_rows(emit, indices)
+        if emit.varies(x):
+            x, places = emit.move_axis(x, 0, axis), [numbers, *places]
+        return emit.move_axis(emit(self, x, *places, axis=axis), axis, 0)
 
     def lower(self, k: Lowering, x: Array, *indices: Array, axis: int) -> Array:
         selection = _Selection(k, x, indices, axis)
@@ -154,6 +169,16 @@ class Scatter(Primitive):
         ties = scatter(emit.cast(x_wins, x.dtype), emit.cast(updates_win, x.dtype), "sum")
         share = upstream / ties
         return [emit(Select, x_wins, share, zero), emit(Select, updates_win, gather(share), zero)]
+
+    def batch(
+        self, emit: Batcher, x: Any, updates: Any, *indices: Any, axis: int, combine: str
+    ) -> Any:
+        x, updates = emit.stacked(x), emit.stacked(updates)
+        if not emit.varies(*indices):
+            return emit(self, x, updates, *indices, axis=axis + 1, combine=combine)
+        x, updates = emit.move_axis(x, 0, axis), emit.move_axis(updates, 0, axis)
+        found = emit(self, x, updates, *_for_all_rows(emit, indices), axis=axis, combine=combine)
+        return emit.move_axis(found, axis, 0)
 
     def lower(
         self, k: Lowering, x: Array, updates: Array, *indices: Array, axis: int, combine: str

@@ -13,6 +13,7 @@ from headrace._src.core.errors import InvalidArgumentError
 from headrace._src.ir.nodes import Effect
 from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType, same_dtype
+from headrace._src.prims import batching
 from headrace._src.prims.arithmetic import Select
 from headrace._src.prims.conversion import ComplexPart, conjugated
 from headrace._src.prims.interfaces import Emitter, Step
@@ -43,6 +44,7 @@ def _for_each(function: Callable[..., Any], *matrices: np.ndarray) -> np.ndarray
 
 class _OnHost(Primitive):
     effects = Effect.RAISES
+    batch = batching.over_leading_axes
 
 
 @primitive

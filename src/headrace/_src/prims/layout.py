@@ -14,7 +14,8 @@ from headrace._src.core.shapes import Shape, describe
 from headrace._src.ir.nodes import Effect, Op, Value
 from headrace._src.ir.primitive import FLAT, Primitive, Rewriter, primitive
 from headrace._src.ir.types import INDEX, TensorType, blank_array, same_dtype
-from headrace._src.prims import dims
+from headrace._src.prims import batching, dims
+from headrace._src.prims.batching import Batcher
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.slicing import rejoined
 
@@ -178,6 +179,9 @@ class AsShape(_Rearrangement):
     def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         return [upstream]
 
+    def batch(self, emit: Batcher, x: Any, *, shape: Shape) -> Any:
+        return emit(self, x, shape=(x.shape[0], *shape))
+
     def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         if op.operands[0].type == op.results[0].type:
             return op.operands
@@ -213,6 +217,9 @@ class Reshape(_Rearrangement):
 
     def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         return [emit.reshape_like(upstream, step.operands[0])]
+
+    def batch(self, emit: Batcher, x: Any, *sizes: Any, shape: Shape) -> Any:
+        return batching.with_sizes(emit, self, x, sizes, shape)
 
     def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         inner = op.operands[0].op
@@ -252,6 +259,9 @@ class Broadcast(_Rearrangement):
     def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         return [emit.sum_to(upstream, step.operands[0])]
 
+    def batch(self, emit: Batcher, x: Any, *sizes: Any, shape: Shape) -> Any:
+        return batching.with_sizes(emit, self, emit.aligned(x, len(shape)), sizes, shape)
+
     def lower(self, k: Lowering, x: Array, *sizes: Array, shape: Shape) -> Array:
         result = _lowered_shape(k, shape, sizes)
         for dim, wanted in zip(reversed(x.dims), reversed(result), strict=False):
@@ -277,6 +287,9 @@ class Transpose(_Rearrangement):
     def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         axes = step.attrs["axes"]
         return [emit.transpose(upstream, map(axes.index, range(len(axes))))]
+
+    def batch(self, emit: Batcher, x: Any, *, axes: tuple[int, ...]) -> Any:
+        return emit.transpose(x, [0, *(axis + 1 for axis in axes)])
 
     def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         axes, inner = op.attrs["axes"], op.operands[0].op
@@ -356,6 +369,9 @@ class Concat(Primitive):
 
     def gradient_needs_only_shapes(self, attrs: dict[str, Any]) -> bool:
         return True
+
+    def batch(self, emit: Batcher, *parts: Any, axis: int) -> Any:
+        return emit.concat([*map(emit.stacked, parts)], axis + 1)
 
     def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         parts = rejoined(rewriter, op.operands, op.attrs["axis"])

@@ -13,6 +13,7 @@ from headrace._src.ir.nodes import Effect, Op, Value
 from headrace._src.ir.primitive import Primitive, Rewriter, primitive
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims import dims
+from headrace._src.prims.batching import Batcher
 from headrace._src.prims.conversion import conjugated
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.layout import Transpose
@@ -25,6 +26,17 @@ def _matrix(shape: Any, transposed: bool) -> tuple[Any, Any]:
 def _as_matrix(emit: Emitter, x: Any) -> Any:
     *rows, columns = emit.dims(x)
     return emit.reshape(x, [emit.product(rows), columns])
+
+
+def _swapped(emit: Batcher, x: Any, is_transposed: bool) -> Any:
+    return emit.move_axis(x, x.ndim - 1, x.ndim - 2) if is_transposed else x
+
+
+def _long_product(emit: Emitter, stack: Any, matrix: Any, is_transposed: bool) -> Any:
+    found = emit(
+        Matmul, _as_matrix(emit, stack), matrix, transpose_a=False, transpose_b=is_transposed
+    )
+    return emit.reshape(found, [*emit.dims(stack)[:-1], emit.dims(found)[-1]])
 
 
 @primitive
@@ -67,6 +79,20 @@ class Matmul(Primitive):
         by_a = (b, upstream, flip_b, True) if flip_a else (upstream, b, False, not flip_b)
         by_b = (upstream, a, True, flip_a) if flip_b else (a, upstream, not flip_a, False)
         return [lambda: product(a, b, *by_a), lambda: product(b, a, *by_b)]
+
+    def batch(self, emit: Batcher, a: Any, b: Any, *, transpose_a: bool, transpose_b: bool) -> Any:
+        if emit.varies(a) != emit.varies(b) and (b if emit.varies(a) else a).ndim == 2:
+            # All rows meet one matrix, so together they are one longer matrix.
+            if emit.varies(a):
+                return _long_product(emit, _swapped(emit, a, transpose_a), b, transpose_b)
+            found = _long_product(emit, _swapped(emit, b, not transpose_b), a, not transpose_a)
+            return _swapped(emit, found, True)
+        rank = max(emit.row_rank(a), emit.row_rank(b))
+        a, b = emit.aligned(a, rank), emit.aligned(b, rank)
+        if _matrix(a.shape, transpose_a)[1] == 1 == _matrix(b.shape, transpose_b)[0]:
+            # An outer product, as of one example's gradient, which then fuses with its users.
+            return _swapped(emit, a, transpose_a) * _swapped(emit, b, transpose_b)
+        return emit(self, a, b, transpose_a=transpose_a, transpose_b=transpose_b)
 
     def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         for position, flag in enumerate(("transpose_a", "transpose_b")):

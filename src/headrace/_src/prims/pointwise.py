@@ -11,6 +11,7 @@ from headrace._src.ir.nodes import Effect, Op
 from headrace._src.ir.primitive import Primitive, register
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims import dims
+from headrace._src.prims.batching import Batcher
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 
 NUMBERS = "iufc"
@@ -53,6 +54,10 @@ class Pointwise(Primitive):
     def effects_of(self, op: Op) -> Effect:
         shaped = {value for value in op.operands if value.shape != ()}
         return dims.raises_unless_static(op) if len(shaped) > 1 else Effect.NONE
+
+    def batch(self, emit: Batcher, *operands: Any, **attrs: Any) -> Any:
+        rank = max(map(emit.row_rank, operands))
+        return emit(self, *(emit.aligned(x, rank) for x in operands), **attrs)
 
     def can_lower(self, op: Op) -> bool:
         return super().can_lower(op) and op.operands[-1].type.dtype.kind in self.native_kinds

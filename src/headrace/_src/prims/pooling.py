@@ -11,7 +11,7 @@ from headrace._src.core.errors import ShapeError
 from headrace._src.core.shapes import Shape, describe
 from headrace._src.ir.primitive import primitive
 from headrace._src.ir.types import TensorType, same_dtype
-from headrace._src.prims import dims, window_kernels, windows
+from headrace._src.prims import batching, dims, window_kernels, windows
 from headrace._src.prims.composite import Composite
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.reductions import identity
@@ -52,6 +52,8 @@ def _widened(emit: Emitter, x: Any) -> Any:
 
 
 class _Maximum(Composite):
+    batch = batching.over_first_axis
+
     def has_kernel(self, types: Sequence[TensorType], attrs: dict[str, Any]) -> bool:
         channels = types[0].dims[-1]
         fills_vectors = channels is None or channels >= 8
@@ -116,6 +118,8 @@ class MaxPoolGradient(_Maximum):
 
 @primitive
 class AveragePool(Composite):
+    batch = batching.over_first_axis
+
     def result_type(self, x: TensorType, **geometry: Any) -> TensorType:
         return x.require("f", "avg_pool").with_shape(_pooled_shape(x.dims, **geometry))
 

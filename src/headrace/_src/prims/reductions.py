@@ -17,8 +17,9 @@ from headrace._src.ir.nodes import Effect, Op
 from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType
 from headrace._src.kernel.types import Kind
-from headrace._src.prims import dims
+from headrace._src.prims import batching, dims
 from headrace._src.prims.arithmetic import Select, larger, smaller
+from headrace._src.prims.batching import Batcher
 from headrace._src.prims.conversion import conjugated
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 
@@ -132,6 +133,9 @@ class Reduce(Primitive):
         ties = emit(Reduce, wins, axes=axes, kind="sum")
         return [wins * emit.reshape(upstream / ties, kept)]
 
+    def batch(self, emit: Batcher, x: Any, *, axes: tuple[int, ...], kind: str) -> Any:
+        return emit(self, x, axes=tuple(axis + 1 for axis in axes), kind=kind)
+
     def lower(self, k: Lowering, x: Array, *, axes: tuple[int, ...], kind: str) -> Array:
         wide = _accumulator(x.dtype, kind, dims.product(x.dims[axis] for axis in axes))
         return k.reduce(x, axes, COMBINERS[kind].lanes, k.literal(identity(kind, x.dtype), wide))
@@ -157,6 +161,9 @@ class ArgReduce(Primitive):
         if dtype.is_floating:
             x = xp.where(x != x, xp.asarray(identity(kind, dtype), x.dtype), x)
         return getattr(x, f"arg{kind}")(axis).astype(np.int64)
+
+    def batch(self, emit: Batcher, x: Any, *, axis: int, kind: str) -> Any:
+        return emit(self, x, axis=axis + 1, kind=kind)
 
     def lower(self, k: Lowering, x: Array, *, axis: int, kind: str) -> Array:
         k.check(x.dims[axis] > 0, self._EMPTY, error=ShapeError)
@@ -203,6 +210,9 @@ class Cumulate(Primitive):
         places[axis] = emit(Cumulate, leads, axis=axis, kind="max")
         return [emit.only_rows(upstream, places, 0).added_to(emit.zeros_like(x), True)]
 
+    def batch(self, emit: Batcher, x: Any, *, axis: int, kind: str) -> Any:
+        return emit(self, x, axis=axis + 1, kind=kind)
+
     def lower(self, k: Lowering, x: Array, *, axis: int, kind: str) -> Array:
         target = k.allocate(x.dims)
         # Adding to -0.0 changes nothing, not even the sign of a zero.
@@ -238,6 +248,9 @@ class SumTo(Primitive):
 
     def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         return [emit.broadcast(upstream, emit.dims(step.operands[0]))]
+
+    def batch(self, emit: Batcher, x: Any, *sizes: Any, shape: Shape) -> Any:
+        return batching.with_sizes(emit, self, x, sizes, shape)
 
     def lower(self, k: Lowering, x: Array, *sizes: Array, shape: Shape) -> Array:
         wanted = dims.fill(shape, dims.lowered(sizes))

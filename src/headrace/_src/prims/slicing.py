@@ -13,7 +13,9 @@ from headrace._src.core.shapes import Shape
 from headrace._src.ir.nodes import Effect, Op, Value
 from headrace._src.ir.primitive import Primitive, Rewriter, primitive
 from headrace._src.ir.types import TensorType, same_dtype
-from headrace._src.prims import dims
+from headrace._src.prims import batching, dims
+from headrace._src.prims.batching import Batcher
+from headrace._src.prims.indexing import Gather, Scatter
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 
 _OUT_OF_BOUNDS = "slice index {} of dimension {} out of bounds: its size is {}."
@@ -54,6 +56,19 @@ def _may_raise(op: Op) -> Effect:
     return Effect.RAISES if dynamic else dims.raises_unless_static(op)
 
 
+def _places(emit: Batcher, x: Any, *axes: Sequence[Any]) -> list[Any]:
+    """Indices for the rows, and for a block that lies elsewhere in each, from its starts, sizes
+    and steps. Last axes that are taken whole get none."""
+    spans, extent = list(zip(*axes, strict=True)), emit.dims(x)[emit.varies(x) :]
+    while dims.all_same(spans[-1], [0, extent[len(spans) - 1], 1]):
+        spans.pop()
+    rank, places = len(spans), []
+    for axis, (start, size, step) in enumerate(spans):
+        offsets = emit.reshape(emit.iota(size), [size, *[1] * (rank - 1 - axis)])
+        places.append(emit.aligned(start, rank) + offsets * emit.aligned(step, rank))
+    return [batching.row_numbers(emit, rank), *places]
+
+
 @primitive
 class Slice(Primitive):
     """Along each axis, `size` elements from `start`, `step` apart."""
@@ -83,6 +98,16 @@ class Slice(Primitive):
         dynamic = iter(step.operands[1:])
         starts, _, steps = (dims.fill(step.attrs[n], dynamic) for n in ("starts", "sizes", "steps"))
         return [emit.only_block(upstream, starts, steps)]
+
+    def batch(self, emit: Batcher, x: Any, *dynamic: Any, **block: Shape) -> Any:
+        values = iter(dynamic)
+        starts, sizes, steps = (dims.fill(block[n], values) for n in ("starts", "sizes", "steps"))
+        if emit.varies(*sizes):
+            return NotImplemented
+        if not emit.varies(*dynamic):
+            return emit.block(x, [0, *starts], [emit.count, *sizes], [1, *steps])
+        numbers, *places = _places(emit, x, starts, sizes, steps)
+        return emit(Gather, x, *[numbers] * emit.varies(x), *places, axis=0)
 
     def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         whole = len(op.operands) == 1 and op.operands[0].type == op.results[0].type
@@ -170,6 +195,14 @@ class UpdateSlice(Primitive):
             lambda: emit.with_block(upstream, emit.zeros(sizes, upstream.dtype), starts, steps),
             taken,
         ]
+
+    def batch(self, emit: Batcher, x: Any, update: Any, *dynamic: Any, **block: Shape) -> Any:
+        values, whole, update = iter(dynamic), emit.stacked(x), emit.stacked(update)
+        starts, steps = dims.fill(block["starts"], values), dims.fill(block["steps"], values)
+        if not emit.varies(*dynamic):
+            return emit.with_block(whole, update, [0, *starts], [1, *steps])
+        places = _places(emit, x, starts, emit.dims(update)[1:], steps)
+        return emit(Scatter, whole, update, *places, axis=0, combine="set")
 
     def lower(self, k: Lowering, x: Array, update: Array, *dynamic: Array, **block: Shape) -> Array:
         values = dims.lowered(dynamic)

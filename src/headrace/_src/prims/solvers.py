@@ -18,7 +18,7 @@ from headrace._src.core.shapes import describe
 from headrace._src.ir.nodes import Effect, Op
 from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType, same_dtype
-from headrace._src.prims import dims
+from headrace._src.prims import batching, dims
 from headrace._src.prims.conversion import conjugated
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.matrices import (
@@ -38,6 +38,8 @@ _LARGEST_SUBSTITUTION = 32
 
 
 class _OnSquareMatrices(Primitive):
+    batch = batching.over_leading_axes
+
     def effects_of(self, op: Op) -> Effect:
         return self.effects | dims.raises_unless_static(op)
 

@@ -12,7 +12,8 @@ from headrace._src.ir.nodes import Effect, Op
 from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.kernel.types import INT, Kind
-from headrace._src.prims import dims
+from headrace._src.prims import batching, dims
+from headrace._src.prims.batching import Batcher
 from headrace._src.prims.interfaces import Array, Lowering
 
 # Below this length, NumPy sorts a row sooner than it selects from it.
@@ -86,6 +87,9 @@ class Order(Primitive):
             places = keys.argsort(kind="stable")[..., :wanted]
         return np.ascontiguousarray(places, np.int64)
 
+    def batch(self, emit: Batcher, x: Any, *sizes: Any, **attrs: Any) -> Any:
+        return NotImplemented if emit.varies(*sizes) else emit(self, x, *sizes, **attrs)
+
     def lower(
         self, k: Lowering, x: Array, *sizes: Array, count: int | None, descending: bool
     ) -> Array:
@@ -120,6 +124,7 @@ class Bisect(Primitive):
 
     reads_lazily = True
     _ROWS_DIFFER = "The leading dimensions of the sequences and the values must match"
+    batch = batching.over_first_axis
 
     def result_type(
         self, edges: TensorType, values: TensorType, *, after_equals: bool

@@ -19,7 +19,7 @@ from headrace._src.core.shapes import Shape
 from headrace._src.ir.nodes import Effect, Op
 from headrace._src.ir.primitive import Primitive, primitive
 from headrace._src.ir.types import TensorType
-from headrace._src.prims import dims
+from headrace._src.prims import batching, dims
 from headrace._src.prims.arithmetic import Select
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.reductions import COMBINERS, identity
@@ -192,6 +192,8 @@ def _with_whole_runs(k: Lowering, patches: Array, x: Array, slide: Slide) -> tup
 
 
 class _Windowed(Primitive):
+    batch = batching.over_first_axis
+
     def effects_of(self, op: Op) -> Effect:
         return dims.raises_unless_static(op)
 

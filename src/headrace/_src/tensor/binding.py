@@ -145,6 +145,9 @@ def _fold(
         return None  # It raises when, and if, the program gets here.
     for result in results:
         trace.mark_literal(result._value)
+    if any(x._dtype.kind in "fc" for x in operands) and results:
+        boxes = ([Tensor(x._value, x._dtype) for x in tensors] for tensors in (operands, results))
+        trace.folds.append((primitive, next(boxes), next(boxes), attrs))
     return results
 
 

@@ -72,6 +72,8 @@ class Trace:
         self.watchers: list[Any] = []  # Each is called with every op that is recorded.
         self.marks: dict[int, Any] = {}  # Tensors that Python formatted: see `texts`.
         self._is_active = False
+        # The ops on float literals that ran at once, which `tf.gradients` must still go through.
+        self.folds: list[tuple[Any, Any, Any, dict[str, Any]]] = []
         self._imported: dict[int, Value] = {}
         self._arguments: dict[tuple[int, TensorType], Value] = {}
         self._literals: dict[int, np.ndarray] = {}
@@ -133,7 +135,8 @@ class Trace:
             if not self.can_see(payload):
                 raise escaped(payload)
         found = self._imported.get(id(payload))
-        if found is None:
+        # A gradient may have moved a constant into a region, which may have ended since.
+        if found is None or found.region not in self.regions:
             found = self._imported[id(payload)] = self._import(payload, dtype)
         return found
 
