@@ -82,6 +82,15 @@ class Operand:
         """The name of the device that holds the value."""
         return CPU_DEVICE
 
+    @property
+    def backing_device(self) -> str:
+        """The same as `device`."""
+        return self.device
+
+    def cpu(self) -> Tensor:
+        """The value as a tensor in the host's memory."""
+        return self._as_tensor().__copy__()
+
     def _concrete(self, use: str) -> np.ndarray:
         """The value, which the caller must not change or give away."""
         value = self._as_tensor()._value
@@ -154,6 +163,10 @@ class Operand:
     def ref(self) -> Reference:
         """A hashable stand-in, for use as a key."""
         return Reference(self)
+
+    def experimental_ref(self) -> Reference:
+        """The older name of `ref`."""
+        return self.ref()
 
 
 def _no_value_yet(use: str) -> StagingError:

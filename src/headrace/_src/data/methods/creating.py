@@ -17,6 +17,7 @@ from headrace._src.data.engine.structure import (
     parts_like,
     parts_of,
 )
+from headrace._src.data.methods import batchable
 from headrace._src.data.methods.recipe import DatasetBatch, Recipe, dataset_of, flag
 from headrace._src.data.stages import counting, generators, scanning, sources, unstacking
 from headrace._src.data.stages.shuffling import Epochs
@@ -44,6 +45,9 @@ class Creating(Recipe):
     def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
         """A dataset of the rows of some tensors, which are all of one length."""
         whole = normalized(_map_unlisted(_listed_datasets, tensors))
+        if batchable.is_batchable(whole):
+            parts, closed = batchable.opened(whole)
+            return Creating.from_tensor_slices(parts).map(closed)
         structure = Structure.of(whole)
         if any(type_.shape is None for type_ in structure.types):
             return dataset_of(

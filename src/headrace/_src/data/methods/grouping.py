@@ -16,6 +16,7 @@ from headrace._src.data.engine.dataset_value import Closure
 from headrace._src.data.engine.stage import Stage
 from headrace._src.data.engine.structure import Structure, common_structure, map_parts
 from headrace._src.data.engine.user_function import Callback
+from headrace._src.data.methods.batchable import by_parts
 from headrace._src.data.methods.recipe import (
     DatasetSpec,
     Recipe,
@@ -68,6 +69,7 @@ def _drops_either_way(method: _F) -> _F:
 
 class Grouping(Recipe):
     @public
+    @by_parts
     @_drops_either_way
     def batch(
         self,
@@ -125,6 +127,7 @@ class Grouping(Recipe):
         return dataset_of(stacking.as_sparse(self._stage, dims)).batch(batch_size)
 
     @public
+    @by_parts
     def unbatch(self, name: str | None = None) -> Dataset:
         """The rows of each element."""
         return dataset_of(Unbatch(self._stage))

@@ -12,6 +12,7 @@ import numpy as np
 from headrace._src.containers.module import Module
 from headrace._src.core import shapes
 from headrace._src.core.errors import DataLossError, DTypeError, ShapeError
+from headrace._src.core.text import as_bytes
 from headrace._src.ir.types import object_scalar
 from headrace._src.ops.lookup import LookupInterface, MutableHashTable
 from headrace._src.ops.lookup.lookup_table import DenseHashTable
@@ -19,11 +20,13 @@ from headrace._src.ops.randomness.generator import Generator
 from headrace._src.tensor.conversion import from_array
 from headrace._src.tensor.variable import Variable
 from headrace._src.tensor.wrappers import unwrapped
+from headrace._src.train.checkpoints.python_state import PythonState
 from headrace._src.train.trackable import AutoTrackable, Guest, Trackable
 
 _VARIABLE, _TABLE, _PIPELINE = "VARIABLE_VALUE", "table", "HEADRACE_STATE"
+_PYTHON = "py_state"
 # For each kind of state, what follows its key in the key of each of its arrays.
-SUFFIXES = {_VARIABLE: [""], _TABLE: ["-keys", "-values"], _PIPELINE: [""]}
+SUFFIXES = {_VARIABLE: [""], _TABLE: ["-keys", "-values"], _PIPELINE: [""], _PYTHON: [""]}
 
 
 class State(NamedTuple):
@@ -42,6 +45,8 @@ def state_of(target: Any) -> State | None:
         return _variable_state(target)
     if isinstance(target, MutableHashTable) and target._is_saved:
         return _table_state(target)
+    if isinstance(target, PythonState):
+        return _python_state(target)
     return _pipeline_state(target) if hasattr(type(target), "_save_state") else None
 
 
@@ -90,6 +95,15 @@ def _occupied_buckets(
         raise ShapeError(f"its buckets have shapes {keys.shape} and {values.shape}.")
     is_used = ~np.isin(keys[:, 0], np.array([key.numpy() for key in table._reserved], keys.dtype))
     return keys[is_used, 0], values.reshape(len(values), *shape)[is_used]
+
+
+def _python_state(target: PythonState) -> State:
+    def prepare(array: np.ndarray) -> Callable[[], None]:
+        if array.dtype != object or array.shape:
+            raise DataLossError("the state of a Python object must be one string.")
+        return lambda: target.deserialize(array[()].decode(errors="surrogateescape"))
+
+    return State(_PYTHON, lambda: [object_scalar(as_bytes(target.serialize()))], prepare)
 
 
 def _pipeline_state(pipeline: Any) -> State:
