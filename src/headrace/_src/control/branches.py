@@ -5,7 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from headrace._src.control import carried_values, regions, tensor_aliases, weak_numbers
+from headrace._src.control import (
+    carried_values,
+    changed_copies,
+    regions,
+    tensor_aliases,
+    weak_numbers,
+)
 from headrace._src.control.carried_values import Subject
 from headrace._src.control.deferred_errors import attempt
 from headrace._src.control.mixed_values import NumberOrTensor
@@ -151,6 +157,15 @@ def _plan(place: Place, paths: Sequence[_Path]) -> _Merge:
         side.value if is_copied and isinstance(side, carried_values.Same) else None
         for side in (first, second)
     ]
+    for side, path in enumerate(paths):
+
+        def layout_with(value: Any, side: int = side) -> carried_values.Layout:
+            both = [value, values[1]] if side == 0 else [values[0], value]
+            return carried_values.join_all(map(carried_values.leaving, both), subject_of(place))
+
+        if changed_copies.changed_and_copied(values[side], layout, path.changes):
+            values[side] = changed_copies.as_left(values[side], layout_with, path.changes)
+            layout = layout_with(values[side])
     is_shaped = is_whole and isinstance(layout, carried_values.Slot) and layout.type.shape
     flags = list(map(_is_number, values)) if is_shaped and 0 not in layout.type.shape else []  # type: ignore[attr-defined]
     return _Merge(

@@ -14,7 +14,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.control import branches, carried_values, deferred_errors, regions, tensor_aliases
+from headrace._src.control import (
+    branches,
+    carried_values,
+    changed_copies,
+    deferred_errors,
+    regions,
+    tensor_aliases,
+)
 from headrace._src.control.deferred_errors import Caught
 from headrace._src.control.unset_values import NOTHING
 from headrace._src.core import errors
@@ -24,6 +31,7 @@ from headrace._src.ir.types import INDEX, PYTHON, TensorType, blank_array
 from headrace._src.prims.cells import NewCells, Read, Write
 from headrace._src.prims.control import Check, Try
 from headrace._src.pylang import container_aliases, mutation_log
+from headrace._src.pylang.ledger import ledger
 from headrace._src.pylang.mutation_log import Journal, Key, Scope
 from headrace._src.pylang.places import Place, Untracked
 from headrace._src.tensor.binding import bind, value_of
@@ -149,6 +157,16 @@ def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outc
     finals = {key: NOTHING if failure else change.new for key, change in changes.items()}
     places = [change.place for change in changes.values()]
     _follow_assigned(samples, finals, tensor_aliases.assigned_in(changes))
+    for place in places:
+        values = [finals[place.key], *(x.values.get(place.key, place.get()) for x in samples)]
+        layout = carried_values.join_all(
+            map(carried_values.leaving, values), branches.subject_of(place)
+        )
+        if any(changed_copies.changed_and_copied(value, layout, changes) for value in values):
+            ledger().tell(
+                f"{place.name} may be an object that this `try` also changes, and misses that.",
+                "Change the object outside the `try`, or change a copy of it.",
+            )
     return _Outcome(*_emit(moved, places, finals, samples, classes()), failure is not None)
 
 

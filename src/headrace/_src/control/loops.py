@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.control import branches, carried_values, regions, tensor_aliases, weak_numbers
+from headrace._src.control import (
+    branches,
+    carried_values,
+    changed_copies,
+    regions,
+    tensor_aliases,
+    weak_numbers,
+)
 from headrace._src.control.carried_values import Layout
 from headrace._src.control.deferred_errors import attempt
 from headrace._src.control.unset_values import NOTHING
@@ -46,6 +53,10 @@ class _Carried:
         self.parameters = [staged(region.add_parameter(type_)) for type_ in self.layout.types()]
         self.entered = self.layout.decode(map(note_birth, self.parameters))
         self.place.set(self.entered)
+
+    def layout_with(self, value: Any) -> Layout:
+        subject = branches.subject_of(self.place)
+        return carried_values.join(self.layout, carried_values.leaving(value), subject)
 
     def widen(self) -> bool:
         """Makes the layout fit the final value too. Says whether the body must be traced again."""
@@ -156,6 +167,9 @@ class Loop:
             elif not error:
                 self._carried[key].final = change.new
         self._follow_assigned(tensor_aliases.assigned_in(changes))
+        if not all(isinstance(change.place, Cell | Box) for change in changes.values()):
+            for item in self._carried.values():
+                item.final = changed_copies.as_left(item.final, item.layout_with, changes)
         return region
 
     def _follow_assigned(self, assigned: dict[int, Tensor]) -> None:

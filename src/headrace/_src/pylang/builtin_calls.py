@@ -49,7 +49,7 @@ from headrace._src.tensor.trace import current
 from headrace._src.tensor.variable import Variable
 
 
-def _involves_tensors(value: Any) -> bool:
+def involves_tensors(value: Any) -> bool:
     if isinstance(value, list | tuple | type({}.values())):
         if INERT.issuperset(map(type, value)):
             return False
@@ -67,7 +67,7 @@ def _stream(value: Any) -> Any:
 def _folding(builtin: Any, fold: Callable[..., Any]) -> None:
     def overload(items: Any, /, *args: Any, **kwargs: Any) -> Any:
         items = iteration.iterable_of(items)
-        if not _involves_tensors(items):
+        if not involves_tensors(items):
             return builtin(items, *args, **kwargs)
         return converted(fold)(items, *args, **kwargs)
 
@@ -82,7 +82,7 @@ _folding(all, consuming_builtins.all_of)
 def _extreme(builtin: Any, *args: Any, **options: Any) -> Any:
     items = args[0] if len(args) == 1 else args
     key = options.get("key")
-    if not args or not (key or _involves_tensors(items)) or options.keys() - {"key", "default"}:
+    if not args or not (key or involves_tensors(items)) or options.keys() - {"key", "default"}:
         return builtin(*args, **options)
     default = options.get("default", consuming_builtins.MISSING)
     return converted(consuming_builtins.extreme)(items, key, default, builtin.__name__)
@@ -111,7 +111,7 @@ def contains(item: Any, container: Any) -> Any:
             container = list(container)
     note_iterators([container])
     searches = isinstance(container, list | tuple | range) and isinstance(item, Operand | Choice)
-    if searches or _involves_tensors(container):
+    if searches or involves_tensors(container):
         if isinstance(container, range):
             container = staged_iterators.stream_of(container)
         return converted(consuming_builtins.contains)(container, item)

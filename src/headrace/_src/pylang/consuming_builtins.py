@@ -68,7 +68,8 @@ def equal(items: Any, others: Any) -> Any:
     if len(items) != len(others):
         return False
     for place, other in enumerate(others):
-        if items[place] != other:
+        item = items[place]
+        if item is not other and item != other:
             return False
     return True
 

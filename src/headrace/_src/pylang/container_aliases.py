@@ -33,7 +33,7 @@ from headrace._src.tensor.wrappers import unwrapped
 Change = Callable[[Any], Any]
 Objects = dict[int, Any]  # By id.
 Pairs = Sequence[tuple[Any, Any]]  # Each is an object and its copy.
-_DEEPEST = 6
+DEEPEST = 6
 
 
 class Link(NamedTuple):
@@ -48,6 +48,7 @@ class Link(NamedTuple):
 class Aliases:
     def __init__(self) -> None:
         self.peers: dict[int, Objects] = {}
+        self.owners: Objects = {}  # Of the objects that have peers, by their `__dict__`.
         self.links: dict[int, Link] = {}
         self.stale: dict[int, tuple[Any, Site]] = {}  # With the line that made it so.
         self.last_use: dict[int, tuple[int, Site | None]] = {}
@@ -71,6 +72,8 @@ class Aliases:
             if other is not value:
                 self.peers.setdefault(id(value), {})[key] = other
                 self.peers.setdefault(key, {})[id(value)] = value
+        for record in filter(_is_record, (value, *others.values())):
+            self.owners[id(getattr(record, "__dict__", record))] = record
 
 
 def aliases() -> Aliases:
@@ -119,19 +122,19 @@ def _part(whole: Any, key: Any) -> Any:
     return whole[key] if is_indexed else getattr(whole, key)
 
 
-def _within(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, tuple[Any, ...]]]:
+def within(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, tuple[Any, ...]]]:
     """Each mutable object and tensor in a value, with the keys that lead to it."""
     value = value.value if type(value) is Perhaps else value
     if isinstance(value, Tensor) or _is_mutable(value):
         yield identity(value), path
-    for key, part in _parts(value).items() if len(path) < _DEEPEST else ():
-        yield from _within(part, (*path, key))
+    for key, part in _parts(value).items() if len(path) < DEEPEST else ():
+        yield from within(part, (*path, key))
 
 
 def pairs_of(source: Any, copy: Any, is_whole: bool = True, depth: int = 0) -> Pairs:
     """The objects in `source` that have been copied. Unless it `is_whole`, only its parts count."""
     source, copy = (identity(x.value if type(x) is Perhaps else x) for x in (source, copy))
-    if source is copy or type(source) in INERT or isinstance(source, Tensor) or depth > _DEEPEST:
+    if source is copy or type(source) in INERT or isinstance(source, Tensor) or depth > DEEPEST:
         return []
     is_copied = _is_mutable(source) and (_is_mutable(copy) or isinstance(copy, Tensor))
     is_read = isinstance(unwrapped(source), Variable) and isinstance(copy, Tensor)
@@ -218,7 +221,13 @@ def close_loop(start: int, pairs: Pairs) -> None:
         if moment < start:
             break
         lasting = [x for key, x in group.items() if key in parameters or is_outer(x)]
-        for key, peer in (item for x in lasting for item in known.peers.get(id(x), {}).items()):
+        peers = {key: y for x in lasting for key, y in known.peers.get(id(x), {}).items()}
+        for key, value in group.items():
+            if key in known.fetched.get(type(value), ()):
+                peers |= known.stored[type(value)]
+            elif key in known.stored.get(type(value), ()) and is_outer(value):
+                known.outdated.setdefault(type(value), site)
+        for key, peer in peers.items():
             if key not in group and (key in parameters or is_outer(peer)):
                 known.stale.setdefault(key, (peer, site))
                 used, where = known.last_use.get(key, (0, None))
@@ -250,7 +259,7 @@ def link(
     """Notes that `copy`, and each container in it, stands for part of one of `sources`."""
     if current.trace is None or isinstance(copy, Tensor):
         return copy
-    originals = {id(x) for source in sources for x, _ in _within(source)}
+    originals = {id(x) for source in sources for x, _ in within(source)}
 
     def apply_at(path: tuple[Any, ...], change: Change) -> None:
         apply(lambda whole: change(functools.reduce(_part, path, whole)))
@@ -259,7 +268,7 @@ def link(
         whole = read()  # type: ignore[misc]
         return None if whole is None else functools.reduce(_part, path, whole)
 
-    for part, path in _within(copy):
+    for part, path in within(copy):
         if id(part) not in originals and not isinstance(part, Tensor):
             reader = read and functools.partial(read_at, path)
             found = Link(part, selector, functools.partial(apply_at, path), reader)
@@ -283,7 +292,7 @@ def note_rows(item: Any, is_stored: bool, is_moved: bool = False) -> None:
     """Notes what is put in a staged list, or read from one. A list's own items are `is_moved`."""
     if current.trace is not None and type(item) not in INERT:
         known = aliases()
-        for part, _ in _within(item):
+        for part, _ in within(item):
             key, kind = id(part), type(part)
             if is_stored and not is_moved and _is_row(known, part):
                 known.shared.add(kind)
@@ -295,7 +304,7 @@ def note_rows(item: Any, is_stored: bool, is_moved: bool = False) -> None:
 def detach(item: Any) -> None:
     """Notes that a row has been taken out of its list."""
     known = _known()
-    for part, _ in _within(item) if known else ():
+    for part, _ in within(item) if known else ():
         assert known is not None
         if (
             type(part) not in known.shared
@@ -311,6 +320,7 @@ def changed(owner: Any) -> None:
     known = _known()
     if known is not None:
         with _as_one_change(known) as group:
+            owner = known.owners.get(id(owner), owner)
             group[id(owner)] = owner
 
 

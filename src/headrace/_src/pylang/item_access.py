@@ -278,11 +278,8 @@ def _will_change(container: Any) -> None:
 
 def _is_open(container: Any, method: str) -> bool:
     """Whether a method is Python whose changes can be followed."""
-    module = type(container).__module__
-    is_plain = (
-        is_users_class(type(container)) or module == "collections" or is_ours(type(container))
-    )
-    return is_plain and _has_own(container, method) and not isinstance(container, Operand)
+    is_plain = is_users_class(type(container)) or type(container).__module__ == "collections"
+    return is_plain and _has_own(container, method)
 
 
 def _assign(container: Any, key: Any, value: Any) -> None:

@@ -17,9 +17,16 @@ from headrace._src.control.picked_objects import Choice
 from headrace._src.control.unset_values import Perhaps
 from headrace._src.core.shapes import TensorShape
 from headrace._src.ir.nodes import Value
-from headrace._src.pylang import builtin_calls, container_aliases, dynamic_shapes, stand_ins
+from headrace._src.pylang import (
+    builtin_calls,
+    consuming_builtins,
+    container_aliases,
+    dynamic_shapes,
+    stand_ins,
+)
 from headrace._src.pylang.callees import callee
-from headrace._src.pylang.item_access import load
+from headrace._src.pylang.conversion import converted
+from headrace._src.pylang.item_access import load, peek
 from headrace._src.pylang.ledger import ledger
 from headrace._src.pylang.python_lists import StagedList, forwarded
 from headrace._src.pylang.user_code import is_users_class
@@ -97,6 +104,24 @@ for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshi
     setattr(Updated, f"__i{_name}__", functools.partialmethod(Updated._apply, f"__i{_name}__"))
 
 
+class _Entered:
+    """Takes the place of a user's context manager, so that its two methods are converted."""
+
+    def __init__(self, manager: Any) -> None:
+        self._manager = manager
+
+    def __enter__(self) -> Any:
+        return callee(self._manager.__enter__)()
+
+    def __exit__(self, *error: Any) -> Any:
+        return callee(peek(self._manager).__exit__)(*error)
+
+
+def entered(manager: Any) -> Any:
+    is_users = is_users_class(type(manager)) and hasattr(type(manager), "__exit__")
+    return _Entered(manager) if is_users and current.trace is not None else manager
+
+
 def not_(value: Any) -> Any:
     test = branches.decide(value)
     return weak_numbers.weaken(~test) if isinstance(test, Tensor) else not test
@@ -146,6 +171,10 @@ def _equal(apply: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         sides = (functools.partial(_equal, apply, x, other) for x in (value.value, None))
         return branches.choose(value.present, *sides)
     left, right = (load(x) if type(x) is NumberOrTensor else x for x in (left, right))
+    if type(left) is type(right) and type(left) in (list, tuple):
+        if any(map(builtin_calls.involves_tensors, (left, right))):
+            is_equal = converted(consuming_builtins.equal)(left, right)
+            return is_equal if apply is operator.eq else not_(is_equal)
     for value, other in ((left, right), (right, left)):
         if stand_ins.is_formatted(value) and isinstance(other, str):
             return weak_numbers.weaken(apply(convert(value), other))

@@ -23,7 +23,7 @@ from headrace._src.pylang.item_access import attributes, items, load, peek, prop
 from headrace._src.pylang.iteration import Exits, unstaged
 from headrace._src.pylang.ledger import made
 from headrace._src.pylang.mutation_log import Scope
-from headrace._src.pylang.operators import COMPARISONS, binary, not_
+from headrace._src.pylang.operators import COMPARISONS, binary, entered, not_
 from headrace._src.pylang.places import Cell, Item, Place
 from headrace._src.pylang.unconverted_calls import note_iterators
 from headrace._src.tensor.box import Tensor
@@ -31,9 +31,9 @@ from headrace._src.tensor.trace import current
 
 __all__ = [
     "NOTHING", "and_", "assert_", "attributes", "binary", "call", "choose", "clause", "collect",
-    "compare", "decided", "dimension", "exception", "for_", "if_", "items", "iterated", "load",
-    "made", "not_", "or_", "peek", "properties", "rebinding", "reraise", "store", "to_list",
-    "truth", "try_", "unless", "unpacked", "unstaged", "unzip", "while_", "whole",
+    "compare", "decided", "dimension", "entered", "exception", "for_", "if_", "items", "iterated",
+    "load", "made", "not_", "or_", "peek", "properties", "rebinding", "reraise", "store",
+    "to_list", "truth", "try_", "unless", "unpacked", "unstaged", "unzip", "while_", "whole",
 ]  # fmt: skip
 
 Block = Callable[[], Any]

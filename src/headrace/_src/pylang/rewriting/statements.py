@@ -167,7 +167,8 @@ class FunctionRewriter:
             case ast.Try():
                 return self._try(node, context)
             case ast.With():
-                node.items = [self._expressions.visit(item) for item in node.items]
+                for item in map(self._expressions.visit, node.items):
+                    item.context_expr = build.call("entered", node, item.context_expr)
                 node.body = self._block(node.body, context)
                 return [node]
             case ast.Return() | ast.Break() | ast.Continue():
