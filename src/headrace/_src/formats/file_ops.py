@@ -20,6 +20,7 @@ from headrace._src.tensor import shaping, staged_strings
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import host_call
 from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.notes import noted
 
 
 def _without_paths(value: Any) -> Any:
@@ -41,6 +42,12 @@ def as_names(value: Any, argument: str) -> Tensor:
     return shaping.flatten(shaping.as_shape(names, ()) if names.shape.rank is None else names)
 
 
+def _noted_call(name: str, function: Any, operands: list[Any], *types: TensorType) -> list[Tensor]:
+    """A host call that a SavedModel can hold. Operands that are not tensors are for its note."""
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    return noted(name)(lambda *_: host_call(function, tensors, types))(*operands)
+
+
 def _read(name: np.ndarray) -> list[np.ndarray]:
     content = files.read_bytes(name[()])
     file_origins.note(content, name[()].decode(errors="backslashreplace"))
@@ -51,7 +58,7 @@ def _read(name: np.ndarray) -> list[np.ndarray]:
 def read_file(filename: TensorLike, name: str | None = None) -> Tensor:
     """All the bytes of a file."""
     path = one_string(_without_paths(filename), "filename")
-    return host_call(_read, [path], [TensorType(dtypes.string)])[0]
+    return _noted_call("read_file", _read, [path], TensorType(dtypes.string))[0]
 
 
 def _write(name: np.ndarray, contents: np.ndarray) -> list[np.ndarray]:
@@ -66,7 +73,7 @@ def _write(name: np.ndarray, contents: np.ndarray) -> list[np.ndarray]:
 def write_file(filename: TensorLike, contents: TensorLike, name: str | None = None) -> None:
     """Makes `contents` the bytes of a file, and makes its folder if need be."""
     path = one_string(_without_paths(filename), "filename")
-    host_call(_write, [path, one_string(contents, "contents")])
+    _noted_call("write_file", _write, [path, one_string(contents, "contents")])
 
 
 def _match(patterns: np.ndarray) -> list[np.ndarray]:
@@ -77,7 +84,7 @@ def _match(patterns: np.ndarray) -> list[np.ndarray]:
 def matching_files(pattern: TensorLike, name: str | None = None) -> Tensor:
     """The sorted paths that match a pattern of `gfile.glob`, or any of several."""
     patterns = as_names(pattern, "pattern")
-    return host_call(_match, [patterns], [TensorType(dtypes.string, (None,))])[0]
+    return _noted_call("matching_files", _match, [patterns], TensorType(dtypes.string, (None,)))[0]
 
 
 @public
@@ -94,4 +101,6 @@ def decode_compressed(
             raise DataLossError(f"A string cannot be inflated: {error}.") from None
         return [np.array(whole, object).reshape(array.shape)]
 
-    return host_call(inflate, [strings], [strings._type])[0] if compression else strings.__copy__()
+    if not compression:
+        return strings.__copy__()
+    return _noted_call("decompress", inflate, [strings, compression], strings._type)[0]

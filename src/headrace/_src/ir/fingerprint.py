@@ -61,6 +61,8 @@ def fingerprint(function: Function) -> str:
                 return
         define(region.parameters)
         for op in region.ops:
+            if op.primitive.is_note:
+                continue
             parts.append(f"{op.primitive.name}{[numbers[value] for value in op.operands]}")
             for name, attribute in op.attrs.items():
                 parts.append(name)

@@ -48,6 +48,7 @@ class Primitive:
     effects = Effect.NONE
     multiple_results = False
     is_stateful = False  # Its `effects` depend on the op, and it is never run while tracing.
+    is_note = False  # It only annotates other ops, and is no part of the structural hash.
     regions: tuple[str, ...] = ()  # The attributes that are regions.
 
     result_type: Rule

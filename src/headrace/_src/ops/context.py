@@ -16,6 +16,7 @@ from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.checks import host_call
 from headrace._src.tensor.conversion import static_value
+from headrace._src.tensor.notes import noted
 
 
 def is_tensor(x: Any) -> bool:
@@ -45,6 +46,7 @@ def get_static_value(tensor: Any, partial: bool = False) -> Any:
 
 
 @public
+@noted("timestamp")
 def timestamp(name: str | None = None) -> Tensor:
     """Seconds since the epoch, as a float64 scalar, at this point of the program."""
     return host_call(lambda: [np.array(time.time())], [], [TensorType(dtypes.float64)])[0]

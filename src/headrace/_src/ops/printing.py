@@ -16,6 +16,7 @@ from headrace._src.tensor import staged_strings
 from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.checks import host_call
 from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.notes import noted
 
 _ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t", '"': r"\"", "'": r"\'", "\\": r"\\"}
 _MARK = re.compile("\0(\\d+)\0")
@@ -184,4 +185,11 @@ def print(
             write(sep.join(x if literal else _MARK.sub(text_of, x) for literal, x in pieces) + end)
         return ()
 
-    host_call(show, tensors)
+    @noted("print")
+    def call(tensors: list[Tensor], *description: Any) -> None:
+        host_call(show, tensors)
+
+    stream = output_stream if isinstance(output_stream, str) else "stderr"
+    places = [(which.start, which.stop) for _, which in shows]
+    text = sep.join(x for _, x in pieces)
+    call(tensors, text, places, edge, "stdout" if output_stream is sys.stdout else stream, end)

@@ -1,4 +1,4 @@
-"""Primitives that change a value's gradient and nothing else. The passes remove them."""
+"""Primitives that change a value's gradient, or only annotate it. The passes remove them."""
 
 from __future__ import annotations
 
@@ -51,3 +51,21 @@ class WithGradient(Primitive):
 
     def lower(self, k: Lowering, *operands: Array, count: int, rule: Opaque) -> Any:
         return list(operands[:count])
+
+
+@primitive
+class Note(Primitive):
+    """Opens, or `closes`, the ops of a call that `tensor/notes.py` describes. It does nothing."""
+
+    multiple_results = True
+    is_stateful = True  # So that it is recorded even if its operands are literals.
+    is_note = True
+
+    def result_type(self, *operands: TensorType, call: Opaque, closes: bool) -> tuple[()]:
+        return ()
+
+    def evaluate(self, xp: Any, *operands: Any, call: Opaque, closes: bool) -> None:
+        return None
+
+    def simplify(self, rewriter: Rewriter, op: Op) -> list[Value]:
+        return []

@@ -140,6 +140,14 @@ class Trace:
             found = self._imported[id(payload)] = self._import(payload, dtype)
         return found
 
+    def known_value(self, payload: np.ndarray | Value) -> Value | None:
+        """`value_of`, if that would add nothing to the function."""
+        if isinstance(payload, Value):
+            if payload.region in self.regions:
+                return payload
+            payload = payload if payload.concrete is None else payload.concrete
+        return self._imported.get(id(payload))
+
     def argument_for(self, array: np.ndarray, type_: TensorType) -> Value:
         """Captures an array as a value of which only `type_` is known, so code serves others."""
         key = (id(array), type_)

@@ -19,6 +19,7 @@ from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import cast
+from headrace._src.tensor.notes import noted
 from headrace._src.tensor.shaping import Dim, dim_tensor, dims_of, expand, rank_of, to_dim
 
 
@@ -196,6 +197,11 @@ def axes_of(x: Tensor, size: Any, preserve_aspect_ratio: bool = False) -> list[A
     return list(map(Axis, old, new))
 
 
+@noted("resize")
+def _resampled(x: Tensor, axes: list[Axis], method: str, antialias: bool) -> Tensor:
+    return _resampler(method, antialias)(x, *axes)
+
+
 @public
 def resize(
     images: TensorLike,
@@ -210,8 +216,8 @@ def resize(
     With `preserve_aspect_ratio` it is the largest of the image's proportions that fits `size`.
     `antialias` widens the filter when shrinking, which "nearest" and "area" have no use for.
     """
-    x, resample = to_images(images), _resampler(method, antialias)
-    return resample(x, *axes_of(x, size, preserve_aspect_ratio))
+    x = to_images(images)
+    return _resampled(x, axes_of(x, size, preserve_aspect_ratio), method, antialias)
 
 
 @public

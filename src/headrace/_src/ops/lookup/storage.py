@@ -25,6 +25,7 @@ from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.notes import noted
 from headrace._src.tensor.shaping import Dim
 from headrace._src.tensor.subscripts import masked
 from headrace._src.tensor.trace import current, suspended
@@ -112,6 +113,7 @@ def new_constant(keys: Tensor, values: Tensor) -> Tensor:
 
 
 @_always_compiled
+@noted("table_find")
 def find(cells: Tensor, keys: Tensor, default: Tensor) -> Tensor:
     keys, is_text = _stored(keys)
     places = bind(hash_index.FindKeys, keys, _read(cells, _INDEX), _read(cells, _KEYS), is_text)
@@ -121,11 +123,13 @@ def find(cells: Tensor, keys: Tensor, default: Tensor) -> Tensor:
 
 
 @_always_compiled
+@noted("table_size")
 def size(cells: Tensor) -> Tensor:
     return _read(cells, _INDEX)[0]
 
 
 @_always_compiled
+@noted("table_entries")
 def entries(cells: Tensor) -> tuple[Tensor, Tensor]:
     """The keys and values, in the order of their last insertion."""
     keys, index = _read(cells, _KEYS), _read(cells, _INDEX)
@@ -137,6 +141,7 @@ def entries(cells: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @_always_compiled
+@noted("table_insert")
 def insert(cells: Tensor, keys: Tensor, values: Tensor) -> None:
     """Takes a vector of keys, and as many rows of values."""
     keys, is_text = _stored(keys)
@@ -159,6 +164,7 @@ def insert(cells: Tensor, keys: Tensor, values: Tensor) -> None:
 
 
 @_always_compiled
+@noted("table_remove")
 def remove(cells: Tensor, keys: Tensor) -> None:
     """Takes a vector of keys."""
     index = bind(hash_index.RemoveKeys, _read(cells, _INDEX), _read(cells, _KEYS), *_stored(keys))

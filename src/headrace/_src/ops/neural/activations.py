@@ -19,6 +19,7 @@ from headrace._src.prims.special import Relu
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.notes import noted
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 _ZEROS: dict[int, np.ndarray] = {4: np.zeros((), np.float32), 8: np.zeros((), np.float64)}
@@ -134,6 +135,7 @@ def _softmax_gradient(upstream: Tensor, result: Tensor, x: Tensor, *, axis: int)
     return [(upstream - reduce_sum(upstream * result, axis, keepdims=True)) * result]
 
 
+@noted("softmax")
 @with_gradient(_softmax_gradient)
 def _softmax(x: Tensor, *, axis: int) -> Tensor:
     powers = exp(x - reduce_max(x, axis, keepdims=True))
@@ -146,6 +148,7 @@ def _log_softmax_gradient(
     return [upstream - reduce_sum(upstream, axis, keepdims=True) * exp(result)]
 
 
+@noted("log_softmax")
 @with_gradient(_log_softmax_gradient)
 def _log_softmax(x: Tensor, *, axis: int) -> Tensor:
     shifted = x - reduce_max(x, axis, keepdims=True)

@@ -23,6 +23,7 @@ from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.notes import noted
 
 # Each dtype's kind of column, and which of FIELD_DTYPES carries it.
 _KINDS = {
@@ -209,6 +210,7 @@ class Schema:
 
 
 @public
+@noted("decode_csv")
 def decode_csv(
     records: TensorLike,
     record_defaults: Any,

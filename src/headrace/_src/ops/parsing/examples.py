@@ -28,6 +28,7 @@ from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.notes import noted
 from headrace._src.tensor.shaping import Dim
 
 _OF_EXAMPLES = (
@@ -148,6 +149,7 @@ def _parse_example(records: Tensor, features: Features) -> dict[Any, Any]:
     return _parse(records, features, _OF_EXAMPLES, "Example")
 
 
+@noted("feature_lists")
 def _parse_lists(records: Tensor, features: Features) -> tuple[dict[Any, Any], dict[Any, Tensor]]:
     found = locate(records, _keys_read(features, _OF_LISTS), _FEATURE_LISTS, "SequenceExample")
     leading = shaping.dims_of(records)

@@ -14,6 +14,7 @@ from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.notes import noted
 from headrace._src.tensor.shaping import Dim, dim_tensor
 
 
@@ -27,6 +28,7 @@ def parsed(
 
 
 @public
+@noted("decode_raw")
 def decode_raw(
     input_bytes: TensorLike,
     out_type: Any,

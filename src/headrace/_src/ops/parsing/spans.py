@@ -26,6 +26,7 @@ from headrace._src.runtime.files.examples import SPAN
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.notes import noted
 from headrace._src.tensor.shaping import Dim
 
 Features = Mapping[Any, Any]
@@ -111,6 +112,7 @@ class Spans(NamedTuple):
         labels = [f"Feature: {key}{about}" for key in self.keys]
         return parsed(primitive, dtype, length, labels, self.records, self.spans, *rest)
 
+    @noted("fixed_features")
     def fixed(self, form: Fixed, features: Features, leading: Sequence[Dim]) -> list[Tensor]:
         """A tensor for each key."""
         dtype, size, count = form.dtype, math.prod(form.shape), len(self.keys)
@@ -122,6 +124,7 @@ class Spans(NamedTuple):
         stacked = shaping.reshape(flat, [count, *leading, *form.shape])
         return [shaping.row(stacked, place) for place in range(count)]
 
+    @noted("varying_feature")
     def rows(self, dtype: Any = dtypes.int64) -> RaggedTensor:
         dtype = _dtype_of(self.keys[0], dtype)
         kind, about = _KINDS[dtype], f" (data type: {dtype.name})"

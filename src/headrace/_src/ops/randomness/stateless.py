@@ -12,6 +12,7 @@ from headrace._src.ops.versions import ragged_ops
 from headrace._src.tensor import random_keys, shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.notes import noted
 from headrace._src.tensor.shaping import to_dim, to_dims
 
 _ALGORITHMS = ("philox", "threefry", "auto_select")
@@ -39,7 +40,11 @@ def _seed_pair(seed: TensorLike) -> Tensor:
 def key_of_seed(seed: TensorLike, alg: Any = None) -> Tensor:
     """The key of a stateless seed."""
     algorithm_number(alg)
-    pair = _seed_pair(seed)
+    return _key_of_pair(_seed_pair(seed))
+
+
+@noted("seed_key")
+def _key_of_pair(pair: Tensor) -> Tensor:
     return random_keys.key_of(pair[0], pair[1])
 
 

@@ -22,6 +22,7 @@ from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import host_call
 from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.notes import noted
 
 _UNITS = ("BYTE", "UTF8_CHAR")
 
@@ -53,7 +54,8 @@ def _change_case(x: Any, encoding: str, first: str, change: Callable[[str], str]
     def changed(text: bytes) -> bytes:
         return change(text.decode(errors="replace")).encode()
 
-    def change_flat(flat: Tensor) -> Tensor:
+    @noted("change_unicode_case")
+    def change_flat(flat: Tensor, first: str) -> Tensor:
         is_ascii = bind(strings.CountCharacters, flat) == bind(strings.CountBytes, flat)
         return regions.either(
             reduce_all(is_ascii),
@@ -61,7 +63,7 @@ def _change_case(x: Any, encoding: str, first: str, change: Callable[[str], str]
             lambda: [map_on_host(changed, flat)],
         )[0]
 
-    return map_flat(change_flat, as_strings(x))
+    return map_flat(lambda flat: change_flat(flat, first), as_strings(x))
 
 
 @public
@@ -96,11 +98,16 @@ def substr(
     return elementwise(cut, [input, pos, len])
 
 
+@noted("hash_bucket")
+def _bucket_flat(flat: Tensor, hasher: Primitive, count: int, key: Sequence[TensorLike]) -> Tensor:
+    return cast(_each(hasher, flat, *key) % count, dtypes.int64)
+
+
 def _bucket(hasher: Primitive, x: Any, num_buckets: int, *key: TensorLike) -> Any:
     count = operator.index(num_buckets)
     if count < 1:
         raise InvalidArgumentError(f"`num_buckets` must be at least 1, and is {count}.")
-    return map_flat(lambda hashes: cast(hashes % count, dtypes.int64), _each(hasher, x, *key))
+    return map_flat(lambda flat: _bucket_flat(flat, hasher, count, key), as_strings(x))
 
 
 @public

@@ -25,6 +25,7 @@ from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import host_call
 from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.notes import noted
 
 _MOST_PRECISION = 100  # For which the kernel has room.
 _PLAIN_NAN = float("nan")  # The sign of a computed one may differ between modes.
@@ -36,6 +37,7 @@ _PARSERS = {
 }
 
 
+@noted("to_number")
 def _parse(x: Tensor, dtype: DType) -> Tensor:
     limit = [convert(np.uint64(dtype.max))] if dtype.is_integer else []
     return cast(bind(_PARSERS[dtype], x, *limit), dtype)
@@ -60,6 +62,7 @@ def _printf(specifier: str, dtype: DType) -> Callable[[Any], bytes]:
     return lambda number: real(number).encode()
 
 
+@noted("as_string")
 def _spell(x: Tensor, precision: int, style: str, width: int, fill: str) -> Tensor:
     dtype = x.dtype
     if dtype.is_floating and style == "f" and fill != "#" and precision <= _MOST_PRECISION:
@@ -102,6 +105,7 @@ def as_string(
 
 
 @public
+@noted("format")
 def format(
     template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: str | None = None
 ) -> Tensor:

@@ -17,26 +17,32 @@ from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import host_call
 from headrace._src.tensor.conversion import convert, static_value
+from headrace._src.tensor.notes import noted
 
 # A rewrite is valid up to its first backslash that escapes neither a digit nor a backslash.
 _VALID_REWRITE = re.compile(rb"(?:[^\\]|\\[0-9\\])*")
 _ESCAPE = re.compile(rb"\\(.)")
 
 
-def _with_texts(apply: Callable[..., Tensor], x: Any, dtype: DType, **texts: TensorLike) -> Any:
-    """`apply(strings, *texts)`. Texts that are only known at run time need Python there."""
+def _with_texts(
+    apply: Callable[..., Tensor], x: Any, dtype: DType, *options: bool, **texts: TensorLike
+) -> Any:
+    """`apply(strings, *texts, *options)`. Texts known only at run time need Python there."""
     tensors = [one_string(text, name) for name, text in texts.items()]
     known = [static_value(text) for text in tensors]
 
     def on_host(flat: Any, *arrays: Any) -> list[Any]:
-        return [apply(Tensor(flat, dtypes.string), *(array[()] for array in arrays))._value]
+        return [
+            apply(Tensor(flat, dtypes.string), *(array[()] for array in arrays), *options)._value
+        ]
 
-    def on_flat(flat: Tensor) -> Tensor:
+    @noted("regex")
+    def on_flat(flat: Tensor, tensors: list[Tensor], *options: bool) -> Tensor:
         if all(array is not None for array in known):
-            return apply(flat, *(array[()] for array in known if array is not None))
+            return apply(flat, *(array[()] for array in known if array is not None), *options)
         return host_call(on_host, [flat, *tensors], [flat._type._replace(dtype=dtype)])[0]
 
-    return map_flat(on_flat, as_strings(x))
+    return map_flat(lambda flat: on_flat(flat, tensors, *options), as_strings(x))
 
 
 def _full_match(x: Tensor, pattern: bytes) -> Tensor:
@@ -59,12 +65,14 @@ def regex_replace(
 ) -> Any:
     r"""Replaces every match, or the first, by `rewrite`, in which `\1` to `\9` are groups."""
 
-    def replace(x: Tensor, pattern: bytes, rewrite: bytes) -> Tensor:
+    def replace(x: Tensor, pattern: bytes, rewrite: bytes, everywhere: bool) -> Tensor:
         program, groups = compile_pattern(pattern, False)
         if any(int(mark) > groups for mark in _ESCAPE.findall(rewrite) if mark.isdigit()):
             return x.__copy__()  # As RE2 does.
         valid = next(_VALID_REWRITE.finditer(rewrite))[0]
-        facts = convert(program), convert(valid), convert(bool(replace_global))
+        facts = convert(program), convert(valid), convert(everywhere)
         return bind(strings.ReplaceMatches, x, *facts)
 
-    return _with_texts(replace, input, dtypes.string, pattern=pattern, rewrite=rewrite)
+    return _with_texts(
+        replace, input, dtypes.string, bool(replace_global), pattern=pattern, rewrite=rewrite
+    )

@@ -29,6 +29,7 @@ from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.notes import noted
 from headrace._src.tensor.shaping import Dim
 
 _WIDEST_NGRAM = 2**31 - 1
@@ -79,6 +80,7 @@ def bytes_split(input: TensorLike, name: str | None = None) -> Rows:
     )
 
 
+@noted("join_axes")
 def _join_axes(x: Tensor, axes: Sequence[int], separator: Tensor) -> Tensor:
     """Joins along `axes`, of which the last varies fastest."""
     dims = shaping.dims_of(x)
@@ -205,11 +207,17 @@ def ngrams(
             wide = splits.select(is_narrowest & (sizes > 0), shortened, wide)
         return wide, pads, splits.at_least(sizes + 2 * pads - wide + 1, 0)
 
-    def of_rows(rows: RaggedTensor) -> RaggedTensor:
+    @noted("ngrams")
+    def joined(rows: RaggedTensor, texts: Sequence[Tensor], *options: Any) -> list[Tensor]:
+        """The n-grams, and for each row and width how many. `options` are for the note."""
         sizes = splits.lengths(rows._splits)[:, None]
         wide, pads, counts = windows(sizes)
         runs = splits.starts(rows._splits)[:, None], sizes, wide, pads
-        grams = bind(strings.JoinWindows, _sum(counts), *runs, rows._values, between, left, right)
+        return [bind(strings.JoinWindows, _sum(counts), *runs, rows._values, *texts), counts]
+
+    def of_rows(rows: RaggedTensor) -> RaggedTensor:
+        options = widths, most_padding, preserve_short_sequences
+        grams, counts = joined(rows, (between, left, right), *options)
         uniform = None
         if rows._uniform is not None:
             uniform = shaping.to_dim(_sum(windows(shaping.dim_tensor(rows._uniform))[2]))
