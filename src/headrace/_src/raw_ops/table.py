@@ -12,6 +12,7 @@ Setting an attribute that it has no parameter for is an error, so that none is s
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import importlib
 import inspect
@@ -22,7 +23,8 @@ from headrace._src.core.errors import UnimplementedError
 from headrace._src.raw_ops.signatures import OpSignature, signature_of
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-_FAMILIES = ("arithmetic", "arrays", "features")
+_FAMILIES = """arithmetic arrays control_flow effects examples features images lists neural
+randomness sparse state text""".split()
 # Attributes that are hints, and change no result.
 _HINTS = frozenset(
     """use_cudnn_on_gpu use_locking grad_a grad_b grad_x grad_y parallel_iterations config
@@ -32,11 +34,14 @@ _HINTS = frozenset(
 )
 
 
+@dataclasses.dataclass
 class Entry:
-    def __init__(self, name: str, function: Callable[..., Any], touches_files: bool) -> None:
-        self.name = name
-        self.function = function
-        self.touches_files = touches_files
+    """`reads` is the input that names a file to read. `touches_files` tells of any other use."""
+
+    name: str
+    function: Callable[..., Any]
+    reads: str = ""
+    touches_files: Callable[[Mapping[str, Any]], bool] = lambda attrs: False
 
     @property
     def signature(self) -> OpSignature:
@@ -45,7 +50,8 @@ class Entry:
     @functools.cached_property
     def _taken(self) -> frozenset[str]:
         parameters = list(inspect.signature(self.function).parameters)
-        return frozenset(parameters[len(self.signature.inputs) :]) & self.signature.kinds.keys()
+        rest = parameters[len(self.signature.inputs) :]
+        return frozenset(name for name in rest if name in self.signature.kinds)
 
     def unsupported(self, attrs: Mapping[str, Any]) -> list[str]:
         """Those of the attributes that ask for something which the entry does not do."""
@@ -70,11 +76,11 @@ class Entry:
 _ENTRIES: dict[str, Entry] = {}
 
 
-def entry(*names: str, touches_files: bool = False) -> Callable[[_F], _F]:
+def entry(*names: str, **file_access: Any) -> Callable[[_F], _F]:
     def register(function: _F) -> _F:
         for name in names:
             assert name not in _ENTRIES, f"{name} has two entries"
-            _ENTRIES[name] = Entry(name, function, touches_files)
+            _ENTRIES[name] = Entry(name, function, **file_access)
         return function
 
     return register
