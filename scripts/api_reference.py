@@ -21,6 +21,7 @@ NAMESPACES = """
     config.experimental config.optimizer compat
     autograph.experimental experimental experimental.dlpack experimental.numpy ray
     nn.experimental quantization dtypes.experimental
+    saved_model saved_model.experimental types.experimental
 """.split()
 MADE_ONLY_BY_OPS = (
     "Dataset DType Iterator NumpyIterator Optional Profile RaggedTensor Tensor".split()

@@ -57,7 +57,7 @@ def test_run_reports_a_missing_script(tmp_path):
         (lambda: tf.log, "Did you mean `tf.math.log`"),
         (lambda: tf.data.Datasett, "Did you mean `tf.data.Dataset`"),
         (lambda: tf.estimator, "out of its scope. Train a `tf.keras.Model`"),
-        (lambda: tf.saved_model, "tf.train.Checkpoint"),
+        (lambda: tf.lite, "tf.saved_model.save"),
     ],
 )
 def test_a_missing_name_says_what_to_use(look_up, text):
@@ -71,7 +71,7 @@ def test_a_namespace_lists_only_public_names():
         return {x for x in dir(namespace) if inspect.ismodule(getattr(namespace, x))}
 
     assert modules_in(tf.data) == {"experimental"}
-    assert modules_in(tf.train) == set()
+    assert modules_in(tf.train) == {"experimental"}
     assert not {"core", "ops", "tensor", "xla"} & set(dir(tf))
     assert {"Dataset", "TFRecordDataset"} <= set(tf.data.__all__) <= set(dir(tf.data))
 

@@ -28,12 +28,11 @@ _GRAPH_NAMES = """
     placeholder_with_default get_variable variable_scope global_variables trainable_variables
     global_variables_initializer disable_eager_execution disable_v2_behavior
 """.split()
-_NO_EXPORT = "Save the Variables with `tf.train.Checkpoint`, and import the model's code."
 OUT_OF_SCOPE = {
     "estimator": "Train a `tf.keras.Model` with `fit`.",
     **dict.fromkeys(_GRAPH_NAMES, _NO_GRAPHS),
     **{f"compat.v1.{name}": _NO_GRAPHS for name in _GRAPH_NAMES},
-    **dict.fromkeys(("saved_model", "lite"), _NO_EXPORT),
+    "lite": "Write a SavedModel with `tf.saved_model.save`, and convert that in TensorFlow.",
     "contrib": "It belonged to TensorFlow 1. Use the TensorFlow 2 name that took its place.",
     "feature_column": "Encode columns in `Dataset.map`, with `tf.lookup` and `tf.one_hot`.",
     "python": "That is TensorFlow's private code. Use the public name from `tf` itself.",

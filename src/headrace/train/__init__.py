@@ -17,6 +17,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         Int64List,
         SequenceExample,
     )
+    from headrace._src.saved_model.tracking import TrackableView
     from headrace._src.train.averages import ExponentialMovingAverage
     from headrace._src.train.checkpoints.checkpoint import Checkpoint, CheckpointOptions
     from headrace._src.train.checkpoints.manager import CheckpointManager

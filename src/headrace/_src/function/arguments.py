@@ -173,6 +173,22 @@ class Arguments:
         return [self.nodes[place]._original() for place in self.variables.values()]
 
 
+def example_of(description: Any, types: Iterator[TensorType]) -> Any:
+    """A value that `Arguments.structure` describes in this way, with tensors of the next `types`.
+
+    It raises LookupError for a Variable, a staged number, and an object known by its identity.
+    """
+    if description is Tensor:
+        return abstract_tensor(*next(types))
+    kind = description[0] if isinstance(description, tuple) else description
+    if not isinstance(kind, type) or issubclass(kind, Tensor | Variable):
+        raise LookupError
+    if len(description) == 2:
+        return float.fromhex(description[1]) if kind is float else description[1]
+    static, items = description[1], [example_of(child, types) for child in description[2]]
+    return dict(zip(static, items, strict=True)) if kind is dict else join(kind, static, items)
+
+
 def are_all_tensors(args: Sequence[Any], arguments: Arguments) -> bool:
     """Whether a call's positional `args` are just the tensors of `arguments`, or their arrays."""
     given = (arguments.arrays.get(place, x) for place, x in enumerate(arguments.tensors))

@@ -169,6 +169,21 @@ class Function:
         made = ConcreteFunction(self._cache, self._signature, values, self._get_function())
         return self._concrete.setdefault(made._variant, made)
 
+    def _list_all_concrete_functions(self) -> list[ConcreteFunction]:
+        """One for each trace. A function that says what it takes is traced first, if need be."""
+        if self.input_signature is not None or not self._signature.names:
+            self.get_concrete_function()
+        found = []
+        for values in self._cache.examples():
+            args, kwargs = self._signature.unbind(values)
+            args[: len(self.input_signature or ())] = self.input_signature or ()
+            found.append(self.get_concrete_function(*args, **kwargs))
+        return list(dict.fromkeys(found))
+
+    def _trackable_children(self, save_type: str = "checkpoint") -> dict[str, ConcreteFunction]:
+        """Keras finds the traces of an endpoint here."""
+        return {f"trace_{at}": x for at, x in enumerate(self._list_all_concrete_functions())}
+
     @public
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """The optimised program for these arguments, against the source lines. Nothing is run.

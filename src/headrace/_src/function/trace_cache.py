@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from headrace._src.core import profiling, shapes
 from headrace._src.core.devices import open_blocks
 from headrace._src.core.sites import explained, user_site
-from headrace._src.function.arguments import Arguments
+from headrace._src.function.arguments import Arguments, example_of
 from headrace._src.function.recursion import in_progress, record_recursive, tracing_call
 from headrace._src.function.signature import Signature
 from headrace._src.function.trace_locks import TraceLock
@@ -142,6 +143,19 @@ class TraceCache:
 
     def variants(self) -> list[Variant]:
         return [variant for group in self._variants.values() for variant in group.values()]
+
+    def examples(self) -> Iterator[list[Any]]:
+        """For each trace, arguments that it serves, if those can be made again."""
+        for structure, group in list(self._variants.items()):
+            for types in list(group):
+                remaining = iter(types)
+                with contextlib.suppress(LookupError):
+                    described: Any = structure
+                    by_identity = described and self._keys_variables_by_identity
+                    yield [
+                        example_of(x, remaining)
+                        for x in (described[0] if by_identity else described)
+                    ]
 
     def _structure(self, arguments: Arguments) -> Hashable:
         structure: Hashable = arguments.structure

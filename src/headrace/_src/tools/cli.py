@@ -39,6 +39,9 @@ def _parser() -> argparse.ArgumentParser:
     check = _command(commands, "check", "list the TensorFlow names that Headrace lacks")
     check.add_argument("paths", nargs="+", metavar="PATH", help="scripts, notebooks or folders")
     check.epilog = "Exits with 0 if none is missing, 1 if some are, and 2 if a file is unreadable."
+    show = _command(commands, "show", "list a SavedModel's signatures, and say if it can be run")
+    show.add_argument("folder", metavar="DIR", help="the folder that holds saved_model.pb")
+    show.epilog = "Exits with 0 if Headrace can run it, 1 if not, and 2 if it is unreadable."
     return parser
 
 
@@ -94,7 +97,9 @@ def _own_count(words: list[str]) -> int:
     """All that follows the script's name is the script's, even `--help` and `--`."""
     pairs = enumerate(zip(["", *words], words, strict=False))
     names = [place for place, (last, word) in pairs if word[:1] != "-" and last not in _OUTPUT]
-    return names[1] + 1 if len(names) > 1 and words[names[0]] != "check" else len(words)
+    return (
+        names[1] + 1 if len(names) > 1 and words[names[0]] not in ("check", "show") else len(words)
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -107,6 +112,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         from headrace._src.tools.checking.report import check
 
         return check(options.paths)
+    if options.command == "show":
+        from headrace._src.saved_model.showing import show
+
+        return show(options.folder)
     if not options.is_module and not os.path.exists(options.script):
         parser.exit(2, f"headrace: cannot open {options.script!r}: no such file\n")
     try:

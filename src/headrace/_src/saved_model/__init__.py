@@ -1,0 +1,1 @@
+"""TensorFlow's SavedModel: `loading/` reads one as IR, and `writing/` writes IR as one."""

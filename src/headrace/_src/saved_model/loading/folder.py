@@ -1,0 +1,144 @@
+"""A SavedModel's folder, read and checked, before any object is made from it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from headrace._src.core.errors import (
+    DataLossError,
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    UnimplementedError,
+)
+from headrace._src.formats import files, gfile
+from headrace._src.saved_model import layout, protos
+from headrace._src.saved_model.loading.library import GraphFunction, Library
+
+# A resource's children that TensorFlow needs, and Headrace does not.
+_UNUSED = ("_destroy_resource",)
+
+
+class NoModelError(NotFoundError, OSError):
+    """TensorFlow raises an OSError."""
+
+
+class ModelFolder:
+    def __init__(self, path: Any, tags: Any = None, allows_files: bool = False) -> None:
+        self.path = files.path_of(path)
+        with self.reading():
+            self.meta_graph = self._meta_graph(tags)
+            self.nodes = self.meta_graph.object_graph_def.nodes
+            self.traces = self.meta_graph.object_graph_def.concrete_functions
+            if not self.nodes:
+                raise UnimplementedError(
+                    f"The SavedModel {self.path} has no objects, as TensorFlow 1 wrote it. Load it "
+                    "in TensorFlow 2, and save what that gives with `tf.saved_model.save`."
+                )
+            self.assets = [self._asset(x.filename) for x in self.meta_graph.asset_file_def]
+            readable = None if allows_files else set(map(os.fsencode, self.assets))
+            self.library = Library(self.meta_graph.graph_def.library, readable)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """Any value in the file may be wrong, and so be out of range or of the wrong type."""
+        try:
+            yield
+        except (
+            *(DataLossError, InvalidArgumentError, DecodeError, RecursionError),
+            *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
+        ) as error:
+            if str(error).startswith("The SavedModel "):
+                raise
+            why = str(error)[:400].rstrip(".")
+            raise DataLossError(f"The SavedModel {self.path} is damaged: {why}.") from error
+
+    def _meta_graph(self, tags: Any) -> Any:
+        name = gfile.join(self.path, layout.SAVED_MODEL_FILENAME_PB)
+        if not gfile.exists(name):
+            raise NoModelError(f"SavedModel file does not exist at: {name}")
+        if gfile.stat(name).length > layout.LARGEST_GRAPH:
+            raise DataLossError("its graph is over 2 GB, which no protocol buffer can be")
+        if not files.is_url(name) and not os.path.isfile(name):
+            raise DataLossError(f"{name} is not an ordinary file")
+        model = protos.SavedModel.FromString(files.read_bytes(name))
+        if model.saved_model_schema_version > layout.SAVED_MODEL_SCHEMA_VERSION:
+            raise UnimplementedError(
+                f"The SavedModel {self.path} has version {model.saved_model_schema_version} of the "
+                "format, which Headrace cannot read."
+            )
+        if not model.meta_graphs:
+            raise DataLossError("it has no graph")
+        wanted = None if tags is None else {tags} if isinstance(tags, str) else set(tags)
+        found = [set(graph.meta_info_def.tags) for graph in model.meta_graphs]
+        if wanted in found or (wanted is None and len(found) == 1):
+            return model.meta_graphs[found.index(wanted) if wanted is not None else 0]
+        raise ValueError(f"The SavedModel {self.path} has the tags {found}, and not {wanted}.")
+
+    def _asset(self, name: str) -> str:
+        path = gfile.join(self.path, layout.ASSETS_DIRECTORY, name)
+        is_inside = not os.path.isabs(name) and ".." not in name.replace("\\", "/").split("/")
+        if is_inside and not files.is_url(self.path):
+            path, top = os.path.abspath(path), os.path.realpath(self.path)
+            is_inside = os.path.commonpath([top, os.path.realpath(path)]) == top
+            # A device or a pipe could give another file's contents, or never end.
+            is_inside &= os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path)
+        if not is_inside or files.is_url(name):
+            raise PermissionDeniedError(
+                f"The SavedModel {self.path} names an asset outside its folder: {name[:200]!r}."
+            )
+        return path
+
+    def node(self, number: int) -> Any:
+        if not 0 <= number < len(self.nodes):
+            raise DataLossError(f"it has no object {number}")
+        return self.nodes[number]
+
+    def children(self, number: int) -> dict[str, int]:
+        """Those that a loaded object needs. A function's children are only its traces again."""
+        node = self.node(number)
+        if node.WhichOneof("kind") not in ("user_object", "resource"):
+            return {}
+        return {x.local_name: x.node_id for x in node.children if x.local_name not in _UNUSED}
+
+    def trace_names(self, number: int) -> list[str]:
+        node = self.node(number)
+        if node.HasField("bare_concrete_function"):
+            return [node.bare_concrete_function.concrete_function_name]
+        return list(node.function.concrete_functions)
+
+    def trace(self, name: str) -> Any:
+        if name not in self.traces:
+            raise DataLossError(f"it does not describe the function `{name}`")
+        return self.traces[name]
+
+    @functools.cached_property
+    def reachable(self) -> list[int]:
+        """The objects that the root leads to, or that its functions capture."""
+        found, seen = [0], {0}
+        for number in found:
+            captured = [
+                x for name in self.trace_names(number) for x in self.trace(name).bound_inputs
+            ]
+            for other in (*self.children(number).values(), *captured):
+                if other not in seen:
+                    seen.add(other)
+                    found.append(other)
+        return found
+
+    @functools.cached_property
+    def functions(self) -> list[GraphFunction]:
+        """All that the model may run."""
+        with self.reading():
+            names = [name for number in self.reachable for name in self.trace_names(number)]
+            return self.library.needed_by(names)
+
+    @property
+    def missing_ops(self) -> list[str]:
+        return sorted({op for function in self.functions for op in function.lacks})

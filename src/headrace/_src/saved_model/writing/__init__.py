@@ -1,0 +1,1 @@
+"""Writes a SavedModel. `rules/` says which TensorFlow ops each primitive becomes."""

@@ -1,0 +1,5 @@
+"""`tf.types`."""
+
+from headrace._src import namespaces as _namespaces
+
+_namespaces.equip_module(__name__)
