@@ -523,3 +523,16 @@ def test_large_variable_that_a_loop_assigns(function):
         return first, outer.gradient(first, weights)
 
     np.testing.assert_array_equal(slopes(), [[12 + 8 + 6] * 100, [2 * (2 + 3 + 4)] * 100])
+
+
+@pytest.mark.parametrize("is_wide", [True, False])
+def test_indexed_slices_may_have_indices_of_another_width_on_each_path(is_wide):
+    def pick(is_wide):
+        return tf.cond(
+            is_wide,
+            lambda: tf.IndexedSlices([[1.0], [2.0]], tf.constant([0, 2], tf.int64), [3, 1]),
+            lambda: tf.IndexedSlices([[5.0]], tf.constant([1], tf.int32), [3, 1]),
+        )
+
+    found = tf.convert_to_tensor(tf.function(pick)(tf.constant(is_wide)))
+    assert found.numpy().tolist() == ([[1], [0], [2]] if is_wide else [[0], [5], [0]])

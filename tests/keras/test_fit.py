@@ -209,3 +209,17 @@ def test_an_error_of_keras_own_quotes_the_users_line(regression, rows):
         regression().fit(rows[:, :2], rows[:, 0], verbose=0)
     assert "regression().fit(" in str(caught.value) and len(str(caught.value).splitlines()) <= 15
     assert {str(entry.path) for entry in caught.traceback} == {__file__}
+
+
+@pytest.mark.parametrize("optimizer", ["rmsprop", "adagrad"])
+def test_an_embedding_of_int32_tokens_trains_as_it_does_eagerly(regression, rows, optimizer):
+    def losses(**options):
+        layers = tf.keras.layers
+        table = [layers.Embedding(4, 2, "ones"), layers.Flatten()]
+        model = regression(*table, optimizer=optimizer, **options)
+        tokens = (rows[:16] > 0).astype("int32")
+        return model.fit(tokens, rows[:16, 0], 8, epochs=2, shuffle=False, verbose=0).history[
+            "loss"
+        ]
+
+    assert losses() == pytest.approx(losses(run_eagerly=True), rel=1e-5)

@@ -23,6 +23,8 @@ class IndexedSlices(Operand, Composite):
     Any op takes it as that dense tensor, provided that it has a `dense_shape`.
     """
 
+    _index_parts = (1, 2)
+
     def __init__(
         self, values: TensorLike, indices: TensorLike, dense_shape: TensorLike = None
     ) -> None:

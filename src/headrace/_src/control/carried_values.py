@@ -30,7 +30,7 @@ from headrace._src.pylang.ledger import ledger
 from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor import shaping, staged_strings
 from headrace._src.tensor.box import Operand, Tensor
-from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.conversion import cast, convert
 from headrace._src.tensor.placeholders import blank
 from headrace._src.tensor.trace import current
 from headrace._src.tensor.variable import Variable
@@ -183,6 +183,22 @@ def _slot_for(tensor: Tensor) -> Slot:
     return AnnotatedSlot(tensor._type, (*attributes,)) if attributes else Slot(tensor._type)
 
 
+class IndexSlot(Slot):
+    """Indices that are int32 on some paths and int64 on others."""
+
+    @staticmethod
+    def of(*sides: Layout) -> IndexSlot | None:
+        slots = [opened(side.value) if isinstance(side, Same) else side for side in sides]
+        found = [slot.type for slot in slots if isinstance(slot, Slot)]
+        is_mixed = {type_.dtype for type_ in found} == {dtypes.int32, dtypes.int64}
+        if len(found) != 2 or not (is_mixed or IndexSlot in map(type, sides)):
+            return None
+        return IndexSlot(TensorType(dtypes.int64, shapes.join(found[0].shape, found[1].shape)))
+
+    def _encode(self, value: Any) -> list[Tensor]:
+        return [cast(value, dtypes.int64)]
+
+
 class TextSlot(Slot):
     """A Python string."""
 
@@ -263,7 +279,11 @@ class ContainerLayout(Layout):
 
             items = ListLayout.of(self.children + other.children, subject)
             return None if isinstance(items.element, Conflict) else items
-        children = tuple(join(a, b, subject) for a, b in zip(self.children, theirs, strict=True))
+        indices = self.kind._index_parts if issubclass(self.kind, trees.Composite) else ()
+        children = tuple(
+            (place in indices and IndexSlot.of(a, b)) or join(a, b, subject)
+            for place, (a, b) in enumerate(zip(self.children, theirs, strict=True))
+        )
         conflict = next((child for child in children if isinstance(child, Conflict)), None)
         return conflict or ContainerLayout(self.kind, self.static, children)
 

@@ -19,6 +19,8 @@ class Composite:
     """A value that staging sees as a few tensors: a Variable, a dataset, a ragged tensor."""
 
     __slots__ = ()
+    # The places among its parts that become int64 where one path has int32 and another int64.
+    _index_parts: tuple[int, ...] = ()
 
     def _decompose(self) -> tuple[Hashable, tuple[Any, ...]]:
         """What is static about the value, and its parts: tensors, structures or None."""

@@ -53,9 +53,10 @@ _POSITIONS = [
 ]
 
 
-def _around(owner: Any, name: str, call: Callable[..., Any]) -> None:
+def _around(owner: Any, name: str, call: Callable[..., Any], respells: bool = True) -> None:
     """Makes `owner.name(...)` mean `call(original, ...)`."""
     function = getattr(owner, name)
+    signature = _EITHER_SPELLING if respells else inspect.signature(function)
     if isinstance(owner, type):
         original, function = function, functools.wraps(function)(_blank_function())
         setattr(owner, name, function)
@@ -65,7 +66,7 @@ def _around(owner: Any, name: str, call: Callable[..., Any]) -> None:
         original.__defaults__ = function.__defaults__
         function.__code__, function.__defaults__ = _blank_function().__code__, None
     function.__kwdefaults__ = {"_call": functools.partial(call, original)}
-    function.__signature__ = _EITHER_SPELLING
+    function.__signature__ = signature
 
 
 def _blank_function() -> Callable[..., Any]:
@@ -164,7 +165,7 @@ def install() -> None:
         _around(owner, name, _renaming(old, new))
     for owner, name, old, new in _POSITIONS:
         _around(owner, name, _moving(old, new))
-    _around(keras.losses, "sparse_categorical_crossentropy", _with_any_class_axis)
+    _around(keras.losses, "sparse_categorical_crossentropy", _with_any_class_axis, respells=False)
     keras.Metric.add_weight = _with_zeros_by_default(keras.Metric.add_weight)
     losses.LossFunctionWrapper.__getattr__ = _option_of_loss
     seed_generator.python_random = _Seeds(seed_generator.python_random)

@@ -143,6 +143,7 @@ PARAMETERS = {
     """,
     "argmax math.argmax argmin math.argmin": "input axis name dimension=axis output_type",
     "shape size": "input name out_type",
+    "tuple": "tensors name control_inputs",
     "ones_like zeros_like": "tensor=input dtype name -optimize",
     "nn.depth_to_space nn.space_to_depth": "input block_size name data_format",
     "io.parse_example io.parse_single_example": _PARSING,
