@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import typing
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar
 
 _T = TypeVar("_T")
 
@@ -73,6 +73,10 @@ Text = Annotated[bytes, POINTER]  # A parameter that is given a literal.
 
 class Struct:
     """Subclass it with annotated fields. A variable of the subclass points to such a struct."""
+
+    def __add__(self, count: int) -> Self:
+        """The struct so many places on in an array of them."""
+        raise NotImplementedError
 
 
 def kind_of(annotation: Any) -> Kind:

@@ -31,7 +31,7 @@ def is_cheaper_again(op: Op, loops: Collection[Op], places: Mapping[Op, int]) ->
         for value in part.operands:
             if 2 * typical_size(value.shape) <= size or value.op in formula:
                 continue
-            if value.op in places and value.op.primitive in _CHEAP - {special.Relu}:
+            if value.op and value.op in places and value.op.primitive in _CHEAP - {special.Relu}:
                 formula.append(value.op)
             else:
                 sources.add(value)

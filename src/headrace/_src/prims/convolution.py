@@ -105,7 +105,7 @@ def _has_kernel(
         return False
     if is_depthwise(channels, filters):
         return True
-    is_pointwise = math.prod([*window, *slide.strides]) == 1  # type: ignore[arg-type]
+    is_pointwise = all(size == 1 for size in (*window, *slide.strides))
     if is_pointwise and depth == channels and (padding == "SAME" or windows.is_unpadded(padding)):
         return False  # It is a matrix product as it stands.
     columns = depth if is_transposed else count

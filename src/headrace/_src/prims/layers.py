@@ -17,7 +17,8 @@ class PackWeights(Primitive):
     """A static matrix in the order in which the CPU's tiles read it."""
 
     def result_type(self, matrix: TensorType, *, transposed: bool) -> TensorType:
-        inner, columns = matrix.shape[::-1] if transposed else matrix.shape  # type: ignore
+        inner, columns = matrix.dims[::-1] if transposed else matrix.dims
+        assert inner is not None and columns is not None
         return matrix.with_shape([inner * -(-columns // WIDEST_PANEL) * WIDEST_PANEL])
 
     def lower(self, k: Lowering, matrix: Array, *, transposed: bool) -> Array:
@@ -58,7 +59,7 @@ class DenseLayer(_Layer):
         rectifies: bool,
     ) -> Array:
         dims.require_equal(k, x.dims[-1], shape[0], "Matrix size-incompatible")
-        options = {"is_packed": layout == "packed", "rectifies": rectifies}
+        options: dict[str, Any] = {"is_packed": layout == "packed", "rectifies": rectifies}
         options["bias"] = k.dense(bias[0]).data if bias else 0
         extent = [*x.dims[:-1], shape[1]]
         return k.multiply_by_tiles(

@@ -94,8 +94,8 @@ def static_counts(x: Shape, window: Sequence[Any], slide: Slide, padding: Paddin
         pairs = zip(x[1:], slide.strides, strict=False)
         counts = [dim and -(-dim // stride) for dim, stride in pairs]
     else:
-        pairs = zip(x[1:], padding, strict=False)
-        counts = slide.counts([x[0], *(n if n is None else n + sum(p) for n, p in pairs)], window)
+        sides = zip(x[1:], padding, strict=False)
+        counts = slide.counts([x[0], *(n if n is None else n + sum(p) for n, p in sides)], window)
     if 0 in window or any(count is not None and count < 0 for count in counts):
         raise ShapeError(f"A window of {list(window)} does not fit {list(x[1 : slide.end])}.")
     return counts

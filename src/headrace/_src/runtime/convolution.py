@@ -219,7 +219,7 @@ def _sum_boxes(layer: Layer, begin: int, end: int) -> None:
             )
             outputs = view(Ptr[F32], layer.target) + (first * count + group * columns + left)
             tiles.lay_out_panels(sweep, room, width, pixels, F32)
-            products32.pack(sweep, room, outputs, count, 1, pixels)
+            products32.pack(sweep, view(Ptr[F32], room), outputs, count, 1, pixels)
             sweep.adds = depth < _FEW_CHANNELS or box > first_box
             sweep.streams.rows, row_tiles = 0, ceiling(layer.cells * channels, 6)
             _prefetch_sources(layer, region, sweep, pixels, row_tiles)

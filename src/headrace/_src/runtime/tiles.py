@@ -141,7 +141,7 @@ def _tiles(
             panel = left >> step.bit_length() - 1
             (streams,) = fields(job, "streams")
             with code.when(streams.to(BOOL)):
-                code.call_symbol(prefetching.advance.symbol, None, [streams])
+                code.call_pointer(code.value(prefetching.advance), None, [streams])
             targets = starts(c + left, "c_rows", top, rows[1] - 1)
             for target in targets:
                 for offset in range(0, vectors * lanes, LINE // kind.size):

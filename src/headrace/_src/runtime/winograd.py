@@ -101,12 +101,13 @@ def _transform(
             along(*(code.load(place + source, lanes) for place in given[top : top + side]))
             for top in range(0, side * side, side)
         ]
-        size, total = len(rows[0]), None
+        size, values = len(rows[0]), []
         places = _places(targets, size * size)
         for left, column in enumerate(zip(*rows, strict=True)):
             for top, value in enumerate(along(*column)):
                 code.store(places[top * size + left] + target, value)
-                total = value if total is None else total + value
+                values.append(value)
+        total = sum(values[1:], values[0])
         doubt.value += total - total
     return doubt.value.folded(lambda a, b: a + b) == 0
 
@@ -349,8 +350,9 @@ def _slide_blocks(layer: Layer, begin: int, end: int) -> None:
             for row in range(sweep.rows):
                 sweep.a_rows[row], sweep.c_rows[row] = row * depth, row * width
             for cell in range(16):
-                sweep.a, sweep.b = inputs + cell * _plane(layer, depth), filters + cell * plane
-                sweep.c = sums + cell * _plane(layer, width)
+                sweep.a = view(Bytes, inputs + cell * _plane(layer, depth))
+                sweep.b = view(Bytes, filters + cell * plane)
+                sweep.c = view(Bytes, sums + cell * _plane(layer, width))
                 prefetching.advance(streams)
                 products32.sweep(sweep)
             _visit_tiles(
@@ -405,8 +407,9 @@ def _sum_blocks(layer: Layer, begin: int, end: int) -> None:
             sweep.runs.count, sweep.adds = _tiles_in(layer, box), box > first_box
             _prefetch(layer, streams, box + 1, box + 1, 16)
             for cell in range(16):
-                sweep.a, sweep.c = inputs + cell * _plane(layer, rows), sums + cell * plane
-                sweep.b = outputs + cell * _plane(layer, width)
+                sweep.a = view(Bytes, inputs + cell * _plane(layer, rows))
+                sweep.b = view(Bytes, outputs + cell * _plane(layer, width))
+                sweep.c = view(Bytes, sums + cell * plane)
                 prefetching.advance(streams)
                 products32.sweep(sweep)
         filters = convolution.filters_of_part(layer, part, 9 * depth * count) + (top * count + left)
