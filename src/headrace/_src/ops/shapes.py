@@ -97,6 +97,10 @@ def _left_over(x: Tensor, others: list[Dim], must_fit: bool = True) -> Dim:
     count, divisor = shaping.product(have), shaping.product(wanted)
     if type(divisor) is not int:
         return count // shaping.at_least(divisor, 1)
+    known = shaping.product(dim for dim in have if type(dim) is int)
+    if divisor > 0 and known % divisor == 0:  # So an unknown batch is still known for the same.
+        unknown = [dim for dim in have if type(dim) is not int]
+        return shaping.product([known // divisor, *unknown])
     if divisor == 0:  # As in TensorFlow, the zeros on both sides are set aside.
         count = shaping.product(shaping.at_least(dim, 1) for dim in have)
         divisor = shaping.product(shaping.at_least(dim, 1) for dim in wanted)

@@ -1,4 +1,4 @@
-"""Fuses a bias and a ReLU into the large product or convolution before them."""
+"""Fuses a bias, a ReLU or a transposition into the large product or convolution before it."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from typing import Any
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.shapes import typical_size
 from headrace._src.ir.nodes import Effect, Function, Op, Value
-from headrace._src.passes.editing import Builder, is_row, rewrite, users_in
+from headrace._src.passes.editing import Builder, is_row, maker, rewrite, users_in
 from headrace._src.passes.recomputing import SMALLEST
 from headrace._src.prims.arithmetic import Add
 from headrace._src.prims.convolution import Convolution, is_depthwise
 from headrace._src.prims.layers import ConvolutionLayer, DenseLayer
+from headrace._src.prims.layout import Transpose
 from headrace._src.prims.matmul import Matmul
 from headrace._src.prims.special import Relu
 
@@ -90,3 +91,26 @@ def fuse_biases(function: Function) -> bool:
         return [Builder(op.results[0].region, product)(layer, *product.operands, bias, **attrs)]
 
     return bool(chains) and rewrite(function, replace)
+
+
+def _is_flipped_product(op: Op) -> bool:
+    product = op.primitive is Transpose and maker(op.operands[0], Matmul)
+    if not product or typical_size(op.results[0].shape) < SMALLEST:
+        return False
+    rank = len(op.attrs["axes"])
+    return bool(op.attrs["axes"] == (*range(rank - 2), rank - 1, rank - 2))
+
+
+def fuse_transposes(function: Function) -> bool:
+    """The transpose of a product is the product of the transposes, the other way round."""
+    flips = [op for op in function.walk() if _is_flipped_product(op)]
+    users = users_in(function) if flips else {}
+    flips = [op for op in flips if users[op.operands[0]] == [op]]
+    for flip in flips:
+        product = flip.operands[0].op
+        assert product is not None
+        first, second = product.attrs["transpose_a"], product.attrs["transpose_b"]
+        product.operands.reverse()
+        product.attrs = {"transpose_a": not second, "transpose_b": not first}
+        product.results[0].type = flip.results[0].type
+    return bool(flips) and rewrite(function, lambda _, op: op.operands if op in flips else None)

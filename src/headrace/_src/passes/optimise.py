@@ -13,7 +13,7 @@ from headrace._src.passes.column_sums import join_column_sums
 from headrace._src.passes.dead_code import remove_dead_code
 from headrace._src.passes.decoding import decode_natively
 from headrace._src.passes.decompose import decompose
-from headrace._src.passes.layers import fuse_biases
+from headrace._src.passes.layers import fuse_biases, fuse_transposes
 from headrace._src.passes.pipelines import inline_pipelines, specialise
 from headrace._src.passes.ranks import forget_ranks
 from headrace._src.passes.recurrences import speed_up_recurrences
@@ -22,7 +22,13 @@ from headrace._src.passes.simplify import simplify
 from headrace._src.prims.control import Call
 
 _DEEPEST_PIPELINES = 4
-_FOR_LARGE_OPS = (decode_natively, join_column_sums, fuse_biases, speed_up_recurrences)
+_FOR_LARGE_OPS = (
+    decode_natively,
+    join_column_sums,
+    fuse_transposes,
+    fuse_biases,
+    speed_up_recurrences,
+)
 
 
 def optimise(function: Function, tables: Mapping[int, Any]) -> list[Function]:

@@ -23,6 +23,7 @@ from headrace._src.ir.nodes import Function, Op
 from headrace._src.kernel import jit, target
 from headrace._src.kernel.assembly import Assembly
 from headrace._src.kernel.code import Code
+from headrace._src.passes.attention import block_attention
 from headrace._src.passes.optimise import optimise
 from headrace._src.passes.outlining import outline
 from headrace._src.prims.schedules import plans_in
@@ -53,7 +54,9 @@ class Linkage:
 
     def _optimised(self, function: Function, tables: Mapping[int, Any]) -> list[Function]:
         functions = optimise(function, tables)
-        outline(functions, DryRuns())
+        dry_runs = DryRuns()
+        block_attention(functions, dry_runs)
+        outline(functions, dry_runs)
         return functions
 
     def _lowered(self, code: Code) -> Module:
