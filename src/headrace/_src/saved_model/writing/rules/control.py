@@ -36,7 +36,8 @@ class _Inner:
         for value in self._free:
             x = self._outer.values[value]
             if id(x) in given:
-                x, given[id(x)].origin = given[id(x)], x.origin if x.origin[0] == "table" else ("",)
+                outer, x = x, given[id(x)]
+                x.origin = outer.origin if outer.origin[0] in ("table", "fresh") else x.origin
             elif isinstance(x, Output):
                 x = inner.constant(x.value, x.dtype)
             inner.values[value] = x
