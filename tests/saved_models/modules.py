@@ -117,7 +117,9 @@ def training_step(tf, model):
     def step(images, labels):
         variables = [model.filters, model.weights]
         with tf.GradientTape() as tape:
-            x = tf.nn.max_pool2d(tf.nn.relu(tf.nn.conv2d(images, variables[0], 1, "SAME")), 2, 2, "VALID")
+            x = tf.nn.max_pool2d(
+                tf.nn.relu(tf.nn.conv2d(images, variables[0], 1, "SAME")), 2, 2, "VALID"
+            )
             logits = tf.reduce_mean(x, [1, 2]) @ variables[1]
             loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
         for variable, gradient in zip(variables, tape.gradient(loss, variables), strict=True):

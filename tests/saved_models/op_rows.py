@@ -45,7 +45,10 @@ def _read(row, answer, tf, folder):
 
 def steps():
     return {
-        name: {"write": functools.partial(_write, row), "read": functools.partial(_read, row, answer)}
+        name: {
+            "write": functools.partial(_write, row),
+            "read": functools.partial(_read, row, answer),
+        }
         for name, (row, answer) in chosen().items()
     }
 

@@ -185,7 +185,8 @@ class _Bilinear(Composite):
     def room_for_parts(self, types: Sequence[TensorType], attrs: dict[str, Any]) -> int:
         given: Any = [types[0].dims, types[1].dims, attrs.get("shape")]
         x, filters = (given[place] for place in self.input_and_filters)
-        return math.prod([*x, *filters[:-2]]) // math.prod(attrs["slide"].strides)
+        # A dimension of the result may be one that only an operand tells.
+        return math.prod(filter(None, [*x, *filters[:-2]])) // math.prod(attrs["slide"].strides)
 
     input_and_filters: tuple[int, int]  # Their places among the two operands and the result.
 

@@ -16,9 +16,14 @@ from headrace._src.train.trackable import Trackable
 
 SERVING, TRAINING, GPU, TPU = "serve", "train", "gpu", "tpu"
 DEFAULT_SERVING_SIGNATURE_DEF_KEY = "serving_default"
-PREDICT_METHOD_NAME = "tensorflow/serving/predict"
+PREDICT_METHOD_NAME, CLASSIFY_METHOD_NAME, REGRESS_METHOD_NAME = (
+    f"tensorflow/serving/{method}" for method in ("predict", "classify", "regress")
+)
+PREDICT_INPUTS = CLASSIFY_INPUTS = REGRESS_INPUTS = "inputs"
+PREDICT_OUTPUTS = REGRESS_OUTPUTS = "outputs"
+CLASSIFY_OUTPUT_CLASSES, CLASSIFY_OUTPUT_SCORES = "classes", "scores"
 SAVED_MODEL_SCHEMA_VERSION = 1
-SAVED_MODEL_FILENAME_PB = "saved_model.pb"
+SAVED_MODEL_FILENAME_PB, SAVED_MODEL_FILENAME_PBTXT = "saved_model.pb", "saved_model.pbtxt"
 ASSETS_DIRECTORY = "assets"
 VARIABLES_DIRECTORY = VARIABLES_FILENAME = "variables"
 LARGEST_GRAPH = 2**31 - 1  # In bytes: the limit of a protocol buffer.

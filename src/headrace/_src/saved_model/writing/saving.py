@@ -92,11 +92,13 @@ def save(
         raise ValueError(
             explained(f"A {type(obj).__name__} cannot be saved. Make it part of a `tf.Module`.")
         )
-    options = options or layout.SaveOptions()
+    options, path = options or layout.SaveOptions(), files.path_of(export_dir)
+    if not path:
+        raise ValueError(explained("`export_dir` is empty. It must name a folder."))
     with suspended():
         root = unwrapped(obj)
         graph = ObjectGraph(root, _signature_traces(root, signatures))
         aliases = _aliases(graph, options.function_aliases)
         model = Model(graph)
         data = model.serialized([layout.SERVING, *options.extra_tags], aliases)
-        folder.write(files.path_of(export_dir), data, model.arrays, model.assets)
+        folder.write(path, folder.Contents(data, model.arrays, model.assets))

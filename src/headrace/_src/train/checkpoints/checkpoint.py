@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -38,8 +39,15 @@ def in_program_order(action: Callable[[Any], str | None], argument: Any = None) 
     return host_call(run, operands, [TensorType(dtypes.string, ())])[0]
 
 
+def _prefix_of(path: str) -> str:
+    """A SavedModel keeps a checkpoint in its folder."""
+    inner = os.path.join(path, "variables", "variables")
+    return inner if not bundle.exists(path) and bundle.exists(inner) else path
+
+
 class CheckpointOptions:
-    """Only the callbacks have an effect: there is one device and one shard, and saves block."""
+    """Only the callbacks have an effect: there is one device and one shard, saves block, and
+    optimizers keep no slots apart from their attributes."""
 
     def __init__(
         self,
@@ -47,6 +55,8 @@ class CheckpointOptions:
         experimental_enable_async_checkpoint: bool = False,
         experimental_write_callbacks: Sequence[Callable[..., Any]] | None = None,
         enable_async: bool = False,
+        experimental_skip_slot_variables: bool = False,
+        experimental_sharding_callback: Any = None,
     ) -> None:
         self.experimental_io_device = experimental_io_device
         self.enable_async = enable_async or experimental_enable_async_checkpoint
@@ -178,12 +188,15 @@ class Checkpoint(Trackable):
 
     @public
     def read(self, save_path: Any, options: CheckpointOptions | None = None) -> LoadStatus:
-        """Restores what `write` wrote. A checkpoint that is refused changes nothing."""
+        """Restores what `write` wrote, or the Variables of a SavedModel from its folder.
+
+        A checkpoint that is refused changes nothing.
+        """
         status = LoadStatus(self)
 
         def run(path: Any) -> None:
             if path is not None:
-                restoration = Restoration(saved_graph.load(to_path(path)))
+                restoration = Restoration(saved_graph.load(_prefix_of(to_path(path))))
                 restoration.restore(self._roots())
                 status._restoration = restoration
 
