@@ -147,6 +147,7 @@ def test_parts_of_a_mapped_file(tmp_path):
 
 def test_seeds_count_however_they_are_given():
     def marks(seed):
+        tf.random.set_seed(None)  # An earlier test's seed would count too.
         shuffled = Dataset.range(9).shuffle(9, tf.constant(seed, tf.int64))
         staged = tf.function(lambda seed: Dataset.range(9).shuffle(9, seed).fingerprint())
         captured = Dataset.range(1).flat_map(lambda _: shuffled)

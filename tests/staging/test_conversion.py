@@ -154,3 +154,29 @@ def test_range_loop_carries_only_its_counter_and_what_is_needed():
     ops = list(trace_function(total, [tf.TensorSpec([], tf.int32)]).function.walk())
     assert [len(op.operands) for op in ops if op.primitive is While] == [2]
     assert all(value.shape == () for op in ops for value in op.results)
+
+
+def test_methods_under_a_wrapt_decorator_are_converted():
+    wrapt = pytest.importorskip("wrapt")
+
+    @wrapt.decorator
+    def offset(inner, instance, args, kwargs):
+        return inner(*args, **kwargs) + getattr(instance, "offset", 0)
+
+    class Magnitude:
+        offset_free = offset(lambda x: -x if x < 0 else x)
+
+        @offset
+        def __call__(self, x):
+            return -x if x < 0 else x
+
+        @offset
+        def clipped(self, x):
+            return 0 * x if x < 0 else x
+
+    layer, plain = Magnitude(), vars(Magnitude)["offset_free"]
+    layer.offset = 10
+    found = tf.function(
+        lambda x: [plain(x), layer(x), layer.clipped(x), Magnitude.clipped(layer, x)]
+    )
+    assert list(map(int, found(tf.constant(-2)))) == [2, 12, 10, 10]

@@ -113,3 +113,14 @@ def test_generator_expression_resumes_over_a_dataset(n):
     for _ in tf.range(n):
         total = total * 10 + next(odd)
     return total, next(odd)
+
+
+def test_reduce_retracing_leaves_open_the_dimensions_of_elements():
+    first = tf.function(lambda rows: tf.reduce_sum(next(rows)["x"]), reduce_retracing=True)
+    total = tf.function(lambda rows: sum(tf.size(row["x"]) for row in rows), reduce_retracing=True)
+    for width in range(1, 5):
+        rows = tf.data.Dataset.from_tensor_slices({"x": [[1] * width, [2] * width, [3] * width]})
+        iterator = iter(rows)
+        assert [first(iterator), first(iterator)] == [width, 2 * width]
+        assert next(iterator)["x"][0] == 3 and total(rows) == 3 * width
+    assert first.experimental_get_tracing_count() == total.experimental_get_tracing_count() == 2

@@ -1,6 +1,8 @@
 """Checkpoints of a whole run, of one that is still going, and of TensorFlow's dense tables."""
 
+import gc
 import os
+import weakref
 from pathlib import Path
 
 import pytest
@@ -66,3 +68,28 @@ def test_a_dense_table_that_tensorflow_saved():
     tf.train.Checkpoint(table=table).read(Path(__file__).parent / "data" / "dense_table")
     assert table.lookup(tf.constant([5, 9, 7], tf.int64)).numpy().tolist() == [50, 90, -1]
     assert table.size() == 2
+
+
+def test_a_restore_waits_on_a_container_whose_owner_has_gone(tmp_path):
+    path = tf.train.Checkpoint(heads={"a": [tf.Variable(5.0)]}).save(str(tmp_path / "c"))
+    checkpoint = tf.train.Checkpoint(heads={})
+    checkpoint.restore(path)
+    heads = checkpoint.heads
+    del checkpoint
+    gc.collect()
+    heads["a"], late = [], tf.Variable(0.0)
+    late.assign(1.0)  # It is used before it is listed.
+    heads["a"].append(late)
+    assert late == 5.0
+    late.assign(2.0)
+    assert late == 2.0
+
+
+def test_a_waiting_restore_keeps_no_model_alive(tmp_path):
+    path = tf.train.Checkpoint(layers=[tf.Variable(1.0), tf.Variable(2.0)]).save(tmp_path / "c")
+    checkpoint = tf.train.Checkpoint(layers=[tf.Variable(0.0)])
+    checkpoint.restore(path)
+    first = weakref.ref(checkpoint.layers[0])
+    del checkpoint
+    gc.collect()
+    assert first() is None

@@ -32,6 +32,7 @@ from headrace._src.tensor.binding import bind, value_of
 from headrace._src.tensor.box import Operand, Tensor, TensorLike, staged
 from headrace._src.tensor.conversion import cast, convert
 from headrace._src.tensor.trace import current
+from headrace._src.tensor.variable import Variable
 
 _BECOME_TENSORS = (Operand, np.ndarray, str, bytes)
 _MOST_TRACES = 16
@@ -337,9 +338,10 @@ def _as_sequence(result: Any, loop_vars: Sequence[Any]) -> Any:
 
 
 def _finished(leaf: Any, back_prop: bool) -> Any:
-    leaf = (
-        convert(leaf) if weak_numbers.kind_of(leaf) or isinstance(leaf, _BECOME_TENSORS) else leaf
-    )
+    if isinstance(leaf, trees.Composite) and not isinstance(leaf, Variable):
+        return leaf
+    if weak_numbers.kind_of(leaf) or isinstance(leaf, _BECOME_TENSORS):
+        leaf = convert(leaf)
     if back_prop or not isinstance(leaf, Tensor):
         return leaf
     return bind(StopGradient, leaf)

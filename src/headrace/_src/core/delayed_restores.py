@@ -1,56 +1,87 @@
 """Restores that wait for a part of an object which the program has yet to make.
 
 An object that gains an attribute calls `resume`. A plain list or dict cannot, so while a restore
-waits on one, each new Variable calls `resume_watchers` before its first use.
+waits on one, each new Variable calls `resume_watchers` before it is used.
 """
 
 from __future__ import annotations
 
+import dataclasses
+import gc
+import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
-# By the object's id. Neither member of a pair may keep the object alive.
-_waiting: dict[int, tuple[weakref.ref[Any], Callable[[Any], None]]] = {}
-_watchers: set[int] = set()  # Those among them that wait on a list or dict.
+Action = Callable[[Any], None]
+
+
+@dataclasses.dataclass
+class _Watch:
+    container: Any  # A list or dict has no weak reference.
+    action: Action
+    length: int
+
+    def references(self) -> int:
+        return sys.getrefcount(self.container)
+
+
+# By the object's id. No action may keep its object alive.
+_waiting: dict[int, tuple[weakref.ref[Any], Action]] = {}
+_watches: dict[int, _Watch] = {}
 _running: set[int] = set()
+_ONLY_WATCHED = _Watch([], print, 0).references()
 
 
-def wait(owner: Any, action: Callable[[Any], None], watches_containers: bool) -> None:
-    """Arranges for `action(owner)` to run whenever `owner` may have gained a part."""
-    key = id(owner)
-    _waiting[key] = weakref.ref(owner, lambda _: _forget(key)), action
-    if watches_containers:
-        _watchers.add(key)
+def wait(owner: Any, action: Action) -> None:
+    """Arranges for `action(owner)` to run whenever `owner` may have gained an attribute."""
+    key, forget = id(owner), _waiting.pop
+    _waiting[key] = weakref.ref(owner, lambda _: forget(key, None)), action
 
 
-def _forget(key: int) -> None:
-    _waiting.pop(key, None)
-    _watchers.discard(key)
+def watch(container: Any, action: Action) -> None:
+    """Like `wait`, for a container, which may outlive the object that it was found in."""
+    _watches[id(container)] = _Watch(container, action, _length(container))
+    if _drop_unused not in gc.callbacks:
+        gc.callbacks.append(_drop_unused)
 
 
-def cancel(owner: Any) -> None:
-    _forget(id(owner))
+def _length(container: Any) -> int:
+    return len(container) if isinstance(container, Sized) else 0
+
+
+def _drop_unused(*collection: Any) -> None:
+    for key, entry in _watches.copy().items():
+        if entry.references() <= _ONLY_WATCHED:
+            _watches.pop(key, None)
+
+
+def cancel(target: Any) -> None:
+    _waiting.pop(id(target), None)
+    _watches.pop(id(target), None)
 
 
 def has_watchers() -> bool:
-    return bool(_watchers)
+    return bool(_watches) and not _running
 
 
 def resume(owner: Any) -> None:
     """Restores the new parts of `owner`, if a restore waits for them."""
-    key = id(owner)
-    entry = _waiting.get(key)
-    if entry is not None:
-        _running.add(key)
-        try:
-            entry[1](owner)
-        finally:
-            _running.discard(key)
+    if entry := _waiting.get(id(owner)):
+        _run(entry[1], owner)
 
 
-def resume_watchers() -> None:
-    if not _running:  # A restore uses new Variables too.
-        for key in list(_watchers):
-            if entry := _waiting.get(key):
-                resume(entry[0]())
+def _run(action: Action, target: Any) -> None:
+    _running.add(id(target))
+    try:
+        action(target)
+    finally:
+        _running.discard(id(target))
+
+
+def resume_watchers(only_grown: bool = False) -> None:
+    for key in () if _running else list(_watches):  # A restore uses new Variables too.
+        entry = _watches.get(key)
+        if entry and not (only_grown and entry.length == _length(entry.container)):
+            entry.length = _length(entry.container)
+            _run(entry.action, entry.container)

@@ -46,6 +46,17 @@ class StagedProducer:
         raise NotImplementedError
 
 
+class Relaxable:
+    """A dataset or an iterator, whose elements' shapes `reduce_retracing` may leave open."""
+
+    __slots__ = ()
+    _structure: Any
+
+    def _relaxed(self, structure: Any) -> Any:
+        """What gives the same elements, as those of a wider structure."""
+        raise NotImplementedError
+
+
 class OwnLayout:
     __slots__ = ()
 

@@ -8,7 +8,7 @@ from typing import Any
 from headrace._src.containers.optional import Optional
 from headrace._src.core import trees
 from headrace._src.core.errors import EndOfSequence, OutOfRangeError, StagingError
-from headrace._src.core.protocols import StagedIterator
+from headrace._src.core.protocols import Relaxable, StagedIterator
 from headrace._src.core.sites import explained, hide_internal_frames, public
 from headrace._src.core.specs import MakeTensor, TypeSpec
 from headrace._src.data.engine.structure import Structure, map_parts
@@ -65,7 +65,7 @@ def _require_eager(method: str) -> None:
         )
 
 
-class Iterator(_Saveable, trees.Composite, StagedIterator):
+class Iterator(_Saveable, trees.Composite, StagedIterator, Relaxable):
     """A position in a dataset. Python and compiled functions can take turns advancing it."""
 
     def __init__(self, structure: Structure, handle: Tensor) -> None:
@@ -88,6 +88,12 @@ class Iterator(_Saveable, trees.Composite, StagedIterator):
     @classmethod
     def _compose(cls, static: Any, parts: tuple[Any, ...]) -> Iterator:
         return Iterator(static, parts[0])
+
+    def _relaxed(self, structure: Structure) -> Any:
+        from headrace._src.data.methods.recipe import dataset_of
+        from headrace._src.data.stages.sources import Relaxed
+
+        return iter(dataset_of(Relaxed(structure, self._handle)))
 
     def _cells(self) -> Any:
         return self._handle._concrete("a saved state")[()]

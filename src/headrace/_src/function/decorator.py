@@ -98,6 +98,8 @@ class Function:
         cache, values = self._cache, self._signature.bind(args, kwargs)
         if current.trace is not None:
             values = like_outer_call(cache, values)
+        elif self._options[1] and self.input_signature is None:
+            values = cache.relaxed(values)
         arguments = Arguments(values, sees_aliases=self.input_signature is None)
         key = cache.key(arguments)
         variant = cache.recall(key)

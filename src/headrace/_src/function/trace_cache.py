@@ -11,6 +11,7 @@ from typing import Any
 
 from headrace._src.core import profiling, shapes
 from headrace._src.core.devices import open_blocks
+from headrace._src.core.protocols import Relaxable
 from headrace._src.core.sites import explained, user_site
 from headrace._src.function.arguments import Arguments, example_of
 from headrace._src.function.recursion import in_progress, record_recursive, tracing_call
@@ -132,6 +133,8 @@ class TraceCache:
         self._converts = converts
         self._widens = widens
         self._variants: dict[Hashable, dict[Types, Variant]] = {}
+        # By an argument's place: the structure that each one of its elements is traced as.
+        self._elements: dict[int, dict[Any, Any]] = {}
         self._served: dict[Hashable, Variant] = {}
         self._keys_variables_by_identity = False
         self._met: set[int] = set()  # The handles that traces got at other than as arguments.
@@ -169,6 +172,28 @@ class TraceCache:
         places = arguments.variables.values()
         handles = (id(arguments.nodes[place]._own_handle._value) for place in places)
         return structure, *(handle if handle in self._met else 0 for handle in handles)
+
+    def relaxed(self, values: Sequence[Any]) -> Sequence[Any]:
+        """The arguments, with those dimensions left open in which datasets have differed."""
+        return [
+            self._relaxed(x, self._elements.setdefault(place, {}))
+            if isinstance(x, Relaxable)
+            else x
+            for place, x in enumerate(values)
+        ]
+
+    @staticmethod
+    def _relaxed(value: Relaxable, known: dict[Any, Any]) -> Any:
+        own = value._structure
+        if own not in known:
+            wider = (own.covering(x) for x in reversed(known.values()))
+            known[own] = next(filter(None, wider), own)
+        if known[own] == own:
+            return value
+        made = vars(value).setdefault("_relaxed_as", {})
+        if known[own] not in made:
+            made[known[own]] = value._relaxed(known[own])
+        return made[known[own]]
 
     def key(self, arguments: Arguments) -> Hashable:
         """Equal for calls that one trace must serve alike."""

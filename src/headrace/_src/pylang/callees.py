@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
@@ -114,6 +115,8 @@ def resolve(function: Any, is_call: bool = True) -> Any:
             return bar
         if kind is not FunctionType and (construct := _constructor(function)) is not function:
             return construct
+    if hasattr(kind, "_self_wrapper"):
+        return _rewrapped(function)
     if kind is functools.partial:
         inner = resolve(function.func, is_call)
         return functools.partial(inner, *function.args, **function.keywords)
@@ -124,6 +127,15 @@ def resolve(function: Any, is_call: bool = True) -> Any:
         if container_aliases.link_of(owner) is not None:
             return functools.partial(_call_on_copy, owner, function.__name__)
     return _resolve_method(function, owner, is_call)
+
+
+def _rewrapped(function: Any) -> Any:
+    """A function under a `wrapt` decorator, whose C code would call the wrapper unconverted."""
+    if (unbound := function._self_parent) is not None:
+        instance = function._self_instance
+        return _rewrapped(unbound).__get__(instance, function._self_owner or type(instance))
+    parts = (resolve(x, is_call=False) for x in (function.__wrapped__, function._self_wrapper))
+    return sys.modules["wrapt"].FunctionWrapper(*parts, function._self_enabled)
 
 
 def _call_on_copy(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -151,6 +163,8 @@ def _resolve_method(function: Any, owner: Any, is_call: bool) -> Any:
         inner = resolve(function.__func__, is_call)
         return function if inner is function.__func__ else MethodType(inner, owner)
     call = getattr(kind, "__call__", None)  # noqa: B004
+    if hasattr(type(call), "_self_wrapper"):
+        return _rewrapped(function.__call__)
     if type(call) is FunctionType and not is_library_file(call.__code__.co_filename):
         return MethodType(resolve(call, is_call), function)
     return _unconverted(function) if is_call else function

@@ -94,7 +94,7 @@ class Variable(Scatters, Composite):
         label = f"{scoped(name or 'Variable')}:0"
         self._labels = Labels(label, constraint, synchronization, aggregation)
         self._serial = next(_serials)
-        if delayed_restores.has_watchers():  # Its first use will then come to `__getattr__`.
+        if delayed_restores.has_watchers():  # Its uses will then come to `__getattr__`.
             self._unused_handle = vars(self).pop("_handle")
 
     @property
@@ -174,13 +174,23 @@ class Variable(Scatters, Composite):
 
     def __getattr__(self, name: str) -> Any:
         if name == "_handle" and "_unused_handle" in vars(self):
-            self._handle = vars(self).pop("_unused_handle")
-            delayed_restores.resume_watchers()
-            return self._handle
+            return self._awaited_handle()
         origin = self._origin
         if origin is not None and not name.startswith("__") and hasattr(origin, name):
             return getattr(self._original(), name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def _awaited_handle(self) -> Tensor:
+        """The handle, once any restore that waits for this Variable has had its chance."""
+        fields = vars(self)
+        handle: Tensor = fields["_unused_handle"]
+        if delayed_restores.has_watchers():
+            delayed_restores.resume_watchers(only_grown=fields.get("_has_been_used", False))
+            fields["_has_been_used"] = True
+        if not delayed_restores.has_watchers():  # None is left, or it is being restored.
+            fields["_handle"] = handle
+            fields.pop("_unused_handle", None)
+        return handle
 
     def _is_staged_in(self, trace: Trace) -> bool:
         handle = self._handle._value

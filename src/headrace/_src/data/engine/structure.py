@@ -143,6 +143,15 @@ class Structure:
         each = iter(specs)
         return Structure(map_parts(lambda _: next(each), self.spec))
 
+    def covering(self, other: Structure) -> Structure | None:
+        """The narrowest that covers both, if they differ only in dimensions."""
+        try:
+            wider = common_structure([self, other])
+        except TypeError:
+            return None
+        ranks = [[(x.dtype, x.shape and len(x.shape)) for x in s.types] for s in (self, wider)]
+        return wider if ranks[0] == ranks[1] else None
+
     def split(self, tensors: Sequence[Tensor]) -> list[list[Tensor]]:
         """The tensors of each of `parts`."""
         remaining = iter(tensors)

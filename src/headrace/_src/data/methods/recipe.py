@@ -11,6 +11,7 @@ import numpy as np
 
 from headrace._src.core import trees
 from headrace._src.core.errors import StagingError
+from headrace._src.core.protocols import Relaxable
 from headrace._src.core.shapes import TensorShape
 from headrace._src.core.sites import explained
 from headrace._src.core.specs import MakeTensor, TypeSpec
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 AUTOTUNE = -1
 
 
-class Recipe(trees.Composite):
+class Recipe(trees.Composite, Relaxable):
     """The last stage of a pipeline, as a value that can be passed, returned and iterated."""
 
     _dataset_class: ClassVar[type[Dataset]]
@@ -62,7 +63,7 @@ class Recipe(trees.Composite):
     def _handle(self) -> Tensor:
         if self._eager_handle is not None and not (self._closure and self._closure.must_be_staged):
             return self._eager_handle
-        if isinstance(self._stage, sources.Indirect):
+        if type(self._stage) is sources.Indirect:
             return self._stage.handle
         self._closure = self._closure or Closure(self._stage)
         handle = self._closure.handle()
@@ -85,6 +86,9 @@ class Recipe(trees.Composite):
     @classmethod
     def _compose(cls, static: Any, parts: tuple[Any, ...]) -> Dataset:
         return dataset_of(sources.Indirect(static, parts[0]))
+
+    def _relaxed(self, structure: Structure) -> Dataset:
+        return dataset_of(sources.Relaxed(structure, self._handle))
 
     def _save_state(self) -> bytes:
         """What decides the order of its next passes, for a checkpoint."""

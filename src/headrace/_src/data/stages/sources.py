@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from headrace._src.data.engine import element_buffer
-from headrace._src.data.engine.stage import Cell, Stage, State, Step, argument
+from headrace._src.data.engine.stage import UNKNOWN, Cell, Stage, State, Step, argument
 from headrace._src.data.engine.structure import Structure
+from headrace._src.ir import types
 from headrace._src.prims.control import Usually
 from headrace._src.prims.pipelines import Cardinality, Next, Start
 from headrace._src.tensor import shaping
@@ -107,3 +108,17 @@ class Indirect(Stage):
     def next(self, state: State) -> Step:
         found, *tensors = bind(Next, state.iterator.get())
         return self.step(found, tensors)
+
+
+class Relaxed(Indirect):
+    """The elements behind a dataset's or an iterator's handle, with some dimensions left open."""
+
+    def cardinality(self) -> Dim:
+        return UNKNOWN if self._is_iterator else super().cardinality()
+
+    @property
+    def _is_iterator(self) -> bool:
+        return types.role_of(self.handle.dtype) == types.ITERATOR
+
+    def start(self) -> State:
+        return State(iterator=Cell(self.handle)) if self._is_iterator else super().start()

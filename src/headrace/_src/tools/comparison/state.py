@@ -48,7 +48,9 @@ class Snapshot:
     """It holds arrays, not copies: nothing is updated in place while another holds it."""
 
     def __init__(self, cells: Iterable[Handle], iterators: Iterable[Handle]) -> None:
-        self.positions = {iterator: states.save_iterator(iterator) for iterator in iterators}
+        self.positions = {
+            iterator: states.save_iterator(iterator, for_checkpoint=False) for iterator in iterators
+        }
         self.values: dict[Handle, list[np.ndarray]] = {each: each.fields() for each in cells}
 
     def include(self, cells: Handle) -> None:

@@ -21,7 +21,8 @@ _NAMES_SHOWN = 5
 class _Found(NamedTuple):
     matches: list[tuple[Any, int]]  # Objects that have a value to take, with their nodes.
     owners: list[tuple[Any, int]]  # Objects that may gain attributes, with their nodes.
-    gaps: list[tuple[int, int]]  # The id of a list's or dict's owner, and a node that it lacks.
+    # Each list or dict, its node, the nodes that it lacks, and the place of its owner, if any.
+    containers: list[tuple[Any, int, list[int], int | None]]
 
 
 class Restoration:
@@ -40,8 +41,8 @@ class Restoration:
         with suspended():
             found = self._match(roots, node)
             # An earlier restore must not be resumed by what happens from here on.
-            for owner, _ in found.owners if not self._has_begun else ():
-                delayed_restores.cancel(owner)
+            for target, *_ in (*found.owners, *found.containers) if not self._has_begun else ():
+                delayed_restores.cancel(target)
             self._has_begun = True
             changes = [self._prepare(target, number) for target, number in found.matches]
         for (target, number), change in zip(found.matches, changes, strict=True):
@@ -52,20 +53,34 @@ class Restoration:
             self._used.add(number)
         if found.matches:
             self._incomplete = objects.ancestors(self._unused, self._saved.children)
-        watchers = {owner for owner, missing in found.gaps if missing in self._incomplete}
+        self._wait(found)
+
+    def _wait(self, found: _Found) -> None:
         for owner, number in found.owners:
             delayed_restores.cancel(owner)
             if number in self._incomplete:
-                delayed_restores.wait(
-                    owner, functools.partial(self._resume, number), id(owner) in watchers
-                )
+                delayed_restores.wait(owner, functools.partial(self._resume, number))
+        for container, number, missing, place in found.containers:
+            delayed_restores.cancel(container)
+            if any(node in self._incomplete for node in missing):
+                holder = None if place is None else weakref.ref(found.owners[place][0])
+                action = functools.partial(self._resume_container, number, holder)
+                delayed_restores.watch(container, action)
+
+    def _resume_container(self, node: int, holder: Any, container: Any) -> None:
+        """Its owner goes first, as an optimizer checks its slots."""
+        if holder is not None and (owner := holder()) is not None:
+            delayed_restores.resume(owner)
+        else:
+            self.restore([container], node)
 
     def _resume(self, node: int, owner: Any) -> None:
         self.restore([owner], node)
 
     def _match(self, roots: list[Any], node: int) -> _Found:
         found = _Found([], [], [])
-        queue = collections.deque((root, node, roots[0]) for root in roots)
+        queue: collections.deque[tuple[Any, int, int | None]]
+        queue = collections.deque((root, node, None) for root in roots)
         seen = {id(root) for root in roots}
         while queue:
             target, number, owner = queue.popleft()
@@ -74,11 +89,12 @@ class Restoration:
                 if number in self._unused and id(target) not in self._restored:
                     found.matches.append((target, number))
             elif objects.has_attributes(target):
-                owner = target
+                owner = len(found.owners)
                 found.owners.append((target, number))
             else:
                 missing = saved_children.keys() - children.keys()
-                found.gaps.extend((id(owner), saved_children[name]) for name in missing)
+                nodes = [saved_children[name] for name in missing]
+                found.containers.append((target, number, nodes, owner))
             if self._has_all_slots(target):
                 self._check_slots(target, number)
             for name, child in children.items():
