@@ -12,6 +12,7 @@ COUNT = 60_000
 BOUNDS = {
     **{"exp": (2, 2), "expm1": (2, 2), "log": (2, 2), "log1p": (2, 2)},
     **{"sin": (2, 2), "cos": (2, 2), "tanh": (2, 3), "erf": (3, 1), "pow": (0.6, 1)},
+    "erfc": (5, 1),
 }
 SPECIAL = [0, 0.5, 1, 2, 3, 1e-40, 1e-310, 88.7, 89, 709.7, 710, 2**24 + 2, 1e30, np.inf, np.nan]
 CASES = [(name, dtype) for name in BOUNDS for dtype in (np.float32, np.float64)]
@@ -41,8 +42,10 @@ def flushed(x, dtype):
 
 
 def exactly(name, *arrays):
-    if name == "erf":
-        return np.frompyfunc(math.erf, 1, 1)(arrays[0].astype(np.float64)).astype(np.longdouble)
+    if name in ("erf", "erfc"):
+        return np.frompyfunc(getattr(math, name), 1, 1)(arrays[0].astype(np.float64)).astype(
+            np.longdouble
+        )
     return getattr(np, name)(*(array.astype(np.longdouble) for array in arrays))
 
 

@@ -14,7 +14,7 @@ from headrace._src.prims.indexing import Scatter
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Operand, Tensor, TensorLike
-from headrace._src.tensor.conversion import convert, static_value
+from headrace._src.tensor.conversion import convert, is_typed, static_value
 
 
 class IndexedSlices(Operand, Composite):
@@ -24,11 +24,13 @@ class IndexedSlices(Operand, Composite):
     """
 
     _index_parts = (1, 2)
+    _has_own_dtype = True  # Values from Python or NumPy take that of the Variable they update.
 
     def __init__(
         self, values: TensorLike, indices: TensorLike, dense_shape: TensorLike = None
     ) -> None:
         self.values = convert(values)
+        self._has_own_dtype = is_typed(values)
         self.indices = convert(indices, hint=None if hasattr(indices, "dtype") else dtypes.int32)
         self.dense_shape = None if dense_shape is None else convert(dense_shape)
         self._rows = self._known_rows()

@@ -16,6 +16,7 @@ from headrace._src.formats.compression import compression_of, inflated
 from headrace._src.formats.files import op_errors
 from headrace._src.ir.types import TensorType, object_scalar
 from headrace._src.ops.text.arguments import one_string
+from headrace._src.ops.versions import UNARY
 from headrace._src.tensor import shaping, staged_strings
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import host_call
@@ -87,7 +88,7 @@ def matching_files(pattern: TensorLike, name: str | None = None) -> Tensor:
     return _noted_call("matching_files", _match, [patterns], TensorType(dtypes.string, (None,)))[0]
 
 
-@public
+@public(ragged=UNARY)
 def decode_compressed(
     bytes: TensorLike, compression_type: str = "", name: str | None = None
 ) -> Tensor:

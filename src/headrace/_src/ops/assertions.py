@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -10,13 +11,14 @@ from headrace._src.core import dtypes
 from headrace._src.core.errors import InvalidArgumentError
 from headrace._src.core.sites import public
 from headrace._src.ops.logic import equal, is_finite, not_equal
-from headrace._src.ops.versions import UNARY
+from headrace._src.ops.versions import UNARY, ragged_ops
 from headrace._src.tensor.box import Operand, Tensor, TensorLike
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert, convert_alike
 from headrace._src.tensor.staged_strings import filling
 
 _DEFAULT_SUMMARY = 3
+_OF_EACH, _OF_PAIRS = (functools.partial(ragged_ops.derived.asserting, count) for count in (1, 2))
 
 
 def summary(array: np.ndarray, limit: int | None) -> str:
@@ -85,7 +87,7 @@ def Assert(
     _require(cast(convert(condition), dtypes.bool_), None, describe, *tensors)
 
 
-@public
+@public(ragged=_OF_PAIRS)
 def assert_equal(
     x: TensorLike,
     y: TensorLike,
@@ -98,7 +100,7 @@ def assert_equal(
     _require_of_each(equal(x, y), "x == y", message, summarize, x=x, y=y)
 
 
-@public
+@public(ragged=_OF_PAIRS)
 def assert_none_equal(
     x: TensorLike,
     y: TensorLike,
@@ -111,7 +113,7 @@ def assert_none_equal(
     _require_of_each(not_equal(x, y), "x != y", message, summarize, x=x, y=y)
 
 
-@public
+@public(ragged=_OF_PAIRS)
 def assert_less(
     x: TensorLike,
     y: TensorLike,
@@ -124,7 +126,7 @@ def assert_less(
     _require_of_each(x < y, "x < y", message, summarize, x=x, y=y)
 
 
-@public
+@public(ragged=_OF_PAIRS)
 def assert_less_equal(
     x: TensorLike,
     y: TensorLike,
@@ -137,7 +139,7 @@ def assert_less_equal(
     _require_of_each(x <= y, "x <= y", message, summarize, x=x, y=y)
 
 
-@public
+@public(ragged=_OF_PAIRS)
 def assert_greater(
     x: TensorLike,
     y: TensorLike,
@@ -150,7 +152,7 @@ def assert_greater(
     _require_of_each(x > y, "x > y", message, summarize, x=x, y=y)
 
 
-@public
+@public(ragged=_OF_PAIRS)
 def assert_greater_equal(
     x: TensorLike,
     y: TensorLike,
@@ -163,7 +165,7 @@ def assert_greater_equal(
     _require_of_each(x >= y, "x >= y", message, summarize, x=x, y=y)
 
 
-@public
+@public(ragged=_OF_EACH)
 def assert_positive(
     x: TensorLike, message: TensorLike = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -172,7 +174,7 @@ def assert_positive(
     _require_of_each(x > 0, "x > 0", message, summarize, x=x)
 
 
-@public
+@public(ragged=_OF_EACH)
 def assert_negative(
     x: TensorLike, message: TensorLike = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -181,7 +183,7 @@ def assert_negative(
     _require_of_each(x < 0, "x < 0", message, summarize, x=x)
 
 
-@public
+@public(ragged=_OF_EACH)
 def assert_non_negative(
     x: TensorLike, message: TensorLike = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -190,7 +192,7 @@ def assert_non_negative(
     _require_of_each(x >= 0, "x >= 0", message, summarize, x=x)
 
 
-@public
+@public(ragged=_OF_EACH)
 def assert_non_positive(
     x: TensorLike, message: TensorLike = None, summarize: int | None = None, name: str | None = None
 ) -> None:
@@ -199,7 +201,7 @@ def assert_non_positive(
     _require_of_each(x <= 0, "x <= 0", message, summarize, x=x)
 
 
-@public
+@public(ragged=_OF_PAIRS)
 def assert_near(
     x: TensorLike,
     y: TensorLike,

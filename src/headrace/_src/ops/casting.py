@@ -23,7 +23,7 @@ from headrace._src.tensor.shaping import dims_of, rank_of
 _UNSIGNED = {1: dtypes.uint8, 2: dtypes.uint16, 4: dtypes.uint32, 8: dtypes.uint64}
 
 
-@public
+@public(ragged=UNARY)
 def bitcast(input: TensorLike, type: Any, name: str | None = None) -> Tensor:
     """Returns the same bytes as another dtype, with a last axis more or less if widths differ."""
     x, dtype = convert(input), dtypes.as_dtype(type)
@@ -91,8 +91,9 @@ def saturate_cast(value: TensorLike, dtype: Any, name: str | None = None) -> Ten
             return saturate_cast(real, dtype)
         return bind(MakeComplex, *(saturate_cast(part, dtype.real_dtype) for part in (real, imag)))
     (own_low, own_high), (low, high) = _limits(x.dtype), _limits(dtype.real_dtype)
-    if own_low < low:
-        x = bind(Maximum, x, _limit_within(low, x.dtype))
-    if own_high > high:
-        x = bind(Minimum, x, _limit_within(high, x.dtype))
+    # A float may be infinite, and so beyond even the limits of its own dtype.
+    if own_low < low or x.dtype.is_floating:
+        x = bind(Maximum, x, _limit_within(max(low, own_low), x.dtype))
+    if own_high > high or x.dtype.is_floating:
+        x = bind(Minimum, x, _limit_within(min(high, own_high), x.dtype))
     return cast(x, dtype).__copy__()

@@ -11,20 +11,20 @@ from headrace._src.core.sites import public
 from headrace._src.ops.elementwise import floor, select
 from headrace._src.ops.special import digamma
 from headrace._src.ops.transcendental import exp, lgamma
-from headrace._src.ops.versions import BINARY, UNARY
+from headrace._src.ops.versions import BINARY, KEEPS_ZEROS, UNARY
 from headrace._src.prims import higher_functions as prims
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import cast, convert, convert_alike
 
 
-@public(ragged=UNARY)
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def bessel_i0e(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns `exp(-abs(x)) * bessel_i0(x)`, which does not overflow."""
     return bind(prims.BesselI0e, convert(x))
 
 
-@public(ragged=UNARY)
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def bessel_i1e(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns `exp(-abs(x)) * bessel_i1(x)`, which does not overflow."""
     return bind(prims.BesselI1e, convert(x))

@@ -19,7 +19,7 @@ from headrace._src.tensor import shaping, subscripts
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check, check_shape
-from headrace._src.tensor.conversion import cast, convert, convert_alike
+from headrace._src.tensor.conversion import as_truths, cast, convert, convert_alike
 from headrace._src.tensor.shaping import Dim, dims_of, rank_of, to_axis, to_dims
 from headrace._src.tensor.variable import VariableSlice
 
@@ -31,7 +31,7 @@ def where(
 ) -> Tensor:
     """Returns `x` where `condition` holds, else `y`. With neither, the indices where it holds."""
     if x is not None and y is not None:
-        return bind(Select, convert(condition, hint=dtypes.bool_), *convert_alike(x, y))
+        return bind(Select, convert(as_truths(condition), hint=dtypes.bool_), *convert_alike(x, y))
     if x is not None or y is not None:
         raise ValueError("`x` and `y` must both be given, or both be None.")
     mask = cast(convert(condition), dtypes.bool_)
@@ -92,6 +92,7 @@ def gather(
     The first `batch_dims` axes of both go together, as if by a loop over them.
     """
     x, indices = convert(params), to_indices(indices)
+    batch_dims = shaping.to_int(batch_dims, "`batch_dims`")
     if batch_dims < 0:
         batch_dims += rank_of(indices)
     axis = to_axis(batch_dims if axis is None else axis, rank_of(x))
@@ -193,8 +194,9 @@ def boolean_mask(
 @public
 def slice(input_: TensorLike, begin: Any, size: Any, name: str | None = None) -> Tensor:
     """Returns the block of shape `size` at `begin`. A size of -1 reaches to the end."""
-    x, starts, sizes = convert(input_), to_dims(begin), to_dims(size)
+    x = convert(input_)
     dims = dims_of(x)
+    starts, sizes = to_dims(begin, len(dims)), to_dims(size, len(dims))
     if not len(starts) == len(sizes) == len(dims):
         raise ShapeError(f"`begin` and `size` must each have {len(dims)} entries, one per axis.")
     for axis, (start, extent, dim) in enumerate(zip(starts, sizes, dims, strict=True)):

@@ -120,8 +120,9 @@ def _listed_sizes(length: Dim, sizes: list[Dim]) -> list[Dim]:
 @compiled_when_hot
 def tile(input: TensorLike, multiples: Any, name: str | None = None) -> Tensor:
     """Returns `input` laid end to end, `multiples[i]` times along axis `i`."""
-    x, counts = convert(input), to_dims(multiples)
+    x = convert(input)
     dims = dims_of(x)
+    counts = to_dims(multiples, len(dims))
     if len(counts) != len(dims):
         raise ShapeError(f"Expected {len(dims)} multiples, one per axis, and got {len(counts)}.")
     spaced: list[Dim] = []
@@ -134,7 +135,7 @@ def tile(input: TensorLike, multiples: Any, name: str | None = None) -> Tensor:
     return shaping.reshape(copies, map(shaping.product, zip(counts, dims, strict=True)))
 
 
-@public
+@public(ragged=ragged_ops.derived.repeat)
 @compiled_when_hot
 def repeat(
     input: TensorLike, repeats: TensorLike, axis: int | None = None, name: str | None = None
@@ -208,7 +209,11 @@ def pad(
 
 def to_margins(paddings: Any, rank: int) -> list[list[Dim]]:
     """A `[before, after]` for each of `rank` axes, checked not to be negative."""
-    rows = paddings if isinstance(paddings, list | tuple) else convert(paddings)
+    rows: Any = paddings
+    if not isinstance(paddings, list | tuple):
+        rows = convert(paddings)
+        if not shapes.is_static(rows._type.shape):
+            rows = shaping.as_shape(rows, (rank, 2))
     margins = [to_dims(row) for row in rows]
     if len(margins) != rank or any(len(pair) != 2 for pair in margins):
         raise ShapeError(f"Paddings must have shape [{rank}, 2]: a pair for each axis.")

@@ -16,6 +16,7 @@ from headrace._src.prims.pointwise import Pointwise
 from headrace._src.tensor import operators
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
+from headrace._src.tensor.conversion import as_truths
 
 
 def _only(kinds: str, op: str, primitive: Primitive) -> Callable[..., Tensor]:
@@ -34,7 +35,9 @@ def _on_bits(kinds: str, op: str, primitive: Pointwise) -> Binary:
     def call(x: TensorLike, y: TensorLike) -> Tensor:
         is_alike = type(x) is type(y) is Tensor and x._dtype is y._dtype
         result = quickly(ufunc, kinds, x, y._value) if is_alike else None
-        return general(x, y) if result is None else result
+        if result is not None:
+            return result
+        return general(as_truths(x), as_truths(y)) if kinds == "b" else general(x, y)
 
     return call
 
@@ -138,7 +141,7 @@ def logical_xor(x: TensorLike, y: TensorLike, name: str | None = "LogicalXor") -
 @public(ragged=UNARY)
 def logical_not(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns `~x` for bools."""
-    return _logical_not(x)
+    return _logical_not(as_truths(x))
 
 
 @public(ragged=BINARY)

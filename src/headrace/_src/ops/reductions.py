@@ -224,7 +224,7 @@ def reduce_euclidean_norm(
     return cast(root, x._dtype)
 
 
-@public
+@public(ragged=instead(ragged_ops.reductions.reduce_logsumexp))
 @compiled_when_hot
 def reduce_logsumexp(
     input_tensor: TensorLike,

@@ -10,6 +10,7 @@ from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.indexing import are_inside, ignores_bad_indices, index_columns, to_indices
+from headrace._src.ops.versions import ragged_ops
 from headrace._src.prims.indexing import Scatter
 from headrace._src.prims.reductions import Reduce
 from headrace._src.tensor import shaping, subscripts
@@ -17,6 +18,7 @@ from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert, convert_alike
+from headrace._src.tensor.scatters import with_known_depth
 from headrace._src.tensor.shaping import dims_of, rank_of
 
 
@@ -25,7 +27,7 @@ def scattered(
 ) -> Tensor:
     """`tensor` with `updates` combined in, in order, at the tuples along the end of `indices`."""
     x, values = convert_alike(tensor, updates)
-    outer, columns = index_columns(indices)
+    outer, columns = index_columns(with_known_depth(indices, x, values))
     if not columns:  # Empty tuples each name the whole.
         whole = shaping.zeros(outer, dtypes.int64)
         return bind(Scatter, shaping.expand(x, 0), values, whole, axis=0, combine=combine)[0]
@@ -116,7 +118,7 @@ def scatter_nd(
     )
 
 
-@public
+@public(ragged=ragged_ops.derived.dynamic_partition)
 def dynamic_partition(
     data: TensorLike, partitions: TensorLike, num_partitions: int, name: str | None = None
 ) -> list[Tensor]:

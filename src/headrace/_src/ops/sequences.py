@@ -20,8 +20,12 @@ from headrace._src.core.specs import TensorSpec, TypeSpec
 from headrace._src.function.decorator import Function
 from headrace._src.function.tracing import trace_function
 from headrace._src.ir.types import INDEX
+from headrace._src.ops.joining import repeated_places
 from headrace._src.ops.ragged.tensor import RaggedTensor
+from headrace._src.ops.sparse.tensor import SparseTensor
+from headrace._src.ops.versions import sparse_ops
 from headrace._src.prims.arithmetic import Maximum, Minimum
+from headrace._src.prims.reductions import Reduce
 from headrace._src.pylang.conversion import converted
 from headrace._src.pylang.staged_iterators import row_count
 from headrace._src.tensor import shaping
@@ -41,7 +45,7 @@ class _Elements:
 
     def __init__(self, elems: Any, broadcasts: bool = False) -> None:
         self._nest, self._broadcasts = elems, broadcasts
-        self.columns = [_tensor_or_ragged(atom) for atom in nests.flatten(elems)]
+        self.columns = [_any_tensor(atom) for atom in nests.flatten(elems)]
         if not self.columns or any(column.shape.rank == 0 for column in self.columns):
             raise ShapeError(
                 "`elems` must hold tensors of rank 1 or more. A Python list is taken as a nest: "
@@ -61,6 +65,9 @@ class _Elements:
             place = index
             if self._broadcasts and length is not self.count:
                 place = bind(Minimum, dim_tensor(index), dim_tensor(length - 1))
+            if isinstance(column, SparseTensor):
+                rows.append(sparse_ops.layout.row(column, place))
+                continue
             is_staged_tensor = isinstance(column, Tensor) and current.trace and column.shape
             rows.append(shaping.row(column, place) if is_staged_tensor else column[place])
         return self.packed(rows)
@@ -90,26 +97,26 @@ def _uneven(count: Any, length: Any) -> ShapeError:
     return ShapeError(f"The tensors in `elems` must have one length, not {count} and {length}.")
 
 
-def _tensor_or_ragged(value: Any, hint: Any = None) -> Any:
-    return value if isinstance(value, RaggedTensor) else convert(value, hint=hint)
+def _any_tensor(value: Any, hint: Any = None) -> Any:
+    return value if isinstance(value, RaggedTensor | SparseTensor) else convert(value, hint=hint)
 
 
 def _length(column: Any) -> Dim:
     if isinstance(column, Tensor):
         return row_count(column)
-    return shaping.to_dim(column.nrows())
+    return column._dims[0] if isinstance(column, SparseTensor) else shaping.to_dim(column.nrows())
 
 
 def _as_rows(value: Any, signature: Any) -> Any:
     """One result of a mapped function, as a nest of tensors and ragged tensors."""
     if signature is None:
-        return nests.map_structure(_tensor_or_ragged, value)
+        return nests.map_structure(_any_tensor, value)
     if not nests.is_nested(signature) and isinstance(value, list):
         value = convert(value)
 
     def as_row(wanted: Any, atom: Any) -> Any:
         dtype = wanted.dtype if isinstance(wanted, TypeSpec) else dtypes.as_dtype(wanted)  # type: ignore[attr-defined]
-        row = _tensor_or_ragged(atom, dtype)
+        row = _any_tensor(atom, dtype)
         if row.dtype is not dtype:
             raise DTypeError(f"`fn` gave {row.dtype.name}, and its signature says {dtype.name}.")
         if isinstance(wanted, TypeSpec) and isinstance(row, Tensor):
@@ -124,6 +131,9 @@ Join = Callable[..., Any]
 
 def _taken_apart(row: Any, spec: Any, count: Dim) -> tuple[list[Tensor], Join]:
     """The tensors to collect for one row, and what makes the result from their collections."""
+    if isinstance(row, SparseTensor):
+        cells = shaping.dims_tensor(shaping.dims_of(row.values), dtypes.int64)
+        return [row.indices, row.values, cells, row.dense_shape[None]], _join_sparse
     if isinstance(row, RaggedTensor) or hasattr(spec, "ragged_rank"):
         length = shaping.expand(dim_tensor(_length(row)), 0)
         if isinstance(row, Tensor):
@@ -143,6 +153,14 @@ def _taken_apart(row: Any, spec: Any, count: Dim) -> tuple[list[Tensor], Join]:
 def _join_ragged(values: Any, *lengths: Any) -> RaggedTensor:
     levels = [level.concat() for level in lengths]
     return RaggedTensor.from_nested_row_lengths(values.concat(), levels, validate=False)
+
+
+def _join_sparse(*columns: Any) -> SparseTensor:
+    indices, values, counts, extents = (column.concat() for column in columns)
+    first = shaping.expand(repeated_places(counts), 1)
+    largest = bind(Maximum, bind(Reduce, extents, axes=(0,), kind="max"), dim_tensor(0))
+    dims = [row_count(counts), *shaping.to_dims(largest)]
+    return SparseTensor(shaping.concat([first, indices], 1), values, dims)
 
 
 def _map_rows(fn: Callable[[Any], Any], elements: _Elements, signature: Any) -> Any:
@@ -221,7 +239,7 @@ def map_fn(
     name: str | None = None,
     fn_output_signature: Any = None,
 ) -> Any:
-    """Stacks `fn(row)` for each row of `elems`, a tensor, a ragged tensor or a nest of them.
+    """Stacks `fn(row)` for each row of `elems`, a dense, ragged or sparse tensor or a nest.
 
     The results may have any dtypes and structure. `fn_output_signature` is needed only to make
     rows of different lengths a ragged result, with a `tf.RaggedTensorSpec`.
@@ -260,7 +278,7 @@ def _vectorized(fn: Callable[[Any], Any], elements: _Elements) -> Any:
     specs = [TensorSpec(x.row_type.shape, x.tensor.dtype) for x in arguments]
     traced = trace_function(lambda *rows: one_row(*rows), specs, "vectorized_map")
     placeholders = traced.results.build([*map(staged, traced.function.results)])
-    if any(isinstance(atom, RaggedTensor) for atom in nests.flatten(placeholders)):
+    if any(isinstance(atom, RaggedTensor | SparseTensor) for atom in nests.flatten(placeholders)):
         raise CannotVectorize
     traced.note_use()
     captures = [Rows(x, False) for x in traced.captures]

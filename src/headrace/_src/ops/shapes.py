@@ -29,8 +29,12 @@ def _measured(value: TensorLike) -> list[Dim]:
     return dims_of(convert(value))
 
 
-def _index_dtype(out_type: Any) -> DType:
-    return optional_dtype(out_type) or dtypes.int32
+def _index_dtype(out_type: Any, sizes: Sequence[Dim] = ()) -> DType:
+    dtype = optional_dtype(out_type) or dtypes.int32
+    for size in sizes:
+        if dtype is dtypes.int32 and type(size) is int and size >= 2**31:
+            raise ShapeError(f"A size of {size} does not fit int32. Pass `out_type=tf.int64`.")
+    return dtype
 
 
 @public(ragged=ragged_ops.shape.of, sparse=sparse_ops.derived.shape)
@@ -38,7 +42,8 @@ def shape(input: TensorLike, out_type: Any = None, name: str | None = None) -> T
     """Returns the shape as a vector. Dimensions that are known while tracing stay known."""
     if isinstance(input, Operand) and input._type.shape is None:
         return cast(bind(ShapeOf, convert(input)), _index_dtype(out_type))
-    return shaping.dims_tensor(_measured(input), _index_dtype(out_type))
+    dims = _measured(input)
+    return shaping.dims_tensor(dims, _index_dtype(out_type, dims))
 
 
 @public
@@ -52,7 +57,8 @@ def shape_n(
 @public(ragged=instead(ragged_ops.arrays.size), sparse=sparse_ops.derived.size)
 def size(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """Returns the number of elements."""
-    return dim_tensor(shaping.product(_measured(input)), _index_dtype(out_type))
+    count = shaping.product(_measured(input))
+    return dim_tensor(count, _index_dtype(out_type, [count]))
 
 
 @public(ragged=instead(ragged_ops.arrays.rank), sparse=sparse_ops.derived.rank)
@@ -179,7 +185,9 @@ def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
 def broadcast_dynamic_shape(shape_x: TensorLike, shape_y: TensorLike) -> Tensor:
     """Returns the shape vector that two shape vectors broadcast to."""
     x, y = convert_alike(shape_x, shape_y, hint=dtypes.int32)
-    rank = max(len(x), len(y))
-    x, y = (shaping.concat([convert([1] * (rank - len(v)), v.dtype), v]) for v in (x, y))
+    x, y = (shaping.fit(v, v._type.with_shape((None,))) for v in (x, y))
+    (a,), (b,) = dims_of(x), dims_of(y)
+    rank, one = shaping.choose(a < b, b, a), convert(1, x.dtype)
+    x, y = (shaping.concat([shaping.broadcast(one, [rank - n]), v]) for v, n in ((x, a), (y, b)))
     check((x == y) | (x == 1) | (y == 1), "Incompatible shapes: {} vs. {}", x, y)
     return bind(Select, x == 1, y, x)

@@ -109,7 +109,7 @@ def log_sigmoid(x: TensorLike, name: str | None = None) -> Tensor:
     return unary(_log_sigmoid)(x)
 
 
-@public(ragged=UNARY)
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def sin(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns the sine of an angle in radians."""
     return _sin(x)
@@ -121,13 +121,13 @@ def cos(x: TensorLike, name: str | None = None) -> Tensor:
     return _cos(x)
 
 
-@public(ragged=UNARY)
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def tan(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns the tangent of an angle in radians."""
     return _tan(x)
 
 
-@public(ragged=UNARY)
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def asin(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns the inverse sine."""
     return _asin(x)
@@ -139,7 +139,7 @@ def acos(x: TensorLike, name: str | None = None) -> Tensor:
     return _acos(x)
 
 
-@public(ragged=UNARY)
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def atan(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns the inverse tangent."""
     return _atan(x)
@@ -169,7 +169,7 @@ def tanh(x: TensorLike, name: str | None = None) -> Tensor:
     return _tanh(x)
 
 
-@public(ragged=UNARY)
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def asinh(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns the inverse hyperbolic sine."""
     return _asinh(x)
@@ -181,7 +181,7 @@ def acosh(x: TensorLike, name: str | None = None) -> Tensor:
     return _acosh(x)
 
 
-@public(ragged=UNARY)
+@public(ragged=UNARY, sparse=KEEPS_ZEROS)
 def atanh(x: TensorLike, name: str | None = None) -> Tensor:
     """Returns the inverse hyperbolic tangent."""
     return _atanh(x)

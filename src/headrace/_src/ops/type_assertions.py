@@ -12,6 +12,8 @@ from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError, ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops.assertions import summary
+from headrace._src.ops.ragged.tensor import RaggedTensor
+from headrace._src.ops.sparse.tensor import SparseTensor
 from headrace._src.prims.layout import ShapeOf
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
@@ -44,7 +46,17 @@ def _require(
     check(ok, error, *sizes, *data)
 
 
-def _rank(value: TensorLike) -> Dim:
+def _dims(value: Any) -> list[Dim]:
+    return list(value._dims) if isinstance(value, SparseTensor) else dims_of(convert(value))
+
+
+def _dtype(value: Any) -> DType:
+    return (value if isinstance(value, RaggedTensor | SparseTensor) else convert(value)).dtype
+
+
+def _rank(value: Any) -> Dim:
+    if isinstance(value, RaggedTensor | SparseTensor):
+        return value.shape.rank
     x = convert(value)
     return dims_of(bind(ShapeOf, x))[0] if x._value.shape is None else rank_of(x)
 
@@ -86,16 +98,16 @@ def assert_scalar(tensor: TensorLike, message: str | None = None, name: str | No
     _require(found == 0, message, "Expected scalar shape. Received rank {}.", found)
 
 
-def _described_dims(x: Tensor, sizes: list[Any], message: str | None) -> list[tuple[Dim, Any]]:
+def _described_dims(x: Any, sizes: list[Any], message: str | None) -> list[tuple[Dim, Any]]:
     """Pairs each size with its dimension. A scalar and a vector of one stand for each other."""
-    dims = dims_of(x) or [1]
+    dims = _dims(x) or [1]
     if sizes and (sizes[0] is ... or (isinstance(sizes[0], str) and sizes[0] == "*")):
         sizes = sizes[1:]
         dims = dims[max(len(dims) - len(sizes), 0) :]
     else:
         sizes = sizes or [1]
     text = "Tensor must have rank {}. Received rank {}."
-    _require(len(dims) == len(sizes), message, text, len(sizes), rank_of(x))
+    _require(len(dims) == len(sizes), message, text, len(sizes), _rank(x))
     return list(zip(dims, sizes, strict=True))
 
 
@@ -115,7 +127,7 @@ def assert_shapes(
     for number, (value, sizes) in enumerate(shapes.items() if isinstance(shapes, dict) else shapes):
         if sizes is None:
             continue
-        for dim, size in _described_dims(convert(value), list(sizes), message):
+        for dim, size in _described_dims(value, list(sizes), message):
             if size is None or (isinstance(size, str) and size == "."):
                 continue
             if isinstance(size, str) and not size.isdigit():
@@ -133,7 +145,7 @@ def assert_type(
     tensor: TensorLike, tf_type: Any, message: str | None = None, name: str | None = None
 ) -> None:
     """Raises TypeError unless the tensor has this dtype."""
-    found, wanted = convert(tensor)._dtype, dtypes.as_dtype(tf_type)
+    found, wanted = _dtype(tensor), dtypes.as_dtype(tf_type)
     if found is not wanted:
         raise DTypeError(f"{_prefix(message)}Tensor must be of type {wanted!r}; got {found!r}.")
 
@@ -141,7 +153,7 @@ def assert_type(
 @public
 def assert_integer(x: TensorLike, message: str | None = None, name: str | None = None) -> None:
     """Raises TypeError unless `x` has an integer dtype."""
-    found = convert(x)._dtype
+    found = _dtype(x)
     if not found.is_integer:
         raise DTypeError(f"{_prefix(message)}Expected an integer type; got {found!r}.")
 

@@ -101,6 +101,8 @@ def _stand_in(trace: Trace, x: Tensor, rank: int, invents_axes: bool) -> Tensor:
         axes = np.arange(rank if None in shape else math.prod(shape), dtype=x._dtype.numpy)
         return from_array(axes if shape else axes.reshape(()), x._dtype)
     dims = (None,) * rank if shape is None else shape
+    if invents_axes and (not x._dtype.is_integer or len(dims) > 1):
+        dims = (None,) * len(dims)  # They need not fit the axis that was invented.
     if invents_axes and x._dtype.is_integer and dims[-1:] == (None,):
         dims = (*dims[:-1], 1)  # The length of index tuples sets a rank too.
     return x if dims == shape else staged(trace.function.add_parameter(TensorType(x._dtype, dims)))

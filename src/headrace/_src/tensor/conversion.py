@@ -358,3 +358,9 @@ def static_value(value: TensorLike) -> np.ndarray | None:
         return value._as_tensor()._value if current.trace is None else None
     held = convert(value)._value
     return held if type(held) is np.ndarray else held.concrete
+
+
+def as_truths(value: TensorLike) -> TensorLike:
+    """An argument that must be of bools. As in TensorFlow, NumPy's numbers are cast to fit."""
+    is_numeric = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "iuf"
+    return value.astype(bool) if is_numeric else value

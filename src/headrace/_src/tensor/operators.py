@@ -150,7 +150,11 @@ def by_positive_int(ufunc: Any) -> Callable[..., Any]:
 
 
 def binary(
-    apply: Binary, ufunc: Any = None, swapped: bool = False, is_operator: bool = True
+    apply: Binary,
+    ufunc: Any = None,
+    swapped: bool = False,
+    is_operator: bool = True,
+    reflected: str = "",
 ) -> Callable[..., Any]:
     """`apply` on any two values, converted to one dtype."""
 
@@ -173,10 +177,18 @@ def binary(
                     lambda x, y: apply(*convert_alike(x, y)), (x, y), {}, error
                 )
         except Exception as error:
+            if reflected and isinstance(error, DTypeError) and _answers(y, reflected):
+                return NotImplemented
             hide_internal_frames(error)
             raise
 
     return public_call
+
+
+def _answers(other: Any, method: str) -> bool:
+    """Whether a value that is no tensor has a reflected operator, which Python should try."""
+    is_data = isinstance(other, Operand | int | float | complex | str | bytes | list | tuple)
+    return not (is_data or hasattr(other, "__array__")) and hasattr(type(other), method)
 
 
 def _comparison(apply: Binary, ufunc: Any, if_unlike: bool) -> Callable[..., Any]:
@@ -210,7 +222,7 @@ _ARITHMETIC: dict[str, tuple[Binary, Any]] = {
     "xor": (_of(arithmetic.Xor), None),
 }
 _METHODS: dict[str, Any] = {
-    **{f"__{name}__": binary(*how) for name, how in _ARITHMETIC.items()},
+    **{f"__{name}__": binary(*how, reflected=f"__r{name}__") for name, how in _ARITHMETIC.items()},
     **{f"__r{name}__": binary(*how, swapped=True) for name, how in _ARITHMETIC.items()},
     "__lt__": binary(_of(arithmetic.Less), np.less),
     "__le__": binary(_of(arithmetic.LessEqual), np.less_equal),

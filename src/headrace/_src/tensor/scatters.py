@@ -32,7 +32,10 @@ def _method(apply: Callable[..., Any], summary: str) -> Any:
     ) -> Any:
         if not (hasattr(sparse_delta, "indices") and hasattr(sparse_delta, "values")):
             raise TypeError(f"`sparse_delta` must be a `tf.IndexedSlices`, not {sparse_delta!r}.")
-        indices, updates = convert(sparse_delta.indices), convert(sparse_delta.values, self.dtype)
+        values = sparse_delta.values
+        if not getattr(sparse_delta, "_has_own_dtype", True) and not values.dtype.is_handle:
+            values = cast(values, self.dtype)
+        indices, updates = convert(sparse_delta.indices), convert(values, self.dtype)
         if updates._type.shape == ():
             updates = shaping.broadcast(updates, [*shaping.dims_of(indices), *self._row_dims()])
         return apply(self, [indices], updates)
@@ -45,7 +48,8 @@ def _nd_method(apply: Callable[..., Any], summary: str) -> Any:
     def scatter_nd(
         self: Scatters, indices: TensorLike, updates: TensorLike, name: str | None = None
     ) -> Any:
-        return apply(self, _columns(indices), convert(updates, self.dtype))
+        values = convert(updates, self.dtype)
+        return apply(self, _columns(with_known_depth(indices, self, values)), values)
 
     scatter_nd.__doc__ = f"{summary} the places that the last axis of `indices` spells out."
     return public(scatter_nd)
@@ -183,3 +187,14 @@ class Scatters(Operand):
     def gather_nd(self, indices: TensorLike, name: str | None = None) -> Tensor:
         """The places that the last axis of `indices` spells out."""
         return bind(Gather, self._as_tensor(), *_columns(indices), axis=0)
+
+
+def with_known_depth(indices: TensorLike, target: Operand, updates: Tensor) -> TensorLike:
+    """Index tuples whose length is open in their shape, with the one that the ranks imply."""
+    if not isinstance(indices, Operand) or indices._type.dims[-1:] != (None,):
+        return indices
+    outer = indices._type.dims[:-1]
+    depth = target._type.rank - (updates._type.rank - len(outer))
+    if not 0 <= depth <= target._type.rank:
+        raise ShapeError(f"Updates of shape {updates.shape} fit no indices of {indices.shape}.")
+    return shaping.as_shape(convert(indices), (*outer, depth))

@@ -111,8 +111,11 @@ def _truncated(entry: Any) -> Any:
     return cast(entry, dtypes.int64) if is_float else entry
 
 
-def to_dims(shape: TensorLike) -> list[Dim]:
-    """A list, TensorShape or integer vector as dimensions. A scalar stands for a list of one."""
+def to_dims(shape: TensorLike, count: int | None = None) -> list[Dim]:
+    """A list, TensorShape or integer vector as dimensions. A scalar stands for a list of one.
+
+    A staged vector whose length is open is taken to have `count`, if that is given.
+    """
     if isinstance(shape, (list, tuple, TensorShape)):
         return [dim if type(dim) is int else to_dim(_truncated(dim)) for dim in shape]
     array = plain_array(shape)
@@ -120,7 +123,10 @@ def to_dims(shape: TensorLike) -> list[Dim]:
         return array.tolist()
     if not hasattr(shape, "_as_tensor"):
         return [to_dim(dim) for dim in np.ravel(shape).tolist()]
-    return [to_dim(element) for element in elements_of(shape._as_tensor())]
+    vector = shape._as_tensor()
+    if count is not None and vector._value.shape in (None, (None,)):
+        vector = as_shape(vector, (count,))
+    return [to_dim(element) for element in elements_of(vector)]
 
 
 def elements_of(vector: Tensor) -> list[Tensor]:

@@ -3,7 +3,7 @@
 `docs/ops.md` states their accuracy, and `scripts/fit_polynomials.py` derives most coefficients.
 """
 
-from headrace._src.kernel.elementary.exponentials import erf, exp, expm1, log, log1p, tanh
+from headrace._src.kernel.elementary.exponentials import erf, erfc, exp, expm1, log, log1p, tanh
 from headrace._src.kernel.elementary.halves import (
     from_bfloat16,
     from_float8_e4m3fn,

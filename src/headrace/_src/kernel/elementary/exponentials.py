@@ -58,6 +58,10 @@ _LOG_ERFC = (
     5.53296058e-05, -1.12898066, -0.634347183, -0.107266637,
     0.0245204898, -0.00396501356, 0.000396334025, -1.81733614e-05,
 )
+_ERFC = (
+    0.510791354, 0.687160906, 0.558943985, 0.145745254, -0.172064516,
+    -0.102976964, 0.0979893126, 0.0461004134, -0.0706425896, 0.0157669656,
+)
 # fmt: on
 
 
@@ -143,3 +147,16 @@ def erf(x: Lanes) -> Lanes:
     near_zero = size * polynomial(x * x, _ERF)
     far = 1.0 - _moderate_exp(polynomial((size > 4.0).select(4.0, size), _LOG_ERFC))
     return (size < 1.0).select(near_zero, far).intrinsic("copysign", x)
+
+
+def erfc(x: Lanes) -> Lanes:
+    """`exp(-x * x)` times a factor that is smooth in `2 / (2 + |x|)`."""
+    if x.type.bits == 64:
+        return x.libm("erfc")
+    size = x.intrinsic("fabs")
+    size = (size > 9.3).select(9.3, size)  # From here on the result is below the normal numbers.
+    square, t = size * size, 2.0 / (2.0 + size)
+    factor = t * polynomial(t - 0.5, _ERFC)
+    lost = fma(size, size, -square)  # In rounding the square, which `exp` would magnify.
+    tail = _moderate_exp(-square) * fma(-lost, factor, factor)
+    return (x < 0.0).select(2.0 - tail, tail)

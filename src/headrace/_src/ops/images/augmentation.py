@@ -15,6 +15,7 @@ from headrace._src.ops.images.codecs import adjust_jpeg_quality
 from headrace._src.ops.images.layout import flip_left_right, flip_up_down, require_size, to_images
 from headrace._src.ops.randomness.stateful import uniform
 from headrace._src.ops.randomness.stateless import stateless_uniform
+from headrace._src.ops.versions import UNARY
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import convert
@@ -107,13 +108,13 @@ def stateless_random_crop(
     return _crop(_stateless(seed), value, size)
 
 
-@public
+@public(ragged=UNARY)
 def random_brightness(image: TensorLike, max_delta: TensorLike, seed: int | None = None) -> Tensor:
     """`adjust_brightness` by a number from `[-max_delta, max_delta)`."""
     return colours.adjust_brightness(image, _shift(_stateful(seed), max_delta))
 
 
-@public
+@public(ragged=UNARY)
 def stateless_random_brightness(
     image: TensorLike, max_delta: TensorLike, seed: TensorLike
 ) -> Tensor:

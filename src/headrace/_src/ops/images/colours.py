@@ -11,8 +11,9 @@ from headrace._src.core.errors import DTypeError, ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops.casting import saturate_cast
 from headrace._src.ops.elementwise import clip_by_value, floor, maximum, minimum, rsqrt, select
-from headrace._src.ops.images.layout import require_size, to_images
+from headrace._src.ops.images.layout import of_known_rank, require_size, to_images
 from headrace._src.ops.reductions import reduce_mean, reduce_std, reduce_sum, widened
+from headrace._src.ops.versions import UNARY
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import cast, convert
@@ -21,7 +22,7 @@ from headrace._src.tensor.shaping import dim_tensor, dims_of, rank_of
 _LUMINANCE = (0.2989, 0.5870, 0.1140)
 
 
-@public
+@public(ragged=UNARY)
 def convert_image_dtype(
     image: TensorLike, dtype: Any, saturate: bool = False, name: str | None = None
 ) -> Tensor:
@@ -122,7 +123,7 @@ def grayscale_to_rgb(images: TensorLike, name: str | None = None) -> Tensor:
     return shaping.broadcast(x, [*dims_of(x)[:-1], 3])
 
 
-@public
+@public(ragged=UNARY)
 def adjust_brightness(image: TensorLike, delta: TensorLike) -> Tensor:
     """Adds `delta`, for which the range of an integer dtype counts as `[0, 1]`."""
     return _in_floats(convert(image), lambda x: x + _like(delta, x))
@@ -136,10 +137,10 @@ def adjust_contrast(images: TensorLike, contrast_factor: TensorLike) -> Tensor:
         mean = reduce_mean(x, [-3, -2], keepdims=True)
         return (x - mean) * shaping.as_shape(_like(contrast_factor, x), ()) + mean
 
-    return _in_floats(to_images(images, any_batch=True), stretch)
+    return _in_floats(of_known_rank(images, any_batch=True), stretch)
 
 
-@public
+@public(ragged=UNARY)
 def adjust_gamma(image: TensorLike, gamma: TensorLike = 1, gain: TensorLike = 1) -> Tensor:
     """Returns `gain * image ** gamma`, for which the range of an integer dtype is `[0, 1]`."""
     require_size(convert(gamma) >= 0, "`gamma` must not be negative.")
@@ -156,7 +157,7 @@ def adjust_hue(image: TensorLike, delta: TensorLike, name: str | None = None) ->
         sixths, value, chroma = _hue_and_extremes(x)
         return _from_hue(sixths + 6 * angle, value, chroma)
 
-    return _in_floats(_with_channels(to_images(image, any_batch=True), 3), turn)
+    return _in_floats(_with_channels(of_known_rank(image, any_batch=True), 3), turn)
 
 
 @public
@@ -171,13 +172,13 @@ def adjust_saturation(
         wanted = clip_by_value(_saturation(value, chroma) * factor, 0, 1) * value
         return value - (value - x) * (wanted / select(chroma > 0, chroma, 1))
 
-    return _in_floats(_with_channels(to_images(image, any_batch=True), 3), saturate)
+    return _in_floats(_with_channels(of_known_rank(image, any_batch=True), 3), saturate)
 
 
 @public
 def per_image_standardization(image: TensorLike) -> Tensor:
     """Gives each image, as float32, a mean of 0 and, unless it is nearly even, a variance of 1."""
-    x, axes = cast(to_images(image, any_batch=True), dtypes.float32), [-3, -2, -1]
+    x, axes = cast(of_known_rank(image, any_batch=True), dtypes.float32), [-3, -2, -1]
     least = rsqrt(dim_tensor(shaping.product(dims_of(x)[-3:]), dtypes.float32))
     spread = maximum(reduce_std(x, axes, keepdims=True), least)
     return (x - reduce_mean(x, axes, keepdims=True)) / spread

@@ -24,6 +24,12 @@ def to_images(value: TensorLike, any_batch: bool = False) -> Tensor:
     x = convert(value)
     if x._value.shape is None:
         return shaping.as_shape(x, (None, None, None))
+    return of_known_rank(x, any_batch)
+
+
+def of_known_rank(value: TensorLike, any_batch: bool = False) -> Tensor:
+    """As `to_images`, for an op that TensorFlow can trace at any rank. The host then runs it."""
+    x = convert(value)
     if rank_of(x) < 3 or (rank_of(x) > 4 and not any_batch):
         raise ShapeError(f"An image must have 3 dimensions, or a batch 4. The shape is {x.shape}.")
     return x
@@ -112,26 +118,26 @@ def central_crop(image: TensorLike, central_fraction: TensorLike) -> Tensor:
 @public
 def flip_left_right(image: TensorLike) -> Tensor:
     """Reverses the order of the columns."""
-    return reverse(to_images(image), [-2])
+    return reverse(of_known_rank(image), [-2])
 
 
 @public
 def flip_up_down(image: TensorLike) -> Tensor:
     """Reverses the order of the rows."""
-    return reverse(to_images(image), [-3])
+    return reverse(of_known_rank(image), [-3])
 
 
 @public
 def transpose(image: TensorLike, name: str | None = None) -> Tensor:
     """Swaps rows and columns."""
-    x = to_images(image)
+    x = of_known_rank(image)
     return shaping.move_axis(x, rank_of(x) - 3, rank_of(x) - 2)
 
 
 @public
 def rot90(image: TensorLike, k: TensorLike = 1, name: str | None = None) -> Tensor:
     """Turns the image counter-clockwise by `k` right angles."""
-    x, turns = to_images(image), to_dim(k) % 4
+    x, turns = of_known_rank(image), to_dim(k) % 4
     if isinstance(turns, int):
         x = reverse(x, [[], [-2], [-3, -2], [-3]][turns])
         return transpose(x) if turns % 2 else x

@@ -68,12 +68,14 @@ class _Band(NamedTuple):
     def width(self) -> Dim:
         return self.high - self.low + 1
 
+    def require_inside(self, rows: Dim, columns: Dim) -> None:
+        for k in () if self.is_main else (self.low, self.high):
+            fits = (k == 0) | ((k > -rows) & (k < columns))
+            check_shape(fits, "Diagonal {} is outside a matrix of {} by {}.", k, rows, columns)
+
     def longest(self, rows: Dim, columns: Dim) -> Dim:
         if self.is_main:
             return _least(rows, columns)
-        for k in (self.low, self.high):
-            fits = (k == 0) | ((k > -rows) & (k < columns))
-            check_shape(fits, "Diagonal {} is outside a matrix of {} by {}.", k, rows, columns)
         return _least(rows + _least(self.high, 0), columns - _most(self.low, 0))
 
     def span(self, k: Tensor, rows: Dim, columns: Dim, longest: Dim) -> tuple[Tensor, Tensor]:
@@ -95,6 +97,8 @@ def _unpack(band: _Band, packed: Tensor, rows: Dim, columns: Dim, rest: Tensor) 
     else:
         require_same_dim(dims_of(packed)[-2], band.width, "The number of diagonals must fit `k`")
         places = [band.high - k, _least(i, j) + band.span(k, rows, columns, longest)[0]]
+    if shaping.same_dim(longest, 0):
+        return shaping.broadcast(rest, [*dims_of(packed)[: -len(places)], rows, columns])
     places = [choose(inside, place, 0) for place in places]
     return select(inside, bind(Gather, packed, *places, axis=rank_of(packed) - len(places)), rest)
 
@@ -123,6 +127,8 @@ def diag(
     side = _most(fewest_rows, fewest_columns)
     rows = choose(is_square, side, choose(rows < 0, fewest_rows, rows))
     columns = choose(is_square, side, choose(columns < 0, fewest_columns, columns))
+    fits = (rows >= fewest_rows) & (columns >= fewest_columns)
+    check_shape(fits, "The diagonals do not fit a matrix of {} by {}.", rows, columns)
     return _unpack(band, diagonal, rows, columns, rest)
 
 
@@ -141,6 +147,7 @@ def set_diag(
         raise ShapeError(f"Diagonals of shape {diagonal.shape} do not fit shape {x.shape}.")
     for dim, other in zip(batch, dims_of(diagonal), strict=False):
         require_same_dim(dim, other, "The batch dimensions of the diagonals differ")
+    band.require_inside(rows, columns)
     return shaping.as_shape(_unpack(band, diagonal, rows, columns, x), x._type.dims)
 
 
@@ -155,6 +162,7 @@ def diag_part(
     """Diagonal `k` of each matrix, or those from `k[0]` to `k[1]`, padded to one length."""
     x, band = require_matrices(convert(input), "diag_part"), _Band.of(k, align)
     *batch, rows, columns = dims_of(x)
+    band.require_inside(rows, columns)
     longest = band.longest(rows, columns)
     if band.is_single:
         step = iota(longest)

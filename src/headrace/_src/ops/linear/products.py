@@ -11,6 +11,7 @@ from headrace._src.core import dtypes, shapes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops.elementwise import conjugate as conjugated
+from headrace._src.ops.versions import ragged_ops
 from headrace._src.tensor import operators, shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check_shape
@@ -43,7 +44,7 @@ def times_matrix(a: Tensor, b: Tensor, transpose_b: bool = False) -> Tensor:
     return reshape(flat, [*batch, dims_of(b)[0 if transpose_b else 1]])
 
 
-@public
+@public(ragged=ragged_ops.derived.matmul)
 def matmul(
     a: TensorLike,
     b: TensorLike,

@@ -13,7 +13,7 @@ from headrace._src.ops.elementwise import minimum, select
 from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.operands import unary
 from headrace._src.ops.reductions import reduce_max, reduce_sum, widened
-from headrace._src.ops.transcendental import erf, exp, expm1, log, log1p, sigmoid, tanh
+from headrace._src.ops.transcendental import erfc, exp, expm1, log, log1p, sigmoid, tanh
 from headrace._src.ops.versions import UNARY, instead, ragged_ops
 from headrace._src.prims.special import Relu
 from headrace._src.tensor import shaping
@@ -94,10 +94,10 @@ def gelu(features: TensorLike, approximate: bool = False, name: str | None = Non
     given = to_floats(features, "gelu")
     x = widened(given)
     if approximate:
-        odd = tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x)))
+        twice = 1 + tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x)))
     else:
-        odd = erf(x * math.sqrt(0.5))
-    return cast(0.5 * x * (1 + odd), given._dtype)
+        twice = erfc(x * -math.sqrt(0.5))  # `1 + erf` would round the negative tail to zero.
+    return cast(0.5 * x * twice, given._dtype)
 
 
 @public(ragged=UNARY)

@@ -76,7 +76,7 @@ def _spread(
     """The transpose of `_convolve` on an input of `output_shape`."""
     given, weights = _operands(input, filters, form)
     x, slide = form.to_channels_last(given), form.slide(strides, dilations)
-    wanted = shaping.to_dims(output_shape)
+    wanted = shaping.to_dims(output_shape, form.rank + 2)
     if len(wanted) != form.rank + 2:
         raise ShapeError(f"`output_shape` must have {form.rank + 2} dimensions, not {len(wanted)}.")
     batch, *space, channels = form.in_order(wanted)

@@ -18,6 +18,7 @@ from headrace._src.ops.logic import is_finite
 from headrace._src.ops.neural.activations import log_softmax, softmax, softplus, to_floats
 from headrace._src.ops.reductions import reduce_all, reduce_max, reduce_sum, widened
 from headrace._src.ops.transcendental import exp, log, sigmoid
+from headrace._src.ops.versions import BINARY
 from headrace._src.prims.indexing import Gather
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
@@ -49,7 +50,7 @@ def _sigmoid_cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:
     return (select(logits >= 0, logits, 0) - logits * labels) + softplus(-abs(logits))
 
 
-@public
+@public(ragged=BINARY)
 @compiled_when_hot
 def sigmoid_cross_entropy_with_logits(
     labels: TensorLike = None, logits: TensorLike = None, name: str | None = None

@@ -11,6 +11,7 @@ from headrace._src.ops.elementwise import divide_no_nan, rsqrt, square
 from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.linear.products import require_same_dim
 from headrace._src.ops.reductions import reduce_mean, reduce_sum, widened
+from headrace._src.ops.versions import instead, ragged_ops
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import cast, convert, convert_alike
@@ -36,7 +37,7 @@ def bias_add(
     return x + (shaping.along(vector, 1, rank) if is_first else vector)
 
 
-@public
+@public(ragged=instead(ragged_ops.reductions.moments))
 @compiled_when_hot
 def moments(
     x: TensorLike,

@@ -8,6 +8,7 @@ from headrace._src.core import dtypes
 from headrace._src.core.errors import DTypeError
 from headrace._src.core.sites import public
 from headrace._src.ir.primitive import AnyPrimitive
+from headrace._src.ops.versions import UNARY
 from headrace._src.prims import parsing
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
@@ -66,13 +67,13 @@ def decode_raw(
     return shaping.reshape(flat != 0 if dtype.is_bool else flat, [*dims, count])
 
 
-@public
+@public(ragged=UNARY)
 def encode_base64(input: TensorLike, pad: bool = False, name: str | None = None) -> Tensor:
     """Each string in web-safe base64, with `=` at its end only if `pad`."""
     return bind(parsing.ToBase64, convert(input, dtypes.string), convert(bool(pad)))
 
 
-@public
+@public(ragged=UNARY)
 def decode_base64(input: TensorLike, name: str | None = None) -> Tensor:
     """Decodes web-safe base64, padded or not."""
     return bind(parsing.FromBase64, convert(input, dtypes.string))

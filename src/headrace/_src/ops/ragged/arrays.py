@@ -75,7 +75,7 @@ def _concat(parts: Sequence[Rows], axis: int) -> Rows:
 def concat(values: Sequence[Any], axis: Any, name: str | None = None) -> Rows:
     if isinstance(values, StagedList) and axis_of(values[0], axis) == 0:
         return _append_staged(values)
-    parts = _convert_all(values)
+    parts = _convert_all([values] if isinstance(values, RaggedTensor) else values)
     return _concat(parts, axis_of(parts[0], axis))
 
 

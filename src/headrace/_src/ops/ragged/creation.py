@@ -59,7 +59,9 @@ def constant(
         nested_splits.append([0, *itertools.accumulate(map(len, rows))])
         values = [item for row in rows for item in row]
     result: Rows = convert(values, dtype).__copy__()
-    if inner_shape is not None and depth:
+    if inner_shape is not None and not ragged_rank and len(inner_shape) >= depth:
+        result = shaping.reshape(result, inner_shape)  # With no rows, it is the whole shape.
+    elif inner_shape is not None and depth:
         if len(values) and result.shape[1:] != inner_shape:
             raise ValueError(f"The values have shape {result.shape[1:]}, not {inner_shape}.")
         result = shaping.reshape(result, [len(values), *inner_shape])

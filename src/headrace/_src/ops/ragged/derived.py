@@ -11,6 +11,7 @@ from headrace._src.core.errors import ShapeError
 from headrace._src.ops.indexing import ignores_bad_indices, index_columns
 from headrace._src.ops.ragged import arrays, reductions, rows, splits
 from headrace._src.ops.ragged.elementwise import elementwise, map_flat
+from headrace._src.ops.ragged.spec import RaggedTensorSpec
 from headrace._src.ops.ragged.tensor import (
     RaggedTensor,
     Rows,
@@ -20,10 +21,13 @@ from headrace._src.ops.ragged.tensor import (
     rank_of,
     row_count,
 )
+from headrace._src.ops.sequences import map_fn
 from headrace._src.prims.indexing import Gather
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
-from headrace._src.tensor.conversion import cast
+from headrace._src.tensor.box import Tensor
+from headrace._src.tensor.checks import check
+from headrace._src.tensor.conversion import cast, convert
 
 Op = Callable[..., Any]
 
@@ -84,7 +88,10 @@ def gather_nd(
         if rank_of(indices.flat_values) < 2:
             raise ShapeError("The last axis of `indices` may not be ragged.")
         return map_flat(lambda flat: gather_nd(op, params, flat), indices)
-    places, *columns = (cast(column, dtypes.int64) for column in index_columns(indices)[1])
+    outer, columns = index_columns(indices)
+    if not columns:  # Empty tuples each name the whole.
+        return arrays.gather(rows.expand_dims(params, 0), shaping.zeros(outer, dtypes.int64))
+    places, *columns = (cast(column, dtypes.int64) for column in columns)
     for column in columns:
         level = as_ragged(params)
         start = splits.take(splits.starts(level._splits), places)
@@ -113,3 +120,60 @@ def broadcasting(count: int, op: Op, /, *args: Any, **kwargs: Any) -> Rows:
 
 def add_n(op: Op, inputs: Any, name: str | None = None) -> Rows:
     return elementwise(lambda *flat: op(flat), list(inputs))
+
+
+def asserting(count: int, op: Op, /, *args: Any, **kwargs: Any) -> None:
+    """As `broadcasting`, for an assertion, which has no result."""
+
+    def checked(*flat: Any) -> Tensor:
+        op(*flat, *bound.args[count:], **bound.kwargs)
+        return convert(flat[0] == flat[-1])
+
+    bound = inspect.signature(op).bind(*args, **kwargs)
+    elementwise(checked, bound.args[:count])
+
+
+def dynamic_partition(
+    op: Op, data: Any, partitions: Any, num_partitions: int, name: Any = None
+) -> list[Rows]:
+    stacked = arrays.stack_dynamic_partitions(data, partitions, num_partitions)
+    return [stacked[number] for number in range(num_partitions)]
+
+
+def repeat(op: Op, input: RaggedTensor, repeats: Any, axis: Any = None, name: Any = None) -> Rows:
+    if axis is None:
+        return op(input.flat_values, repeats)
+    if axis_of(input, axis) != 0:
+        raise ShapeError("A ragged tensor can be repeated only along axis 0.")
+    return rows.take_rows(input, op(shaping.iota(row_count(input)), repeats))
+
+
+def matmul(op: Op, a: Any, b: Any, *args: Any, **kwargs: Any) -> Rows:
+    """Multiplies pair by pair. Each matrix must be rectangular, and their sizes may differ."""
+    a, b = convert_rows(a), convert_rows(b)
+    if rank_of(a) != rank_of(b) or rank_of(a) < 2:
+        raise ShapeError("With a ragged tensor, `a` and `b` must have one rank, of 2 or more.")
+    if rank_of(a) == 2:
+        return op(_rectangular(a), _rectangular(b), *args, **kwargs)
+    if rank_of(a) > 3:
+        a, b = as_ragged(a), as_ragged(b)
+        rows.require_same_rows(a, b)
+        return a._over(matmul(op, a._values, b._values, *args, **kwargs))
+    is_deep = isinstance(b, RaggedTensor) and b.ragged_rank == 2
+
+    def product(pair: tuple[Rows, Rows]) -> Rows:
+        result = matmul(op, *pair, *args, **kwargs)
+        return RaggedTensor.from_tensor(result) if is_deep else result
+
+    spec = RaggedTensorSpec(None, a.dtype, ragged_rank=int(is_deep))
+    return map_fn(product, (a, b), fn_output_signature=spec)
+
+
+def _rectangular(matrix: Rows) -> Tensor:
+    if not isinstance(matrix, RaggedTensor):
+        return matrix
+    dense = matrix.to_tensor()
+    check(
+        splits.lengths(matrix._splits) == shaping.dims_of(dense)[1], "A matrix may not be ragged."
+    )
+    return dense

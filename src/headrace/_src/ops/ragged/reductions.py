@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from headrace._src.autodiff.overrides import stop_gradient
 from headrace._src.core import dtypes
+from headrace._src.ops.logic import is_finite
 from headrace._src.ops.ragged import splits
 from headrace._src.ops.ragged.elementwise import elementwise, map_flat
 from headrace._src.ops.ragged.rows import expand_dims
@@ -128,3 +130,24 @@ def softmax(logits: RaggedTensor, axis: Any = None, name: Any = None) -> Rows:
     highest = reduce_max(logits, axis, keepdims=True)
     odds = elementwise(lambda x, top: bind(transcendental.Exp, x - top), [logits, highest])
     return odds / reduce_sum(odds, axis, keepdims=True)
+
+
+def reduce_logsumexp(
+    input_tensor: RaggedTensor, axis: Any = None, keepdims: bool = False, name: Any = None
+) -> Rows:
+    def finite(flat: Tensor) -> Tensor:
+        return splits.select(is_finite(flat), stop_gradient(flat), convert(0, flat.dtype))
+
+    top, shift = (
+        map_flat(finite, reduce_max(input_tensor, axis, kept)) for kept in (True, keepdims)
+    )
+    terms = elementwise(lambda x, top: bind(transcendental.Exp, x - top), [input_tensor, top])
+    total = reduce_sum(terms, axis, keepdims)
+    return elementwise(lambda x, shift: bind(transcendental.Log, x) + shift, [total, shift])
+
+
+def moments(
+    x: RaggedTensor, axes: Any, shift: Any = None, keepdims: bool = False, name: Any = None
+) -> tuple[Rows, Rows]:
+    gaps = x - reduce_mean(x, axes, keepdims=True)
+    return reduce_mean(x, axes, keepdims), reduce_mean(gaps * gaps, axes, keepdims)

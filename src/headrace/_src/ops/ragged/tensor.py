@@ -21,7 +21,7 @@ from headrace._src.ops.versions import finder_of
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check
-from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.conversion import cast, convert, is_typed
 from headrace._src.tensor.shaping import Dim
 
 Rows = Any  # A Tensor or a RaggedTensor.
@@ -184,7 +184,8 @@ class RaggedTensor(Composite, StagedLength):
         rows = count // (width + _as_int(width == 0)) if nrows is None else shaping.to_dim(nrows)
         if validate:
             _require_count(values, rows * width)
-        return uniform_rows(values, rows, width)
+        dtype = uniform_row_length.dtype if is_typed(uniform_row_length) else dtypes.int64
+        return cls(values, splits.evenly(rows, width), width, dtype)
 
     @classmethod
     def from_nested_row_splits(
@@ -441,7 +442,8 @@ def _as_values(values: Rows) -> Rows:
 
 
 def _as_indices(vector: TensorLike, name: str) -> tuple[Tensor, DType]:
-    vector = convert(vector, hint=dtypes.int64)
+    is_narrow = isinstance(vector, np.ndarray) and vector.dtype == np.int32
+    vector = convert(vector, hint=dtypes.int32 if is_narrow else dtypes.int64)
     if vector.dtype not in (dtypes.int32, dtypes.int64):
         raise DTypeError(f"`{name}` must be int32 or int64, not {vector.dtype.name}.")
     if vector.shape.rank != 1:
@@ -477,7 +479,7 @@ def rank_of(x: Rows) -> int:
 
 def axis_of(x: Rows, axis: Any, added: int = 0) -> int:
     """A non-negative axis of `x`, once it has `added` more."""
-    return normalize_axis(axis, rank_of(x) + added)
+    return normalize_axis(shaping.to_int(axis, "An axis"), rank_of(x) + added)
 
 
 def row_count(x: Rows) -> Dim:

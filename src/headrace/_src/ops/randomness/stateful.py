@@ -14,8 +14,12 @@ from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.shaping import dims_of, to_dim, to_dims
 
 
+def _seed_number(seed: TensorLike) -> Any:
+    return None if seed is None else int(seed) if isinstance(seed, float) else to_dim(seed)
+
+
 def next_key(seed: TensorLike) -> Tensor:
-    number = None if seed is None else to_dim(seed)
+    number = _seed_number(seed)
     if isinstance(number, Tensor):
         raise StagingError(
             explained(
@@ -30,7 +34,7 @@ def next_key(seed: TensorLike) -> Tensor:
 @public
 def set_seed(seed: TensorLike) -> None:
     """Restarts all stateful draws, eager or compiled, so that they depend on `seed` alone."""
-    random_keys.set_seed(None if seed is None else to_dim(seed))
+    random_keys.set_seed(_seed_number(seed))
 
 
 @public

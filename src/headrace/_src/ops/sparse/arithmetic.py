@@ -43,9 +43,14 @@ def _reduce(x: SparseTensor, axis: Any, keepdims: Any, output_is_sparse: bool, k
     axes = {shapes.normalize_axis(one, len(dims)) for one in named}
     for one in axes:
         columns[one], dims[one] = columns[one] * 0, 1
-    result = coalesced(from_columns(columns, x._values, dims), kind)
     kept = [one for one in every if keepdims or one not in axes]
     shape = [dims[one] for one in kept]
+    if kind == "sum" and not output_is_sparse:  # It needs no order, and has a dense gradient.
+        totals = bind(
+            Scatter, shaping.zeros(dims, x.dtype), x._values, *columns, axis=0, combine=kind
+        )
+        return shaping.reshape(totals, shape)
+    result = coalesced(from_columns(columns, x._values, dims), kind)
     if not output_is_sparse:
         return shaping.reshape(layout.to_dense(result, validate_indices=False), shape)
     if not kept:

@@ -11,7 +11,8 @@ from headrace._src.core.sites import public
 from headrace._src.ops import sorting
 from headrace._src.ops.ragged import splits
 from headrace._src.ops.sparse.tensor import SparseTensor, from_columns, require_sparse
-from headrace._src.prims.indexing import Scatter
+from headrace._src.prims.indexing import Gather, Scatter
+from headrace._src.prims.reductions import Reduce
 from headrace._src.prims.selection import Nonzero
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
@@ -143,9 +144,11 @@ def reset_shape(sp_input: SparseTensor, new_shape: TensorLike = None) -> SparseT
     if new_shape is None:
         dims = [splits.largest(column + 1) for column in x._columns]
     else:
-        dims = shaping.to_dims(new_shape)
+        dims = shaping.to_dims(new_shape, len(x._dims))
         for old, new in zip(x._dims, dims, strict=True):
-            check(new >= old, "A new dimension, {}, is smaller than the old one, {}.", new, old)
+            check_shape(
+                new >= old, "A new dimension, {}, is smaller than the old one, {}.", new, old
+            )
     return from_columns(x._columns, x._values, dims)
 
 
@@ -154,7 +157,13 @@ def transpose(sp_input: SparseTensor, perm: Any = None, name: str | None = None)
     """Permutes the axes, by default into the reverse order."""
     x = require_sparse(sp_input)
     columns, dims = x._columns, x._dims
-    axes = list(reversed(range(len(dims)))) if perm is None else shaping.to_dims(perm)
+    axes = list(reversed(range(len(dims)))) if perm is None else shaping.to_dims(perm, len(dims))
+    if any(isinstance(axis, Tensor) for axis in axes):
+        order = shaping.dims_tensor(axes, dtypes.int64)
+        is_there = shaping.expand(order, 1) == shaping.iota(len(dims))
+        check(bind(Reduce, is_there, axes=(0,), kind="max"), "{} is not a permutation.", order)
+        shape = splits.take(x.dense_shape, order)
+        return reorder(SparseTensor(bind(Gather, x._indices, order, axis=1), x._values, shape))
     if sorted(axes) != list(range(len(dims))):
         raise ShapeError(f"{axes} is not a permutation of {len(dims)} axes.")
     return reorder(from_columns([columns[a] for a in axes], x._values, [dims[a] for a in axes]))
@@ -259,3 +268,13 @@ def split(
         parts.append(slice(x, starts, dims))
         starts[axis] = starts[axis] + dims[axis]
     return parts
+
+
+def row(x: SparseTensor, place: Dim) -> SparseTensor:
+    """The cells at `place` of the first axis, without that axis."""
+    first, *columns = x._columns
+    if not columns:
+        raise ShapeError("A sparse vector has no rows.")
+    cells = bind(Nonzero, first == place)
+    picked = [splits.take(column, cells) for column in columns]
+    return from_columns(picked, splits.take(x._values, cells), x._dims[1:])

@@ -5,9 +5,12 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
+import json
 import string
 import unicodedata
 from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
 Ranges = list[tuple[int, int]]
 LAST_CODE = 0x10FFFF
@@ -66,6 +69,19 @@ def categories() -> dict[str, Ranges]:
             found[name[0]].append(span)
         first = span[1] + 1
     return {name: union(ranges) for name, ranges in found.items()}
+
+
+@functools.cache
+def script_table() -> dict[str, Any]:
+    """The writing system of each code point, from `scripts/record_unicode_scripts.py`."""
+    return json.loads(Path(__file__).with_name("scripts.json").read_text())
+
+
+def script(name: str) -> Ranges | None:
+    table = script_table()
+    runs = zip(itertools.pairwise(table["changes"]), table["scripts"][1:], strict=False)
+    number = table["names"].get(name)
+    return [(first, end - 1) for (first, end), found in runs if found == number] or None
 
 
 @functools.cache

@@ -1,15 +1,14 @@
-"""The writing system of each code point. `scripts/record_unicode_scripts.py` makes its table."""
+"""The writing system of each code point."""
 
 from __future__ import annotations
 
 import functools
-import json
-from pathlib import Path
 
 from headrace._src.core import dtypes
 from headrace._src.core.sites import public
 from headrace._src.ops.indexing import gather
 from headrace._src.ops.sorting import searchsorted
+from headrace._src.ops.text.character_sets import script_table
 from headrace._src.ops.versions import UNARY
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
@@ -20,7 +19,7 @@ from headrace._src.tensor.trace import suspended
 @functools.cache
 def _table() -> tuple[Tensor, Tensor]:
     """The code points at which the script changes, and the script before each and after all."""
-    table = json.loads(Path(__file__).with_suffix(".json").read_text())
+    table = script_table()
     with suspended():
         return convert(table["changes"], dtypes.int32), convert(table["scripts"], dtypes.int32)
 

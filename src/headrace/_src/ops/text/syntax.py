@@ -161,9 +161,10 @@ class _Parser:
         if found := self.match(_PERL_CLASS):
             return self.cased(sets.of(sets.PERL[found[1].lower()]), found[1].isupper())
         if found := self.match(_UNICODE_CLASS):
-            ranges = sets.categories().get(found[3] or found[4])
+            name = found[3] or found[4]
+            ranges = (len(name) > 2 and sets.script(name)) or sets.categories().get(name)
             if ranges is None:
-                raise self.error(f"{found[0]} is no general category. Give a script as ranges")
+                raise self.error(f"{found[0]} is no general category and no script")
             return self.cased(ranges, (found[1] == "P") != bool(found[2]))
         return None
 

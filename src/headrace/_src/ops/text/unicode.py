@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import codecs
+import functools
 from typing import Any
+
+import numpy as np
 
 from headrace._src.core import dtypes
 from headrace._src.core.errors import InvalidArgumentError
 from headrace._src.core.sites import public
+from headrace._src.ir.types import TensorType
 from headrace._src.ops.ragged import splits
 from headrace._src.ops.ragged.elementwise import map_flat
 from headrace._src.ops.ragged.tensor import RaggedTensor, Rows, convert_rows
@@ -19,10 +23,12 @@ from headrace._src.runtime.text import utf8
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
+from headrace._src.tensor.checks import host_call
 from headrace._src.tensor.conversion import convert
 
 _REPLACEMENT = 0xFFFD
 _FIRST_PRINTABLE = 0x20
+_MARKED = ("utf-16", "utf-32")  # They may start with a byte order mark.
 _OUTPUT_ENCODINGS = ("UTF-8", "UTF-16-BE", "UTF-32-BE")
 # Stands for bad input on its way through UTF-8, where it is bad input too.
 _INVALID = "\udcff"
@@ -44,13 +50,42 @@ def _codec(encoding: str) -> str:
         raise InvalidArgumentError(f"There is no text encoding {encoding!r}.") from None
 
 
+def _with_byte_order(codec: str, text: bytes) -> str:
+    """Unicode says that unmarked text is big-endian, where Python takes the machine's order."""
+    marks = tuple("\ufeff".encode(f"{codec}-{order}") for order in ("be", "le") if codec in _MARKED)
+    return f"{codec}-be" if marks and not text.startswith(marks) else codec
+
+
+def _starts(codec: str, skips_invalid: bool, texts: np.ndarray) -> list[np.ndarray]:
+    """The byte at which each character starts, for one string after another."""
+    found: list[int] = []
+    for text in texts.flat:
+        decoder = codecs.getincrementaldecoder(_with_byte_order(codec, text))("headrace.invalid")
+        start = 0
+        for end in range(1, len(text) + 1):
+            characters = decoder.decode(text[end - 1 : end], final=end == len(text))
+            used = end - len(decoder.getstate()[0])
+            for character in characters:
+                if not (skips_invalid and character == _INVALID):
+                    found.append(start)
+                # Bad input shows only with the character after it, which ends at `used`.
+                is_late = character == _INVALID and characters[-1] != _INVALID
+                start = used - _width(characters[-1], codec) * is_late
+    return [np.array(found, np.int64)]
+
+
+def _width(character: str, codec: str) -> int:
+    return len(character.encode(_with_byte_order(codec, b""), "replace"))
+
+
 def _as_utf8(x: Any, encoding: str) -> Rows:
     codec = _codec(encoding)
     if codec == "utf-8":
         return as_strings(x)
 
     def transcode(text: bytes) -> bytes:
-        return text.decode(codec, "headrace.invalid").encode(errors="surrogateescape")
+        decoded = text.decode(_with_byte_order(codec, text), "headrace.invalid")
+        return decoded.encode(errors="surrogateescape")
 
     return map_flat(lambda flat: map_on_host(transcode, flat), as_strings(x))
 
@@ -79,12 +114,12 @@ def _decode(x: Rows, errors: str, replacement_char: int, replaces_controls: bool
     return [codes, map_flat(lambda _: offsets[0], codes)]
 
 
-def _encode_each(codes: Rows) -> Rows:
+def _encode_each(codes: Rows, encoding: str) -> Rows:
     def encode(flat: Tensor) -> Tensor:
         runs = shaping.iota(splits.length(flat)), convert(1, dtypes.int64)
         return bind(strings.EncodeUtf8, *runs, flat, convert(_REPLACEMENT))
 
-    return map_flat(encode, codes)
+    return _from_utf8(map_flat(encode, codes), "UTF-8" if _codec(encoding) == "utf-8" else encoding)
 
 
 @public
@@ -110,10 +145,16 @@ def unicode_decode_with_offsets(
     replace_control_characters: bool = False,
     name: str | None = None,
 ) -> tuple[Rows, Rows]:
-    """The code points of UTF-8 strings, and the byte at which each starts."""
-    one_of("input_encoding", _codec(input_encoding), "utf-8")
-    codes, starts = _decode(input, errors, replacement_char, replace_control_characters)
-    return codes, starts
+    """The code points of each string, and the byte at which each starts."""
+    codec, x = _codec(input_encoding), _as_utf8(input, input_encoding)
+    codes, starts = _decode(x, errors, replacement_char, replace_control_characters)
+    if codec == "utf-8":
+        return codes, starts
+    given = as_strings(input)
+    flat = given.flat_values if isinstance(given, RaggedTensor) else given
+    find = functools.partial(_starts, codec, errors == "ignore")
+    (found,) = host_call(find, [flat], [TensorType(dtypes.int64, (None,))])
+    return codes, map_flat(lambda _: found, codes)
 
 
 @public
@@ -144,8 +185,7 @@ def unicode_split(
 ) -> Rows:
     """The characters of each string, along a new ragged axis."""
     codes = unicode_decode(input, input_encoding, errors, replacement_char)
-    is_utf8 = _codec(input_encoding) == "utf-8"
-    return _from_utf8(_encode_each(codes), "UTF-8" if is_utf8 else input_encoding)
+    return _encode_each(codes, input_encoding)
 
 
 @public
@@ -156,9 +196,9 @@ def unicode_split_with_offsets(
     replacement_char: int = _REPLACEMENT,
     name: str | None = None,
 ) -> tuple[Rows, Rows]:
-    """The characters of UTF-8 strings, and the byte at which each starts."""
+    """The characters of each string, and the byte at which each starts."""
     codes, starts = unicode_decode_with_offsets(input, input_encoding, errors, replacement_char)
-    return _encode_each(codes), starts
+    return _encode_each(codes, input_encoding), starts
 
 
 @public
