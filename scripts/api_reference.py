@@ -14,15 +14,12 @@ NOTICE = "<!-- Written by scripts/api_reference.py. Change the docstrings, and r
 KERAS = """\
 `tf.keras` is Keras 3, which has [its own reference](https://keras.io/api/). `tf.initializers`,
 `tf.losses`, `tf.metrics` and `tf.optimizers` are its modules too. See also [Keras](keras.md)."""
-# A name with aliases is described under the first of these that has it.
-NAMESPACES = """
-    math nn linalg bitwise random random.experimental strings lookup lookup.experimental ragged
-    sparse image io io.gfile data data.experimental train debugging errors dtypes nest config
-    config.experimental config.optimizer compat
-    autograph.experimental experimental experimental.dlpack experimental.numpy ray
-    nn.experimental quantization dtypes.experimental
-    saved_model saved_model.experimental types.experimental
-""".split()
+OTHERS = """\
+`tf.raw_ops` has TensorFlow's [ops by their names in a graph](saved-models.md), and `tf.compat.v1`
+has [the old spellings of eager ops](tensorflow.md)."""
+UNLISTED = ("_", "keras", "raw_ops", "compat.v1")
+# A name with aliases is described under the first of these that has it, and last under `tf`.
+FIRST = "math nn linalg bitwise random strings lookup ragged sparse image io data train".split()
 MADE_ONLY_BY_OPS = (
     "Dataset DType Iterator NumpyIterator Optional Profile RaggedTensor Tensor".split()
 )
@@ -49,10 +46,17 @@ def names_in(namespace):
                 yield name, item
 
 
+def namespaces():
+    root = Path(tf.__file__).parent
+    files = (path.relative_to(root).with_suffix("") for path in root.rglob("*.py"))
+    paths = {".".join(file.parts).removesuffix(".__init__") for file in files}
+    return [*FIRST, *sorted(x for x in paths - set(FIRST) if not x.startswith(UNLISTED))]
+
+
 @functools.cache
 def surface():
     """For each namespace, its public names and what they stand for."""
-    found = {f"tf.{path}": functools.reduce(getattr, path.split("."), tf) for path in NAMESPACES}
+    found = {f"tf.{path}": functools.reduce(getattr, path.split("."), tf) for path in namespaces()}
     return {path: dict(names_in(module)) for path, module in {**found, "tf": tf}.items()}
 
 
@@ -173,7 +177,7 @@ def pages():
     """The text of each page, by its path."""
     links = "\n".join(f"- [`{path}`](api/{path}.md)" for path in sorted(surface()))
     index = f"# API reference\n\n{NOTICE}\n\nWith `import headrace as tf`:\n\n{links}\n"
-    index += f"\n{KERAS}\n"
+    index += f"\n{KERAS}\n\n{OTHERS}\n"
     return {DOCS / "api.md": index} | {DOCS / "api" / f"{x}.md": page_of(x) for x in surface()}
 
 
