@@ -177,11 +177,12 @@ def test_without_jax():
 
 def test_two_cpu_devices_standing_in_for_gpus():
     source = """
-        import warnings
+        import os, warnings
         import headrace as tf
         from headrace._src.backends.xla import backend
+        from headrace._src.core import devices
 
-        backend._PLATFORMS["GPU"] = "cpu"
+        backend._PLATFORMS["GPU"], devices.may_have_accelerators = "cpu", lambda: True
         gpus = tf.config.list_physical_devices("GPU")
         assert [gpu.name for gpu in gpus] == ["/physical_device:GPU:0", "/physical_device:GPU:1"]
         tf.config.experimental.set_memory_growth(gpus[0], True)
@@ -197,10 +198,27 @@ def test_two_cpu_devices_standing_in_for_gpus():
         across()
         assert across().numpy().tolist() == [18.5, 34.5] and total.device.endswith("GPU:1")
         assert "host:" not in across.explain().partition("and devices:")[2]
+        assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
+
+        # With no block, what is large goes to the first GPU.
+        square = tf.function(lambda x: x @ x, input_signature=[tf.TensorSpec([None, None])])
+        fixed = tf.function(lambda x: x @ x)
+        small, large = tf.ones([8, 8]), tf.ones([600, 600])
+        for run in (square, fixed, square.python_function):
+            for _ in range(3):
+                assert run(small).device.endswith("CPU:0") and run(large).device.endswith("GPU:0")
+                with tf.device("CPU:0"):
+                    assert run(large).device.endswith("CPU:0")
+        assert float(fixed(large)[3, 4]) == 600 and tf.Variable(large).device.endswith("GPU:0")
+        assert "It stays on the CPU, as its work" in fixed.explain(small)
+        assert "It runs on GPU:0, as its work" in fixed.explain(large)
+
         tf.config.set_visible_devices(gpus[1], "GPU")
         assert tf.config.get_visible_devices("GPU") == gpus[1:]
         assert [d.name for d in tf.config.list_logical_devices("GPU")] == ["/device:GPU:0"]
         with warnings.catch_warnings(record=True) as caught, tf.device("GPU:1"):
             assert "runs on GPU:0" in str(caught[0].message)
+        tf.config.set_visible_devices([], "GPU")
+        assert fixed(large).device.endswith("CPU:0")
     """
     run_script(source, XLA_FLAGS="--xla_force_host_platform_device_count=2", JAX_PLATFORMS="cpu")

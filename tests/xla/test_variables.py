@@ -16,12 +16,14 @@ def increment(variable):
 
 @pytest.fixture
 def transfers(monkeypatch):
-    """The sizes of the Variables that go up and come down."""
+    """The tensors that go up and come down."""
     from headrace._src.backends.xla.backend import Device
     from headrace._src.runtime import bridge
 
-    seen, upload, store = [], Device.upload, bridge.store
-    monkeypatch.setattr(Device, "upload", lambda d, x: seen.append("up") or upload(d, x))
+    seen, upload, fetch, store = [], Device.upload, Device.fetch, bridge.store
+    up = lambda device, x: seen.extend(["up"] * (x.size > 1)) or upload(device, x)  # noqa: E731
+    monkeypatch.setattr(Device, "upload", up)
+    monkeypatch.setattr(Device, "fetch", lambda *given: seen.append("down") or fetch(*given))
     monkeypatch.setattr(bridge, "store", lambda *given: seen.append("down") or store(*given))
     return seen
 
@@ -32,9 +34,20 @@ def test_stays_on_the_device_between_calls(device, transfers):
         for _ in range(5):
             increment(variable)
         assert transfers == ["up"] and device.holds(variable)
-        assert variable.numpy()[0] == variable.numpy()[-1] == 5
+        assert set(variable.numpy()) == {5}
         increment(variable)
     assert transfers == ["up", "down"] and device.holds(variable)
+
+
+def test_eager_training_leaves_everything_on_the_device(device, transfers):
+    with device():
+        weights, x = tf.Variable(tf.ones([SIZE, 8])), tf.identity(tf.ones([8, SIZE]))
+    for _ in range(3):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.nn.relu(x @ weights)[:2])
+        weights.assign_sub(0.125 * tape.gradient(loss, weights))
+    assert device.holds(loss) and device.holds(weights) and "down" not in transfers
+    assert float(loss) == 16 * SIZE / 2 and set(weights.numpy().flat) == {0.25}
 
 
 @pytest.mark.parametrize("size", [1, SIZE])

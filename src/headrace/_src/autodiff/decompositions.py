@@ -38,7 +38,8 @@ def evaluate(primitive: Composite, arrays: Sequence[np.ndarray], attrs: dict[str
         return found if primitive.multiple_results else found[0]
     with suspended():
         results = _apply(primitive, [Tensor(a, dtypes.BY_NUMPY[a.dtype]) for a in arrays], attrs)
-    return [x._value for x in results] if primitive.multiple_results else results[0]._value
+    found = [x._concrete("an eager value") for x in results]
+    return found if primitive.multiple_results else found[0]
 
 
 def traced(op: Op) -> Function:

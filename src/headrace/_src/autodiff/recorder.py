@@ -86,7 +86,7 @@ class Recorder:
             return
         for result in results:
             # An eager rule may return an operand, but a result needs an identity of its own.
-            if type(result._value) is np.ndarray and any(
+            if type(result._value) is not Value and any(
                 result._value is x._value for x in operands
             ):
                 result._value = result._value.view()
@@ -136,5 +136,5 @@ class Recorder:
 
 def _hollow_out(tensor: Tensor) -> None:
     array = tensor._value
-    if type(array) is np.ndarray and array.size > _SMALL and tensor._dtype.kind in "fc":
+    if type(array) is not Value and array.size > _SMALL and tensor._dtype.kind in "fc":
         tensor._value = np.broadcast_to(np.zeros((), array.dtype), array.shape)

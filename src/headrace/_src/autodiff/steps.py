@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.core.buffers import Buffer
 from headrace._src.ir import types
 from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.ir.primitive import Primitive
@@ -40,6 +41,8 @@ def key_of(payload: np.ndarray | Value) -> Key:
         if target.concrete is None:
             return target if target.argument is None else key_of(target.argument)
         target = target.concrete
+    elif type(target) is Buffer:
+        target = target.identity
     if target.dtype == object and not target.ndim and hasattr(target[()], "__weakref__"):
         target = target[()]
     identity = _identities.get(id(target))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.util
 import re
 import threading
@@ -14,6 +15,7 @@ from headrace._src.core import services
 from headrace._src.core.sites import explained, user_site
 
 HOST = "CPU:0"
+FEED = "CPU:input"  # The host, preparing a step's input. It need not wait for the step before.
 _INSTALL = "Install it with `pip install 'headrace[xla]'`"
 _NAME = re.compile(r"(?:(?:job|replica|task):[^/]*/?)*(?:device:)?([A-Za-z]\w*)?(?::(\d+|\*))?")
 _ACCELERATORS = ("GPU", "TPU")
@@ -62,7 +64,7 @@ open_blocks: list[None] = []
 
 
 def is_xla(device: str) -> bool:
-    return device not in ("", HOST)
+    return device not in ("", HOST, FEED)
 
 
 def full_name(device: str) -> str:
@@ -76,13 +78,27 @@ def _is_installed(module: str) -> bool:
         return False
 
 
-def _may_have_accelerators() -> bool:
+@functools.cache
+def may_have_accelerators() -> bool:
     """Importing jax takes a second, and without a plugin it would find only the CPU."""
-    from importlib.metadata import entry_points
+    return _is_installed("jax_plugins") or _is_installed("libtpu")
 
-    if _is_installed("jax_plugins") or _is_installed("libtpu"):
-        return True
-    return bool(entry_points(group="jax_plugins"))
+
+def default_accelerator() -> str:
+    """Where large work goes when no block says: the first visible GPU, or else nowhere."""
+    return "GPU:0" if may_have_accelerators() and _visible("GPU") else ""
+
+
+def for_large_work() -> str:
+    """The accelerator that this thread's block names, or without a block the default one."""
+    device = scope.device or default_accelerator()
+    return device if is_xla(device) else ""
+
+
+def sync_devices() -> None:
+    """Waits until the devices have done all that they were given, and raises any error of it."""
+    if services.accelerators.loaded is not None:
+        services.accelerators().wait()
 
 
 def _count(kind: str) -> int:
@@ -90,7 +106,7 @@ def _count(kind: str) -> int:
         return 1
     if kind not in ("XLA_CPU", *_ACCELERATORS) or not _is_installed("jax"):
         return 0
-    is_possible = kind == "XLA_CPU" or _may_have_accelerators()
+    is_possible = kind == "XLA_CPU" or may_have_accelerators()
     return len(services.accelerators().devices_of(kind)) if is_possible else 0
 
 
@@ -170,7 +186,7 @@ def set_visible_devices(devices: Any, device_type: str | None = None) -> None:
 
 
 def set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
-    """Changes no result. A GPU's memory is jax's: see XLA_PYTHON_CLIENT_PREALLOCATE."""
+    """Changes nothing: a GPU's memory always grows as it is needed."""
     if require_known(device).device_type != "GPU":
         raise ValueError("Cannot set memory growth on a device that is not a GPU.")
     _Settings.growing[device] = bool(enable)
@@ -238,8 +254,13 @@ class _Block:
             open_blocks.pop()
 
 
+def feeding() -> contextlib.AbstractContextManager[None]:
+    """A block of staged ops that prepare a step's input."""
+    return _Block(FEED)
+
+
 def device(device_name: Any) -> contextlib.AbstractContextManager[None]:
-    """A block in which compiled functions do their dense work on the named device.
+    """A block whose compiled functions, large eager ops and new Variables are on the named device.
 
     It may be around a call or inside the function. A missing device is replaced, with one warning.
     """

@@ -53,8 +53,17 @@ class Accelerators(Protocol):
     def place(self, handle: Any, device_name: str) -> None:
         """Moves a new Variable's cell to a device, if that can hold it."""
 
-    def location_of(self, handle: Any) -> str | None:
-        """The device that has a Variable's current value, if any."""
+    def device_named(self, name: str) -> Any:
+        """The `buffers.Device` with a name such as "GPU:0"."""
+
+    def run_op(self, device: str, primitive: Any, types: Any, operands: Any, attrs: Any) -> Any:
+        """What `buffers.Device.launch` does."""
+
+    def settle(self) -> None:
+        """Raises the error of any launch of this thread that has failed."""
+
+    def wait(self) -> None:
+        """`settle`, and returns when the devices are idle."""
 
 
 class Decompositions(Protocol):

@@ -1,4 +1,4 @@
-"""The switches of `tf.config`. Headrace's results depend on none of them."""
+"""The switches of `tf.config`. Results on the CPU depend on none of them."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ class _Settings:
     inter_op_threads: int = 0
     threads_are_fixed: bool = False  # The runtime has started.
     allows_tensor_float_32: bool = True
+    is_deterministic: bool = False
     jit: str = ""
     optimizer_options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
@@ -22,7 +23,8 @@ chosen = _Settings()
 
 
 def enable_op_determinism() -> None:
-    """Asks for what always holds: the same inputs and seeds give the same results."""
+    """Makes the same inputs and seeds give the same results on a GPU, as they do on the CPU."""
+    chosen.is_deterministic = True
 
 
 def set_jit(enabled: bool | str) -> None:
@@ -47,7 +49,7 @@ def get_experimental_options() -> dict[str, Any]:
 
 
 def enable_tensor_float_32_execution(enabled: bool) -> None:
-    """Allows or forbids products of float32 at a lower precision, which Headrace never uses."""
+    """Allows or forbids a GPU to multiply float32 at a lower precision. It starts allowed."""
     chosen.allows_tensor_float_32 = bool(enabled)
 
 

@@ -20,6 +20,7 @@ import cloudpickle
 import numpy as np
 
 from headrace._src.backends.cpu.pipeline_vtable import Table, table_addressed_by
+from headrace._src.core.buffers import on_host
 from headrace._src.core.dtypes import DType
 from headrace._src.core.sites import explained
 from headrace._src.core.version import VERSION
@@ -123,7 +124,7 @@ class _Pickler(cloudpickle.Pickler):
         if kind is Op and item.primitive is WithGradient:  # No tape can reach into a dataset.
             return _from_slots(item, attrs=item.attrs | {"rule": Opaque(None)})
         if kind is Tensor or (issubclass(kind, Tensor) and item._is_weak):
-            return kind, (item._value, item._dtype)
+            return kind, (on_host(item._value), item._dtype)
         if kind is Structure:  # Its hash is of this process.
             return Structure, (item.spec,)
         if kind is Table:

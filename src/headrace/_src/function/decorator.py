@@ -193,7 +193,7 @@ class Function:
         It shows what was fused, what is updated in place, and each call back to Python.
         """
         variant, arguments = self._find(args, kwargs)
-        arrays = [tensor._concrete("an argument of `explain`") for tensor in arguments.tensors]
+        arrays = [tensor._stored("an argument of `explain`") for tensor in arguments.tensors]
         return variant.traced.program.explain([*arrays, *variant.traced.captured_arrays])
 
     def experimental_get_tracing_count(self) -> int:

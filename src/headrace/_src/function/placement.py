@@ -1,4 +1,4 @@
-"""A user's function runs where its `tf.device` blocks, and the one around its call, say."""
+"""Where a user's function runs: as `tf.device` says, or with its arguments, or where it pays."""
 
 from __future__ import annotations
 
@@ -6,44 +6,78 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from headrace._src.backends.cpu.program import Program
-from headrace._src.core import devices, services
+from headrace._src.core import buffers, devices, services
 from headrace._src.ir.nodes import Function
+from headrace._src.passes import work
 
 
 class PlacedProgram(Program):
-    """Its gates do not look for a block around the call: use them only if none is open."""
+    """It takes and gives a device's buffers too. Its gates do not look for a block around the
+    call: use them only if none is open."""
 
     def __init__(self, function: Function) -> None:
         super().__init__(function)
         self._plans: dict[str, Any] = {}
+        self._estimates: dict[tuple[int, ...], work.Estimate] = {}
 
     @functools.cached_property
     def _names_a_device(self) -> bool:
         return any(devices.is_xla(op.site.device) for op in self.function.walk())
 
-    def _plan(self) -> Any:
+    @functools.cached_property
+    def _open_dims(self) -> list[tuple[int, int]]:
+        shapes = enumerate(value.shape or () for value in self.function.parameters)
+        return [(at, axis) for at, shape in shapes for axis, dim in enumerate(shape) if dim is None]
+
+    def _estimate(self, arrays: Sequence[Any]) -> work.Estimate:
+        known = [arrays[place].shape[axis] for place, axis in self._open_dims]
+        sizes = tuple(sorted((1 << size.bit_length() >> 1 for size in known), reverse=True)[:3])
+        if sizes not in self._estimates:
+            self._estimates[sizes] = work.of_function(self.function, sizes)
+        return self._estimates[sizes]
+
+    def _device(self, arrays: Sequence[Any]) -> str:
+        """Where the ops go that no block inside the function places."""
+        if devices.scope.device:
+            return devices.scope.device
+        if holder := buffers.device_of(arrays):
+            return holder.name
+        if devices.may_have_accelerators() and self._estimate(arrays).pays:
+            return devices.default_accelerator()
+        return ""
+
+    def _plan(self, arrays: Sequence[Any]) -> Any:
         """How it is split between the host and devices, or None if it is not."""
         if self._is_interpreted:
             return None
-        around = devices.scope.device
+        around = self._device(arrays)
         if not devices.is_xla(around) and not self._names_a_device:
             return None
         if around not in self._plans:
             self._plans[around] = services.accelerators().plan_for(self.function, around)
         return self._plans[around]
 
-    def run(self, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
-        plan = self._plan()
-        return plan.run(arrays) if plan else super().run(arrays)
+    def run(self, arrays: Sequence[Any]) -> Sequence[Any]:
+        plan = self._plan(arrays)
+        return plan.run(arrays) if plan else super().run([*map(buffers.on_host, arrays)])
 
-    def gate(self, tensor_class: Any, captures: Sequence[np.ndarray], single: bool = False) -> Any:
-        if self._names_a_device:
+    def gate(self, tensor_class: Any, captures: Sequence[Any], single: bool = False) -> Any:
+        may_move = devices.may_have_accelerators() and (self._open_dims or self._estimate(()).pays)
+        if self._names_a_device or (may_move and devices.default_accelerator()):
             return lambda *tensors: NotImplemented
         return super().gate(tensor_class, captures, single)
 
-    def explain(self, arrays: Sequence[np.ndarray]) -> str:
-        plan = self._plan()
-        return plan.explain(arrays) if plan else super().explain(arrays)
+    def explain(self, arrays: Sequence[Any]) -> str:
+        plan = self._plan(arrays)
+        text = plan.explain(arrays) if plan else super().explain(arrays)
+        accelerator = "" if devices.scope.device else devices.default_accelerator()
+        if not accelerator or buffers.device_of(arrays):
+            return text
+        amount, overhead = estimate = self._estimate(arrays)
+        where = f"It runs on {accelerator}" if estimate.pays else "It stays on the CPU"
+        return (
+            f"{text}\n{where}, as its work (about {amount:,} element operations) is "
+            f"{'more' if estimate.pays else 'less'} than that of launching it on {accelerator} "
+            f"(about {overhead:,}). A `tf.device` block overrides this."
+        )

@@ -85,9 +85,12 @@ class Traced:
 
     def run(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         """Runs the compiled function on eager tensors, unseen by any tape."""
-        arrays = [tensor._concrete("an eager value") for tensor in tensors]
         session = profiling.session
-        program = self.program if session is None else session.program_for(self.program)
+        if session is None:
+            program, arrays = self.program, [x._stored("an eager value") for x in tensors]
+        else:
+            program = session.program_for(self.program)
+            arrays = [x._concrete("an eager value") for x in tensors]
         outputs = program.run([*arrays, *self.captured_arrays])
         return [
             Tensor(a, v.type.dtype) for a, v in zip(outputs, self.function.results, strict=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.autodiff.indexed_slices import IndexedSlices
-from headrace._src.core import dtypes, shapes
+from headrace._src.core import buffers, devices, dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError
 from headrace._src.core.sites import public
@@ -80,7 +80,10 @@ def identity(input: TensorLike, name: str | None = None) -> Any:
         return input.with_values(identity(input.values))
     x = convert(input)
     # A value of its own, so that a tape can tell the two apart.
-    return bind(AsShape, x, shape=x._type.shape) if x.dtype.kind in "fc" else x.__copy__()
+    same = bind(AsShape, x, shape=x._type.shape) if x.dtype.kind in "fc" else x.__copy__()
+    if devices.scope.device and current.trace is None and not x.dtype.is_handle:
+        same._value = buffers.moved(same._value, devices.scope.device)
+    return same
 
 
 @public

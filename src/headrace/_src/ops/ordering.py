@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core.sites import public
+from headrace._src.ir.nodes import Value
 from headrace._src.tensor.box import Operand, Tensor, TensorLike
 from headrace._src.tensor.conversion import convert
 
@@ -26,7 +27,7 @@ def guarantee_const(input: TensorLike, name: str | None = None) -> Tensor:
 
 def is_symbolic_tensor(tensor: Any) -> bool:
     """Whether it is a tensor whose value only a run of the compiled function will know."""
-    return isinstance(tensor, Tensor) and type(tensor._value) is not np.ndarray
+    return isinstance(tensor, Tensor) and isinstance(tensor._value, Value)
 
 
 def assert_proper_iterable(values: Any) -> None:

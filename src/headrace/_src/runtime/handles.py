@@ -22,7 +22,7 @@ class Handle:
     for good, when compiled code first sees them.
     """
 
-    __slots__ = ("__weakref__", "_capsule", "_lock", "_values", "dtype", "table")
+    __slots__ = ("__weakref__", "_capsule", "_lock", "_values", "dtype", "resident", "table")
 
     def __init__(self, dtype: DType, values: list[np.ndarray] | None, capsule: Any = None) -> None:
         self.dtype = dtype
@@ -30,6 +30,7 @@ class Handle:
         self._capsule = capsule
         self._lock = threading.RLock()
         self.table: Any = None  # Remembers that of a dataset or an iterator.
+        self.resident: Any = None  # A device's side of a Variable: see `xla/residence.py`.
 
     def seen_as(self, dtype: DType) -> Handle:
         """The same cells, where compiled code knew them only as a dataset or an iterator."""

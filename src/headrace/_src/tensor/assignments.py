@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from headrace._src.core.buffers import Buffer
 from headrace._src.ir.nodes import Value
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.trace import current
@@ -31,8 +32,9 @@ def note_assignment(box: Tensor) -> None:
     """To be called just before `box` gets a new value."""
     trace, before = current.trace, box._value
     if trace is None:
+        captured = before.identity if type(before) is Buffer else before
         for watch in list(_watches):
-            if id(before) in watch.captured:
+            if id(captured) in watch.captured:
                 watch.on_change()
         return
     is_own = (

@@ -9,18 +9,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from headrace._src.backends.cpu.single_ops import program_for, run_kernel
-from headrace._src.core import floats, shapes
+from headrace._src.core import buffers, devices, floats, services, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.ir.clone import clone_attrs
 from headrace._src.ir.interpreter import as_array, evaluate, out_of_memory
 from headrace._src.ir.nodes import Effect, Region, Value
 from headrace._src.ir.primitive import AnyPrimitive, Opaque, Primitive
+from headrace._src.passes import work
 from headrace._src.prims.layout import Constant
 from headrace._src.tensor.box import Tensor, staged
 from headrace._src.tensor.trace import LARGEST_CONSTANT, Trace, current, escaped
 
 # Type rules cost more than most small ops, so their verdicts are remembered.
 _known_calls: dict[Any, tuple[Callable[..., Any], DType]] = {}
+# The same for those that are large enough for an accelerator, should there be one.
+_large_calls: dict[Any, tuple[Callable[..., Any], DType]] = {}
 _REMEMBERED = 20_000
 
 
@@ -74,6 +77,8 @@ def _run_single(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[st
     for operand in operands:
         array = operand._value
         if type(array) is not np.ndarray:
+            if type(array) is buffers.Buffer:
+                return _run_several(primitive, operands, attrs)[0]
             array = _array_of(array)
         arrays.append(array)
         facts += (id(operand._dtype), array.shape)
@@ -82,12 +87,15 @@ def _run_single(primitive: Primitive, operands: Sequence[Tensor], attrs: dict[st
         known = _known_calls.get(key)
     except TypeError:  # An attribute has no hash.
         return _run_several(primitive, operands, attrs)[0]
+    if known is None and key in _large_calls and not devices.for_large_work():
+        known = _large_calls[key]
     if known is None:
         (result,) = _run_several(primitive, operands, attrs)
         if Effect.HOST not in primitive.effects and not any(map(_is_object, attrs.values())):
-            if len(_known_calls) > _REMEMBERED:
-                _known_calls.clear()
-            _known_calls[key] = _rule_for(primitive, operands, attrs), result._dtype
+            calls = _large_calls if _is_large(primitive, arrays, [result], attrs) else _known_calls
+            if len(calls) > _REMEMBERED:
+                calls.clear()
+            calls[key] = _rule_for(primitive, operands, attrs), result._dtype
         return result
     rule, dtype = known
     try:
@@ -117,14 +125,35 @@ def _rule_for(
 def _run_several(
     primitive: Primitive, operands: Sequence[Tensor], attrs: dict[str, Any]
 ) -> list[Tensor]:
-    arrays = [x._value if type(x._value) is np.ndarray else _array_of(x._value) for x in operands]
+    arrays = [_array_of(x._value) if type(x._value) is Value else x._value for x in operands]
     given = [x._type for x in operands]
     types = primitive.result_types(given, attrs)
-    if primitive.evaluate is None:
+    results: Any = None
+    if services.accelerators.loaded is not None or devices.may_have_accelerators():
+        results = _run_on_device(primitive, given, arrays, attrs, types)
+        arrays = arrays if results is not None else [*map(buffers.on_host, arrays)]
+    if results is None and primitive.evaluate is None:
         results = run_kernel(primitive, given, arrays, attrs)
-    else:
+    elif results is None:
         results = evaluate(primitive, arrays, attrs, types)
     return [Tensor(array, type_.dtype) for array, type_ in zip(results, types, strict=True)]
+
+
+def _is_large(primitive: Primitive, operands: Any, results: Any, attrs: dict[str, Any]) -> bool:
+    before, after = ([x.shape for x in each] for each in (operands, results))
+    return work.of_eager_op(primitive, before, after, attrs).pays
+
+
+def _run_on_device(
+    primitive: Primitive, given: Any, arrays: Any, attrs: dict[str, Any], types: Any
+) -> Sequence[Any] | None:
+    """An op runs where its operands are, and a large product on an accelerator in any case."""
+    if devices.scope.device in (devices.HOST, devices.FEED):
+        return None
+    device = buffers.device_of(arrays)
+    if device is None and _is_large(primitive, given, types, attrs) and devices.for_large_work():
+        device = services.accelerators().device_named(devices.for_large_work())
+    return device and device.launch(primitive, given, arrays, attrs)
 
 
 def _fold(

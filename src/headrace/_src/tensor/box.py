@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from headrace._src.core import lookalikes, shapes
+from headrace._src.core import devices, lookalikes, shapes
+from headrace._src.core.buffers import Buffer, on_host
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import NoArrayError, NoValueError, StagingError
 from headrace._src.core.shapes import TensorShape
@@ -25,7 +26,6 @@ from headrace._src.tensor.trace import current, escaped
 TensorLike = Any
 _blank = object.__new__
 _mark_numbers = itertools.count(1)
-CPU_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
 class Operand:
@@ -80,7 +80,8 @@ class Operand:
     @property
     def device(self) -> str:
         """The name of the device that holds the value."""
-        return CPU_DEVICE
+        value = self._as_tensor()._value
+        return devices.full_name(value.device.name if type(value) is Buffer else devices.HOST)
 
     @property
     def backing_device(self) -> str:
@@ -89,7 +90,9 @@ class Operand:
 
     def cpu(self) -> Tensor:
         """The value as a tensor in the host's memory."""
-        return self._as_tensor().__copy__()
+        tensor = self._as_tensor().__copy__()
+        tensor._value = on_host(tensor._value)
+        return tensor
 
     def _concrete(self, use: str) -> np.ndarray:
         """The value, which the caller must not change or give away."""
@@ -101,6 +104,11 @@ class Operand:
         if current.trace is None or not current.trace.can_see(value):
             raise escaped(value)
         raise _no_value_yet(use)
+
+    def _stored(self, use: str) -> np.ndarray | Buffer:
+        """As `_concrete`, but a value that is on a device stays there."""
+        tensor = self._as_tensor()
+        return tensor._value if type(tensor._value) is Buffer else tensor._concrete(use)
 
     def numpy(self) -> Any:
         """A copy of the value: an array, or for rank 0 a NumPy scalar or bytes."""
@@ -156,9 +164,9 @@ class Operand:
 
     def __format__(self, spec: str) -> str:
         tensor = self._as_tensor()
-        if type(tensor._value) is not np.ndarray:
+        if isinstance(tensor._value, Value):
             return marked(tensor, lambda value: format(value, spec))
-        return format(tensor._value[()], spec)
+        return format(on_host(tensor._value)[()], spec)
 
     def ref(self) -> Reference:
         """A hashable stand-in, for use as a key."""
@@ -198,7 +206,7 @@ class Reference:
 
 
 class Tensor(Operand, lookalikes.Tensor):
-    """An array of one dtype. Eagerly it holds a NumPy array; while tracing, maybe an IR value."""
+    """An array of one dtype. It holds a NumPy array, a device's buffer, or an IR value."""
 
     # Programs may set attributes on a tensor, as Keras does with its mask.
     __slots__ = ("__dict__", "__weakref__", "_dtype", "_value")
@@ -280,7 +288,8 @@ def marked(tensor: Tensor, show: Callable[[Any], str]) -> str:
     return f"{repr(tensor)[:-1]} #{number}>"
 
 
-def shown(array: np.ndarray, show: Any) -> str:
+def shown(value: np.ndarray | Buffer, show: Any) -> str:
+    array = on_host(value)
     text = show(array) if array.ndim else str(array[()])
     return f"\n{text}" if "\n" in text else text
 

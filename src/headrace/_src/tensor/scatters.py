@@ -115,7 +115,9 @@ class Scatters(Operand):
 
     def _is_costly_to_copy(self) -> bool:
         size = shapes.static_size(self._type.shape) or 0
-        return self._cell is not None and size > _WORTH_COMPILING
+        cell = self._cell
+        is_away = cell and cell.resident and cell.resident.is_current(cell)
+        return cell is not None and size > _WORTH_COMPILING and not is_away
 
     def _update_natively(self, primitive: AnyPrimitive, *operands: Tensor, **attrs: Any) -> Self:
         """Applies a primitive to a value in native memory, which only machine code may change."""

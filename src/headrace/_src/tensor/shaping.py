@@ -243,7 +243,7 @@ def as_shape(x: Tensor, shape: Shape | None) -> Tensor:
     """`x` with exactly this static shape, which may say more or less than is known."""
     if x._value.shape == shape:
         return x
-    if type(x._value) is np.ndarray and current.trace is None:
+    if type(x._value) is not Value and current.trace is None:
         type_of(layout.AsShape, x._type, shape=shape)
         return x
     return bind(layout.AsShape, x, shape=shape)

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from headrace._src.core import devices, profiling
+from headrace._src.core.buffers import on_host
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import NOWHERE, Site, explained, user_site
@@ -134,6 +135,7 @@ class Trace:
                 return self.value_of(payload.concrete, dtype)
             if not self.can_see(payload):
                 raise escaped(payload)
+        payload = on_host(payload)
         found = self._imported.get(id(payload))
         # A gradient may have moved a constant into a region, which may have ended since.
         if found is None or found.region not in self.regions:

@@ -33,6 +33,7 @@ from headrace._src.tensor.variable_attributes import (
 from headrace._src.tensor.variable_creation import cell_for
 
 _serials = itertools.count(1)
+_LARGE = 1 << 16  # With so many elements, a new Variable goes to the default accelerator.
 
 
 class Variable(Scatters, Composite):
@@ -85,10 +86,9 @@ class Variable(Scatters, Composite):
         initial = convert(initial_value() if callable(initial_value) else initial_value, dtype)
         type_ = initial._type if shape is None else initial._type.with_shape(shapes.as_shape(shape))
         self._handle = cell_for(self, shaping.fit(initial, type_), type_)
-        if devices.open_blocks and devices.is_xla(devices.scope.device) and current.trace is None:
-            services.accelerators().place(
-                self._handle._concrete("a Variable").item(), devices.scope.device
-            )
+        if current.trace is None and (devices.open_blocks or initial._value.size >= _LARGE):
+            if device := devices.for_large_work():
+                services.accelerators().place(self._handle._concrete("a Variable").item(), device)
         is_per_replica = synchronization is VariableSynchronization.ON_READ
         self._trainable = not is_per_replica if trainable is None else bool(trainable)
         label = f"{scoped(name or 'Variable')}:0"
@@ -111,9 +111,9 @@ class Variable(Scatters, Composite):
     def device(self) -> str:
         """Where its value is now."""
         held = self._handle._value
-        is_used = services.accelerators.loaded is not None and type(held) is np.ndarray
-        found = services.accelerators().location_of(held.item()) if is_used else None
-        return devices.full_name(found or devices.HOST)
+        resident = held.item().resident if type(held) is np.ndarray else None
+        is_away = resident is not None and resident.is_current(held.item())
+        return devices.full_name(resident.device.name if is_away else devices.HOST)
 
     @property
     def constraint(self) -> Callable[[Tensor], Tensor] | None:
@@ -231,8 +231,15 @@ class Variable(Scatters, Composite):
     def _as_tensor(self) -> Tensor:
         cell = self._cell
         if cell is not None:
-            return Tensor(cell.load(0), cell.dtype.contents[0].dtype)
+            value = cell.load(0) if cell.resident is None else cell.resident.read(cell)
+            return Tensor(value, cell.dtype.contents[0].dtype)
         self._note_read()
+        held = self._handle._value
+        if current.trace is None and type(held) is np.ndarray and held[()].resident is not None:
+            result = Tensor(held[()].resident.read(held[()]), self.dtype)
+            for recorder in current.recorders:
+                recorder.record(Read, [self._handle], [result], {"field": 0})
+            return result
         return bind(Read, self._handle, field=0)
 
     @public
@@ -251,7 +258,16 @@ class Variable(Scatters, Composite):
                 self._update(change)
         else:
             cell: Any = self._handle._concrete("a Variable")[()]
-            cell.atomically(lambda: self._write(change(Tensor(cell.load(0), self.dtype))))
+
+            def changed(value: Any) -> Tensor:
+                return self._fitting(change(Tensor(value, self.dtype)))
+
+            if cell.resident is None or not cell.resident.update(
+                cell, lambda value: changed(value)._stored("an eager value")
+            ):
+                cell.atomically(
+                    lambda: cell.store(0, changed(cell.load(0))._concrete("an eager value"))
+                )
         return self
 
     def _update_in_place(self, change: Callable[[np.ndarray], bool]) -> bool:
@@ -259,17 +275,22 @@ class Variable(Scatters, Composite):
         cell = self._cell
         return cell is not None and cell.overwrite(0, change)
 
-    def _write(self, value: Tensor) -> None:
-        cell, type_ = self._cell, self._type
-        found = value._value.shape
-        if found != type_.shape and not shapes.are_compatible(type_.shape, found):
+    def _fitting(self, value: Tensor) -> Tensor:
+        shape, found = self._type.shape, value._value.shape
+        if found != shape and not shapes.are_compatible(shape, found):
             raise ShapeError(
                 f"Cannot assign a value of shape {value.shape} to a Variable of shape {self.shape}."
             )
-        if cell is not None:
+        return value
+
+    def _write(self, value: Tensor) -> None:
+        cell, value = self._cell, self._fitting(value)
+        if cell is not None and cell.resident is None:
             cell.store(0, value._concrete("an eager value"))
+        elif current.trace is None:
+            self._update(lambda _: value)
         else:
-            bind(Write, self._handle, shaping.fit(value, type_), field=0)
+            bind(Write, self._handle, shaping.fit(value, self._type), field=0)
 
     @public
     def assign(

@@ -7,6 +7,8 @@ except ImportError as error:
         "XLA devices need jax. Install it with `pip install 'headrace[xla]'`."
     ) from error
 
-from headrace._src.backends.xla.backend import devices_of
+from headrace._src.backends.xla.backend import device_named, devices_of
+from headrace._src.backends.xla.eager import run_op
 from headrace._src.backends.xla.plan import plan_for
-from headrace._src.backends.xla.residence import location_of, place
+from headrace._src.backends.xla.residence import place, wait
+from headrace._src.backends.xla.streams import settle

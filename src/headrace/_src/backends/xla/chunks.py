@@ -6,6 +6,7 @@ start. So whoever reads or saves the iterator, at any time, finds it where the l
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
 import weakref
@@ -127,9 +128,13 @@ _stagers: weakref.WeakKeyDictionary[Table, _Stager] = weakref.WeakKeyDictionary(
 
 
 class Feeder:
-    """Hands one run of a loop the chunks of an iterator. It must be closed."""
+    """Hands one run of a loop the chunks of an iterator. It must be closed.
 
-    def __init__(self, iterator: Handle) -> None:
+    `send` starts a chunk on its way to the device, while that still works on the one before.
+    """
+
+    def __init__(self, iterator: Handle, send: Callable[[Chunk], Any]) -> None:
+        self._send = send
         table = table_of(iterator)
         if table not in _stagers:
             _stagers[table] = _Stager(table)
@@ -196,6 +201,9 @@ class Feeder:
             self._has_ended = not count and not is_odd
             pace = int(count) / max(time.monotonic() - began, 1e-6)
             self._stager.most_rows = max(int(pace * _CHUNK_SECONDS), 2) if count else rows
+            if count > 1:
+                with contextlib.suppress(Exception):  # The loop tries again, and reports it.
+                    self._send(chunk)
         pushback.replace(self._iterator, self._types, entries)
 
 

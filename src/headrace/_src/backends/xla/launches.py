@@ -1,73 +1,76 @@
-"""Compiles surveyed ops for each set of shapes that they meet, and runs them.
-
-A launch is a transaction: it changes no buffer, and its Variables get their new values only once it
-is known to have gone well. So an error, an interrupt or a lack of memory loses nothing.
-"""
+"""Compiles surveyed ops for each set of shapes that they meet, and starts them."""
 
 from __future__ import annotations
 
-import collections
-import itertools
+import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from headrace._src.backends.xla import backend, residence
-from headrace._src.backends.xla.backend import download
+from headrace._src.backends.xla import backend, residence, streams
+from headrace._src.backends.xla.backend import Device
 from headrace._src.backends.xla.survey import Survey
 from headrace._src.backends.xla.translation import Translation
-from headrace._src.core import shapes
+from headrace._src.core import shapes, signals
+from headrace._src.core.buffers import Buffer, on_host
 from headrace._src.core.errors import ResourceExhaustedError
 from headrace._src.core.sites import Site, add_site
 from headrace._src.ir.nodes import Function, Value
 from headrace._src.ir.types import contents_of
-from headrace._src.runtime import pushback
 
-Values = dict[Value, Any]  # Each is a NumPy array or a jax one.
-Assignment = tuple[Any, str, Any]  # The arguments of `setattr`.
+Values = dict[Value, Any]  # Each is a NumPy array or a Buffer.
 
 _MOST_VARIANTS = 64
-# Else the rounding to a half type between two ops may be left out.
-_OPTIONS: dict[str, Any] = {"xla_allow_excess_precision": False}
 
 
 class Declined(Exception):
     """The host has to run these ops this time."""
 
 
+class Executable(NamedTuple):
+    call: Any
+    can_fail: bool
+    is_unsure: bool  # Its flag may be down though the host would meet no error.
+
+
 class Launcher:
-    """`build(translation, extras)` gives a list of integers, the first of which says whether all
-    went well, and any structure of results."""
+    """`build(translation, extras)` gives a status and any structure of results.
+
+    If it `donates`, the Variables that a launch writes are overwritten, so `build` must leave them
+    as they were when it fails. Otherwise a launch changes nothing until it is accepted.
+    """
 
     def __init__(
-        self, survey: Survey, build: Callable[[Translation, Any], Any], site: Site
+        self,
+        survey: Survey,
+        build: Callable[[Translation, Any], Any],
+        site: Site,
+        may_donate: bool = True,
+        device: Device | None = None,
     ) -> None:
-        assert survey.device is not None
-        self.device = backend.device_named(survey.device)
+        self.device = device or backend.device_named(survey.device or "")
         self.refusals: dict[str, None] = {}  # Why it has declined, for `explain`.
         self.count = 0
+        self.variants: dict[Any, Executable | str] = {}
         self._survey, self._build, self._site = survey, build, site
-        self._inputs = [value for value in survey.inputs if value not in survey.sizes]
-        self._open_inputs = [v for v in self._inputs if not shapes.is_static(v.shape)]
-        self._captures = [place for place, value in enumerate(self._inputs) if _is_capture(value)]
+        self.inputs = [value for value in survey.inputs if value not in survey.sizes]
+        self._open_inputs = [v for v in self.inputs if not shapes.is_static(v.shape)]
+        self._parameters = [p for p, value in enumerate(self.inputs) if _is_parameter(value)]
         self._uploaded: dict[int, tuple[Any, Any]] = {}
-        variables = list(survey.variables)
-        self._written = [variables.index(variable) for variable in survey.written]
+        # Those that are written come last.
+        self._variables = sorted(survey.variables, key=survey.written.__contains__)
+        self._first_written = len(self._variables) - len(survey.written)
         self._open_variables = [
             place
-            for place, variable in enumerate(variables)
+            for place, variable in enumerate(self._variables)
             if not shapes.is_static(contents_of(variable.type.dtype)[0].shape)
         ]
-        self._variants: dict[Any, Any] = {}
+        keeps_shapes = all(place < self._first_written for place in self._open_variables)
+        self.donates = may_donate and keeps_shapes
 
-    @property
-    def variant_count(self) -> int:
-        return len(self._variants)
-
-    def _decline(self, reason: str) -> Declined:
+    def decline(self, reason: str) -> Declined:
         self.refusals[reason] = None
         return Declined()
 
@@ -76,100 +79,123 @@ class Launcher:
         values: Values,
         extras: Any,
         extras_key: Any,
-        conclude: Callable[[list[int], Any], list[Assignment] | None],
+        conclude: Callable[[Executable, Any, Any], bool],
+        guard: Callable[[], Any] = contextlib.nullcontext,
     ) -> None:
-        """`conclude(status, results)` gives None to discard the launch. Else it gives what is to
-        change at the same instant as the Variables."""
-        handles = [values[variable].item() for variable in self._survey.variables]
+        """`conclude(executable, status, results)` says whether to accept the launch. No other
+        thread, and no signal's handler, sees the Variables until it returns. `guard` makes a block
+        around the two."""
+        handles = [values[variable].item() for variable in self._variables]
         if None in handles:
             raise Declined
         residents = list(map(residence.resident_of, handles))
-        if self._written and len(set(residents)) < len(residents):
-            raise self._decline("it has one Variable under two names")
-        device = self.device
-        while True:
-            try:
+        if self._survey.written and len(set(residents)) < len(residents):
+            raise self.decline("it has one Variable under two names")
+        device, stream = self.device, streams.current.stream
+        sizes = [on_host(values[size]) for size in self._survey.sizes]
+        try:
+            inputs = self._arguments(values)
+            while True:
                 residence.borrow_all(handles, residents, device)
-                with device.lock:
+                key = (
+                    extras_key,
+                    backend.switches(),
+                    *[size.tobytes() for size in sizes],
+                    *[values[value].shape for value in self._open_inputs],
+                    *[residents[place].array.shape for place in self._open_variables],
+                )
+                executable = self.variants.get(key) or self._compile(
+                    key, sizes, inputs, residents, extras
+                )
+                if isinstance(executable, str):
+                    raise self.decline(executable)
+                # A handler could otherwise find the Variables donated, and not yet replaced.
+                quiet = signals.Postponed() if self._survey.written else contextlib.nullcontext()
+                with quiet, stream.lock, device.lock, guard():
                     if all(resident.is_lent_to(device) for resident in residents):
-                        self._launch(values, residents, extras, extras_key, conclude)
-                        for place in self._written:
-                            residents[place].catch_up(handles[place], device)
-                        return
-            except jax.errors.JaxRuntimeError as error:
-                if not str(error).startswith("RESOURCE_EXHAUSTED"):
-                    raise
-                lack = ResourceExhaustedError(f"Out of memory on {device.name}. {error}")
-                raise add_site(lack, self._site) from None
+                        return self._launch(executable, inputs, residents, extras, conclude)
+        except jax.errors.JaxRuntimeError as error:
+            if not str(error).startswith("RESOURCE_EXHAUSTED"):
+                raise
+            lack = ResourceExhaustedError(f"Out of memory on {device.name}. {error}")
+            raise add_site(lack, self._site) from None
 
     def _launch(
-        self, values: Values, residents: Sequence[Any], extras: Any, extras_key: Any, conclude: Any
+        self, executable: Executable, inputs: Any, residents: Any, extras: Any, conclude: Any
     ) -> None:
-        arguments = self._arguments(values), [resident.array for resident in residents], extras
-        sizes = [download(values[size]) for size in self._survey.sizes]
-        key = (
-            extras_key,
-            *[size.tobytes() for size in sizes],
-            *[values[value].shape for value in self._open_inputs],
-            *[residents[place].array.shape for place in self._open_variables],
-        )
-        compiled = self._variants.get(key) or self._compile(key, sizes, arguments)
-        if type(compiled) is str:
-            raise self._decline(compiled)
+        stream = streams.current.stream
+        stream.raise_unseen()
+        read, written = residents[: self._first_written], residents[self._first_written :]
+        before = [each.donation() if self.donates else each.array for each in written]
+        flag = stream.flag_on(self.device)
         with backend.wide_types():
-            status, results, written = compiled(*arguments)
+            status, results, after = executable.call(
+                flag, inputs, [each.array for each in read], before, extras
+            )
         self.count += 1
-        status = np.asarray(status).tolist()
-        with pushback.moving:
-            changes = conclude(status, results)
-            if changes is not None:
-                for place, array in zip(self._written, written, strict=True):
-                    changes += residents[place].replacing(array)
-                # No bytecode runs in here, so no signal's handler can see half of it done.
-                collections.deque(itertools.starmap(setattr, changes), maxlen=0)
+        is_accepted = False
+        try:
+            is_accepted = conclude(executable, status, results)
+        finally:
+            if is_accepted or self.donates:
+                verdict = stream.latest
+                for resident, array in zip(written, after, strict=True):
+                    resident.replace(array, verdict)
 
     def _arguments(self, values: Values) -> list[Any]:
-        arrays = [self.admitted(values[value]) for value in self._inputs]
-        for place in self._captures:
-            known = self._uploaded.get(place)
-            if known is None or known[0] is not arrays[place]:
-                known = self._uploaded[place] = arrays[place], self.device.upload(arrays[place])
-            arrays[place] = known[1]
+        arrays = [self.admitted(values[value]) for value in self.inputs]
+        for place in self._parameters:  # A tensor that comes again is uploaded no more.
+            array = arrays[place]
+            if type(array) is np.ndarray:
+                known, uploaded = self._uploaded.get(place, (None, None))
+                if known is not array:
+                    self._uploaded[place] = array, None
+                    continue
+                arrays[place] = self.device.upload(array) if uploaded is None else uploaded
+                self._uploaded[place] = array, arrays[place]
         return arrays
 
-    def admitted(self, array: Any) -> Any:
+    def admitted(self, value: Any) -> Any:
         """A launch takes the host's arrays and its own device's, but not another's."""
-        if type(array) is np.ndarray or array.sharding == self.device.sharding:
-            return array
-        return self.device.upload(array)
+        if type(value) is not Buffer:
+            return value
+        verdict = value.verdict
+        if verdict is not None and (
+            verdict.failure or verdict.stream is not streams.current.stream
+        ):
+            verdict.require()
+        return value.array if value.device is self.device else self.device.upload(value.array)
 
-    def _compile(self, key: Any, sizes: Sequence[np.ndarray], arguments: Any) -> Any:
+    def _compile(
+        self, key: Any, sizes: Sequence[np.ndarray], inputs: Any, residents: Any, extras: Any
+    ) -> Executable | str:
         """The executable, or why there is none."""
-        survey, sharding = self._survey, self.device.sharding
-        if len(self._variants) >= _MOST_VARIANTS:
+        if len(self.variants) >= _MOST_VARIANTS:
             return f"it has already been compiled for {_MOST_VARIANTS} sets of shapes"
+        survey, device, first = self._survey, self.device, self._first_written
+        facts: list[bool] = []
 
-        def headrace(inputs: Any, variables: Any, extras: Any) -> Any:
-            values = dict(zip([*self._inputs, *survey.sizes], [*inputs, *sizes], strict=True))
-            cells = dict(zip(survey.variables, variables, strict=True))
-            translation = Translation(survey, values, cells)
+        def headrace(flag: Any, inputs: Any, read: Any, written: Any, extras: Any) -> Any:
+            values = dict(zip([*self.inputs, *survey.sizes], [*inputs, *sizes], strict=True))
+            cells = dict(zip(self._variables, [*read, *written], strict=True))
+            translation = Translation(survey, values, cells, flag, device)
             status, results = self._build(translation, extras)
-            written = [translation.cells[variable] for variable in survey.written]
-            return jnp.stack([jnp.asarray(x, np.int64) for x in status]), results, written
+            facts[:] = translation.can_fail, translation.is_unsure
+            return status, results, [translation.cells[each] for each in self._variables[first:]]
 
-        compiled: Any
+        variables = [jax.ShapeDtypeStruct(x.array.shape, x.array.dtype) for x in residents]
+        arguments = device.true, inputs, variables[:first], variables[first:], extras
+        executable: Executable | str
         try:
             with backend.translating():
-                jitted = jax.jit(headrace, in_shardings=sharding, out_shardings=sharding)
-                compiled = jitted.lower(*arguments).compile(_OPTIONS)
+                lowered = device.jit(headrace, (3,) if self.donates else ()).lower(*arguments)
+                executable = Executable(lowered.compile(device.compiler_options()), *facts)
         except Exception as error:
             # Such as shapes that do not fit, for which the host has the right error.
-            compiled = (str(error) or repr(error)).splitlines()[0]
-        self._variants[key] = compiled
-        return compiled
+            executable = (str(error) or repr(error)).splitlines()[0]
+        self.variants[key] = executable
+        return executable
 
 
-def _is_capture(value: Value) -> bool:
-    """A captured tensor never changes, so it is uploaded once."""
-    region = value.region
-    return isinstance(region, Function) and value in region.parameters[region.argument_count :]
+def _is_parameter(value: Value) -> bool:
+    return isinstance(value.region, Function) and value.op is None

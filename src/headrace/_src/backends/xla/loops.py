@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -12,14 +14,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from headrace._src.backends.xla import streams
 from headrace._src.backends.xla.backend import download
 from headrace._src.backends.xla.chunks import Feeder
-from headrace._src.backends.xla.launches import Declined, Launcher, Values
+from headrace._src.backends.xla.launches import Declined, Executable, Launcher, Values
 from headrace._src.backends.xla.purity import effect_of
 from headrace._src.backends.xla.steps import StepList
 from headrace._src.backends.xla.survey import Survey
 from headrace._src.backends.xla.translation import Translation
+from headrace._src.core import signals
+from headrace._src.core.buffers import Buffer, on_host
 from headrace._src.ir.nodes import Op, Value
+from headrace._src.runtime import pushback
 from headrace._src.runtime.pushback import Chunk
 
 # Between launches, signals are handled and other threads get at the Variables.
@@ -48,7 +54,7 @@ class Loop:
         condition, body = self.blocks
 
         def tested(carried: list[Any]) -> _Progress:
-            return _Progress(carried, bool(download(condition.run(values, carried)[0])))
+            return _Progress(carried, bool(on_host(condition.run(values, carried)[0])))
 
         progress = tested([values[value] for value in self.op.operands])
         whole = (
@@ -71,15 +77,15 @@ class WholeLoop:
 
     def __init__(self, op: Op, survey: Survey) -> None:
         self.op, self.survey = op, survey
-        self.launcher = Launcher(survey, self._build, op.site)
         self.iterators = collections.Counter(pull.operands[0] for pull in survey.pulls)
         self._fields: dict[Value, set[int]] = {iterator: set() for iterator in self.iterators}
         for pull in survey.pulls:
             used = (field for field, value in enumerate(pull.results[1:]) if value in survey.used)
             self._fields[pull.operands[0]].update(used)
-        # Keeping the state before each step costs a pass over it, which pays if steps are often
-        # abandoned. Otherwise, the launch is simply repeated up to the step that failed.
-        self._undoes_steps = any(survey.exits.values()) and not survey.updates_in_place
+        # Undoing a failed step is free where the step rewrites its state anyway. Where it changes
+        # only a few rows, the launch keeps its Variables, and is repeated up to that step.
+        self.launcher = Launcher(survey, self._build, op.site, not survey.updates_in_place)
+        self._undoes_steps = self.launcher.donates
         self._limit = _FIRST_LIMIT
 
     def _build(self, translation: Translation, extras: Any) -> Any:
@@ -100,7 +106,7 @@ class WholeLoop:
                 self.op, cells, (*before[:2], [np.array(True), *before[2][1:]])
             )
             ok = after[2][0]
-            if self._undoes_steps:
+            if self._undoes_steps and translation.can_fail:
                 after = jax.tree.map(lambda new, old: jnp.where(ok, new, old), after, before)
                 after[2][0] = ok
             return count + ok, after
@@ -108,7 +114,8 @@ class WholeLoop:
         first = jnp.asarray(True), carried, translation.state(cells)
         count, (goes_on, carried, state) = lax.while_loop(may_step, step, (np.int64(0), first))
         translation.set_state(cells, state)
-        return [state[0], goes_on, count, *state[1 : 1 + len(iterators)]], carried
+        status = [state[0], goes_on, count, *state[1 : 1 + len(iterators)]]
+        return jnp.stack([jnp.asarray(x, np.int64) for x in status]), carried
 
     def accepts(self, values: Values) -> bool:
         """Whether its pipelines may run ahead of it."""
@@ -123,11 +130,13 @@ class WholeLoop:
 
     def run(self, values: Values, progress: _Progress) -> None:
         """Returns when the loop has ended, or its next step is for the host."""
+        streams.settle()
         with contextlib.suppress(Declined), contextlib.ExitStack() as feeding:
-            feeders = [
-                feeding.enter_context(contextlib.closing(Feeder(values[iterator].item())))
-                for iterator in self.iterators
-            ]
+            feeders = []
+            for iterator, fields in self._fields.items():
+                send = functools.partial(self._uploaded, fields=fields)
+                feeder = Feeder(values[iterator].item(), send)
+                feeders.append(feeding.enter_context(contextlib.closing(feeder)))
             while progress.goes_on:
                 chunks: list[Any] = list(map(Feeder.chunk, feeders, self.iterators.values()))
                 if any(chunk is None for chunk in chunks):
@@ -137,9 +146,9 @@ class WholeLoop:
 
     def _advance(self, values: Values, progress: _Progress, chunks: list[Chunk]) -> bool:
         """Takes the steps that it can, and says whether all of them went well."""
-        launches, began = self.launcher.variant_count, time.monotonic()
+        launches, began = len(self.launcher.variants), time.monotonic()
         ok, count = self._launch(values, progress, chunks, self._limit)
-        if ok and self.launcher.variant_count == launches:
+        if ok and len(self.launcher.variants) == launches:
             pace = int(count * _LAUNCH_SECONDS / max(time.monotonic() - began, 1e-6))
             if count == self._limit or pace < count:
                 self._limit = max(1, min(pace, _GROWTH * count))
@@ -160,21 +169,26 @@ class WholeLoop:
         key = tuple(x.shape for x in (*carried, *(x for each in columns for x in each.values())))
         outcome: list[Any] = []
 
-        def conclude(status: list[int], results: list[Any]) -> Any:
-            ok, goes_on, count, *places = status
-            outcome.extend([bool(ok), count])
-            if [chunk.start for chunk in chunks] != starts:
-                raise Declined  # Another reader has taken some of these elements.
-            if not ok and not self._undoes_steps:
-                return None
-            return [
-                (progress, "carried", results),
-                (progress, "goes_on", bool(goes_on)),
-                (progress, "launched_steps", progress.launched_steps + count),
-                *((chunk, "start", place) for chunk, place in zip(chunks, places, strict=True)),
-            ]
+        @contextlib.contextmanager
+        def holding_chunks() -> Iterator[None]:
+            with signals.Postponed(), pushback.moving if chunks else contextlib.nullcontext():
+                if [chunk.start for chunk in chunks] != starts:
+                    raise Declined  # Another reader has taken some of these elements.
+                yield
 
-        self.launcher.run(values, (carried, columns, numbers), key, conclude)
+        def conclude(executable: Executable, status: Any, results: list[Any]) -> bool:
+            ok, goes_on, count, *places = download(status).tolist()
+            outcome.extend([bool(ok), count])
+            if not ok and not self._undoes_steps:
+                return False
+            progress.carried = [Buffer(self.launcher.device, array) for array in results]
+            progress.goes_on = bool(goes_on)
+            progress.launched_steps += count
+            for chunk, place in zip(chunks, places, strict=True):
+                chunk.start = place
+            return True
+
+        self.launcher.run(values, (carried, columns, numbers), key, conclude, holding_chunks)
         return outcome[0], outcome[1]
 
     def _uploaded(self, chunk: Chunk, fields: set[int]) -> dict[int, Any]:

@@ -4,41 +4,48 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-
-from headrace._src.backends.xla import report, rules
+from headrace._src.backends.xla import report, rules, streams
 from headrace._src.backends.xla.loops import Loop, WholeLoop
 from headrace._src.backends.xla.steps import Branch, Guard, OnDevice, OnHost, Step, StepList
-from headrace._src.backends.xla.survey import Obstacle, Survey
+from headrace._src.backends.xla.survey import LARGEST_KNOWN, Obstacle, Survey
 from headrace._src.core import shapes
-from headrace._src.ir.nodes import Function, Op, Region, Value
+from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
 from headrace._src.passes.dead_code import remove_dead_code
 from headrace._src.passes.decompose import decompose
 from headrace._src.passes.simplify import simplify
 from headrace._src.prims.control import If, Try, While
-from headrace._src.prims.layout import Constant
+from headrace._src.prims.layout import Constant, Dimension
 
 
 class Plan:
-    """How a function runs when the device `around` its call is the given one, or none."""
+    """How a function runs when the device `around` its call is the given one, or none.
 
-    def __init__(self, function: Function, around: str) -> None:
-        self.function, self._around = simplify(function), around
+    An eager op runs there however small it is, and raises at once.
+    """
+
+    def __init__(self, function: Function, around: str, is_eager: bool = False) -> None:
+        self.function, self._around, self._is_eager = simplify(function), around, is_eager
         if decompose(self.function, rules.takes_whole):
             self.function = simplify(self.function)
         remove_dead_code(self.function)
         ops = list(self.function.walk())
         self._constants = {o.results[0]: o.attrs["value"] for o in ops if o.primitive is Constant}
         self._uses = _uses_in(self.function.ops) + collections.Counter(self.function.results)
+        self._guarded = {inner for op in ops if op.primitive is Try for inner in op.walk()}
+        self._launched: dict[Value, str] = {}  # The device that computes each.
         self.obstacles: dict[Op, Obstacle] = {}  # For each op on the host, what keeps it there.
         self.block = self._block(self.function)
 
-    def run(self, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
-        results = self.block.run(dict(self._constants), arrays)
-        return [x if type(x) is np.ndarray and x.flags.writeable else np.array(x) for x in results]
+    def run(self, arrays: Sequence[Any]) -> Sequence[Any]:
+        try:
+            return self.block.run(dict(self._constants), arrays)
+        except Exception:
+            streams.settle()  # A launch may have failed before the host did.
+            raise
 
-    def explain(self, arrays: Sequence[np.ndarray]) -> str:
+    def explain(self, arrays: Sequence[Any]) -> str:
         return report.explain(self.block, self.obstacles, arrays)
 
     def _block(self, region: Region) -> StepList:
@@ -54,11 +61,18 @@ class Plan:
 
         def end_launch() -> None:
             nonlocal survey
+            survey.device = survey.device or self._drawn_to(launch)
             if survey.device is None:  # Bookkeeping is not worth a launch.
                 on_host.extend(launch)
             else:
+                outputs = self._outputs(launch)
+                counting = [] if self._is_eager else self._counting(launch, outputs)
+                on_host.extend(counting)
                 end_host_ops()
-                steps.append(OnDevice(list(launch), self._outputs(launch), survey))
+                outputs = [value for value in outputs if value.op not in counting]
+                self._launched.update(dict.fromkeys(outputs, survey.device))
+                is_watched = self._is_eager or launch[0] in self._guarded
+                steps.append(OnDevice(list(launch), outputs, survey, is_watched))
             launch.clear()
             survey = Survey(self._around)
 
@@ -78,6 +92,32 @@ class Plan:
         end_launch()
         end_host_ops()
         return StepList(region, steps)
+
+    def _drawn_to(self, ops: Sequence[Op]) -> str | None:
+        """Light work on a device's results, such as a sum of losses, goes on there with no wait."""
+        if ops and self._is_eager:
+            return self._around
+        used = (v for op in ops if op.primitive is not Dimension for v in op.inputs())
+        return next(filter(None, (self._launched.get(v) for v in used if not _is_count(v))), None)
+
+    def _counting(self, ops: Sequence[Op], outputs: Sequence[Value]) -> list[Op]:
+        """The integer ops behind outputs that the host can work out by itself, such as a loop's
+        counter. It then need not wait for the launch to know whether to go on."""
+        own, known = set(ops), set()
+        for op in ops:
+            if op.regions or op.effects != Effect.NONE or not all(map(_is_count, op.results)):
+                continue
+            given = [value for value in op.operands if value.op not in known]
+            if not any(value.op in own for value in given) and (
+                op.primitive is Dimension
+                or all(_is_count(value) and value not in self._launched for value in given)
+            ):
+                known.add(op)
+        needed = {value.op for value in outputs} & known
+        for op in reversed(ops):
+            if op in needed:
+                needed.update(value.op for value in op.operands if value.op in known)
+        return [op for op in ops if op in needed]
 
     def _joins(self, survey: Survey, op: Op) -> bool:
         """Adds an op to a launch, if it can. The host drives loops, handlers, and branches that
@@ -100,6 +140,9 @@ class Plan:
         if op.primitive not in (If, While, Try):
             return None
         first, second = map(self._block, op.regions)
+        for region in (first.region, second.region):
+            pairs = zip(op.results, region.results, strict=False)
+            self._launched.update((a, self._launched[b]) for a, b in pairs if b in self._launched)
         whole = self._whole(op) if op.primitive is While else None
         if not (whole or first.uses_a_device or second.uses_a_device):
             return None
@@ -119,6 +162,11 @@ class Plan:
     def _outputs(self, ops: Sequence[Op]) -> list[Value]:
         inside = _uses_in(ops)
         return [value for op in ops for value in op.results if self._uses[value] > inside[value]]
+
+
+def _is_count(value: Value) -> bool:
+    size = shapes.static_size(value.shape)
+    return value.type.dtype.kind in "biu" and size is not None and size <= LARGEST_KNOWN
 
 
 def _uses_in(ops: Sequence[Op]) -> collections.Counter[Value]:

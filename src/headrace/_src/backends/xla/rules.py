@@ -1,7 +1,7 @@
 """What each primitive is on a device: its eager rule under `jax.numpy`, unless it has one here.
 
 A rule takes `require` and the operands. An op that would raise calls `require(ok)` and goes on with
-any values: the launch is then discarded, and the host meets the error itself.
+any values: the launch then changes no Variable, and the host meets the error itself.
 """
 
 from __future__ import annotations
@@ -37,11 +37,11 @@ from headrace._src.prims import (
 )
 from headrace._src.prims.pointwise import Pointwise
 
-Require = Callable[[Any], None]
+Require = Callable[..., None]
 _RULES: dict[Any, Callable[..., Any]] = dict(WINDOW_RULES)
 _AS_EAGERLY = {
     *(layout.AsShape, layout.Broadcast, layout.Concat, layout.Iota, layout.Reshape),
-    *(layout.Transpose, layout.Blank, layout.Dimension, matmul.Matmul, reductions.ArgReduce),
+    *(layout.Transpose, layout.Blank, layout.Dimension, reductions.ArgReduce),
     *(windows.Patches, windows.AddPatches, windows.Pool, solvers.Determinant),
     *(solvers.LogDeterminant, fourier.Fft, fourier.RealFft, fourier.InverseRealFft),
 }
@@ -106,7 +106,16 @@ _RULES[conversion.MakeComplex] = lambda require, *parts: lax.complex(*jnp.broadc
 @_rule(arithmetic.Divide)
 def _divide(require: Require, x: Any, y: Any) -> Any:
     # Seeing a constant or a broadcast, XLA would multiply by its reciprocal: 49 / 49 is then not 1.
-    return x / lax.optimization_barrier(jnp.broadcast_arrays(x, y)[1])
+    # This choice hides the divisor, changes no result, and unlike a barrier still fuses.
+    return x / jnp.where(x == x, y, x)
+
+
+@_rule(matmul.Matmul)
+def _matmul(require: Require, a: Any, b: Any, *, transpose_a: bool, transpose_b: bool) -> Any:
+    """Half types stay as they are, for a GPU's tensor cores, and are summed in float32."""
+    a, b = (x.swapaxes(-1, -2) if flips else x for x, flips in ((a, transpose_a), (b, transpose_b)))
+    sums = np.float32 if dtypes.BY_NUMPY[a.dtype].is_half else a.dtype
+    return jnp.matmul(a, b, preferred_element_type=sums).astype(a.dtype)
 
 
 @_rule(arithmetic.FloorDivide)
@@ -168,7 +177,8 @@ def _sum_to(require: Require, x: Any, *sizes: int, shape: Any) -> Any:
 def _checked_indices(require: Require, x: Any, indices: Sequence[Any], axis: int) -> list[Any]:
     for index, dim in zip(indices, x.shape[axis:], strict=False):
         require(jnp.all(index.astype(np.uint64) < dim))
-    return [index.astype(np.int64) for index in indices]
+    is_long = max(x.shape) >= 2**31
+    return [index.astype(np.int64 if is_long else np.int32) for index in indices]
 
 
 @_rule(indexing.Gather)
@@ -274,5 +284,5 @@ def _triangular_solve(require: Require, matrix: Any, rhs: Any, *, lower: bool) -
 @_rule(solvers.Solve)
 def _solve(require: Require, matrix: Any, rhs: Any) -> Any:
     solution = jnp.linalg.solve(matrix, rhs)
-    require(jnp.all(jnp.isfinite(solution)))  # The host knows whether that is an error.
+    require(jnp.all(jnp.isfinite(solution)), is_sure=False)
     return solution

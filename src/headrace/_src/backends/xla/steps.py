@@ -8,19 +8,24 @@ from typing import Any, Protocol
 
 from headrace._src.backends.cpu.program import Program
 from headrace._src.backends.cpu.single_ops import run_kernel
+from headrace._src.backends.xla import streams
 from headrace._src.backends.xla.backend import download
-from headrace._src.backends.xla.launches import Declined, Launcher, Values
+from headrace._src.backends.xla.launches import Declined, Executable, Launcher, Values
 from headrace._src.backends.xla.survey import Survey
 from headrace._src.backends.xla.translation import Translation
+from headrace._src.core import devices
+from headrace._src.core.buffers import Buffer, on_host
 from headrace._src.ir.clone import append_like, clone_attrs
 from headrace._src.ir.interpreter import Interpreter
 from headrace._src.ir.nodes import Function, Op, Region, Value
 from headrace._src.ir.types import object_scalar
 from headrace._src.prims.cells import Write
-from headrace._src.prims.control import Call, While
+from headrace._src.prims.control import Call, HostCall, PyFunction, While
 from headrace._src.prims.layout import Constant, Dimension
 
 _MOST_INTERPRETED = 24
+# Until a launch that can fail has gone well so often in a row, its call waits for the verdict.
+_TRUSTED_AFTER = 16
 
 
 class Step(Protocol):
@@ -51,16 +56,23 @@ class OnHost:
         self.ops, self._outputs = ops, outputs
         own = {value for op in ops for value in op.results}
         self._given = list(dict.fromkeys(v for op in ops for v in op.inputs() if v not in own))
-        self._inputs = [v for v in self._given if not (v.op and v.op.primitive is Constant)]
+        self.inputs = [v for v in self._given if not (v.op and v.op.primitive is Constant)]
+        # What the program can see must not happen after a launch that has failed.
+        self._waits = any(
+            each.primitive in (Write, HostCall, PyFunction, Call)
+            and each.site.device != devices.FEED
+            for op in ops
+            for each in op.walk()
+        )
         # Only its shape is wanted of such an input, so it may stay on its device.
-        self._only_measured = set(self._inputs) - {
+        self._only_measured = set(self.inputs) - {
             value for op in ops if op.primitive is not Dimension for value in op.inputs()
         }
 
     @functools.cached_property
     def _function(self) -> Function:
-        function = Function("host", [value.type for value in self._inputs])
-        renaming = dict(zip(self._inputs, function.parameters, strict=True))
+        function = Function("host", [value.type for value in self.inputs])
+        renaming = dict(zip(self.inputs, function.parameters, strict=True))
         constants = [value.op for value in self._given if value.op and value not in renaming]
         for op in (*constants, *self.ops):
             operands = [renaming[value] for value in op.operands]
@@ -79,9 +91,11 @@ class OnHost:
 
     def run(self, values: Values, briefly: bool = False) -> None:
         """With `briefly`, it is expected to raise, and so compiles nothing."""
+        if self._waits:
+            streams.settle()
         program = None if briefly else self._program
         kept = self._only_measured if program is None else ()
-        arrays = [values[v] if v in kept else download(values[v]) for v in self._inputs]
+        arrays = [values[v] if v in kept else on_host(values[v]) for v in self.inputs]
         if program is None:
             results: Sequence[Any] = Interpreter(run_kernel).run(self._function, arrays)
         else:
@@ -90,34 +104,75 @@ class OnHost:
 
 
 class OnDevice:
-    """Consecutive ops, as one launch. If it fails, the host runs them to meet the error."""
+    """Consecutive ops, as one launch. If it fails, the host runs them to meet the error.
 
-    def __init__(self, ops: Sequence[Op], outputs: Sequence[Value], survey: Survey) -> None:
-        self.ops, self.survey, self._outputs = ops, survey, outputs
+    If it `is_watched`, an error is always raised at once, and not at the next wait.
+    """
+
+    def __init__(
+        self, ops: Sequence[Op], outputs: Sequence[Value], survey: Survey, is_watched: bool
+    ) -> None:
+        self.ops, self.survey, self._outputs, self._is_watched = ops, survey, outputs, is_watched
         self.launcher = Launcher(survey, self._build, ops[-1].site)
         self._on_host = OnHost(ops, outputs)
+        self._streak = 0
 
     def _build(self, translation: Translation, extras: Any) -> Any:
+        before = dict(translation.cells)
         translation.ops(self.ops)
-        return [translation.ok], [translation.get(value) for value in self._outputs]
+        if self.launcher.donates:
+            translation.undo_unless_ok(before)
+        return translation.ok, [translation.get(value) for value in self._outputs]
 
     def run(self, values: Values) -> None:
-        outputs: list[Any] | None = None
-
-        def conclude(status: list[int], results: list[Any]) -> Any:
-            nonlocal outputs
-            outputs = results if status[0] else None
-            return [] if status[0] else None
-
         try:
-            self.launcher.run(values, None, None, conclude)
+            results = self.launch(values, None, None)
         except Declined:
-            self._on_host.run(values)
+            streams.settle()
+            self.run_on_host(values, has_failed=False)
             return
-        if outputs is None:
-            self._on_host.run(values, briefly=not self.survey.written)
+        if results is None:
+            self.run_on_host(values, has_failed=True)
         else:
-            values.update(zip(self._outputs, outputs, strict=True))
+            self.keep(values, results, streams.current.stream.latest)
+
+    def keep(self, values: Values, results: Any, verdict: streams.Verdict | None) -> None:
+        device = self.launcher.device
+        for value, array in zip(self._outputs, results, strict=True):
+            values[value] = Buffer(device, array, verdict)
+
+    def run_on_host(self, values: Values, has_failed: bool) -> None:
+        self._on_host.run(values, briefly=has_failed and not self.survey.written)
+
+    def launch(self, values: Values, extras: Any, extras_key: Any) -> Any:
+        """Gives its results, or None if it is known to have failed."""
+        launcher, stream, found = self.launcher, streams.current.stream, []
+        waits = self._is_watched or self._streak < _TRUSTED_AFTER or not launcher.donates
+
+        def conclude(executable: Executable, ok: Any, results: Any) -> bool:
+            if launcher.donates and not executable.can_fail:
+                pass
+            elif waits or executable.is_unsure:
+                if not download(ok):
+                    return False
+            else:
+                given = {value: values[value] for value in self._on_host.inputs}
+                size = sum([x.size * x.dtype.itemsize for x in given.values()])
+                repeat = functools.partial(self._repeat, given)
+                stream.add(launcher.device, ok, repeat, size, self.ops[-1].site)
+            found.append(results)
+            return True
+
+        stream.make_room()
+        launcher.run(values, extras, extras_key, conclude)
+        self._streak = self._streak + 1 if found else 0
+        if not found:
+            stream.settle()  # It may be an earlier launch that has failed.
+        return found[0] if found else None
+
+    def _repeat(self, values: Values) -> None:
+        self._streak = 0
+        self.run_on_host(values, has_failed=True)
 
 
 class Branch:
@@ -125,7 +180,7 @@ class Branch:
         self.op, self.blocks = op, (then, otherwise)
 
     def run(self, values: Values) -> None:
-        block = self.blocks[0 if download(values[self.op.operands[0]]) else 1]
+        block = self.blocks[0 if on_host(values[self.op.operands[0]]) else 1]
         values.update(zip(self.op.results, block.run(values), strict=True))
 
 
@@ -135,6 +190,7 @@ class Guard:
 
     def run(self, values: Values) -> None:
         caught = None
+        streams.settle()  # An earlier failure is not this handler's to catch.
         try:
             results = self.blocks[0].run(values)
         except BaseException as error:

@@ -12,12 +12,13 @@ from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.ir.types import contents_of, role_of
 from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.control import Call, Check, HostCall, If, PyFunction, Try, While
-from headrace._src.prims.layout import Constant, Dimension
+from headrace._src.prims.layout import AsShape, Constant, Dimension
 from headrace._src.prims.pipelines import Next, Start
 
 # Up to this many elements, what follows from shapes and constants is computed while compiling.
 LARGEST_KNOWN = 64
 SIZE_FROM_DATA = "the size of its result depends on data"
+_NOT_SENT = "no `tf.device` sends it elsewhere"
 
 
 class Obstacle(Exception):
@@ -62,7 +63,9 @@ def device_for(op: Op, around: str) -> str | None:
     """Where the user wants an op without regions, or None if it may follow its neighbours."""
     asked = op.site.device or around
     if is_dense(op):
-        return asked or devices.HOST
+        return asked if devices.is_xla(asked) else devices.HOST
+    if asked == devices.FEED:
+        return devices.HOST
     if op.primitive in (Read, Write) or (op.primitive is Next and devices.is_xla(asked)):
         return asked or None
     return None
@@ -96,7 +99,9 @@ class Survey:
         self.variables: dict[Value, None] = {}
         self.written: dict[Value, None] = {}
         self.pulls: dict[Op, None] = {}
+        self._starts: dict[Value, Value] = {}  # Of the values that inner loops carry.
         self.exits: dict[Region, Obstacle | None] = {}
+        # Whether it changes a small part of a Variable, or of what a loop carries.
         self.updates_in_place = False
 
     @property
@@ -184,7 +189,8 @@ class Survey:
             raise Obstacle(op, SIZE_FROM_DATA)
         wanted = device_for(op, self._around)
         if wanted == devices.HOST:
-            raise Obstacle(op, "no `tf.device` sends it elsewhere")
+            is_input = op.site.device == devices.FEED
+            raise Obstacle(op, "it feeds the step" if is_input else _NOT_SENT)
         if wanted and self.device not in (None, wanted):
             raise Obstacle(op, f"it is placed on {wanted}")
         self.device = self.device or wanted
@@ -195,7 +201,17 @@ class Survey:
             self.written[op.operands[0]] = None
         if op.primitive is Next:
             self.pulls[op] = None
-        self.updates_in_place |= op.primitive.updates_in_place
+        self.updates_in_place |= op.primitive.updates_in_place and self._is_state(op.operands[0])
+
+    def _is_state(self, value: Value) -> bool:
+        """Whether it may be the buffer of a Variable, or one that the launch's own loop carries."""
+        op, place = value.op, value.op.results.index(value) if value.op else 0
+        if op is None:
+            start = self._starts.get(value)
+            return value in self.defined if start is None else self._is_state(start)
+        if op.primitive is While or op.primitive is AsShape or op.primitive.updates_in_place:
+            return self._is_state(op.operands[place])
+        return op.primitive is Read or any(self._is_state(r.results[place]) for r in op.regions)
 
     def _note_sizes(self, sizes: Sequence[Value]) -> None:
         pending, seen = list(sizes), set(sizes)
@@ -212,6 +228,7 @@ class Survey:
         first, second = op.regions
         maker = op.operands[0].op if op.primitive is If else None
         if op.primitive is While:
+            self._starts.update(zip(second.parameters, op.operands, strict=True))
             self._add_region(first, depth + 1)
             self._add_region(second, depth + 1)
         elif not self._is_loop:

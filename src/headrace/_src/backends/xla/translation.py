@@ -45,14 +45,29 @@ class Translation:
     """`cells` has each Variable's value and each iterator's place in its `columns`. `ok` says
     whether the host would have got this far."""
 
-    def __init__(self, survey: Survey, values: dict[Value, Any], cells: dict[Value, Any]) -> None:
-        self._survey, self.values, self.cells = survey, values, cells
+    def __init__(
+        self,
+        survey: Survey,
+        values: dict[Value, Any],
+        cells: dict[Value, Any],
+        ok: Any,
+        device: Any,
+    ) -> None:
+        self._survey, self.values, self.cells, self._device = survey, values, cells, device
         self.columns: dict[Value, dict[int, Any]] = {}
-        self.ok: Any = np.array(True)
+        self.ok = ok
+        self.can_fail = self.is_unsure = False
 
-    def require(self, ok: Any) -> None:
+    def require(self, ok: Any, is_sure: bool = True) -> None:
+        """Unless it `is_sure`, only the host can tell whether this is an error."""
         if not isinstance(ok, bool | np.bool_ | np.ndarray) or not ok:
             self.ok = jnp.logical_and(self.ok, ok)
+            self.can_fail, self.is_unsure = True, self.is_unsure or not is_sure
+
+    def undo_unless_ok(self, before: dict[Value, Any]) -> None:
+        """XLA fuses this choice into the op that computes the new value."""
+        for cell in self._survey.written:
+            self.cells[cell] = jnp.where(self.ok, self.cells[cell], before[cell])
 
     def get(self, value: Value) -> Any:
         is_constant = value.op is not None and value.op.primitive is Constant

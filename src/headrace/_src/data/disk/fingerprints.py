@@ -40,7 +40,7 @@ _END = "end"
 def _staged_seeds(stage: Stage) -> list[Tensor]:
     """Any other seed is among the values that a dataset holds."""
     seed = getattr(getattr(stage, "epochs", None), "seed", None)
-    own = [seed] if isinstance(seed, Tensor) and type(seed._value) is not np.ndarray else []
+    own = [seed] if isinstance(seed, Tensor) and type(seed.cpu()._value) is not np.ndarray else []
     return [*own, *(seed for source in stage.sources for seed in _staged_seeds(source))]
 
 
@@ -146,8 +146,8 @@ class _Digest:
         if type(value) is not tuple:  # Whether equal tuples are one object is a matter of chance.
             self._seen[key] = len(self._seen), value
         self._note(type(value).__qualname__)
-        if isinstance(value, Tensor) and type(value._value) is np.ndarray:
-            return self._add_array(value._value, value.dtype)
+        if isinstance(value, Tensor) and type(value.cpu()._value) is np.ndarray:
+            return self._add_array(value.cpu()._value, value.dtype)
         if isinstance(value, set | frozenset):
             return sorted(map(self._apart, value))
         return _parts(value)

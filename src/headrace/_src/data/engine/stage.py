@@ -150,6 +150,7 @@ def argument(value: Tensor | Dim, shape: Any = ()) -> Tensor:
     """A stage's count or array as an argument of the machine code, of which that knows only
     `shape`. So another value compiles nothing."""
     tensor = value if isinstance(value, Tensor) else Tensor(np.array(value, np.int64), dtypes.int64)
+    tensor = tensor.cpu()
     if not isinstance(tensor._value, np.ndarray):
         return shaping.as_shape(tensor, tuple(shape))
     assert current.trace is not None

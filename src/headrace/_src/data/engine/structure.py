@@ -33,7 +33,7 @@ def _normalized_part(part: Any) -> Any:
 
         return from_arrow(part)
     try:
-        return convert(part).__copy__()
+        return convert(part).cpu()
     except (TypeError, ValueError):
         if isinstance(part, getattr(sys.modules.get("pandas"), "DataFrame", ())):
             frame: Any = part  # Its columns have no dtype in common.

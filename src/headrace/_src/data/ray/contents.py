@@ -71,7 +71,7 @@ def require_portable(stage: Stage) -> None:
     callbacks = held_by(stage, Callback)
     tensors = held_by(stage, Tensor) + [each.cells for each in held_by(stage, Epochs)]
     tensors += [capture for each in callbacks for capture in each.traced.captures]
-    if any(not isinstance(tensor._value, np.ndarray) for tensor in tensors):
+    if any(not isinstance(tensor.cpu()._value, np.ndarray) for tensor in tensors):
         raise StagingError(
             explained(
                 "`distribute` needs a pipeline whose values are known before the function runs.",

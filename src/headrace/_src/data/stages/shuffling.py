@@ -45,7 +45,7 @@ class Epochs:
         if (
             current.trace is not None
             and self.seed is not None
-            and type(self.seed._value) is np.ndarray
+            and type(self.seed.cpu()._value) is np.ndarray
         ):
             argument(self.seed)  # The dataset then holds it, where a fingerprint sees it.
         key = bind(Read, self.cells, field=0)

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from keras.src.trainers.data_adapters import array_slicing
 
-from headrace._src.core import dtypes, trees
+from headrace._src.core import devices, dtypes, trees
 from headrace._src.core.protocols import StagedIterator
 from headrace._src.core.specs import TensorSpec
 from headrace._src.data.engine.structure import Structure, normalized, parts_of
@@ -53,7 +53,8 @@ class ArrayBatches:
         return ArrayBatches(adapter, normalized(arrays))
 
     def __iter__(self) -> ArrayIterator:
-        position = Variable(0, trainable=False, dtype=dtypes.int64)
+        with devices.feeding():
+            position = Variable(0, trainable=False, dtype=dtypes.int64)
         return ArrayIterator(self._structure, position, self._size, self._order, self._columns)
 
 
@@ -97,13 +98,14 @@ class ArrayIterator(trees.Composite, StagedIterator):
         return cls(static, *parts)
 
     def _pull(self) -> tuple[Tensor, Any]:
-        start = self._position.read_value()
-        count = minimum(self._size, shaping.dims_of(self._order)[0] - start)
-        self._position.assign(start + count)
-        places = shaping.block(self._order, [shaping.to_dim(start)], [shaping.to_dim(count)])
-        # Even rows in order are gathered: a slice would share the memory of a borrowed array.
-        rows = [gather(column, places) for column in self._columns]
-        return count > 0, self._structure.build(rows)
+        with devices.feeding():
+            start = self._position.read_value()
+            count = minimum(self._size, shaping.dims_of(self._order)[0] - start)
+            self._position.assign(start + count)
+            places = shaping.block(self._order, [shaping.to_dim(start)], [shaping.to_dim(count)])
+            # Even rows in order are gathered: a slice would share the memory of a borrowed array.
+            rows = [gather(column, places) for column in self._columns]
+            return count > 0, self._structure.build(rows)
 
     def __iter__(self) -> ArrayIterator:
         return self

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from headrace._src.core import dtypes, shapes, trees
+from headrace._src.core import devices, dtypes, shapes, trees
 from headrace._src.data.engine import element_buffer
 from headrace._src.data.engine.structure import Structure
 from headrace._src.data.iterator import Iterator
@@ -40,13 +40,15 @@ class Feed:
         return bind(Read, self.cells, field=0)
 
     def hold(self, batch: Batch) -> None:
-        for field, tensor in enumerate([convert(True), *batch]):
-            bind(Write, self.cells, tensor, field=field)
+        with devices.feeding():
+            for field, tensor in enumerate([convert(True), *batch]):
+                bind(Write, self.cells, tensor, field=field)
 
     def pull(self) -> tuple[Tensor, Batch]:
         """Whether there is another batch, and that batch."""
         if self.is_holding():
-            bind(Write, self.cells, convert(False), field=0)
+            with devices.feeding():
+                bind(Write, self.cells, convert(False), field=0)
             fields = range(1, 1 + len(self.structure.types))
             found, batch = convert(True), tuple([bind(Read, self.cells, field=x) for x in fields])
         else:

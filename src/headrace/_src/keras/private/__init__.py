@@ -31,7 +31,7 @@ NAMES = {
     f"{_COMPOSITES}.RaggedTensor": "ops.ragged:RaggedTensor",
     f"{_COMPOSITES}.SparseTensor": "ops.sparse:SparseTensor",
     "compiler.tf2xla.python.xla.dynamic_update_slice": f"{_HERE}.ops:dynamic_update_slice",
-    "python.eager.context.async_wait": f"{_HERE}.modes:nothing",
+    "python.eager.context.async_wait": "core.devices:sync_devices",
     "python.eager.context.context": f"{_HERE}.modes:Context",
     "python.framework.config.is_op_determinism_enabled": f"{_HERE}.modes:never",
     "python.framework.tensor_util.is_tf_type": "ops.context:is_tensor",

@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any, TypeVar
 
-import numpy as np
-
+from headrace._src.ir.nodes import Value
 from headrace._src.tensor.box import Tensor
 
 _T = TypeVar("_T")
@@ -14,7 +13,7 @@ _T = TypeVar("_T")
 
 class _HoldsAnArray(type):
     def __instancecheck__(cls, value: Any) -> bool:
-        return isinstance(value, Tensor) and type(value._value) is np.ndarray
+        return isinstance(value, Tensor) and not isinstance(value._value, Value)
 
 
 class EagerTensor(metaclass=_HoldsAnArray):
@@ -41,10 +40,6 @@ def always() -> bool:
 def never() -> bool:
     """Keras asks whether determinism rules out compiling. Here it never does."""
     return False
-
-
-def nothing() -> None:
-    """There is nothing to wait for: a call returns when its work is done."""
 
 
 def unchanged(method: _T) -> _T:

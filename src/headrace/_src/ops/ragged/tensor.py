@@ -423,7 +423,7 @@ class RaggedTensor(Composite, StagedLength):
 
     def __repr__(self) -> str:
         parts = [self.flat_values, *(level._splits for level in self._levels())]
-        if all(isinstance(part._value, np.ndarray) for part in parts):
+        if all(isinstance(part.cpu()._value, np.ndarray) for part in parts):
             return f"<tf.RaggedTensor {self.to_list()}>"
         return f"<tf.RaggedTensor: shape={self.shape}, dtype={self.dtype.name}, staged>"
 

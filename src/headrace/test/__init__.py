@@ -15,5 +15,6 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     )
     from headrace._src.testing.cases import TestCase, main
     from headrace._src.testing.gradients import compute_gradient
+    from headrace.test import experimental
 
 _namespaces.equip_module(__name__)

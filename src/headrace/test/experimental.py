@@ -1,0 +1,3 @@
+"""`tf.test.experimental`."""
+
+from headrace._src.core.devices import sync_devices
