@@ -19,6 +19,11 @@ from headrace._src.core.dtypes import (
     int16,
     int32,
     int64,
+    qint8,
+    qint16,
+    qint32,
+    quint8,
+    quint16,
     string,
     uint8,
     uint16,
@@ -63,6 +68,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         tpu,
         train,
         version,
+        xla,
     )
     from headrace._src.autodiff.custom import custom_gradient, grad_pass_through, recompute_grad
     from headrace._src.autodiff.indexed_slices import IndexedSlices, IndexedSlicesSpec

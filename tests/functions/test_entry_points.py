@@ -72,7 +72,7 @@ def test_a_namespace_lists_only_public_names():
 
     assert modules_in(tf.data) == {"experimental"}
     assert modules_in(tf.train) == {"experimental"}
-    assert not {"core", "ops", "tensor", "xla"} & set(dir(tf))
+    assert not {"core", "ops", "tensor", "prims"} & set(dir(tf))
     assert {"Dataset", "TFRecordDataset"} <= set(tf.data.__all__) <= set(dir(tf.data))
 
 

@@ -31,12 +31,12 @@ class Module:
     @property
     def name(self) -> str:
         """As given, or the name of the class in snake case."""
-        return vars(self).get("_name") or names.snake_case(type(self).__name__)
+        return getattr(self, "_name", None) or names.snake_case(type(self).__name__)
 
     @property
     def name_scope(self) -> names.name_scope:
         """A block in which new Variables are named after this Module."""
-        return names.name_scope(vars(self).get("_scope_name") or f"{self.name}/")
+        return names.name_scope(self._scope_name)
 
     @classmethod
     def with_name_scope(cls, method: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,7 +44,8 @@ class Module:
 
         @functools.wraps(method)
         def in_scope(self: Module, *args: Any, **kwargs: Any) -> Any:
-            with self.name_scope:
+            has_scope = hasattr(self, "_scope_name")  # Only if `Module.__init__` was called.
+            with self.name_scope if has_scope else names.name_scope(f"{self.name}/"):
                 body = method if current.trace is None else converted(method)
                 return body(self, *args, **kwargs)
 
@@ -58,12 +59,12 @@ class Module:
     @property
     def trainable_variables(self) -> tuple[Variable, ...]:
         """Those of `variables` that are trainable."""
-        return tuple(variable for variable in self.variables if variable.trainable)
+        return tuple(self._flatten(predicate=lambda x: isinstance(x, Variable) and x.trainable))
 
     @property
     def non_trainable_variables(self) -> tuple[Variable, ...]:
         """Those of `variables` that are not trainable."""
-        return tuple(variable for variable in self.variables if not variable.trainable)
+        return tuple(self._flatten(predicate=lambda x: isinstance(x, Variable) and not x.trainable))
 
     @property
     def submodules(self) -> tuple[Module, ...]:

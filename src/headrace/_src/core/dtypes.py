@@ -107,6 +107,24 @@ class DType:
         return f"<dtype: {self.name!r}>"
 
 
+class _Quantized(DType):
+    """Describes the tensors of a quantised model. Libraries list these, but no tensor has one."""
+
+    def __init__(self, plain: DType, enum: int) -> None:
+        super().__init__(f"q{plain.name}", None, "q", enum, plain.size)
+        self.is_quantized, self._plain = True, plain
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype:
+        raise TypeError(
+            f"Headrace has no tensors of {self!r}. Keep the integers in a {self._plain!r} tensor, "
+            "or simulate quantisation with `tf.quantization.fake_quant_with_min_max_vars`."
+        )
+
+    def _limits(self) -> Any:
+        return self._plain._limits()
+
+
 bool_ = DType("bool", np.bool_, "b", 10)
 int8 = DType("int8", np.int8, "i", 6)
 int16 = DType("int16", np.int16, "i", 5)
@@ -125,6 +143,8 @@ float64 = DType("float64", np.float64, "f", 2)
 complex64 = DType("complex64", np.complex64, "c", 8)
 complex128 = DType("complex128", np.complex128, "c", 18)
 string = DType("string", object, "h", 7)
+qint8, qint16, qint32 = _Quantized(int8, 11), _Quantized(int16, 15), _Quantized(int32, 13)
+quint8, quint16 = _Quantized(uint8, 12), _Quantized(uint16, 16)
 
 ALL = (
     *(bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64),
@@ -141,7 +161,7 @@ class _ByNumpy(dict[np.dtype, DType]):
 
 BY_NUMPY = _ByNumpy({dtype.numpy: dtype for dtype in ALL if dtype.name not in _BEYOND_NUMPY})
 _BY_ALIAS: dict[Any, DType] = {
-    **{dtype.name: dtype for dtype in ALL},
+    **{dtype.name: dtype for dtype in (*ALL, qint8, qint16, qint32, quint8, quint16)},
     **{dtype.as_datatype_enum: dtype for dtype in ALL},
     **{"half": float16, "float": float32, "double": float64},
     **{float: float32, str: string, bytes: string},

@@ -126,11 +126,15 @@ Version = Callable[..., Any]
 # Debugging modes. Each is given the name and the result of every op that a program calls.
 Watcher = Callable[[str, Any], None]
 watchers: list[Watcher] = []
+_RELAYS = os.path.join(_PACKAGE, "_src", "pylang", "")  # Converted code makes its calls through it.
 
 
 def show_to_watchers(op: str, result: Any) -> Any:
     """For an entry point to call. The ops that Headrace's own code calls are passed over."""
-    if not sys._getframe(2).f_code.co_filename.startswith(_PACKAGE):
+    caller = sys._getframe(2)
+    while caller.f_back and caller.f_code.co_filename.startswith(_RELAYS):
+        caller = caller.f_back
+    if not caller.f_code.co_filename.startswith(_PACKAGE):
         for watcher in watchers:
             watcher(op, result)
     return result

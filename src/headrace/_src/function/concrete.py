@@ -125,6 +125,11 @@ class ConcreteFunction:
     def trainable_variables(self) -> tuple[Variable, ...]:
         return tuple(variable for variable in self.variables if variable.trainable)
 
+    def add_to_graph(self, g: None = None, overwrite: bool = False) -> None:
+        """There is nothing to register: any function can call this one, and differentiate it."""
+
+    add_gradient_functions_to_graph = add_to_graph
+
     def as_text(self) -> str:
         """The IR as it was traced."""
         return print_function(self._variant.traced.function, lines=True)

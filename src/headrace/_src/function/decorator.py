@@ -155,6 +155,12 @@ class Function:
             method = methods.setdefault(key, entry)[0]()
         return BoundFunction(method, instance)
 
+    def _decorate(self, decorator: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+        """Wraps the Python function before its first trace. Sonnet adds its name scopes so."""
+        if self._cache.trace_count or self._methods:
+            raise ValueError("A function cannot be decorated once it has been used.")
+        Function.__init__(self, decorator(self._unbound), self.input_signature, *self._options)
+
     @property
     def python_function(self) -> Callable[..., Any]:
         """The function that was decorated."""
@@ -250,6 +256,11 @@ class BoundFunction:
         self._function = function
         self.__self__ = instance
         self.__call__ = function.__call__
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """It passes for the function that it stands for, as libraries test for that class."""
+        return Function
 
     def __getattr__(self, name: str) -> Any:
         attribute = getattr(self._function, name)

@@ -74,6 +74,9 @@ def reshape(tensor: TensorLike, shape: Any, name: str | None = None) -> Tensor:
     open_axes = [axis for axis, dim in enumerate(dims) if type(dim) is int and dim == -1]
     if len(open_axes) > 1:
         raise ShapeError(f"Only one dimension may be -1, and the shape is {shapes.describe(dims)}.")
+    for axis, dim in enumerate(dims):
+        if type(dim) is int and dim < -1:
+            raise ShapeError(f"Size {axis} must be non-negative, not {dim}, or else -1.")
     if open_axes:
         (axis,) = open_axes
         dims[axis] = _left_over(x, dims[:axis] + dims[axis + 1 :])

@@ -204,8 +204,8 @@ class Reshape(_Rearrangement):
         have, want = shapes.static_size(x.shape), shapes.static_size(shape)
         if have is not None and want is not None and have != want:
             raise ShapeError(
-                f"Cannot reshape a tensor with {have} elements to shape {describe(shape)} "
-                f"({want} elements)."
+                f"Input to reshape is a tensor with {have} values, but the requested shape has "
+                f"{want}: {describe(shape)}."
             )
         return x.with_shape(shape)
 

@@ -115,6 +115,8 @@ class Operand:
         array = self._concrete("a NumPy value")
         return array.copy() if array.ndim else array[()]
 
+    _numpy = numpy  # For `tfds.as_numpy`.
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("A tensor cannot become an array without a copy, except by DLPack.")
@@ -203,6 +205,10 @@ class Reference:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Reference) and self._target is other._target
+
+    def __lt__(self, other: Reference) -> bool:
+        """Any fixed order will do, so that a dict with such keys is a structure."""
+        return id(self._target) < id(other._target)
 
 
 class Tensor(Operand, lookalikes.Tensor):

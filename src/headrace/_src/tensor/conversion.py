@@ -50,6 +50,26 @@ def register_tensor_conversion_function(
     if not callable(conversion_func):
         raise TypeError(f"`conversion_func` must be callable, and is {conversion_func!r}.")
     bisect.insort(_converters, (priority, kinds, conversion_func), key=lambda entry: entry[0])
+    for kind in kinds:
+        if issubclass(kind, Operand) and not kind.__module__.startswith("headrace."):
+            kind._as_tensor = _read_as_registered  # type: ignore[method-assign]
+
+
+def _registered_tensor(value: Any, dtype: DType | None) -> Tensor | None:
+    for _, kinds, converter in _converters:
+        if isinstance(value, kinds):
+            result = converter(value, dtype=dtype, name=None, as_ref=False)
+            if result is not NotImplemented:
+                return convert(result, dtype)
+    return None
+
+
+def _read_as_registered(self: Any) -> Tensor:
+    """For a subclass of Variable that keeps its value in a way of its own."""
+    found = _registered_tensor(self, None)
+    if found is None:
+        raise DTypeError(f"No registered function converts this {type(self).__name__}.")
+    return found
 
 
 def _makes_its_own_tensor(value: Any) -> bool:
@@ -76,11 +96,8 @@ def convert(value: TensorLike, dtype: DType | None = None, hint: DType | None = 
         if not hasattr(value, "_as_tensor"):
             if hasattr(value, "__tf_tensor__"):
                 return convert(value.__tf_tensor__(dtype=dtype, name=None), dtype)
-            for _, kinds, converter in _converters:
-                if isinstance(value, kinds):
-                    result = converter(value, dtype=dtype, name=None, as_ref=False)
-                    if result is not NotImplemented:
-                        return convert(result, dtype)
+            if _converters and (found := _registered_tensor(value, dtype)) is not None:
+                return found
             if current.trace is not None and current.trace.marks:
                 value = _with_texts_filled_in(value)
                 if type(value) is Tensor:

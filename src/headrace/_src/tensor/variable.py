@@ -18,7 +18,7 @@ from headrace._src.ir.nodes import Value
 from headrace._src.ir.types import TensorType
 from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.slicing import UpdateSlice
-from headrace._src.tensor import shaping, subscripts, variable_creators
+from headrace._src.tensor import shaping, subscripts, variable_creators, variable_subclasses
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Reference, Tensor, TensorLike, shown
 from headrace._src.tensor.checks import check
@@ -58,6 +58,10 @@ class Variable(Scatters, Composite):
         if isinstance(made, Variable):
             vars(made)["_is_made"] = True  # Python is about to call its `__init__` again.
         return made
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        variable_subclasses.adapt(cls)
 
     @public
     def __init__(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 # Namespaces that are TensorFlow 2's own.
 SAME_NAMESPACES = """
-    audio autograph bitwise compat config data distribute dtypes errors experimental keras lookup
+    audio autograph bitwise compat config distribute dtypes errors experimental keras lookup
     nest quantization ragged raw_ops sets signal sysconfig test train version
 """.split()
 
@@ -231,6 +231,7 @@ PARAMETERS = {
     "strings.to_hash_bucket": "string_tensor=input num_buckets name input",
     "strings.to_number": "string_tensor=input out_type name input",
     "transpose": "a perm name conjugate",
+    "tuple": "tensors name control_inputs",
     "nn.weighted_cross_entropy_with_logits": "labels logits pos_weight name targets=labels",
     "nn.weighted_moments": "x axes frequency_weights name keep_dims=keepdims keepdims",
 }

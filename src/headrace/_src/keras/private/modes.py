@@ -5,6 +5,9 @@ from __future__ import annotations
 import contextlib
 from typing import Any, TypeVar
 
+from headrace._src.core import devices
+from headrace._src.core.device_facts import DeviceSpec
+from headrace._src.function.modes import executing_eagerly
 from headrace._src.ir.nodes import Value
 from headrace._src.tensor.box import Tensor
 
@@ -29,6 +32,14 @@ class DictWrapper(dict[Any, Any]):
 
 
 class Context:
+    """Sonnet asks it too, to choose an LSTM for the device."""
+
+    executing_eagerly = staticmethod(executing_eagerly)
+
+    @property
+    def device_spec(self) -> DeviceSpec:
+        return DeviceSpec.from_string(devices.scope.device)
+
     def clear_kernel_cache(self) -> None:
         """Compiled code is freed with its function."""
 
