@@ -231,7 +231,6 @@ PARAMETERS = {
     "strings.to_hash_bucket": "string_tensor=input num_buckets name input",
     "strings.to_number": "string_tensor=input out_type name input",
     "transpose": "a perm name conjugate",
-    "tuple": "tensors name control_inputs",
     "nn.weighted_cross_entropy_with_logits": "labels logits pos_weight name targets=labels",
     "nn.weighted_moments": "x axes frequency_weights name keep_dims=keepdims keepdims",
 }
