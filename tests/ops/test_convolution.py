@@ -81,18 +81,29 @@ def test_kernels(seed):
 
 @pytest.mark.parametrize(
     ("channels", "filters", "padding"),
-    [(16, 48, "SAME"), (80, 16, "VALID"), (32, 144, [[0, 0], [3, 0], [2, 4], [0, 0]])],
+    [
+        (16, 48, "SAME"),
+        (80, 16, "VALID"),
+        (32, 144, [[0, 0], [3, 0], [2, 4], [0, 0]]),
+        (512, 16, [[0, 0], [0, 7], [9, 1], [0, 0]]),
+    ],
 )
 def test_winograd(channels, filters, padding):
     rng, compiled = np.random.default_rng(0), None
-    for batch, *space in [(3, 23, 18), (40, 6, 7), (1, 3, 3), (0, 4, 4), (2, 20, 21)]:
+    for batch, *space in [(3, 23, 18), (40, 6, 7), (1, 3, 3), (0, 4, 4), (1, 4, 150), (2, 20, 21)]:
         at = Geometry(space, [3, 3], [1, 1], [1, 1], padding)
         given, wanted = convolution_case(rng, at, batch, 1, channels, filters, np.float32)
         compiled = compiled or compiled_with_filters_known(at, given)
-        assert_near(compiled(*given), wanted, 2e-6, (at, batch))
+        found = compiled(*given)
+        assert_near(found[:1], wanted[:1], 2e-6, (at, batch))
+        assert_near(found[1:], wanted[1:], 5e-6, (at, batch))
+
+    given[0][:, 5:8, 7:10] = 0
+    (top, _), (left, _) = at.margins()
+    assert not compiled(*given)[0].numpy()[:, 5 + top, 7 + left].any()  # A blank window.
 
     x, w, up = (np.ones_like(each) for each in given)
-    x[0, 9, 9, 0] = up[1, 8, 7, 0] = np.inf
+    x[0, 9, 9, 0] = up[1, 8, 12, 0] = np.inf
     found, eager = compiled(x, w, up), convolve_and_back(at, *map(tf.constant, (x, w, up)))
     for a, b in zip(found, eager, strict=True):
         np.testing.assert_array_equal(a, b)

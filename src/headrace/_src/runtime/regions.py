@@ -79,7 +79,9 @@ class Layer(Struct):
     block_depth: int
     parts: int
     partials: Bytes
-    is_finite: int  # So far, for Winograd's kernels.
+    # For Winograd's kernels: the side of a tile of targets, and whether all is finite so far.
+    tile: int
+    is_finite: int
     has_room: int  # Every thread had its scratch.
 
 

@@ -1,29 +1,31 @@
-"""Convolution with 3 by 3 filters in 16 multiplications for each 2 by 2 outputs, instead of 36.
+"""Convolution with 3 by 3 filters by Winograd's method, which takes fewer multiplications.
 
-This is Winograd's F(2, 3) along both axes. Its factors are 1 and 1/2, so it rounds about as the
-direct sum does; larger tiles would not. It subtracts neighbours, which would turn an infinity into
-NaN, so a result that is not finite is computed again directly.
+A tile of 2 by 2 outputs takes 16 instead of 36, and one of 4 by 4 takes 36 instead of 144. In the
+larger tile an output also gets rounding errors from inputs beside its window, so a blank window no
+longer gives exactly zero. A ReLU would notice that, so only the gradients use it.
+
+The transforms subtract neighbours, which would turn an infinity into NaN, so a result that is not
+finite is computed again directly.
 
 A layer has two axes, no stride, dilation or groups, and channels that `serves` accepts. Its `boxes`
-are blocks of `block_depth` tiles.
+are blocks of `block_depth` tiles. A transformed block is a matrix, or *plane*, for each cell of a
+tile, with a row for each tile.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
 from headrace._src.kernel.subset import (
-    address,
+    call_pointer,
     inline,
-    intrinsic,
     kernel,
+    load_lanes,
     null,
     stack,
+    store_lanes,
     table,
     view,
 )
-from headrace._src.kernel.types import F32, U64, Bytes, Ptr
+from headrace._src.kernel.types import F32, Bytes, Ptr
 from headrace._src.runtime import (
     blocks,
     convolution,
@@ -34,17 +36,24 @@ from headrace._src.runtime import (
     scratch,
     tiles,
 )
+from headrace._src.runtime import winograd_transforms as transforms
 from headrace._src.runtime.prefetching import Stream
 from headrace._src.runtime.regions import Layer
 from headrace._src.runtime.structs import Context, payload
 from headrace._src.runtime.tiles import Run, Sweep, ceiling, evenly, local
+from headrace._src.runtime.winograd_transforms import cut, space
 
 _LINE = 16  # Channels in a cache line. One between planes keeps them out of each other's sets.
 _MOST_CHANNELS = 512
-_TILES, _FEWEST_TILES = 48, 12  # In a block of the forward pass.
-_STEPS = 64  # Tiles in a block of the filters' gradient.
 _WIDTH = 64  # Channels in a block.
-_LONGEST_RUN = 2048  # Numbers in the pixels of a row that are transformed together.
+# Rows in all planes of a block together: of outputs, and of the filters' gradient.
+_ROWS, _STEPS = 864, 1152
+_FEWEST_TILES = 12
+# Neighbours in a row of tiles are transformed together, first down and then across. In between they
+# are a few `_STRIP`s of numbers, which stay in the first cache.
+_STRIP, _LONGEST_RUN = 1024 + _LINE, 4096
+_STRIPS = 6 * _STRIP + _LONGEST_RUN  # Then comes a run for rows beyond the image.
+_PLANES = scratch.BYTES // 4 - _STRIPS - 3 * 36 * _LINE
 _READ_INPUTS, _READ_OUTPUTS, _WRITE_OUTPUTS = range(3)
 
 
@@ -52,164 +61,20 @@ def serves(channels: int, filters: int) -> bool:
     return all(0 < count <= _MOST_CHANNELS and count % _LINE == 0 for count in (channels, filters))
 
 
-# The transforms along one axis.
-def _of_inputs(a: Any, b: Any, c: Any, d: Any) -> list[Any]:
-    return [a - c, b + c, c - b, b - d]
-
-
-def _of_filters(a: Any, b: Any, c: Any) -> list[Any]:
-    return [a, (a + c + b) * 0.5, (a + c - b) * 0.5, c]
-
-
-def _to_outputs(a: Any, b: Any, c: Any, d: Any) -> list[Any]:
-    return [a + b + c, b - c - d]
-
-
-def _of_outputs(a: Any, b: Any) -> list[Any]:
-    return [a, a + b, a - b, -b]
-
-
-def _to_filters(a: Any, b: Any, c: Any, d: Any) -> list[Any]:
-    return [a + (b + c) * 0.5, (b - c) * 0.5, (b + c) * 0.5 + d]
-
-
-def _places(where: Any, count: int) -> Sequence[Any]:
-    """From a table of addresses, or from a first address and a stride."""
-    return [where[0] + n * where[1] if isinstance(where, tuple) else where[n] for n in range(count)]
-
-
-@intrinsic
-def _transform(
-    code: Any, along: Callable[..., list[Any]], sources: Any, targets: Any, width: Any, repeats: Any
-) -> Any:
-    """Transforms squares of rows of `width` numbers. Gives whether all results are finite.
-
-    `repeats` has the number of squares, and the steps between their sources and their targets.
-    """
-    side, lanes = along.__code__.co_argcount, tiles.lanes_of.function(code, F32)
-    (count, source_step, target_step), doubt = (
-        repeats,
-        code.variable(code.value(0, F32).splat(lanes)),
-    )
-    with code.loop(count) as square, code.loop(width, step=lanes) as at:
-        given, source, target = (
-            _places(sources, side * side),
-            square * source_step + at,
-            square * target_step + at,
-        )
-        rows = [
-            along(*(code.load(place + source, lanes) for place in given[top : top + side]))
-            for top in range(0, side * side, side)
-        ]
-        size, values = len(rows[0]), []
-        places = _places(targets, size * size)
-        for left, column in enumerate(zip(*rows, strict=True)):
-            for top, value in enumerate(along(*column)):
-                code.store(places[top * size + left] + target, value)
-                values.append(value)
-        total = sum(values[1:], values[0])
-        doubt.value += total - total
-    return doubt.value.folded(lambda a, b: a + b) == 0
+@inline
+def _along(layer: Layer, axis: int) -> int:
+    """How many tiles an image has."""
+    return (layer.axes + axis).targets + layer.tile - 1 >> (layer.tile >> 1)
 
 
 @inline
 def _tiles_of(layer: Layer) -> int:
-    return layer.batch * ((layer.axes + 1).targets + 1 >> 1) * ((layer.axes + 2).targets + 1 >> 1)
+    return layer.batch * _along(layer, 1) * _along(layer, 2)
 
 
-@kernel
-def _pays(layer: Layer) -> bool:
-    """Against the direct sum, which skips padding. Transforms weigh more with few channels."""
-    cells = layer.batch * (3 * (layer.axes + 1).targets - 2) * (3 * (layer.axes + 2).targets - 2)
-    fewest = min(layer.source_channels, layer.target_channels)
-    return _tiles_of(layer) > 0 and 18 * (_tiles_of(layer) + 12) * (fewest + 8) < cells * fewest
-
-
-@intrinsic
-def _locate(
-    code: Any, places: Any, corner: Any, outside: Any, start: Any, extent: Any, side: int
-) -> None:
-    """Fills a table with the addresses of a square of pixels, or `outside` for those beyond."""
-    (image, top, left), (height, width, channels) = start, extent
-    first = corner + ((image * height + top) * width + left) * channels
-    has_column = [(left + column).to(U64) < width for column in range(side)]
-    for row in range(side):
-        has_row, pixel = (top + row).to(U64) < height, first + row * width * channels
-        for column in range(side):
-            places[row * side + column] = (has_row & has_column[column]).select(
-                pixel + column * channels, outside
-            )
-
-
-@kernel
-def _add_bias(
-    layer: Layer, places: Ptr[Ptr[F32]], corner: Ptr[F32], width: int, count: int
-) -> None:
-    sweep = local(Sweep)
-    sweep.c_rows, sweep.rows, sweep.width = stack(int, 4), 4, width
-    sweep.bias = layer.bias + (address(corner) - address(layer.target))
-    sweep.rectifies = layer.rectifies
-    for place in range(4):
-        sweep.c_rows[place] = address(places[place]) - address(corner) >> 2
-    for tile in range(count):
-        sweep.c = corner + 2 * tile * layer.target_channels
-        tiles.finish(sweep, F32)
-
-
-@kernel
-def _visit_tiles(
-    layer: Layer, box: int, corner: Ptr[F32], room: Ptr[F32], width: int, job: int
-) -> None:
-    """Transforms a block's inputs or outputs into `room`, or its outputs from there.
-
-    It takes `width` channels, of which the first pixel's are at `corner`.
-    """
-    y, x, plane, first = (
-        layer.axes + 1,
-        layer.axes + 2,
-        _plane(layer, width),
-        box * layer.block_depth,
-    )
-    across, down = x.targets + 1 >> 1, y.targets + 1 >> 1
-    image, row, column = first // (across * down), first // across % down, first % across
-    places, zeros = view(Ptr[Ptr[F32]], stack(int, 16)), table(bytes(4 * _LONGEST_RUN), F32)
-    tile, is_input = 0, job == _READ_INPUTS
-    channels = layer.source_channels if is_input else layer.target_channels
-    longest = _LONGEST_RUN // (2 * channels)
-    while tile < _tiles_in(layer, box):
-        # Neighbours in a row go together, if none of them crosses its ends.
-        cells, top, left = room + tile * width, 2 * row, 2 * column - (x.before if is_input else 0)
-        inside = x.sources - 2 - left >> 1 if is_input else x.targets - left >> 1
-        count = min(inside, across - column, _tiles_in(layer, box) - tile, longest)
-        count = max(count, 1) if left >= 0 else 1
-        if is_input:
-            _locate(
-                places,
-                corner,
-                zeros,
-                (image, top - y.before, left),
-                (y.sources, x.sources, channels),
-                4,
-            )
-            _transform(_of_inputs, places, (cells, plane), width, (count, 2 * channels, width))
-        else:
-            outside = zeros if job == _READ_OUTPUTS else stack(F32, _LONGEST_RUN)
-            _locate(
-                places, corner, outside, (image, top, left), (y.targets, x.targets, channels), 2
-            )
-            if job == _READ_OUTPUTS:
-                _transform(_of_outputs, places, (cells, plane), width, (count, 2 * channels, width))
-            elif not _transform(
-                _to_outputs, (cells, plane), places, width, (count, width, 2 * channels)
-            ):
-                layer.is_finite = False
-            elif layer.bias:
-                _add_bias(layer, places, corner, width, count)
-        tile, column = tile + count, column + count
-        if column == across:
-            column, row = 0, row + 1
-            if row == down:
-                row, image = 0, image + 1
+@inline
+def _cells_of(layer: Layer) -> int:
+    return (layer.tile + 2) * (layer.tile + 2)
 
 
 @inline
@@ -219,39 +84,124 @@ def _tiles_in(layer: Layer, box: int) -> int:
 
 @inline
 def _plane(layer: Layer, width: int) -> int:
-    """From one of the 16 matrices of a block to the next."""
+    """From one plane of a block to the next."""
     return layer.block_depth * width + _LINE
+
+
+@kernel
+def _choose_tile(layer: Layer, largest: int) -> bool:
+    """Returns whether any beats the direct sum, which skips padding.
+
+    The tiles' transforms weigh more with few channels, and the filters' with few tiles.
+    """
+    cells = layer.batch * (3 * (layer.axes + 1).targets - 2) * (3 * (layer.axes + 2).targets - 2)
+    fewest = min(layer.source_channels, layer.target_channels)
+    least, best = 8 * cells * fewest, 0
+    for size in range(2, largest + 1, 2):
+        layer.tile = size
+        cost = 9 * _cells_of(layer) * (_tiles_of(layer) + 12) * (fewest + 8)
+        if _tiles_of(layer) > 0 and cost < least:
+            least, best = cost, size
+    layer.tile = best
+    return best > 0
+
+
+@inline
+def _clear_strips(strips: Ptr[F32], zeros: Ptr[F32], begin: int, end: int) -> None:
+    for at in range(begin, end, _LINE):
+        for strip in (0, 1, 2, 3, 4, 5):
+            store_lanes(strips + (strip * _STRIP + at), load_lanes(zeros, _LINE))
+
+
+@inline
+def _find_rows(places: Ptr[Ptr[F32]], first: Ptr[F32], stride: int, top: int, height: int) -> None:
+    """Leaves the places of the rows that lie outside the image."""
+    for row in range(max(-top, 0), min(height - top, 6)):
+        places[row] = first + row * stride
+
+
+@kernel
+def _visit_tiles(
+    layer: Layer, box: int, skipped: int, room: Ptr[F32], width: int, job: int
+) -> None:
+    """Transforms a block's inputs or outputs into `room`, or its outputs from there.
+
+    It takes `width` channels, after those `skipped`. Outputs are written a block of them at a time.
+    """
+    y, x, size, is_input = layer.axes + 1, layer.axes + 2, layer.tile, job == _READ_INPUTS
+    lines, plane, side = transforms.new_lines(size), _plane(layer, width), size + 2
+    strips, zeros = view(Ptr[F32], scratch.of_this_thread()), table(bytes(4 * _LONGEST_RUN), F32)
+    height, length = y.sources if is_input else y.targets, x.sources if is_input else x.targets
+    channels = layer.source_channels if is_input else layer.target_channels
+    corner = view(Ptr[F32], layer.source if is_input else layer.target) + skipped
+    first, across, down = box * layer.block_depth, _along(layer, 2), _along(layer, 1)
+    image, row, column = first // (across * down), first // across % down, first % across
+    longest = (min(_STRIP // min(width, _WIDTH), _LONGEST_RUN // channels) - 2) // size
+    read = view(Bytes, transforms.of_inputs) if is_input else view(Bytes, transforms.of_outputs)
+    lines.bias, lines.rectifies = zeros, False
+    if job == _WRITE_OUTPUTS and layer.bias:
+        lines.bias = view(Ptr[F32], layer.bias) + skipped
+        lines.rectifies = layer.rectifies
+    tile, total = 0, _tiles_in(layer, box)
+    while tile < total:
+        count = min(across - column, total - tile, longest)
+        top = size * row - (y.before if is_input else 0)
+        left = size * column - (x.before if is_input else 0)
+        pixels = size * count + (2 if is_input else 0)
+        begin = min(max(-left, 0), pixels)
+        end = max(min(length - left, pixels), begin)
+        start = corner + ((image * height + top) * length + left + begin) * channels
+        for channel in range(0, width, _WIDTH):
+            some, cells = min(_WIDTH, width - channel), room + (tile * width + channel)
+            lines.width = some
+            if job == _WRITE_OUTPUTS:
+                cut(lines, count, width, size * some)
+                for strip in range(side):
+                    space(lines.sources, cells + strip * side * plane, plane)
+                    space(lines.targets, strips + strip * _STRIP, some)
+                    transforms.towards_outputs(lines)
+                space(lines.sources, strips, _STRIP)
+                space(lines.targets, strips + 6 * _STRIP, 0)
+                _find_rows(lines.targets, start + channel, length * channels, top, height)
+                cut(lines, end, some, channels)
+                transforms.to_outputs(lines)
+                continue
+            _clear_strips(strips, zeros, 0, begin * some)
+            _clear_strips(strips, zeros, end * some, pixels * some)
+            space(lines.sources, zeros, 0)
+            _find_rows(lines.sources, start + channel, length * channels, top, height)
+            space(lines.targets, strips + begin * some, _STRIP)
+            cut(lines, end - begin, channels, some)
+            call_pointer(read, None, lines)
+            cut(lines, count, size * some, width)
+            for strip in range(side):
+                space(lines.sources, strips + strip * _STRIP, some)
+                space(lines.targets, cells + strip * side * plane, plane)
+                call_pointer(read, None, lines)
+        tile, column = tile + count, column + count
+        if column == across:
+            column, row = 0, row + 1
+            if row == down:
+                row, image = 0, image + 1
+    if not lines.is_finite:
+        layer.is_finite = False
 
 
 @kernel
 def _prefetch(layer: Layer, streams: Stream, source_box: int, target_box: int, sweeps: int) -> None:
     """Begins on the rows of pixels that two blocks have, so that memory works during products."""
-    y, x = layer.axes + 1, layer.axes + 2
-    across, down = x.targets + 1 >> 1, y.targets + 1 >> 1
+    y, x, across, down = layer.axes + 1, layer.axes + 2, _along(layer, 2), _along(layer, 1)
     for is_target in (False, True):
-        box, start = (
-            target_box if is_target else source_box,
-            layer.target if is_target else layer.source,
-        )
+        box = target_box if is_target else source_box
         height = y.targets if is_target else y.sources
-        line = 4 * (
-            x.targets * layer.target_channels if is_target else x.sources * layer.source_channels
-        )
+        line = x.targets * layer.target_channels if is_target else x.sources * layer.source_channels
         # The rows of tiles that begin in this block, and of the inputs only those that are new.
-        first, end = (
-            ceiling(box * layer.block_depth, across),
-            ceiling((box + 1) * layer.block_depth, across),
-        )
-        top = first // down * height + first % down * 2 + (0 if is_target else 1)
-        length = min(2 * (end - first), layer.batch * height - top) * line
-        prefetching.begin(
-            streams + int(is_target),
-            start + top * line,
-            1 if length > 0 else 0,
-            length,
-            length,
-            sweeps,
-        )
+        first = ceiling(box * layer.block_depth, across)
+        end = ceiling((box + 1) * layer.block_depth, across)
+        top = first // down * height + first % down * layer.tile + (0 if is_target else 1)
+        length = 4 * min(layer.tile * (end - first), layer.batch * height - top) * line
+        start = (layer.target if is_target else layer.source) + 4 * top * line
+        prefetching.begin(streams + int(is_target), start, int(length > 0), length, length, sweeps)
 
 
 @inline
@@ -274,7 +224,7 @@ def _filter_plane(layer: Layer) -> int:
 def _use_filters(layer: Layer, sweep: Sweep, left: int) -> int:
     """Points the sweep at a block's first transformed filters, and gives their planes' stride."""
     depth, plane = layer.source_channels, _filter_plane(layer)
-    room = view(Ptr[F32], layer.partials) + left // _WIDTH * 16 * plane
+    room = view(Ptr[F32], layer.partials) + left // _WIDTH * _cells_of(layer) * plane
     tiles.lay_out_panels(sweep, room, min(_WIDTH, layer.target_channels - left), depth, F32)
     return ceiling(sweep.width, tiles.panel_width(F32)) * sweep.b_panel
 
@@ -294,20 +244,20 @@ def slide(
     """As `convolution.slide`."""
     layer = regions.new_layer(source, target, facts, sizes, transposed)
     layer.filters, layer.bias, layer.rectifies, layer.is_finite = filters, bias, rectifies, False
-    if _pays(layer):
-        depth, columns = layer.source_channels, layer.target_channels
+    if _choose_tile(layer, 4 if transposed else 2):
+        depth, columns, cells = layer.source_channels, layer.target_channels, _cells_of(layer)
         column_blocks = ceiling(columns, _WIDTH)
-        room = blocks.allocate(context, 4 * 16 * column_blocks * _filter_plane(layer), 0)
+        room = blocks.allocate(context, 4 * cells * column_blocks * _filter_plane(layer), 0)
         if not room:
             return False
-        work = 16 * _tiles_of(layer) * depth * columns
+        work = cells * _tiles_of(layer) * depth * columns
         layer.partials, layer.is_finite = payload(room), True
-        each = ceiling(_tiles_of(layer), products.count_tasks(work))
-        layer.block_depth = evenly(_tiles_of(layer), min(max(each, _FEWEST_TILES), _TILES), 6)
+        each = max(ceiling(_tiles_of(layer), products.count_tasks(work)), _FEWEST_TILES)
+        most = min(_ROWS, _PLANES // (depth + _WIDTH)) // cells
+        layer.block_depth = evenly(_tiles_of(layer), min(each, most), 6)
         layer.boxes = ceiling(_tiles_of(layer), layer.block_depth)
-        regions.share(
-            context, view(Bytes, _prepare_filters), layer, column_blocks, 128 * depth * columns
-        )
+        preparing = 8 * cells * depth * columns
+        regions.share(context, view(Bytes, _prepare_filters), layer, column_blocks, preparing)
         regions.share(context, view(Bytes, _slide_blocks), layer, layer.boxes, work)
         blocks.release(context, room)
     if layer.is_finite:
@@ -319,45 +269,48 @@ def slide(
 
 @kernel
 def _prepare_filters(layer: Layer, begin: int, end: int) -> None:
-    sweep, depth = local(Sweep), layer.source_channels
+    sweep, lines, side = local(Sweep), transforms.new_lines(layer.tile), layer.tile + 2
+    cut(lines, 1, 0, 0)
     for block in range(begin, end):
         plane = _use_filters(layer, sweep, block * _WIDTH)
-        convolution.pack_filters(layer, sweep, 0, block * _WIDTH, 0, depth, plane)
+        convolution.pack_filters(layer, sweep, 0, block * _WIDTH, 0, layer.source_channels, plane)
+        lines.width = layer.source_channels * sweep.b_step
         for panel in range(ceiling(sweep.width, tiles.panel_width(F32))):
             first = view(Ptr[F32], sweep.b) + panel * sweep.b_panel
-            _transform(_of_filters, (first, plane), (first, plane), depth * sweep.b_step, (1, 0, 0))
+            for row in range(2, -1, -1):  # In place, so the last goes first.
+                space(lines.sources, first + 3 * row * plane, plane)
+                space(lines.targets, first + side * row * plane, plane)
+                transforms.of_filters(lines)
+            for column in range(side):
+                space(lines.sources, first + column * plane, side * plane)
+                space(lines.targets, first + column * plane, side * plane)
+                transforms.of_filters(lines)
 
 
 @kernel
 def _slide_blocks(layer: Layer, begin: int, end: int) -> None:
-    sweep, inputs, depth = (
-        _new_sweep(),
-        view(Ptr[F32], scratch.of_this_thread()),
-        layer.source_channels,
-    )
-    if not inputs:
+    sweep, room, streams = _new_sweep(), scratch.of_this_thread(), local(Stream, 2)
+    if not room:
         layer.has_room = False
         return
-    sums, sweep.a_step, sweep.runs.count = inputs + 16 * _plane(layer, depth), 1, depth
-    streams = local(Stream, 2)
+    inputs, depth, cells = view(Ptr[F32], room) + _STRIPS, layer.source_channels, _cells_of(layer)
+    sums, sweep.a_step, sweep.runs.count = inputs + cells * _plane(layer, depth), 1, depth
     for box in range(begin, end):
-        _visit_tiles(layer, box, view(Ptr[F32], layer.source), inputs, depth, _READ_INPUTS)
+        _visit_tiles(layer, box, 0, inputs, depth, _READ_INPUTS)
         sweep.rows = _tiles_in(layer, box)
-        _prefetch(layer, streams, box + 1, box, 16 * ceiling(layer.target_channels, _WIDTH))
+        _prefetch(layer, streams, box + 1, box, cells * ceiling(layer.target_channels, _WIDTH))
         for left in range(0, layer.target_channels, _WIDTH):
             plane = _use_filters(layer, sweep, left)
             filters, width = view(Ptr[F32], sweep.b), sweep.width
             for row in range(sweep.rows):
                 sweep.a_rows[row], sweep.c_rows[row] = row * depth, row * width
-            for cell in range(16):
+            for cell in range(cells):
                 sweep.a = view(Bytes, inputs + cell * _plane(layer, depth))
                 sweep.b = view(Bytes, filters + cell * plane)
                 sweep.c = view(Bytes, sums + cell * _plane(layer, width))
                 prefetching.advance(streams)
                 products32.sweep(sweep)
-            _visit_tiles(
-                layer, box, view(Ptr[F32], layer.target) + left, sums, width, _WRITE_OUTPUTS
-            )
+            _visit_tiles(layer, box, left, sums, width, _WRITE_OUTPUTS)
 
 
 @kernel
@@ -366,11 +319,13 @@ def filter_gradient(
 ) -> bool:
     """As `convolution.filter_gradient`."""
     layer = regions.new_layer(x, y, facts, sizes, False)
-    layer.filters, layer.is_finite, layer.block_depth = filters, _pays(layer), _STEPS
+    layer.filters, layer.is_finite = filters, _choose_tile(layer, 4)
     if layer.is_finite:
         size = 9 * layer.source_channels * layer.target_channels
-        layer.boxes = ceiling(_tiles_of(layer), _STEPS)
-        layer.parts = min(products.count_parts(regions.pixels_of(layer), size), layer.boxes)
+        parts = products.count_parts(regions.pixels_of(layer), size)
+        layer.block_depth = evenly(ceiling(_tiles_of(layer), parts), _STEPS // _cells_of(layer), 1)
+        layer.boxes = ceiling(_tiles_of(layer), layer.block_depth)
+        layer.parts = min(parts, layer.boxes)
         count = ceiling(layer.source_channels, _WIDTH) * ceiling(layer.target_channels, _WIDTH)
         if not convolution.sum_in_parts(context, layer, size, view(Bytes, _sum_blocks), count):
             return False
@@ -379,41 +334,51 @@ def filter_gradient(
 
 @kernel
 def _sum_blocks(layer: Layer, begin: int, end: int) -> None:
-    sweep, inputs = _new_sweep(), view(Ptr[F32], scratch.of_this_thread())
-    if not inputs:
+    sweep, room, streams = _new_sweep(), scratch.of_this_thread(), local(Stream, 2)
+    if not room:
         layer.has_room = False
         return
+    inputs, cells = view(Ptr[F32], room) + _STRIPS, _cells_of(layer)
     depth, count = layer.source_channels, layer.target_channels
-    streams = local(Stream, 2)
     depth_blocks, column_blocks = ceiling(depth, _WIDTH), ceiling(count, _WIDTH)
     for task in range(begin, end):
         top, left = task % depth_blocks * _WIDTH, task // depth_blocks % column_blocks * _WIDTH
-        part, rows, width = (
-            task // (depth_blocks * column_blocks),
-            min(_WIDTH, depth - top),
-            min(_WIDTH, count - left),
-        )
-        outputs, plane = inputs + 16 * _plane(layer, rows), rows * width + _LINE
-        sums, first_box = outputs + 16 * _plane(layer, width), part * layer.boxes // layer.parts
+        rows, width = min(_WIDTH, depth - top), min(_WIDTH, count - left)
+        part, plane = task // (depth_blocks * column_blocks), rows * width + _LINE
+        outputs = inputs + cells * _plane(layer, rows)
+        sums, first_box = outputs + cells * _plane(layer, width), part * layer.boxes // layer.parts
         sweep.rows, sweep.width, sweep.a_step = rows, width, rows
         sweep.b_step, sweep.b_panel = width, tiles.panel_width(F32)
         for row in range(rows):
             sweep.a_rows[row], sweep.c_rows[row] = row, row * width
         for box in range(first_box, (part + 1) * layer.boxes // layer.parts):
-            _visit_tiles(layer, box, view(Ptr[F32], layer.source) + top, inputs, rows, _READ_INPUTS)
-            _visit_tiles(
-                layer, box, view(Ptr[F32], layer.target) + left, outputs, width, _READ_OUTPUTS
-            )
+            _visit_tiles(layer, box, top, inputs, rows, _READ_INPUTS)
+            _visit_tiles(layer, box, left, outputs, width, _READ_OUTPUTS)
             sweep.runs.count, sweep.adds = _tiles_in(layer, box), box > first_box
-            _prefetch(layer, streams, box + 1, box + 1, 16)
-            for cell in range(16):
+            _prefetch(layer, streams, box + 1, box + 1, cells)
+            for cell in range(cells):
                 sweep.a = view(Bytes, inputs + cell * _plane(layer, rows))
                 sweep.b = view(Bytes, outputs + cell * _plane(layer, width))
                 sweep.c = view(Bytes, sums + cell * plane)
                 prefetching.advance(streams)
                 products32.sweep(sweep)
         filters = convolution.filters_of_part(layer, part, 9 * depth * count) + (top * count + left)
-        if not _transform(
-            _to_filters, (sums, plane), (filters, depth * count), width, (rows, width, count)
-        ):
-            layer.is_finite = False
+        _store_filters(layer, sums, filters, rows, width)
+
+
+@kernel
+def _store_filters(layer: Layer, sums: Ptr[F32], filters: Ptr[F32], rows: int, width: int) -> None:
+    lines, side, plane = transforms.new_lines(layer.tile), layer.tile + 2, rows * width + _LINE
+    size, lines.width = layer.source_channels * layer.target_channels, width
+    cut(lines, rows, width, width)
+    for row in range(side):
+        space(lines.sources, sums + row * side * plane, plane)
+        space(lines.targets, sums + row * side * plane, plane)
+        transforms.to_filters(lines)
+    lines.target_step = layer.target_channels
+    for column in range(3):
+        space(lines.sources, sums + column * plane, side * plane)
+        space(lines.targets, filters + column * size, 3 * size)
+        transforms.to_filters(lines)
+    if not lines.is_finite:
+        layer.is_finite = False
