@@ -3,6 +3,9 @@
 It runs one job at a time, and a caller that finds it busy works alone, so it never oversubscribes.
 The caller always takes part: a job ends even if no other thread turns up. Its threads never touch
 Python, so they need no stopping; a forked child starts a pool of its own.
+
+Each thread starts on the same share of every job, whose data may still be in its core's cache from
+the job before. It then helps with the shares of the others.
 """
 
 from __future__ import annotations
@@ -33,6 +36,13 @@ _LEAST_PIECES_PER_LOOK = 8  # Between looks for Ctrl-C.
 _OPAQUE_BYTES = 256  # More than any system's mutex or condition variable.
 
 
+class Share(Struct):
+    """The items of a job that one thread starts on, and that nobody has claimed yet."""
+
+    begin: int
+    end: int
+
+
 class Pool(Struct):
     busy: int
     job: int  # Odd while a job is open.
@@ -40,9 +50,9 @@ class Pool(Struct):
     sleeping: int
     task: Bytes  # `(environment, begin, end)`
     environment: Bytes
-    count: int
-    piece: int
-    claimed: int
+    shares: int
+    started: int  # Threads, which take their numbers from this.
+    piece: int  # Items in one claim, at most.
     least: int
     watcher: Context  # Null unless Ctrl-C may stop the job.
 
@@ -77,6 +87,12 @@ def _alarm(pool: Pool) -> Bytes:
     return view(Bytes, pool) + 2 * _OPAQUE_BYTES
 
 
+@inline
+def _share(pool: Pool, number: int) -> Share:
+    """Far enough apart to have no cache line in common."""
+    return view(Share, view(Bytes, pool) + (3 + number) * _OPAQUE_BYTES)
+
+
 @kernel
 def _run(
     watcher: Context, task: Bytes, environment: Bytes, begin: int, end: int, least: int
@@ -92,17 +108,23 @@ def _run(
 
 
 @kernel
-def _work(pool: Pool) -> None:
-    begin = atomic_add(field(pool, "claimed"), pool.piece)
-    while begin < pool.count:
-        end = min(begin + pool.piece, pool.count)
-        _run(pool.watcher, pool.task, pool.environment, begin, end, pool.least)
-        begin = atomic_add(field(pool, "claimed"), pool.piece)
+def _work(pool: Pool, thread: int) -> None:
+    for turn in range(pool.shares):
+        share = _share(pool, (thread + turn) % pool.shares)
+        begin = atomic_load(field(share, "begin"))
+        while begin < share.end:
+            # Pieces shrink towards the end, so that the threads finish together.
+            size = max(pool.least, min(pool.piece, share.end - begin >> 1))
+            end = min(begin + size, share.end)
+            if compare_and_swap(field(share, "begin"), begin, end):
+                _run(pool.watcher, pool.task, pool.environment, begin, end, pool.least)
+            begin = atomic_load(field(share, "begin"))
 
 
 @kernel
 def _serve(pool: Pool) -> Bytes:
     float_mode.flush()
+    thread = atomic_add(field(pool, "started"), 1) + 1
     seen, idle_since = 0, system.now()
     while True:
         job = atomic_load(field(pool, "job"))
@@ -110,7 +132,7 @@ def _serve(pool: Pool) -> Bytes:
             seen = job
             atomic_add(field(pool, "helping"), 1)
             if job & 1 and atomic_load(field(pool, "job")) == job:
-                _work(pool)
+                _work(pool, thread)
             atomic_add(field(pool, "helping"), -1)
             idle_since = system.now()
         elif system.now() - idle_since < _SPIN_NANOSECONDS:
@@ -130,7 +152,7 @@ def _the_pool() -> Pool:
     found = atomic_load(field(world(), "pool"))
     if found or world().threads < 2:
         return view(Pool, found)
-    pool = view(Pool, system.calloc(3, _OPAQUE_BYTES))
+    pool = view(Pool, system.calloc(3 + world().threads, _OPAQUE_BYTES))
     if pool:
         pthread_mutex_init(_mutex(pool), null(Bytes))
         pthread_cond_init(_alarm(pool), null(Bytes))
@@ -165,14 +187,20 @@ def split(
         return
     threads.detach(context)
     pool.watcher, pool.least = watcher, least
-    pool.task, pool.environment, pool.count, pool.claimed = task, environment, count, 0
-    pool.piece = max(least, count // (_PIECES_PER_THREAD * world().threads))
+    pool.task, pool.environment = task, environment
+    pool.shares = min(world().threads, count // least)
+    pool.piece = count // (_PIECES_PER_THREAD * pool.shares)
+    each, extra, end = count // pool.shares, count % pool.shares, 0
+    for number in range(pool.shares):
+        share = _share(pool, number)
+        share.begin, share.end = end, end + each + int(number < extra)
+        end = share.end
     atomic_add(field(pool, "job"), 1)
     if atomic_load(field(pool, "sleeping")):
         pthread_mutex_lock(_mutex(pool))
         pthread_cond_broadcast(_alarm(pool))
         pthread_mutex_unlock(_mutex(pool))
-    _work(pool)
+    _work(pool, 0)
     atomic_swap(field(pool, "job"), pool.job + 1)
     while atomic_load(field(pool, "helping")):
         if watcher:
