@@ -205,3 +205,23 @@ def test_a_long_compile_shows_a_line_on_a_terminal_and_wipes_it(monkeypatch, is_
     tf.function(lengthy)(tf.constant(1.0))
     pattern = r"(\rCompiling `lengthy`: \d+ s *)+\r +\r" if is_terminal else ""
     assert re.fullmatch(pattern, screen.getvalue())
+
+
+def test_a_row_that_outlives_an_update_is_copied_alone():
+    """Left as a view, it would make each step copy the whole table."""
+
+    def rotate(table):
+        carried = tf.zeros([64])
+        for i in tf.range(70):
+            row = table[i]
+            table[i] = carried
+            carried = row * 2 + tf.reduce_sum(row)
+        return table, carried
+
+    with kernels_everywhere(joins=False):
+        compiled = tf.function(rotate)
+        found = compiled(tf.constant(X))
+        assert compiled.explain(tf.constant(X)).count("detach(") == 1
+    steps = X * 2 + X.sum(1, keepdims=True)
+    np.testing.assert_allclose(found[0], [np.zeros(64), *steps[:-1]], atol=1e-5)
+    np.testing.assert_allclose(found[1], steps[-1], atol=1e-5)

@@ -536,3 +536,19 @@ def test_indexed_slices_may_have_indices_of_another_width_on_each_path(is_wide):
 
     found = tf.convert_to_tensor(tf.function(pick)(tf.constant(is_wide)))
     assert found.numpy().tolist() == ([[1], [0], [2]] if is_wide else [[0], [5], [0]])
+
+
+@pytest.mark.parametrize(("count", "most"), [(3, 5), (5, 2), (0, 4), (4, -1), (2, 2**40)])
+def test_a_counted_loop_with_maximum_iterations_makes_room_for_its_residuals_once(count, most):
+    @tf.function
+    def slope(x, count, most):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            test, step = (lambda i, _: i < count), (lambda i, y: (i + 1, y * x))
+            y = tf.while_loop(test, step, (tf.constant(0), x), maximum_iterations=most)[1]
+        return tape.gradient(y, x)
+
+    given = tf.constant([2.0, 3.0]), tf.constant(count), tf.constant(most, tf.int64)
+    power = max(min(count, most), 0)
+    assert slope(*given).numpy().tolist() == [(power + 1) * x**power for x in (2, 3)]
+    assert "concat(" not in slope.explain(*given)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -11,8 +12,10 @@ from headrace._src.containers import tensor_list
 from headrace._src.core import dtypes, shapes
 from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.ir.types import BOX, INDEX, PYTHON, TensorType, handle, object_scalar
-from headrace._src.prims.arithmetic import Add, Less, Maximum
+from headrace._src.prims.arithmetic import Add, Less, Maximum, Minimum
 from headrace._src.prims.cells import NewCells, Read
+from headrace._src.prims.control import If
+from headrace._src.prims.conversion import Cast
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind, value_of
 from headrace._src.tensor.box import Tensor, staged
@@ -98,14 +101,36 @@ def _packing_of(value: Value) -> _Packing:
 
 
 def _expected_iterations(op: Op) -> Tensor | None:
-    """How often the loop will run, if it counts up by one to a fixed limit."""
-    condition, body = op.regions
-    test = condition.results[0].op
+    """How often the loop will run, if all that it tests are counts up by one to fixed limits."""
+    counts = [_steps_until(op, test) for test in _conjuncts(op.attrs["condition"].results[0])]
+    known = [count for count in counts if count is not None]
+    if len(known) < len(counts):
+        return None
+    fewest = functools.reduce(lambda a, b: bind(Minimum, a, b), known)
+    return bind(Maximum, fewest, dim_tensor(0))
+
+
+def _conjuncts(test: Value) -> list[Value]:
+    """`a and b` is a branch, such as `maximum_iterations` makes."""
+    op = test.op
+    if op is None or op.primitive is not If or len(op.results) > 1:
+        return [test]
+    (then,), (otherwise,) = (region.results for region in op.regions)
+    if otherwise.op is None or otherwise.concrete is None or otherwise.concrete:
+        return [test]
+    return [*_conjuncts(op.operands[0]), *_conjuncts(then)]
+
+
+def _steps_until(op: Op, passes: Value) -> Tensor | None:
+    (condition, body), test = op.regions, passes.op
     if test is None or test.primitive is not Less or test.operands[0] not in condition.parameters:
         return None
     place, limit = condition.parameters.index(test.operands[0]), test.operands[1]
+    if limit.op and limit.op.primitive is Cast and limit.type == INDEX:
+        limit = limit.op.operands[0]
     step = body.results[place].op
-    if limit.region is condition or not limit.type.dtype.is_integer or step is None:
+    is_fixed = limit.region is not condition and limit.op not in condition.walk()
+    if not is_fixed or not limit.type.dtype.is_integer or step is None:
         return None
     if step.primitive is not Add or step.operands[0] is not body.parameters[place]:
         return None
@@ -113,7 +138,7 @@ def _expected_iterations(op: Op) -> Tensor | None:
     if stride.op is None or stride.concrete is None or stride.concrete.tolist() != 1:
         return None
     first, last = (cast(_known(value), dtypes.int64) for value in (op.operands[place], limit))
-    return bind(Maximum, last - first, dim_tensor(0))
+    return last - first
 
 
 def _known(value: Value) -> Tensor:

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
 from headrace._src.ir.primitive import Opaque
 from headrace._src.ir.types import VARIABLE, role_of
+from headrace._src.passes.detaching import detach_slices
 from headrace._src.passes.fusion import Fusion
 from headrace._src.passes.kernels import Group, Kernels, is_large
 from headrace._src.passes.symbolic_dims import DryRun, SymbolicDims
@@ -34,6 +35,7 @@ def outline(functions: Sequence[Function], dry_run: DryRun) -> None:
     numbers = itertools.count()
     for function in functions:
         if sum(map(_weight, function.walk())) >= LEAST_FUNCTION_WEIGHT:
+            detach_slices(function)
             _Outliner(function, dry_run, numbers).rewrite(function, in_loop=False)
 
 

@@ -120,6 +120,19 @@ class Slice(Primitive):
         return k.window(x, starts, sizes, steps)
 
 
+@primitive
+class Detach(Primitive):
+    """`x` in a buffer of its own. Only passes make these."""
+
+    reads_lazily = True
+
+    def result_type(self, x: TensorType) -> TensorType:
+        return x
+
+    def lower(self, k: Lowering, x: Array) -> Array:
+        return k.copied(x)
+
+
 def rejoined(rewriter: Rewriter, parts: Sequence[Value], axis: int) -> list[Value]:
     """`parts`, with one slice for those that lie side by side along `axis` in one tensor."""
     groups: list[list[Value]] = []
