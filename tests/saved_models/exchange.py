@@ -35,7 +35,8 @@ def cases():
 
 
 def arrays(tf, structure):
-    found = table.outcome(lambda: tf.nest.flatten(structure, expand_composites=True))
+    """With ragged and sparse tensors taken apart, and the keys of dicts sorted."""
+    found = table.outcome(lambda: table._leaves(structure))
     if isinstance(found, Exception):
         raise found
     return found

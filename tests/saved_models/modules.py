@@ -250,6 +250,31 @@ def composite_results(tf, model):
 
 
 @case
+def ragged_map(tf, model):
+    def edit(lines):
+        words, spec = tf.strings.split(lines), tf.RaggedTensorSpec
+        backwards = tf.map_fn(
+            lambda x: x[::-1], words, fn_output_signature=spec([None], tf.string, 0)
+        )
+        letters = tf.map_fn(
+            tf.strings.bytes_split, words, fn_output_signature=spec([None, None], tf.string)
+        )
+        return backwards.to_tensor(), letters.to_tensor()
+
+    return edit, {"lines": WORDS}
+
+
+@case
+def detector(tf, model):
+    def best(boxes, scores):
+        every = tf.image.combined_non_max_suppression(boxes[:, :, None], scores, 2, 3)
+        return *every, tf.image.non_max_suppression(boxes[0], scores[0, :, 0], 3, 0.1)
+
+    boxes, scores = (sample("float32", 2, 6, size, low=0, high=1) for size in (4, 3))
+    return best, {"boxes": boxes, "scores": scores}
+
+
+@case
 def random_numbers(tf, model):
     model.generator = tf.random.Generator.from_seed(1)
 
@@ -296,7 +321,8 @@ def _follow_the_custom_gradient(tf, loaded):
 def any_rank(tf, model):
     model.scale = tf.Variable([1.0, 2.0, 3.0])
     model.of_any_rank = tf.function(
-        lambda x: tf.reduce_sum(tf.nn.relu(x) * model.scale, -1), [tf.TensorSpec(None)]
+        lambda x: tf.reduce_sum(tf.concat([tf.nn.relu(x) * model.scale, x[..., :0]], -1), -1),
+        [tf.TensorSpec(None)],
     )
     return model.of_any_rank, {"x": X}
 
@@ -368,7 +394,7 @@ def _composite_signature(tf, folder):
     tf.saved_model.save(model, folder, signatures=model.serve)
     rows, cells = tf.ragged.constant([[1.0, 2.0], []]), tf.SparseTensor([[1, 1]], [5.0], [2, 3])
     names = "rows rows_1 cells cells_1 cells_2".split()
-    flat = tf.nest.flatten([rows, cells], expand_composites=True)
+    flat = rows.values, rows.row_splits, cells.indices, cells.values, cells.dense_shape
     return [(dict(zip(names, flat, strict=True)), model.serve(rows, cells))]
 
 

@@ -18,6 +18,7 @@ from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import host_call
 from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.notes import noted
 from headrace._src.tensor.trace import current
 
 
@@ -55,8 +56,13 @@ def serialize_many_sparse(
                 row[place] = SerializeTensor.evaluate(np, part, dtype=kind).item()
         return [rows]
 
-    parts = splits.from_row_ids(x._columns[0], x._dims[0]), x.indices, x.values, x.dense_shape
-    return host_call(serialized, parts, [TensorType(dtypes.string, (x.shape[0], 3))])[0]
+    @noted("serialize_sparse")
+    def by_row(*parts: Tensor) -> Tensor:
+        bounds = splits.from_row_ids(x._columns[0], x._dims[0])
+        type_ = TensorType(dtypes.string, (x.shape[0], 3))
+        return host_call(serialized, [bounds, *parts], [type_])[0]
+
+    return by_row(x.indices, x.values, x.dense_shape)
 
 
 def _stacked(rows: np.ndarray, dtype: dtypes.DType, rank: int | None) -> list[np.ndarray]:
@@ -87,10 +93,15 @@ def deserialize_many_sparse(
 
     `rank` is that of the result. While tracing it must be given.
     """
-    dtype, rows = dtypes.as_dtype(dtype), convert(serialized_sparse, dtypes.string)
-    rows = shaping.fit(rows, rows._type.with_shape([None, 3]))
     if rank is None and current.trace is not None:
         raise ValueError("While tracing, `deserialize_many_sparse` needs the `rank` of its result.")
+    rows = convert(serialized_sparse, dtypes.string)
+    return SparseTensor(*deserialized_parts(rows, dtypes.as_dtype(dtype), rank))
+
+
+@noted("deserialize_sparse")
+def deserialized_parts(rows: Tensor, dtype: dtypes.DType, rank: int | None) -> list[Tensor]:
+    rows = shaping.fit(rows, rows._type.with_shape([None, 3]))
     shapes = (dtypes.int64, (None, rank)), (dtype, (None,)), (dtypes.int64, (rank,))
     types = [TensorType(*shape) for shape in shapes]
-    return SparseTensor(*host_call(lambda rows: _stacked(rows, dtype, rank), [rows], types))
+    return host_call(lambda rows: _stacked(rows, dtype, rank), [rows], types)

@@ -6,6 +6,7 @@ The types of its results are found by tracing it aside, at each of the likely ra
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import math
@@ -22,6 +23,7 @@ from headrace._src.ir.nodes import Effect, Value
 from headrace._src.ir.types import TensorType
 from headrace._src.tensor.box import Operand, Tensor, staged
 from headrace._src.tensor.conversion import from_array
+from headrace._src.tensor.notes import noted
 from headrace._src.tensor.trace import Trace, current
 
 _LIKELY_RANKS = range(6)
@@ -40,6 +42,16 @@ class _State(threading.local):
 _state = _State()
 
 
+@contextlib.contextmanager
+def probing() -> Iterator[None]:
+    """Within it, an op that needs a rank raises, and makes no host call."""
+    _state.is_probing = True
+    try:
+        yield
+    finally:
+        _state.is_probing = False
+
+
 class _Slice(NamedTuple):
     """A slice as a structure, so that tensors in its bounds are found."""
 
@@ -48,11 +60,11 @@ class _Slice(NamedTuple):
     step: Any
 
 
-class _Call:
+class Call:
     """A call of an op, with the tensors among its arguments set apart."""
 
     def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
-        self._function = function
+        self.function = function
         arguments = _replaced((args, kwargs), slice, lambda s: _Slice(s.start, s.stop, s.step))
         self.leaves, self._tree = trees.flatten(arguments, is_leaf=_is_operand)
         self._places = [place for place, leaf in enumerate(self.leaves) if _is_operand(leaf)]
@@ -64,12 +76,15 @@ class _Call:
             self.leaves[place] = None
         return tensors
 
-    def run(self, tensors: Sequence[Any]) -> tuple[list[Any], trees.Tree]:
+    def arguments(self, tensors: Sequence[Any]) -> Any:
         leaves = list(self.leaves)
         for place, tensor in zip(self._places, tensors, strict=True):
             leaves[place] = tensor
-        args, kwargs = _replaced(self._tree.build(leaves), _Slice, lambda s: slice(*s))
-        return trees.flatten(self._function(*args, **kwargs))
+        return _replaced(self._tree.build(leaves), _Slice, lambda s: slice(*s))
+
+    def run(self, tensors: Sequence[Any]) -> tuple[list[Any], trees.Tree]:
+        args, kwargs = self.arguments(tensors)
+        return trees.flatten(self.function(*args, **kwargs))
 
 
 def _is_operand(value: Any) -> bool:
@@ -108,7 +123,7 @@ def _stand_in(trace: Trace, x: Tensor, rank: int, invents_axes: bool) -> Tensor:
     return x if dims == shape else staged(trace.function.add_parameter(TensorType(x._dtype, dims)))
 
 
-def _probe(call: _Call, tensors: list[Tensor], ranks: list[int], invents_axes: bool) -> _Outcome:
+def _probe(call: Call, tensors: list[Tensor], ranks: list[int], invents_axes: bool) -> _Outcome:
     with Trace("probe").active() as trace:
         pairs = zip(tensors, ranks, strict=True)
         results, tree = call.run([_stand_in(trace, x, rank, invents_axes) for x, rank in pairs])
@@ -121,20 +136,20 @@ def _probe(call: _Call, tensors: list[Tensor], ranks: list[int], invents_axes: b
     return _Outcome(tree, [None if x is None else x._type for x in results])
 
 
-def _rank_choices(tensors: list[Tensor]) -> Iterator[list[int]]:
+def rank_choices(known: Sequence[shapes.Shape | None]) -> Iterator[list[int]]:
     """A rank for each tensor. Beyond the first, those of unknown rank share one."""
-    unknown = [place for place, x in enumerate(tensors) if x._value.shape is None]
+    unknown = [place for place, x in enumerate(known) if x is None]
     for first, others in itertools.product(_LIKELY_RANKS, repeat=2):
         if len(unknown) > 1 or first == others:
-            yield [first if [place] == unknown[:1] else others for place in range(len(tensors))]
+            yield [first if [place] == unknown[:1] else others for place in range(len(known))]
 
 
-def _find_outcome(call: _Call, tensors: list[Tensor]) -> _Outcome | None:
+def _find_outcome(call: Call, tensors: list[Tensor]) -> _Outcome | None:
     """What the results have in common at every rank that the op accepts."""
     knows_shapes = sum(x._value.shape is None for x in tensors) <= 2
     found: list[_Outcome] = []
     for invents_axes in (False, True):
-        for ranks in _rank_choices(tensors):
+        for ranks in rank_choices([x._value.shape for x in tensors]):
             try:
                 found.append(_probe(call, tensors, ranks, invents_axes))
             except UnknownRankError:
@@ -172,15 +187,12 @@ def on_host(function: Callable[..., Any], args: Any, kwargs: Any, error: Unknown
     """Records the call that raised `error` as a host call, or else raises `error` again."""
     if current.trace is None or _state.is_probing or not function.__module__.startswith(_OPS):
         raise error
-    call = _Call(function, args, kwargs)
+    call = Call(function, args, kwargs)
     if any(map(_is_users_code, call.leaves)):
         raise error  # The user's own code must be traced once only.
     tensors = call.take_tensors()
-    _state.is_probing = True
-    try:
+    with probing():
         outcome = _find_outcome(call, tensors)
-    finally:
-        _state.is_probing = False
     if outcome is None:
         raise error
     types = [type_ for type_ in outcome.types if type_ is not None]
@@ -191,5 +203,6 @@ def on_host(function: Callable[..., Any], args: Any, kwargs: Any, error: Unknown
         return [x for x in call.run(values)[0] if x is not None]
 
     run_eagerly.__name__ = function.__name__
-    results = iter(call_python(run_eagerly, tensors, types))
+    noting = noted("at_any_rank")(lambda _, tensors: call_python(run_eagerly, tensors, types))
+    results = iter(noting(call, tensors))
     return outcome.tree.build(None if type_ is None else next(results) for type_ in outcome.types)

@@ -13,6 +13,7 @@ from headrace._src.ops import (
     creation,
     cumulative,
     elementwise,
+    higher_functions,
     indexing,
     logic,
     reductions,
@@ -21,7 +22,7 @@ from headrace._src.ops import (
     special,
 )
 from headrace._src.ops import transcendental as tr
-from headrace._src.ops.linear import decompositions, diagonals, einsum, products, solvers
+from headrace._src.ops.linear import decompositions, diagonals, einsum, general, products, solvers
 from headrace._src.raw_ops.table import direct, entry
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor
@@ -44,6 +45,12 @@ direct(
     Sinh=tr.sinh, Cosh=tr.cosh, Tanh=tr.tanh, Asinh=tr.asinh, Acosh=tr.acosh, Atanh=tr.atanh,
     Erf=tr.erf, Erfc=tr.erfc, Lgamma=tr.lgamma,
     Digamma=special.digamma, Erfinv=special.erfinv, Ndtri=special.ndtri,
+    BesselI0=higher_functions.bessel_i0, BesselI0e=higher_functions.bessel_i0e,
+    BesselI1=higher_functions.bessel_i1, BesselI1e=higher_functions.bessel_i1e,
+    Igamma=higher_functions.igamma, Igammac=higher_functions.igammac, Zeta=higher_functions.zeta,
+    Betainc=higher_functions.betainc, Polygamma=higher_functions.polygamma,
+    NextAfter=higher_functions.nextafter,
+    Lu=general.lu, MatrixSquareRoot=general.sqrtm, TridiagonalSolve=general.tridiagonal_solve,
     Complex=complex_parts.complex, Real=complex_parts.real, Imag=complex_parts.imag,
     Conj=complex_parts.conj, Angle=complex_parts.angle,
     Less=logic.less, LessEqual=logic.less_equal,
@@ -179,6 +186,11 @@ def _eigh(x: Tensor, *, compute_v: bool) -> Any:
     if compute_v:
         return decompositions.eigh(x)
     return decompositions.eigvalsh(x), shaping.zeros([0], x.dtype)
+
+
+@entry("Eig")
+def _eig(x: Tensor, *, compute_v: bool, Tout: DType) -> Any:
+    return general.eig(x) if compute_v else (general.eigvals(x), shaping.zeros([0], Tout))
 
 
 def _band(k: Tensor) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.autodiff.overrides import stop_gradient
+from headrace._src.containers.tensor_list import TensorList
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import ShapeError
@@ -24,16 +25,17 @@ from headrace._src.ops import (
     sorting,
 )
 from headrace._src.raw_ops.table import direct, entry
+from headrace._src.raw_ops.variants import Columns, Packed, RaggedRows
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert, from_array, static_value
 
 direct(
-    Shape=shapes.shape, ShapeN=shapes.shape_n, Size=shapes.size, Rank=shapes.rank,
+    ShapeN=shapes.shape_n, Size=shapes.size, Rank=shapes.rank,
     Reshape=shapes.reshape, ExpandDims=shapes.expand_dims, Transpose=shapes.transpose,
     BroadcastTo=shapes.broadcast_to, BroadcastArgs=shapes.broadcast_dynamic_shape,
-    Fill=creation.fill, OnesLike=creation.ones_like, ZerosLike=creation.zeros_like,
+    Fill=creation.fill, OnesLike=creation.ones_like,
     Range=creation.range, LinSpace=creation.linspace, OneHot=creation.one_hot,
     Pack=joining.stack, Unpack=joining.unstack, ConcatV2=joining.concat, Tile=joining.tile,
     Pad=joining.pad, MirrorPad=joining.pad,
@@ -70,6 +72,23 @@ direct(
 def _identity(x: Any) -> Any:
     """In a graph, Variables, tables and lists pass through it too."""
     return x.__copy__() if isinstance(x, Tensor) else x
+
+
+@entry("Shape")
+def _shape(x: Any, *, out_type: DType) -> Tensor:
+    if isinstance(x, Columns | RaggedRows):
+        return cast(x.size[None], out_type)
+    return shapes.shape(x, out_type)
+
+
+@entry("ZerosLike")
+def _zeros_like(x: Any) -> Any:
+    """The gradient of a list or of an optional starts as one of zeros."""
+    if isinstance(x, TensorList):
+        return TensorList(x.size, x.element)
+    if isinstance(x, Packed):
+        return Packed(x.parts and tuple(map(_zeros_like, x.parts)))
+    return creation.zeros_like(x)
 
 
 @entry("IdentityN")

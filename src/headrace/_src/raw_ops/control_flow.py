@@ -7,20 +7,17 @@ run time: each must be the same object on every path.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
-from headrace._src.containers.tensor_list import TensorList, common_element, storage_types
 from headrace._src.control import regions
 from headrace._src.core import dtypes
-from headrace._src.core.errors import UnimplementedError
 from headrace._src.ir.nodes import Region
-from headrace._src.ir.types import INDEX, TensorType
 from headrace._src.ops import shapes
 from headrace._src.ops.text.editing import length
 from headrace._src.prims.control import If, While
-from headrace._src.raw_ops.lists import OptionalValue, placeholder
 from headrace._src.raw_ops.table import entry
+from headrace._src.raw_ops.variants import Form, joined, tensors_of, values_of
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind, value_of
 from headrace._src.tensor.box import Tensor, staged
@@ -37,86 +34,9 @@ class SavedFunction(Protocol):
         """Whether its result at `place` is its argument at that place."""
 
 
-class _Form(NamedTuple):
-    """How a value is carried as tensors. `facts` are a type, forms or the value itself."""
-
-    kind: type | None
-    facts: Any
-
-    @staticmethod
-    def of(value: Any) -> _Form:
-        if isinstance(value, Tensor):
-            return _Form(Tensor, value._type)
-        if isinstance(value, TensorList):
-            return _Form(TensorList, value.element)
-        if isinstance(value, OptionalValue):
-            return _Form(OptionalValue, value.parts and tuple(map(_Form.of, value.parts)))
-        return _Form(None, _Same(value))
-
-    def joined(self, other: _Form) -> _Form:
-        kind, facts = self
-        if kind is not other.kind or (kind is None and facts != other.facts):
-            raise UnimplementedError(
-                "Headrace cannot load a branch or a loop that chooses among Variables or tables."
-            )
-        if kind is OptionalValue:
-            both = facts and other.facts and tuple(map(_Form.joined, facts, other.facts))
-            return _Form(kind, both or facts or other.facts)
-        return self if kind is None else _Form(kind, common_element(facts, other.facts))
-
-    def types(self) -> list[TensorType]:
-        if self.kind is OptionalValue:
-            return [type_ for form in self.facts or () for type_ in form.types()]
-        if self.kind is TensorList:
-            return [INDEX, *storage_types(self.facts)]
-        return [self.facts] if self.kind is Tensor else []
-
-    def tensors(self, value: Any) -> list[Tensor]:
-        if self.kind is OptionalValue:
-            if value.parts is None:
-                return [placeholder(*type_) for type_ in self.types()]
-            return _tensors(self.facts, value.parts)
-        if self.kind is TensorList:
-            return [value.size, *value.retyped(self.facts).storage]
-        return [value] if self.kind is Tensor else []
-
-    def value(self, tensors: Iterator[Tensor]) -> Any:
-        if self.kind is OptionalValue:
-            return OptionalValue(self.facts and tuple(form.value(tensors) for form in self.facts))
-        if self.kind is TensorList:
-            size, *storage = (next(tensors) for _ in self.types())
-            return TensorList(size, self.facts, storage)
-        return next(tensors) if self.kind is Tensor else self.facts.value
-
-
-class _Same:
-    """Compares by identity, as `==` on Variables is elementwise."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.value is self.value
-
-    __hash__ = None  # type: ignore[assignment]
-
-
-def _tensors(forms: Sequence[_Form], values: Values) -> list[Tensor]:
-    return [x for form, value in zip(forms, values, strict=True) for x in form.tensors(value)]
-
-
-def _values(forms: Sequence[_Form], tensors: Sequence[Tensor]) -> list[Any]:
-    remaining = iter(tensors)
-    return [form.value(remaining) for form in forms]
-
-
-def _joined(forms: Sequence[_Form], values: Values) -> list[_Form]:
-    return [form.joined(_Form.of(value)) for form, value in zip(forms, values, strict=True)]
-
-
-def _finish(region: Region, forms: Sequence[_Form], results: Values) -> Region:
+def _finish(region: Region, forms: Sequence[Form], results: Values) -> Region:
     with regions.active_trace().inside(region):
-        region.results = list(map(value_of, _tensors(forms, results)))
+        region.results = list(map(value_of, tensors_of(forms, results)))
     return region
 
 
@@ -141,9 +61,9 @@ def _either(test: Tensor, *branches: Callable[[], Values]) -> Values:
     for body, branch in zip(bodies, branches, strict=True):
         with regions.active_trace().inside(body):
             results.append(branch())
-    forms = _joined(list(map(_Form.of, results[0])), results[1])
+    forms = joined(list(map(Form.of, results[0])), results[1])
     then, otherwise = map(_finish, bodies, [forms] * 2, results)
-    return _values(forms, bind(If, test, then=then, otherwise=otherwise))
+    return values_of(forms, bind(If, test, then=then, otherwise=otherwise))
 
 
 @entry("If", "StatelessIf")
@@ -183,10 +103,10 @@ def _loop(
     start = [inputs[place] for place in places]
 
     def with_carried(tensors: Sequence[Tensor]) -> list[Any]:
-        carried = dict(zip(places, _values(forms, tensors), strict=True))
+        carried = dict(zip(places, values_of(forms, tensors), strict=True))
         return [carried.get(place, value) for place, value in enumerate(inputs)]
 
-    forms, wider = [], list(map(_Form.of, start))
+    forms, wider = [], list(map(Form.of, start))
     region = Region()
     results: Values = []
     is_first = True
@@ -196,8 +116,8 @@ def _loop(
         with current.trace.inside(region):
             every = body(*with_carried(list(map(staged, region.parameters))))
         results = [every[place] for place in places]
-        wider = _joined(forms, results)
+        wider = joined(forms, results)
     types = [parameter.type for parameter in region.parameters]
     test = regions.traced(lambda *tensors: [_truth(*cond(*with_carried(tensors)))], types)
     region = _finish(region, forms, results)
-    return with_carried(bind(While, *_tensors(forms, start), condition=test, body=region))
+    return with_carried(bind(While, *tensors_of(forms, start), condition=test, body=region))

@@ -15,7 +15,7 @@ from headrace._src.ops.parsing.features import (
     RaggedFeature,
     VarLenFeature,
 )
-from headrace._src.raw_ops.sparse import parts_of
+from headrace._src.raw_ops.sparse import by_part
 from headrace._src.raw_ops.table import entry
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import static_value
@@ -45,8 +45,7 @@ def _parsed(parse: Any, keys: Tensor, features: Any) -> list[Any]:
 
 
 def _sparse(parse: Any, keys: Tensor, types: DTypes) -> list[list[Tensor]]:
-    found = [parts_of(x) for x in _parsed(parse, keys, map(VarLenFeature, types))]
-    return [[parts[place] for parts in found] for place in range(3)]
+    return by_part(_parsed(parse, keys, map(VarLenFeature, types)))
 
 
 def _ragged(parse: Any, keys: Tensor, types: DTypes, split_types: DTypes) -> list[Any]:

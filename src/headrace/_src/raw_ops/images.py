@@ -1,4 +1,4 @@
-"""Entries for resizing, colours and image formats."""
+"""Entries for resizing, colours, boxes and image formats."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 from headrace._src.core import dtypes
 from headrace._src.core.errors import UnimplementedError
-from headrace._src.ops.images import codecs, colours, layout, resizing
+from headrace._src.ops.images import boxes, codecs, colours, layout, resizing, suppression
 from headrace._src.raw_ops.table import direct, entry
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor
@@ -20,9 +20,15 @@ direct(
     DecodeGif=codecs.decode_gif, DecodeBmp=codecs.decode_bmp,
     DecodeAndCropJpeg=codecs.decode_and_crop_jpeg, ExtractJpegShape=codecs.extract_jpeg_shape,
     EncodeJpeg=codecs.encode_jpeg, EncodePng=codecs.encode_png,
+    DecodeWebP=codecs.decode_webp,
+    CropAndResize=boxes.crop_and_resize, DrawBoundingBoxesV2=boxes.draw_bounding_boxes,
+    NonMaxSuppressionV2=suppression.non_max_suppression,
+    NonMaxSuppressionV3=suppression.non_max_suppression,
+    CombinedNonMaxSuppression=suppression.combined_non_max_suppression,
 )  # fmt: skip
 direct(
     EncodeJpegVariableQuality=lambda image, quality: codecs.encode_jpeg(image, quality=quality),
+    DrawBoundingBoxes=lambda images, corners: boxes.draw_bounding_boxes(images, corners, None),
     ResizeArea=lambda images, size: resizing.resize(images, size, "area"),
 )
 
@@ -66,10 +72,8 @@ def _nearest(x: Tensor, size: Tensor, *, align_corners: bool, half_pixel_centers
     return resizing._nearest(x, *_corner_axes(x, size, align_corners, 0.5 * align_corners))
 
 
-@entry("ResizeBicubic")
-def _bicubic(x: Tensor, size: Tensor, *, half_pixel_centers: bool) -> Tensor:
-    if not half_pixel_centers:
-        raise UnimplementedError("Headrace lacks `ResizeBicubic` with half_pixel_centers=False.")
+@entry("ResizeBicubic", only={"half_pixel_centers": True})
+def _bicubic(x: Tensor, size: Tensor) -> Tensor:
     return resizing.resize(x, size, "bicubic")
 
 
@@ -83,3 +87,27 @@ def _filtered(
     check((shift == 0) & (abs(scale - ratio) <= 1e-6 * ratio), lambda: UnimplementedError(text))
     method = {"triangle": "bilinear", "keyscubic": "bicubic"}.get(kernel_type, kernel_type)
     return resizing.resize(x, size, method, antialias=antialias)
+
+
+@entry("NonMaxSuppressionV5")
+def _best_boxes(
+    corners: Tensor, scores: Tensor, most: Tensor, overlap: Tensor, least: Tensor, sigma: Any,
+    *, pad_to_max_output_size: bool,
+) -> tuple[Tensor, ...]:  # fmt: skip
+    found = suppression.non_max_suppression_with_scores(
+        corners, scores, most, overlap, least, sigma
+    )
+    count = shaping.dim_tensor(shaping.dims_of(found[0])[0], dtypes.int32)
+    if not pad_to_max_output_size:
+        return *found, count
+    room = [shaping.to_dim(most)]
+    return *(shaping.with_block(shaping.zeros(room, x.dtype), x, [0]) for x in found), count
+
+
+@entry("NonMaxSuppressionV4")
+def _best_places(
+    corners: Tensor, scores: Tensor, most: Tensor, overlap: Tensor, least: Tensor,
+    *, pad_to_max_output_size: bool,
+) -> tuple[Tensor, ...]:  # fmt: skip
+    inputs = corners, scores, most, overlap, least, 0.0
+    return _best_boxes(*inputs, pad_to_max_output_size=pad_to_max_output_size)[::2]

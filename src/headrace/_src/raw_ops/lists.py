@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from headrace._src.containers.tensor_list import TensorList, common_element, storage_types
 from headrace._src.control import regions
@@ -14,17 +14,13 @@ from headrace._src.ir.types import INDEX, TensorType
 from headrace._src.ops import indexing, reductions
 from headrace._src.ops.context import get_static_value
 from headrace._src.ops.ragged import splits
+from headrace._src.raw_ops.signatures import VARIANT
 from headrace._src.raw_ops.table import direct, entry
+from headrace._src.raw_ops.variants import Columns, Form, Packed, RaggedRows, placeholder
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert
-
-
-class OptionalValue(NamedTuple):
-    """What a branch keeps for its gradient. `parts` are None in the other branch."""
-
-    parts: tuple[Any, ...] | None
 
 
 def _stated(element_shape: Tensor) -> Shape | None:
@@ -37,7 +33,7 @@ def _stated(element_shape: Tensor) -> Shape | None:
 
 def _typed(items: TensorList, element_shape: Tensor, dtype: DType) -> TensorList:
     """A list to read from. One that nothing was written to gets its type only now."""
-    if items.element is not None:
+    if not isinstance(items, TensorList) or items.element is not None:
         return items
     shape = _stated(element_shape)
     if shape is None or None not in shape:
@@ -56,35 +52,43 @@ def _place(items: TensorList, index: Tensor) -> Any:
 def _new(element_shape: Tensor, count: Any, dtype: DType) -> TensorList:
     shape, count = _stated(element_shape), shaping.to_dim(count)
     check(count >= 0, "A list cannot have {} elements.", count)
-    return TensorList(count, TensorType(dtype, shape) if shapes.is_static(shape) else None)
+    is_known = shapes.is_static(shape) and dtype is not VARIANT
+    return TensorList(count, TensorType(dtype, shape) if is_known else None)
 
 
-def _resized(items: TensorList, size: Any) -> TensorList:
+def _taking(items: Any, item: Any) -> Any:
+    return items if isinstance(item, Tensor) else Columns.of(items, Form.of(item))
+
+
+def _push(items: Any, item: Any) -> Any:
+    if isinstance(item, Tensor):
+        return items.append(item)
+    return _taking(items, item).grown(items.size + 1).write(items.size, item)
+
+
+def _resized(items: Any, size: Any) -> Any:
+    if isinstance(items, Columns):
+        return items.resized(size)
     return TensorList(size, items.element, items.storage)
 
 
 direct(
     TensorListReserve=lambda shape, count, *, element_dtype: _new(shape, count, element_dtype),
     EmptyTensorList=lambda shape, most, *, element_dtype: _new(shape, 0, element_dtype),
-    TensorListFromTensor=lambda x, shape: TensorList.unstacked(x),
+    TensorListFromTensor=lambda x, shape: TensorList.unstacked(x) if isinstance(x, Tensor) else x,
     TensorListLength=lambda items: cast(items.size, dtypes.int32),
-    TensorListPushBack=TensorList.append,
-    OptionalFromValue=lambda parts: OptionalValue(tuple(parts)),
-    OptionalNone=lambda: OptionalValue(None),
+    TensorListPushBack=_push,
+    OptionalFromValue=lambda parts: Packed(tuple(parts)),
+    OptionalNone=lambda: Packed(None),
 )
 
 
 @entry("OptionalGetValue")
-def _optional_parts(value: OptionalValue, *, output_types: Any, output_shapes: Any) -> list[Any]:
+def _optional_parts(value: Packed, *, output_types: Any, output_shapes: Any) -> list[Any]:
     if value.parts is not None:
         return list(value.parts)
     check(False, "The given optional does not have a value.")
     return list(map(placeholder, output_types, output_shapes))
-
-
-def placeholder(dtype: DType, shape: Shape | None) -> Tensor:
-    """A tensor for a path on which it is never used."""
-    return shaping.as_shape(shaping.zeros([dim or 0 for dim in shape or ()], dtype), shape)
 
 
 direct(FakeParam=placeholder)
@@ -92,7 +96,8 @@ direct(FakeParam=placeholder)
 
 @entry("TensorListElementShape")
 def _element_shape(items: TensorList, *, shape_type: DType) -> Tensor:
-    shape = None if items.element is None else items.element.shape
+    element = getattr(items, "element", None)
+    shape = None if element is None else element.shape
     return convert(-1 if shape is None else [-1 if x is None else x for x in shape], shape_type)
 
 
@@ -107,7 +112,7 @@ def _set(
 ) -> TensorList:
     if resize_if_index_out_of_bounds:
         items = items.grown(shaping.to_dim(index) + 1)
-    return items.write(_place(items, index), item)
+    return _taking(items, item).write(_place(items, index), item)
 
 
 @entry("TensorListPopBack")
@@ -125,9 +130,11 @@ def _resize(items: TensorList, size: Tensor) -> TensorList:
 
 
 @entry("TensorListStack")
-def _stack(items: TensorList, shape: Tensor, *, element_dtype: DType, num_elements: int) -> Tensor:
+def _stack(items: Any, shape: Tensor, *, element_dtype: DType, num_elements: int) -> Any:
     if num_elements >= 0:
         check(items.size == num_elements, "The list has {} elements, not as stated.", items.size)
+    if isinstance(items, Columns | RaggedRows):
+        return items
     return _typed(items, shape, element_dtype).stack()
 
 
@@ -138,7 +145,11 @@ def _gather(items: TensorList, indices: Tensor, shape: Tensor, *, element_dtype:
 
 @entry("TensorListConcatV2")
 def _concat(items: TensorList, shape: Tensor, leading: Tensor, *, element_dtype: DType) -> Any:
-    items = _typed(items, shape, element_dtype)
+    return concatenated(_typed(items, shape, element_dtype))
+
+
+def concatenated(items: TensorList) -> tuple[Tensor, Tensor]:
+    """The items joined along their first axis, and the length of each."""
     assert items.element is not None
     first = items.element.dims[0]
     if first is None:

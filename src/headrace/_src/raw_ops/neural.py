@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.autodiff.tape import GradientTape
+from headrace._src.core import dtypes
 from headrace._src.ops import creation, elementwise, indexing, reductions, transcendental
 from headrace._src.ops.neural import (
     activations,
     blocks,
     convolution,
     losses,
+    morphology,
     normalization,
     pooling,
 )
@@ -30,6 +32,7 @@ direct(
     DepthToSpace=blocks.depth_to_space, SpaceToDepth=blocks.space_to_depth,
     Conv3D=convolution.conv3d, AvgPool=pooling.avg_pool, AvgPool3D=pooling.avg_pool3d,
     MaxPool3D=pooling.max_pool3d, MaxPoolV2=pooling.max_pool,
+    LRN=morphology.local_response_normalization,
 )  # fmt: skip
 direct(
     InTopKV2=lambda predictions, targets, k: losses.in_top_k(targets, predictions, k),
@@ -117,6 +120,19 @@ def _max_pool(
     return pooling.max_pool(x, ksize, strides, _padding(padding, explicit_paddings), data_format)
 
 
+@entry("MaxPoolWithArgmax")
+def _max_pool_with_places(
+    x: Tensor, *, ksize: Any, strides: Any, padding: str, Targmax: Any, include_batch_in_index: bool
+) -> Any:
+    how = ksize, strides, padding, "NHWC", Targmax, include_batch_in_index
+    return morphology.max_pool_with_argmax(x, *how)
+
+
+@entry("Dilation2D")
+def _dilation(x: Tensor, filters: Tensor, *, strides: Any, rates: Any, padding: str) -> Tensor:
+    return morphology.dilation2d(x, filters, strides, padding, "NHWC", rates)
+
+
 @entry("MaxPoolGrad", "MaxPool3DGrad")
 def _max_pool_gradient(
     x: Tensor, y: Tensor, g: Tensor,
@@ -161,6 +177,29 @@ def _batch_norm_with_spare(
         exponential_avg_factor=exponential_avg_factor, is_training=is_training,
     )  # fmt: skip
     return *results, shaping.zeros([], scale.dtype)
+
+
+@entry("FusedBatchNormGradV3")
+def _batch_norm_gradient(
+    g: Tensor, x: Tensor, scale: Tensor, mean: Tensor, variance: Tensor, spare: Tensor,
+    *, epsilon: float, data_format: str, is_training: bool,
+) -> tuple[Tensor, ...]:  # fmt: skip
+    sources, unset = [x, scale, creation.zeros_like(scale)], shaping.zeros([0], scale.dtype)
+    with GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(sources)
+        y, *_ = _batch_norm(
+            x, scale, sources[2], mean, variance, epsilon=epsilon, exponential_avg_factor=1,
+            data_format=data_format, is_training=is_training,
+        )  # fmt: skip
+    return *tape.gradient(y, sources, g), unset, unset
+
+
+@entry("ComputeAccidentalHits")
+def _accidental_hits(truth: Tensor, sampled: Tensor, *, num_true: int) -> tuple[Tensor, ...]:
+    """For each true class that was also sampled: its row, its place there, and a vast penalty."""
+    hits = indexing.where(truth[:, :, None] == sampled)
+    penalties = creation.fill(shaping.dims_of(hits)[:1], dtypes.float32.min)
+    return cast(hits[:, 0], dtypes.int32), hits[:, 2], penalties
 
 
 @entry("SoftmaxCrossEntropyWithLogits")

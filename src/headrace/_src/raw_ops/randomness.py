@@ -7,7 +7,15 @@ from typing import Any
 
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
-from headrace._src.ops.randomness import distributions, rejection, stateful, stateless
+from headrace._src.ops.images import boxes
+from headrace._src.ops.randomness import (
+    candidates,
+    distributions,
+    rejection,
+    sobol,
+    stateful,
+    stateless,
+)
 from headrace._src.raw_ops.table import direct, entry
 from headrace._src.tensor import random_keys, shaping
 from headrace._src.tensor.box import Tensor
@@ -94,6 +102,7 @@ direct(
     StatelessRandomBinomial=lambda shape, seed, counts, odds, *, dtype: (
         stateless.stateless_binomial(shape, seed, counts, odds, dtype)
     ),
+    SobolSample=sobol.sobol_sample,
     StatelessRandomGetAlg=lambda: convert(_PHILOX),
 )
 
@@ -114,3 +123,45 @@ def _read_and_skip(state: Variable, algorithm: Any, count: Tensor) -> Tensor:
     step = cast(count, dtypes.int64) * _COUNTS_PER_NUMBER
     state.assign(shaping.concat([before[:1] + step, before[1:]]))
     return shaping.concat([before, shaping.zeros([3 - len(before)], dtypes.int64)])
+
+
+def _sampler(sample: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda truth, *, num_true, num_sampled, unique, range_max, seed, seed2: sample(
+        truth, num_true, num_sampled, unique, range_max, _seed(seed, seed2)
+    )
+
+
+direct(
+    UniformCandidateSampler=_sampler(candidates.uniform_candidate_sampler),
+    LogUniformCandidateSampler=_sampler(candidates.log_uniform_candidate_sampler),
+    StatelessSampleDistortedBoundingBox=lambda size, corners, covered, seed, *,
+    aspect_ratio_range, area_range, max_attempts, use_image_if_no_bounding_boxes: (
+        boxes.stateless_sample_distorted_bounding_box(
+            size, corners, seed, covered, aspect_ratio_range, area_range, max_attempts,
+            use_image_if_no_bounding_boxes,
+        )
+    ),
+)  # fmt: skip
+
+
+@entry("SampleDistortedBoundingBoxV2")
+def _box(
+    size: Tensor, corners: Tensor, covered: Tensor,
+    *, seed: int, seed2: int, aspect_ratio_range: Any, area_range: Any, max_attempts: int,
+    use_image_if_no_bounding_boxes: bool,
+) -> Any:  # fmt: skip
+    limits = aspect_ratio_range, area_range, max_attempts, use_image_if_no_bounding_boxes
+    number = _seed(seed, seed2) or 0
+    return boxes.sample_distorted_bounding_box(size, corners, number, covered, *limits)
+
+
+@entry("FixedUnigramCandidateSampler", touches_files=lambda attrs: bool(attrs["vocab_file"]))
+def _by_unigrams(
+    truth: Tensor, *, num_true: int, num_sampled: int, unique: bool, range_max: int,
+    vocab_file: str, distortion: float, num_reserved_ids: int, num_shards: int, shard: int,
+    unigrams: Any, seed: int, seed2: int,
+) -> Any:  # fmt: skip
+    return candidates.fixed_unigram_candidate_sampler(
+        truth, num_true, num_sampled, unique, range_max, vocab_file, distortion, num_reserved_ids,
+        num_shards, shard, unigrams, _seed(seed, seed2),
+    )  # fmt: skip

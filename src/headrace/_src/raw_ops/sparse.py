@@ -7,13 +7,16 @@ from typing import Any
 
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
+from headrace._src.formats import sparse_protos
 from headrace._src.ops import indexing, scattering, sorting
 from headrace._src.ops.ragged import creation, splits
 from headrace._src.ops.ragged.tensor import RaggedTensor, rank_of
-from headrace._src.ops.sparse import arithmetic, layout
+from headrace._src.ops.sparse import arithmetic, layout, segments
 from headrace._src.ops.sparse.tensor import SparseTensor
 from headrace._src.raw_ops.arrays import count_bins
+from headrace._src.raw_ops.lists import concatenated
 from headrace._src.raw_ops.table import direct, entry
+from headrace._src.raw_ops.variants import Columns, RaggedRows, packed
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import cast
@@ -78,6 +81,20 @@ def _at_cells(indices: Tensor, shape: Tensor, dense: Tensor) -> Tensor:
     return indexing.gather_nd(shaping.broadcast(dense, shaping.to_dims(shape)), indices)
 
 
+def _of_both(combine: Callable[..., SparseTensor]) -> Callable[..., Any]:
+    return lambda a, b, c, d, e, f: parts_of(combine(sparse(a, b, c), sparse(d, e, f)))[:2]
+
+
+def by_part(tensors: Sequence[SparseTensor]) -> list[list[Tensor]]:
+    """All indices, all values and all shapes."""
+    return [[parts_of(x)[place] for x in tensors] for place in range(3)]
+
+
+@entry("SparseSplit")
+def _split(axis: Tensor, indices: Tensor, values: Tensor, shape: Tensor, *, num_split: int) -> Any:
+    return by_part(layout.split(sparse(indices, values, shape), num_split, axis))
+
+
 def _reduction(reduce: Callable[..., Any], is_sparse: bool) -> Callable[..., Any]:
     def apply(i: Tensor, values: Tensor, shape: Tensor, axes: Tensor, *, keep_dims: bool) -> Any:
         result = reduce(sparse(i, values, shape), shaping.to_dims(axes), keep_dims, is_sparse)
@@ -93,6 +110,18 @@ direct(
     SparseDenseCwiseAdd=lambda i, x, shape, dense: x + _at_cells(i, shape, dense),
     SparseDenseCwiseMul=lambda i, x, shape, dense: x * _at_cells(i, shape, dense),
     SparseDenseCwiseDiv=lambda i, x, shape, dense: x / _at_cells(i, shape, dense),
+    SparseSoftmax=lambda i, x, shape: segments.softmax(sparse(i, x, shape)).values,
+    SparseSparseMaximum=_of_both(arithmetic.maximum),
+    SparseSparseMinimum=_of_both(arithmetic.minimum),
+    SerializeSparse=lambda i, x, shape, *, out_type: sparse_protos.serialize_sparse(
+        sparse(i, x, shape), out_type
+    ),
+    SerializeManySparse=lambda i, x, shape, *, out_type: sparse_protos.serialize_many_sparse(
+        sparse(i, x, shape), out_type
+    ),
+    DeserializeManySparse=lambda rows, *, dtype: sparse_protos.deserialized_parts(
+        rows, dtype, None
+    ),
     SparseReduceSum=_reduction(arithmetic.reduce_sum, False),
     SparseReduceMax=_reduction(arithmetic.reduce_max, False),
     SparseReduceSumSparse=_reduction(arithmetic.reduce_sum, True),
@@ -154,3 +183,30 @@ def _to_tensor(
                 count = outer[-1] if outer_kind == "ROW_SPLITS" else outer
             values = RaggedTensor.from_value_rowids(values, partitions[place], count)
     return values.to_tensor(default, shape=shape if shape.shape.rank else None)
+
+
+@entry("RaggedFillEmptyRows")
+def _fill_ragged_rows(rows: Tensor, values: Tensor, count: Tensor, default: Tensor) -> Any:
+    indices = shaping.stack([rows, shaping.iota(splits.length(rows))], 1)
+    shape = shaping.dims_tensor([shaping.to_dim(count), splits.length(rows) + 1], dtypes.int64)
+    indices, *rest = _fill_empty_rows(indices, values, shape, default)
+    return indices[:, 0], *rest
+
+
+@entry("RaggedTensorToVariant")
+def _pack(nested: Tensors, values: Tensor, *, batched_input: bool) -> Any:
+    rows: Any = RaggedTensor.from_nested_row_splits(values, nested) if nested else values
+    if not batched_input:
+        return packed(rows)
+    count = splits.length(nested[0]) - 1 if nested else splits.length(values)
+    return RaggedRows(rows, shaping.dim_tensor(count))
+
+
+@entry("RaggedTensorFromVariant")
+def _unpack(given: Any, *, input_ragged_rank: int, Tsplits: DType) -> tuple[Tensors, Tensor]:
+    if isinstance(given, Columns):
+        joined = list(map(concatenated, given.columns))
+        *lengths, values = joined[0][1], *(part for part, _ in joined)
+    else:
+        *lengths, values = (packed(given.rows) if isinstance(given, RaggedRows) else given).parts
+    return [cast(splits.from_lengths(cast(x, dtypes.int64)), Tsplits) for x in lengths], values

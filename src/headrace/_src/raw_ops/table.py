@@ -24,7 +24,7 @@ from headrace._src.raw_ops.signatures import OpSignature, signature_of
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _FAMILIES = """arithmetic arrays control_flow effects examples features images lists neural
-randomness recurrent sparse state text""".split()
+randomness recurrent sequences sparse state text""".split()
 # Attributes that are hints, and change no result.
 _HINTS = frozenset(
     """use_cudnn_on_gpu use_locking grad_a grad_b grad_x grad_y parallel_iterations config
@@ -36,12 +36,16 @@ _HINTS = frozenset(
 
 @dataclasses.dataclass
 class Entry:
-    """`reads` is the input that names a file to read. `touches_files` tells of any other use."""
+    """`reads` is the input that names a file to read. `touches_files` tells of any other use.
+
+    `only` has the one value that is served of an attribute, where that is not its default.
+    """
 
     name: str
     function: Callable[..., Any]
     reads: str = ""
     touches_files: Callable[[Mapping[str, Any]], bool] = lambda attrs: False
+    only: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def signature(self) -> OpSignature:
@@ -61,7 +65,8 @@ class Entry:
         return [
             name
             for name, value in attrs.items()
-            if name not in served and signature.defaults.get(name, ...) != value
+            if name not in served
+            and self.only.get(name, signature.defaults.get(name, ...)) != value
         ]
 
     def apply(self, inputs: Sequence[Any], attrs: Mapping[str, Any]) -> Sequence[Any]:
@@ -76,11 +81,11 @@ class Entry:
 _ENTRIES: dict[str, Entry] = {}
 
 
-def entry(*names: str, **file_access: Any) -> Callable[[_F], _F]:
+def entry(*names: str, **facts: Any) -> Callable[[_F], _F]:
     def register(function: _F) -> _F:
         for name in names:
             assert name not in _ENTRIES, f"{name} has two entries"
-            _ENTRIES[name] = Entry(name, function, **file_access)
+            _ENTRIES[name] = Entry(name, function, **facts)
         return function
 
     return register

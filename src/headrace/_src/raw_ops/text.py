@@ -11,7 +11,7 @@ from headrace._src.formats import file_ops, tensor_protos
 from headrace._src.ops.parsing import csv, raw
 from headrace._src.ops.ragged import arrays
 from headrace._src.ops.ragged.tensor import RaggedTensor
-from headrace._src.ops.text import editing, numerals, regex, tokens, unicode
+from headrace._src.ops.text import editing, numerals, regex, scripts, tokens, unicode
 from headrace._src.raw_ops.sparse import parts_of
 from headrace._src.raw_ops.table import direct, entry
 from headrace._src.tensor import shaping
@@ -29,7 +29,7 @@ direct(
     UnsortedSegmentJoin=tokens.unsorted_segment_join, UnicodeTranscode=unicode.unicode_transcode,
     EncodeBase64=raw.encode_base64, DecodeBase64=raw.decode_base64, DecodeRaw=raw.decode_raw,
     SerializeTensor=tensor_protos.serialize_tensor, ParseTensor=tensor_protos.parse_tensor,
-    DecodeCompressed=file_ops.decode_compressed,
+    DecodeCompressed=file_ops.decode_compressed, UnicodeScript=scripts.unicode_script,
 )  # fmt: skip
 
 

@@ -20,6 +20,7 @@ from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check, check_shape
 from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.notes import noted
 from headrace._src.tensor.shaping import Dim, dims_of, expand, iota, zeros
 
 
@@ -59,8 +60,14 @@ def _suppressed(
 
     `scores` is `[groups, size]`. Equal runs of the groups share each of `boxes[sets, size, 4]`.
     """
-    (sets, size, _), (groups, scored) = dims_of(boxes), dims_of(scores)
+    size, scored = dims_of(boxes)[1], dims_of(scores)[1]
     check_shape(size == scored, "There are {} boxes, and {} scores.", size, scored)
+    return _picks(boxes, scores, most, overlap, _floats(least), _floats(sigma))
+
+
+@noted("suppress_boxes")
+def _picks(boxes: Tensor, scores: Tensor, most: Dim, *limits: Tensor) -> list[Tensor]:
+    (sets, size, _), groups = dims_of(boxes), dims_of(scores)[0]
     first, second = boxes[..., :2], boxes[..., 2:]
     corners = shaping.concat([minimum(first, second), maximum(first, second)], 2)
     return filled(
@@ -72,7 +79,7 @@ def _suppressed(
             zeros([size], dtypes.float32),
         ),
         *(corners, scores, groups, groups // shaping.at_least(sets, 1), size, most),
-        *(overlap, _floats(least), _floats(sigma)),
+        *limits,
         work=groups * size * most,
     )[:3]
 

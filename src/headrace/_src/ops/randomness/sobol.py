@@ -15,6 +15,7 @@ from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import host_call
 from headrace._src.tensor.conversion import cast
+from headrace._src.tensor.notes import noted
 
 _MOST_DIMENSIONS = 21200
 _BITS = 31
@@ -32,6 +33,11 @@ def _points(*numbers: np.ndarray) -> list[np.ndarray]:
     return [qmc.Sobol(dim, scramble=False, bits=_BITS).fast_forward(skip + 1).random(count)]
 
 
+@noted("sobol")
+def _sampled(*numbers: Tensor) -> Tensor:
+    return host_call(_points, numbers, [TensorType(dtypes.float64, (None, None))])[0]
+
+
 @public
 def sobol_sample(
     dim: TensorLike,
@@ -43,5 +49,4 @@ def sobol_sample(
     """`[num_results, dim]` points of Sobol's sequence, after the origin and `skip` more."""
     dims = [shaping.to_dim(num_results), shaping.to_dim(dim)]
     numbers = [shaping.dim_tensor(x) for x in (*dims, shaping.to_dim(skip))]
-    (points,) = host_call(_points, numbers, [TensorType(dtypes.float64, (None, None))])
-    return cast(shaping.reshape(points, dims), float_dtype(dtype))
+    return cast(shaping.reshape(_sampled(*numbers), dims), float_dtype(dtype))

@@ -26,6 +26,7 @@ from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import check, check_shape, host_call
 from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.notes import noted
 from headrace._src.tensor.shaping import Dim, dims_of, iota, zeros
 
 
@@ -58,6 +59,7 @@ def _members(x: Any, validate_indices: bool) -> _Members:
     return _Members(x._values, layout.flat_places(x._columns[:-1], dims), dims)
 
 
+@noted("sort_keys")
 def _sort_keys(values: Tensor) -> Tensor:
     if values.dtype is not dtypes.string:
         return values
@@ -153,6 +155,11 @@ def edit_distance(
     With `normalize`, it is divided by the length of the truth.
     """
     first, second = (layout.reorder(require_sparse(x)) for x in (hypothesis, truth))
+    parts = [part for x in (first, second) for part in (x.indices, x.values, x.dense_shape)]
+    return noted("edit_distance")(lambda *_: _distances(first, second, normalize))(parts, normalize)
+
+
+def _distances(first: SparseTensor, second: SparseTensor, normalize: bool) -> Tensor:
     if len(first._dims) != len(second._dims):
         raise ShapeError(f"The shapes {first.shape} and {second.shape} must have one rank.")
     pairs = zip(_leading_dims(first), _leading_dims(second), strict=True)

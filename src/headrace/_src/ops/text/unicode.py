@@ -25,6 +25,7 @@ from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import host_call
 from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.notes import noted
 
 _REPLACEMENT = 0xFFFD
 _FIRST_PRINTABLE = 0x20
@@ -78,6 +79,11 @@ def _width(character: str, codec: str) -> int:
     return len(character.encode(_with_byte_order(codec, b""), "replace"))
 
 
+@noted("transcode")
+def _transcoded(x: Tensor, change: Any, source: str, target: str) -> Tensor:
+    return map_on_host(change, x)
+
+
 def _as_utf8(x: Any, encoding: str) -> Rows:
     codec = _codec(encoding)
     if codec == "utf-8":
@@ -87,7 +93,7 @@ def _as_utf8(x: Any, encoding: str) -> Rows:
         decoded = text.decode(_with_byte_order(codec, text), "headrace.invalid")
         return decoded.encode(errors="surrogateescape")
 
-    return map_flat(lambda flat: map_on_host(transcode, flat), as_strings(x))
+    return map_flat(lambda flat: _transcoded(flat, transcode, encoding, "UTF-8"), as_strings(x))
 
 
 def _from_utf8(x: Rows, encoding: str) -> Rows:
@@ -97,7 +103,7 @@ def _from_utf8(x: Rows, encoding: str) -> Rows:
     def transcode(text: bytes) -> bytes:
         return text.decode(errors="replace").encode(encoding)
 
-    return map_flat(lambda flat: map_on_host(transcode, flat), x)
+    return map_flat(lambda flat: _transcoded(flat, transcode, "UTF-8", encoding), x)
 
 
 def _decode(x: Rows, errors: str, replacement_char: int, replaces_controls: bool) -> list[Rows]:

@@ -70,9 +70,10 @@ class GraphFunction:
             if function.name and not name.startswith("_")
         ]
         entry = entries().get(node.op)
+        if entry is None and node.op in self.library.messages:
+            return self._read_call(node)
         if entry is None:
-            self.lacks.add(node.op)
-            return
+            return self.lacks.add(node.op)
         signature = entry.signature
         try:
             attrs = signature.defaults | {
@@ -96,6 +97,19 @@ class GraphFunction:
         known = list(map(attributes.read_shape, node.attr["_output_shapes"].list.shape))
         gradient = node.attr["_gradient_op_type"].s.decode(errors="replace")
         self.nodes[node.name] = Node(node.name, entry, inputs, attrs, known, gradient)
+
+    def _read_call(self, node: Any) -> None:
+        """Old parts of TensorFlow call a function as if it were an op."""
+        self.callees.append(node.op)
+        if not self.lacks:
+            inputs = [self._slot(name) for name in node.input if not name.startswith("^")]
+            outputs = self.library.messages[node.op].signature.output_arg
+            self._slots |= {
+                f"{node.name}:{x.name}:0": (node.name, at) for at, x in enumerate(outputs)
+            }
+            attrs = {"f": node.op, "Tin": inputs, "Tout": outputs}  # Only their numbers are used.
+            call = entries()["PartitionedCall"]
+            self.nodes[node.name] = Node(node.name, call, inputs, attrs, [], "")
 
     def passes_on(self, place: int) -> bool:
         name, _ = self.results[place]
@@ -195,7 +209,7 @@ class Library:
     with_gradient: Callable[[str, list[Any], dict[str, list[Any]]], list[Any]]
 
     def __init__(self, message: Any, readable: Collection[bytes] | None) -> None:
-        self._messages = {function.signature.name: function for function in message.function}
+        self.messages = {function.signature.name: function for function in message.function}
         self.gradients = {
             found.registered_op_type: found.gradient_func for found in message.registered_gradients
         }
@@ -203,9 +217,9 @@ class Library:
         self._function = functools.cache(self._read)
 
     def _read(self, name: str) -> GraphFunction:
-        if name not in self._messages:
+        if name not in self.messages:
             raise DataLossError(f"it lacks the function `{name}`")
-        return GraphFunction(self, self._messages[name])
+        return GraphFunction(self, self.messages[name])
 
     def __getitem__(self, name: str) -> GraphFunction:
         return self._function(name)

@@ -274,6 +274,12 @@ class Graph:
         made.shape = x.shape and tuple(x.shape[axis] for axis in order)
         return made
 
+    def broadcast(self, *operands: Output) -> list[Output]:
+        shape = self("Shape", operands[0])
+        for x in operands[1:]:
+            shape = self("BroadcastArgs", shape, self("Shape", x))
+        return [self("BroadcastTo", x, shape) for x in operands]
+
     def iota(self, length: Dim) -> Output:
         return self("Range", 0, self.cast(length, dtypes.int64), 1)
 

@@ -18,10 +18,7 @@ from headrace._src.saved_model.writing.graph import CannotExportError, Graph, Ou
 _PYTHON = "Write it with `tf.` ops, or call it outside the function that is saved."
 _ADVICE = {
     "host_call": ("it runs Python", _PYTHON),
-    "py_function": (
-        "it runs Python",
-        f"{_PYTHON} If it is an op on a tensor of unknown rank, give the `TensorSpec` a rank.",
-    ),
+    "py_function": ("it runs Python", _PYTHON),
     "try": ("a graph cannot catch errors", "Test for the case with `if` instead."),
     "call": ("it calls itself", "Write the recursion as a loop."),
 }

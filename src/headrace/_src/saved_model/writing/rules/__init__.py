@@ -17,7 +17,7 @@ from headrace._src.ir.primitive import AnyPrimitive
 Rule = Callable[..., Any]
 _R = TypeVar("_R", bound=Rule)
 _FAMILIES = """control effects examples images indexing layout linear pointwise randomness
-reductions state text windows""".split()
+ranks reductions sequences state text windows""".split()
 _RULES: dict[AnyPrimitive | str, Rule] = {}
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.core import dtypes
@@ -13,7 +13,7 @@ from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.ir.primitive import Opaque
 from headrace._src.prims import control
 from headrace._src.raw_ops.signatures import RESOURCE
-from headrace._src.saved_model.writing.graph import CannotExportError, Output
+from headrace._src.saved_model.writing.graph import CannotExportError, Dim, Graph, Output
 from headrace._src.saved_model.writing.rules import rule
 from headrace._src.saved_model.writing.translation import Translation
 
@@ -106,6 +106,25 @@ def _loop(g: Translation, *initial: Output, condition: Region, body: Region) -> 
     if is_stateful:
         _keep_in_order(g, [test, step])
     return found[2 : len(types)]
+
+
+def stacked_rows(
+    g: Translation, count: Dim, rows: Sequence[Any], row: Callable[..., Any], given: list[Output]
+) -> list[Output]:
+    """A loop that stacks `row(graph, place, *given)`. `rows` has each result's dtype and dims."""
+    blanks = [g("Fill", g.vector([count, *dims]), g.constant(0, dtype)) for dtype, dims in rows]
+    start = [g.constant(0), g.cast(count, dtypes.int32), *blanks, *given]
+    test, step = Graph(), Graph()
+    first, last, *_ = (test.argument(x.dtype, None) for x in start)
+    at, limit, *rest = (step.argument(x.dtype, None) for x in start)
+    tables, passed = rest[: len(rows)], rest[len(rows) :]
+    results = [
+        step("TensorScatterUpdate", table, step.reshape(at, [1, 1]), step("ExpandDims", x, 0))
+        for table, x in zip(tables, row(step, at, *passed), strict=True)
+    ]
+    cond = g.library.add(test, [first < last], "test", is_shared=True).name
+    body = g.library.add(step, [at + 1, limit, *results, *passed], "step", is_shared=True).name
+    return g("StatelessWhile", start, cond=cond, body=body)[2 : 2 + len(rows)]
 
 
 def _text_of(error: Any) -> str:

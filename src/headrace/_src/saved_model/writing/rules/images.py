@@ -1,4 +1,4 @@
-"""Rules for resizing and for image formats."""
+"""Rules for resizing, for boxes, and for the formats of images and sound."""
 
 from __future__ import annotations
 
@@ -8,8 +8,11 @@ from typing import Any
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.prims.codecs import primitives as codecs
+from headrace._src.prims.codecs import wav
 from headrace._src.saved_model.writing.graph import Graph, Output
 from headrace._src.saved_model.writing.rules import rule
+from headrace._src.saved_model.writing.rules.control import stacked_rows
+from headrace._src.saved_model.writing.translation import Translation
 
 _KERNELS = {"bilinear": "triangle", "bicubic": "keyscubic"}
 _PLAIN = {"bilinear": "ResizeBilinear", "bicubic": "ResizeBicubic"}
@@ -71,3 +74,31 @@ def _encode(g: Graph, image: Output, quality: Output, *, options: Any) -> Output
         density_unit="cm" if given["per_centimetre"] else "in",
         x_density=given["dpi"][0], y_density=given["dpi"][1], xmp_metadata=given["xmp"],
     )  # fmt: skip
+
+
+rule(wav.EncodeWav)(lambda g, x, rate: g("EncodeWav", x, g.cast(rate, dtypes.int32)))
+
+
+@rule(wav.DecodeWav)
+def _decode_wav(g: Graph, data: Output, *, samples: int | None, channels: int | None) -> Any:
+    samples, channels = (-1 if count is None else count for count in (samples, channels))
+    return g("DecodeWav", data, desired_channels=channels, desired_samples=samples)
+
+
+@rule("suppress_boxes")
+def _suppress(g: Translation, boxes: Output, scores: Output, most: Any, *limits: Output) -> Any:
+    """TensorFlow's op takes the boxes of one group, so there is a loop over the groups."""
+    groups, most = g.dim(scores, 0), g.cast(most, dtypes.int32)
+    run = g.cast(groups, dtypes.int32) // g("Maximum", g.cast(g.dim(boxes, 0), dtypes.int32), 1)
+
+    def one(g: Graph, at: Output, boxes: Any, scores: Any, run: Any, *rest: Any) -> list[Output]:
+        inputs = g("GatherV2", boxes, at // run, 0), g("GatherV2", scores, at, 0), *rest
+        return g("NonMaxSuppressionV5", *inputs, pad_to_max_output_size=True)
+
+    given = [boxes, scores, run, most, *limits]
+    if isinstance(groups, int) and groups == 1:
+        found = [g("ExpandDims", x, 0) for x in one(g, g.constant(0), *given)]
+    else:
+        rows = [(dtypes.int32, [most]), (dtypes.float32, [most]), (dtypes.int32, [])]
+        found = stacked_rows(g, groups, rows, one, given)
+    return [g.cast(found[0], dtypes.int64), found[1], g.cast(found[2], dtypes.int64)]

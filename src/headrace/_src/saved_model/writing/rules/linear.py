@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from headrace._src.core import dtypes
 from headrace._src.core.shapes import Shape
-from headrace._src.prims import decompositions, fourier, matmul, solvers
+from headrace._src.prims import decompositions, fourier, lapack, matmul, solvers
 from headrace._src.saved_model.writing.graph import Graph, Output
 from headrace._src.saved_model.writing.rules import rule, same
 from headrace._src.saved_model.writing.rules.layout import filled
@@ -12,6 +12,7 @@ from headrace._src.saved_model.writing.rules.layout import filled
 same(
     {
         solvers.Cholesky: "Cholesky",
+        lapack.MatrixRoot: "MatrixSquareRoot",
         solvers.Solve: "MatrixSolve",
         solvers.Determinant: "MatrixDeterminant",
         solvers.LogDeterminant: "LogMatrixDeterminant",
@@ -19,6 +20,10 @@ same(
 )
 rule(solvers.TriangularSolve)(
     lambda g, a, b, *, lower: g("MatrixTriangularSolve", a, b, lower=lower)
+)
+rule(lapack.Lu)(lambda g, x: g("Lu", x, output_idx_type=dtypes.int64))
+rule(lapack.TridiagonalSolve)(
+    lambda g, bands, x, *, perturb: g("TridiagonalSolve", bands, x, perturb_singular=perturb)
 )
 rule(decompositions.Qr)(lambda g, x, *, full: g("Qr", x, full_matrices=full))
 rule(fourier.Fft)(lambda g, x, *, inverse: g("IFFT" if inverse else "FFT", x))
@@ -43,6 +48,13 @@ def _svd(g: Graph, x: Output, *, vectors: str | None) -> list[Output]:
 def _eigh(g: Graph, x: Output, *, vectors: bool) -> list[Output]:
     values, basis = g("SelfAdjointEigV2", x, compute_v=vectors)
     return [g.cast(values, x.dtype.real_dtype), *[basis] * vectors]
+
+
+@rule(lapack.Eig)
+def _eig(g: Graph, x: Output, *, vectors: bool) -> list[Output]:
+    is_wide = x.dtype.real_dtype is dtypes.float64
+    found = g("Eig", x, compute_v=vectors, Tout=dtypes.complex128 if is_wide else dtypes.complex64)
+    return found[: 1 + vectors]
 
 
 @rule(fourier.RealFft)

@@ -31,6 +31,8 @@ same(
         tr.Erf: "Erf", tr.Erfc: "Erfc", tr.Lgamma: "Lgamma",
         higher_functions.NextAfter: "NextAfter", higher_functions.BesselI0e: "BesselI0e",
         higher_functions.BesselI1e: "BesselI1e", markers.StopGradient: "StopGradient",
+        higher_functions.Igamma: "Igamma", higher_functions.Igammac: "Igammac",
+        higher_functions.Zeta: "Zeta",
     }
 )  # fmt: skip
 
@@ -46,6 +48,11 @@ for _primitive, _names in {
 @rule(basic.Select)
 def _select(g: Graph, condition: Output, x: Output, y: Output) -> Output:
     return g("SelectV2", condition, x, y)
+
+
+@rule(higher_functions.Betainc)
+def _betainc(g: Graph, *operands: Output) -> Output:
+    return g("Betainc", *g.broadcast(*operands))
 
 
 @rule(Usually)

@@ -48,3 +48,9 @@ def _draw(g: Graph, key: Output, counters: Output, *, distribution: str, dtype: 
     if kind == "fresh" and not is_sequence:  # A key that was mixed from it is as unforeseeable.
         made.origin = key.origin
     return made
+
+
+@rule("sobol")
+def _sobol(g: Graph, count: Output, dim: Output, skip: Output) -> Output:
+    numbers = (g.cast(x, dtypes.int32) for x in (dim, count, skip))
+    return g("SobolSample", *numbers, dtype=dtypes.float64)

@@ -10,7 +10,7 @@ import numpy as np
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.formats import tensor_protos
-from headrace._src.prims import parsing, strings
+from headrace._src.prims import filling, parsing, strings
 from headrace._src.runtime.text import utf8
 from headrace._src.saved_model.writing.graph import CannotExportError, Graph, Output
 from headrace._src.saved_model.writing.rules import rule, same
@@ -51,17 +51,10 @@ rule(strings.FlipCase)(lambda g, x, first: _case(g, x, first.known, ""))
 rule("change_unicode_case")(lambda g, x, first: _case(g, x, ord(first), "utf-8"))
 
 
-def _broadcast(g: Graph, *operands: Output) -> list[Output]:
-    shape = g("Shape", operands[0])
-    for x in operands[1:]:
-        shape = g("BroadcastArgs", shape, g("Shape", x))
-    return [g("BroadcastTo", x, shape) for x in operands]
-
-
 @rule(strings.Substring)
 def _substring(g: Graph, x: Output, starts: Output, sizes: Output, in_characters: Output) -> Output:
     operands = (
-        [x, starts, sizes] if starts.shape == sizes.shape == () else _broadcast(g, x, starts, sizes)
+        [x, starts, sizes] if starts.shape == sizes.shape == () else g.broadcast(x, starts, sizes)
     )
     return g("Substr", *operands, unit="UTF8_CHAR" if in_characters.known else "BYTE")
 
@@ -73,7 +66,7 @@ def _join_axes(g: Graph, x: Output, axes: Sequence[int], separator: Output) -> O
 
 def _runs(g: Graph, starts: Output, sizes: Output, items: Output) -> tuple[Output, Output, Output]:
     """The items of all runs, their row splits, and the shape in which the runs are arranged."""
-    starts, sizes = _broadcast(g, starts, sizes)
+    starts, sizes = g.broadcast(starts, sizes)
     firsts = g.reshape(starts, [-1])
     splits, places = g("RaggedRange", firsts, firsts + g.reshape(sizes, [-1]), 1)
     return g("GatherV2", items, places, 0), splits, g("Shape", starts)
@@ -118,6 +111,26 @@ def _ngrams(
     # Only the total of each row is used, so that is given as the count for the first width.
     counts = g.reshape(lengths_of(g, splits), [-1, 1])
     return [grams, g("Pad", counts, [(0, 0), (0, len(widths) - 1)])]
+
+
+@rule(strings.HashFast)
+def _fingerprint(g: Graph, x: Output) -> Output:
+    digest = g("Fingerprint", g.reshape(x, [-1]), "farmhash64")
+    return g("Reshape", g("Bitcast", digest, type=dtypes.uint64), g("Shape", x))
+
+
+@rule(filling.FingerprintRows)
+def _fingerprint_rows(g: Graph, hashes: Output, data: Output, rows: Output, *_: Output) -> Any:
+    return [g("Bitcast", g("Fingerprint", data, "farmhash64"), type=dtypes.uint64)]
+
+
+rule("serialize_sparse")(lambda g, *parts: g("SerializeManySparse", *parts))
+rule("deserialize_sparse")(lambda g, x, dtype, rank: g("DeserializeManySparse", x, dtype=dtype))
+
+
+@rule("transcode")
+def _transcode(g: Graph, x: Output, change: Any, source: str, target: str) -> Output:
+    return g("UnicodeTranscode", x, input_encoding=source, output_encoding=target)
 
 
 @rule("hash_bucket")
@@ -218,3 +231,15 @@ def _decode_csv(
         "DecodeCSV", records, list(map(default, record_defaults)), field_delim=field_delim,
         use_quote_delim=use_quote_delim, na_value=na_value, select_cols=list(select_cols or ()),
     )  # fmt: skip
+
+
+rule("edit_distance")(lambda g, parts, scales: g("EditDistance", *parts, normalize=bool(scales)))
+
+
+@rule("sort_keys")
+def _ranks(g: Graph, texts: Output) -> Output:
+    """The ops on sets are the only ones of TensorFlow's that sort strings."""
+    row = g.reshape(texts, [1, -1])
+    ordered = g("DenseToDenseSetOperation", row, row, set_operation="union")[1]
+    numbers = g("Unique", g("ConcatV2", [ordered, texts], 0), out_idx=dtypes.int64)[1]
+    return g("Slice", numbers, g("Shape", ordered), [-1])
