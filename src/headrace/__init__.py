@@ -154,6 +154,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         where,
     )
     from headrace._src.ops.joining import concat, meshgrid, pad, repeat, split, stack, tile, unstack
+    from headrace._src.ops.linear.general import eig, eigvals
     from headrace._src.ops.linear.general import sqrtm as matrix_square_root
     from headrace._src.ops.logic import (
         equal,
@@ -255,6 +256,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         random_uniform_initializer,
         zeros_initializer,
     )
+    from headrace._src.version_1.ops import enable_v2_behavior
     from headrace.linalg import einsum, matmul, norm, tensordot
 
 half, double = float16, float64

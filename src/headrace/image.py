@@ -55,10 +55,13 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         per_image_standardization,
         rgb_to_grayscale,
         rgb_to_hsv,
+        rgb_to_yiq,
         rgb_to_yuv,
         total_variation,
+        yiq_to_rgb,
         yuv_to_rgb,
     )
+    from headrace._src.ops.images.glimpses import extract_glimpse
     from headrace._src.ops.images.layout import (
         central_crop,
         crop_to_bounding_box,
@@ -81,6 +84,7 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     from headrace._src.ops.images.suppression import (
         combined_non_max_suppression,
         non_max_suppression,
+        non_max_suppression_overlaps,
         non_max_suppression_padded,
         non_max_suppression_with_scores,
     )

@@ -23,8 +23,11 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         eigvals,
         expm,
         lu,
+        lu_matrix_inverse,
+        lu_reconstruct,
         lu_solve,
         sqrtm,
+        tridiagonal_matmul,
         tridiagonal_solve,
     )
     from headrace._src.ops.linear.norms import l2_normalize, norm, normalize

@@ -25,9 +25,11 @@ if _typing.TYPE_CHECKING:  # These load on first use.
     )
     from headrace._src.ops.signal.spectra import (
         frame,
+        inverse_mdct,
         inverse_stft,
         inverse_stft_window_fn,
         linear_to_mel_weight_matrix,
+        mdct,
         mfccs_from_log_mel_spectrograms,
         overlap_and_add,
         stft,

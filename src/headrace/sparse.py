@@ -2,6 +2,7 @@
 
 from headrace._src.ops.sparse.arithmetic import (
     add,
+    mask,
     maximum,
     minimum,
     reduce_max,
@@ -26,5 +27,6 @@ from headrace._src.ops.sparse.layout import (
     to_indicator,
     transpose,
 )
+from headrace._src.ops.sparse.products import sampled_addmm
 from headrace._src.ops.sparse.segments import segment_mean, segment_sqrt_n, segment_sum, softmax
 from headrace._src.ops.sparse.tensor import SparseTensor

@@ -37,7 +37,13 @@ if _typing.TYPE_CHECKING:  # These load on first use.
         depthwise_conv2d,
         separable_conv2d,
     )
-    from headrace._src.ops.neural.ctc import ctc_beam_search_decoder, ctc_greedy_decoder, ctc_loss
+    from headrace._src.ops.neural.ctc import (
+        collapse_repeated,
+        ctc_beam_search_decoder,
+        ctc_greedy_decoder,
+        ctc_loss,
+        ctc_unique_labels,
+    )
     from headrace._src.ops.neural.dropout import dropout
     from headrace._src.ops.neural.embedding import embedding_lookup
     from headrace._src.ops.neural.losses import (

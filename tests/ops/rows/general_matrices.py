@@ -109,6 +109,10 @@ def asserted(name, x):
     ).raises(INVALID)
 
 
+def joined_eigenvalues(tf, op, diagonals):
+    return op([tf.linalg.LinearOperatorDiag(diagonals[n]) for n in range(3)]).eigvals()
+
+
 COMPILED = [
     linalg("eig", SQUARE).through(in_any_order).with_gradient().within(1e-9),
     linalg("lu_solve", SQUARE, RHS).through(factored),
@@ -120,6 +124,9 @@ COMPILED = [
         lambda tf, op, x: parts(tf, op, x).inverse().to_dense()
     ),
     row("math.sobol_sample", array(40, "int32"), 5, 1000),
+    linalg("lu_reconstruct", SQUARE, array([[1, 2, 0], [2, 1, 0]], "int32")).with_gradient(),
+    linalg("lu_matrix_inverse", SQUARE, array([[1, 2, 0], [2, 1, 0]], "int32")).with_gradient(),
+    linalg("tridiagonal_matmul", BANDS, RHS).with_gradient(),
 ]
 EAGER = [
     *(
@@ -163,5 +170,14 @@ EAGER = [
     asserted("assert_positive_definite", -POSITIVE),
     row("math.sobol_sample", 3, 9, dtype=Named("float64")),
     row("math.sobol_sample", 0, 9).raises(INVALID),
+    linalg("eigvals", COMPLEX),
+    linalg("LinearOperatorDiag", RHS).through(lambda tf, op, x: op(x)[1, :2].to_dense()),
+    *(
+        linalg(f"LinearOperator{kind}", RHS[0]).through(joined_eigenvalues)
+        for kind in ("BlockDiag", "Kronecker")
+    ),
+    # TensorFlow's own gradients of these two lack a conjugate.
+    linalg("sqrtm", COMPLEX).with_numeric_gradient().within(1e-6),
+    linalg("tridiagonal_solve", COMPLEX, COMPLEX[0]).with_numeric_gradient().within(1e-6),
 ]
 ROWS = [*COMPILED, *(each.eager() for each in EAGER)]

@@ -2,7 +2,7 @@
 
 from math import inf, nan
 
-from ops.table import array, row
+from ops.table import array, row, sample
 
 X = array([0, 1e-9, -0.3, 2, -8, 19.9, 20.1, -45, 300], "float64")
 SHAPES = array([[0.01], [0.5], [1], [3.5], [40], [900]], "float64")
@@ -35,4 +35,13 @@ ROWS = [
     row("math.polygamma", EDGES, -1.5).eager(),
     row("math.nextafter", EDGES[2:, None], EDGES).within(0),
     row("math.nextafter", PLACES, SHAPES).with_gradient().within(0).eager(),
+    *(
+        row(f"math.special.{name}", sample("float64", 5, low=0.1, high=5)).with_gradient()
+        for name in """bessel_j0 bessel_j1 bessel_k0 bessel_k0e bessel_k1 bessel_k1e bessel_y0
+        bessel_y1 dawsn expint fresnel_cos fresnel_sin spence""".split()
+    ),
+    *(
+        row(f"math.special.{name}", array([0, 1], "float32")).with_gradient().eager()
+        for name in ("bessel_j1", "spence")
+    ),
 ]

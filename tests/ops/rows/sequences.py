@@ -50,6 +50,20 @@ def sampler(name, **kwargs):
     return each.through(frequencies).within(0.015)
 
 
+def masked(tf, op, values, indices):
+    return op(tf.IndexedSlices(values, indices, [9, 2]), [7, 1, 5])
+
+
+def lstm(op, **options):
+    shapes = {"x": (3, 2, 1), "cs_prev": (2, 2), "h_prev": (2, 2), "w": (3, 8), "b": (8,)}
+    shapes |= dict.fromkeys(("wci", "wcf", "wco"), (2,))
+    inputs = {
+        name: sample("float32", *shape, low=-1, high=1, seed=seed)
+        for seed, (name, shape) in enumerate(shapes.items())
+    }
+    return row(f"raw_ops.{op}", seq_len_max=3, **inputs, **options)
+
+
 COMPILED = [
     row("nn.ctc_loss", LABELS, LOGITS, COUNTS, STEPS).with_gradient(),
     row("nn.ctc_greedy_decoder", LOGITS, STEPS),
@@ -81,6 +95,22 @@ COMPILED = [
     ),
     sparse("io.serialize_sparse", CELLS),
     row("io.deserialize_many_sparse", A).through(round_trip),
+    row("nn.collapse_repeated", array([[3, 4, 4, 3, 1], [1, 1, 2, 2, 5]], "int32"), [4, 3]),
+    row("nn.ctc_unique_labels", array([[3, 4, 4, 3], [1, 0, 2, 1]], "int32")),
+    row("sparse.mask", sample("float32", 4, 2), array([5, 0, 7, 2], "int32"))
+    .through(masked)
+    .with_gradient(),
+    row(
+        "sparse.sampled_addmm",
+        array([[0, 2], [1, 1], [1, 0]], "int32"),
+        sample("float32", 3),
+        [2, 3],
+        sample("float32", 2, 4),
+        sample("float32", 4, 3),
+        2.0,
+        0.5,
+    ).with_gradient(),
+    lstm("BlockLSTMV2").with_numeric_gradient().within(1e-2),  # TensorFlow's mixes up two gates.
 ]
 EAGER = [
     row(
@@ -155,5 +185,16 @@ EAGER = [
     row("io.serialize_many_sparse", A[0]).through(as_sparse(0)),
     row("io.deserialize_many_sparse", WORDS).through(round_trip),
     row("io.deserialize_many_sparse", WORDS[:, :3], Named("int32")).raises(INVALID),
+    lstm("BlockLSTM", use_peephole=True, cell_clip=0.5),
+    *(
+        row(
+            "nn.ctc_beam_search_decoder",
+            sample("float32", 12, 30, 4, low=-2, high=2),
+            [12] * 30,
+            width,
+            2,
+        )
+        for width in (2, 3, 6)
+    ),
 ]
 ROWS = [*COMPILED, *(each.eager() for each in EAGER)]

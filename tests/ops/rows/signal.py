@@ -123,4 +123,10 @@ ROWS = [
     ),
     *(each.with_gradient().eager() for each in MORE_TRANSFORMS),
     *(each.eager() for each in WINDOWS + OTHERS),
+    row("signal.rfft", sample("float32", 3, 1)).with_gradient(),
+    row("signal.mdct", sample("float32", 2, 21), 8, pad_end=True).with_gradient(),
+    row("signal.mdct", sample("float64", 16), 8, None, norm="ortho").eager().within(1e-7),
+    row("signal.mdct", sample("float32", 16), 6).raises("ValueError").eager(),
+    row("signal.inverse_mdct", sample("float32", 2, 3, 4)).with_gradient(),
+    row("signal.inverse_mdct", sample("float32", 3, 4), None, "ortho").eager(),
 ]

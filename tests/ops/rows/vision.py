@@ -65,6 +65,14 @@ COMPILED = [
     row("nn.dilation2d", IMAGES, FILTERS, [1, 2, 1, 1], "SAME", "NHWC", [1, 1, 2, 1]),
     row("nn.max_pool_with_argmax", IMAGES - 1, [2, 3], 2, "SAME").with_gradient(),
     row("nn.local_response_normalization", IMAGES, 1, 2.0, 0.7, 0.75),
+    image("rgb_to_yiq", IMAGES).with_gradient(),
+    image("yiq_to_rgb", IMAGES).with_gradient(),
+    image(
+        "non_max_suppression_overlaps", sample("float32", 14, 14, low=0, high=1), RANKS, 5, 0.7, 0.1
+    ),
+    image("extract_glimpse", IMAGES, [3, 4], CROPS[:2, :2], noise="zero")
+    .with_numeric_gradient()
+    .within(2e-2),
 ]
 EAGER = [
     *(image(name, IMAGES).with_gradient() for name in ("sobel_edges", "rgb_to_yuv", "yuv_to_rgb")),
@@ -153,5 +161,14 @@ EAGER = [
     row("nn.dilation2d", BYTES[None] // 2, BYTES[:2, :2] // 2, [1] * 4, "SAME", "NHWC", [1] * 4),
     row("nn.max_pool_with_argmax", np.round(IMAGES), 2, 1, "VALID", include_batch_in_index=True),
     row("nn.lrn", IMAGES).with_gradient(),
+    *(
+        image("extract_glimpse", IMAGES, [3, 2], CROPS[:2, :2] * 2, centered, normalized, "zero")
+        for centered, normalized in ((False, False), (False, True), (True, False))
+    ),
+    *(
+        image("extract_glimpse", IMAGES * 0 + 2, [3, 2], CROPS[:2, :2], noise=noise)
+        for noise in ("uniform", "gaussian")
+    ),
+    image("draw_bounding_boxes", IMAGES[..., :1], BOXES[:, :3, 0], None),
 ]
 ROWS = [*COMPILED, *(each.eager() for each in EAGER)]

@@ -297,7 +297,7 @@ class InverseRealFft(Primitive):
             with k.code.loop(bin_count(length)) as place:
                 real, imag = read(place)
                 mirrored = (length - place) % length
-                imag = (mirrored == place).select(imag.like(0), imag)
+                imag = (k.code.value(mirrored) == place).select(imag.like(0), imag)
                 put(mirrored, (real, -imag))
                 put(place, (real, imag))
 

@@ -63,6 +63,10 @@ class Eig(_OnHost):
             found = np.linalg.eig(x) if vectors else [np.linalg.eigvals(x)]
         except np.linalg.LinAlgError as error:
             raise InvalidArgumentError(f"The eigenvalues cannot be found: {error}.") from None
+        if x.dtype.kind == "c":  # Only these does TensorFlow sort.
+            order = np.argsort(abs(found[0]), kind="stable")
+            places = order, order[..., None, :]
+            found = [np.take_along_axis(*pair, -1) for pair in zip(found, places, strict=False)]
         return [part.astype(np.result_type(x.dtype, np.complex64)) for part in found]
 
     def gradient(self, emit: Emitter, step: Step, by_values: Any, *by_vectors: Any) -> list[Any]:

@@ -122,6 +122,8 @@ def draw_bounding_boxes(
     is_known = (channels == 1) | (channels == 3) | (channels == 4)
     check_shape(is_known, "Images must have 1, 3 or 4 channels, not {}.", channels)
     palette = convert(_COLOURS if colors is None else colors, dtypes.float32)
+    if colors is None:  # On grey, every box is white.
+        palette = select(convert(channels == 1), 1, palette)
     palette = shaping.block_along(
         shaping.fit(palette, palette._type.with_shape([None, None])), 1, 0, channels
     )

@@ -211,3 +211,17 @@ def rgb_to_yuv(images: TensorLike) -> Tensor:
 def yuv_to_rgb(images: TensorLike) -> Tensor:
     """The inverse of `rgb_to_yuv`."""
     return _mixed(images, (1, 0, 1.13988303), (1, -0.394642334, -0.58062185), (1, 2.03206185, 0))
+
+
+@public
+def rgb_to_yiq(images: TensorLike) -> Tensor:
+    """Converts floats to NTSC's luma in `[0, 1]` and its two colour differences."""
+    i, q = (0.59590059, -0.27455667, -0.32134392), (0.2115, -0.52273617, 0.31119955)
+    return _mixed(images, (0.299, 0.587, 0.114), i, q)
+
+
+@public
+def yiq_to_rgb(images: TensorLike) -> Tensor:
+    """The inverse of `rgb_to_yiq`."""
+    green, blue = (1, -0.27201283, -0.64720424), (1, -1.10674021, 1.70423049)
+    return _mixed(images, (1, 0.95598634, 0.6208248), green, blue)

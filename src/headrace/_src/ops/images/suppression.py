@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from headrace._src.autodiff.overrides import stop_gradient
 from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
+from headrace._src.ir.types import TensorType
 from headrace._src.ops.elementwise import clip_by_value, maximum, minimum, select
 from headrace._src.ops.filling import filled
 from headrace._src.ops.higher_functions import nextafter
@@ -18,7 +21,7 @@ from headrace._src.ops.sorting import top_k
 from headrace._src.prims.filling import SuppressBoxes
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
-from headrace._src.tensor.checks import check, check_shape
+from headrace._src.tensor.checks import check, check_shape, host_call
 from headrace._src.tensor.conversion import cast, convert
 from headrace._src.tensor.notes import noted
 from headrace._src.tensor.shaping import Dim, dims_of, expand, iota, zeros
@@ -210,3 +213,30 @@ def combined_non_max_suppression(
         cast(select(is_valid, labels, 0), dtypes.float32),
         reduce_sum(cast(is_valid, dtypes.int32), 1),
     )
+
+
+def _greedy(overlaps: Any, scores: Any, most: Any, limit: Any, least: Any) -> list[np.ndarray]:
+    is_open, kept = scores > least, list[int]()
+    for place in np.argsort(-scores, kind="stable"):
+        if is_open[place] and len(kept) < most:
+            kept.append(place)
+            is_open &= ~(overlaps[:, place] > limit)
+    return [np.array(kept, np.int32)]
+
+
+@public
+def non_max_suppression_overlaps(
+    overlaps: TensorLike,
+    scores: TensorLike,
+    max_output_size: TensorLike,
+    overlap_threshold: TensorLike = 0.5,
+    score_threshold: TensorLike = -math.inf,
+    name: str | None = None,
+) -> Tensor:
+    """`non_max_suppression` by any measure, given as the `overlaps` of each pair of boxes."""
+    table, ranks = _floats(overlaps, None, None), _floats(scores, None)
+    (size,), most = dims_of(ranks), shaping.dim_tensor(_count(max_output_size))
+    for side in dims_of(table):
+        check_shape(side == size, "There are {} scores, and overlaps for {}.", size, side)
+    operands = table, ranks, most, _floats(overlap_threshold), _floats(score_threshold)
+    return host_call(_greedy, operands, [TensorType(dtypes.int32, (None,))])[0]

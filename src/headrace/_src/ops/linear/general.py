@@ -14,11 +14,11 @@ from headrace._src.core.sites import public
 from headrace._src.ir.types import INDEX
 from headrace._src.ops.elementwise import ceil, conjugate, maximum, select
 from headrace._src.ops.indexing import gather
-from headrace._src.ops.linear.diagonals import diag_part
+from headrace._src.ops.linear.diagonals import band_part, diag_part
 from headrace._src.ops.linear.products import matmul, matrix_transpose
 from headrace._src.ops.linear.solvers import broadcast_system, solve, triangular_solve
 from headrace._src.ops.reductions import reduce_max, reduce_sum, widened
-from headrace._src.ops.sorting import index_dtype
+from headrace._src.ops.sorting import argsort, index_dtype
 from headrace._src.ops.transcendental import log
 from headrace._src.prims import lapack
 from headrace._src.prims.matrices import height_above_diagonal, require_square
@@ -42,7 +42,10 @@ class Lu(NamedTuple):
 
 @public
 def eig(tensor: TensorLike, name: str | None = None) -> tuple[Tensor, Tensor]:
-    """The complex eigenvalues, in no set order, and the eigenvectors of length 1, as columns."""
+    """The complex eigenvalues, and the eigenvectors of length 1, as columns.
+
+    Those of a complex matrix rise in magnitude. Those of a real one come in no set order.
+    """
     values, vectors = bind(lapack.Eig, convert(tensor), vectors=True)
     return values, vectors
 
@@ -80,6 +83,26 @@ def lu_solve(
     rhs = shaping.row(gather(rhs[None], order[None], batch_dims=rank_of(rhs) - 1), 0)
     halfway = triangular_solve(select(_is_diagonal(factors), 1, factors), rhs)
     return triangular_solve(factors, halfway, lower=False)
+
+
+@public
+def lu_matrix_inverse(
+    lower_upper: TensorLike, perm: TensorLike, validate_args: bool = False, name: str | None = None
+) -> Tensor:
+    """The inverse of `a`, given `lower_upper, perm = lu(a)`."""
+    factors = convert(lower_upper)
+    return lu_solve(factors, perm, cast(_is_diagonal(factors), factors.dtype))
+
+
+@public
+def lu_reconstruct(
+    lower_upper: TensorLike, perm: TensorLike, validate_args: bool = False, name: str | None = None
+) -> Tensor:
+    """`a`, given `lower_upper, perm = lu(a)`."""
+    factors = convert(lower_upper)
+    lower = select(_is_diagonal(factors), 1, band_part(factors, -1, 0))
+    product, back = matmul(lower, band_part(factors, 0, -1)), argsort(convert(perm))
+    return shaping.row(gather(product[None], back[None], batch_dims=rank_of(factors) - 1), 0)
 
 
 @public
@@ -169,3 +192,19 @@ def tridiagonal_solve(
     x = conjugate(x) if conjugate_rhs else x
     solution = bind(lapack.TridiagonalSolve, bands, x, perturb=bool(perturb_singular))
     return solution[..., 0] if is_vector else solution
+
+
+@public
+def tridiagonal_matmul(
+    diagonals: Any, rhs: TensorLike, diagonals_format: str = "compact", name: str | None = None
+) -> Tensor:
+    """The product of tridiagonal matrices, given as to `tridiagonal_solve`, and matrices `rhs`."""
+    bands = _bands(diagonals, diagonals_format)[..., None]
+    x = convert(rhs, bands.dtype)
+    rows, wanted, axis = dims_of(x)[-2], dims_of(bands)[-2], rank_of(x) - 2
+    check_shape(rows == wanted, "`rhs` has {} rows, and the matrices {}.", rows, wanted)
+    above, below = bands[..., 0, :-1, :] * x[..., 1:, :], bands[..., 2, 1:, :] * x[..., :-1, :]
+    middle = bands[..., 1, :, :] * x
+    blank = shaping.zeros(dims_of(middle), x.dtype)
+    above = shaping.with_block(blank, above, [])
+    return above + middle + shaping.with_block(blank, below, [*[0] * axis, 1])

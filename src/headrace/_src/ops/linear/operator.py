@@ -281,6 +281,20 @@ class LinearOperator(Module):
         values = decompositions.svd(self.to_dense(), compute_uv=False)
         return reduce_max(values, -1) / reduce_min(values, -1)
 
+    @public
+    def __getitem__(self, key: Any) -> LinearOperator:
+        """The operator of a part of the batch. It holds those matrices in full."""
+        from headrace._src.ops.linear.operators import LinearOperatorFullMatrix
+
+        parts = key if isinstance(key, tuple) else (key,)
+        rest = () if any(part is Ellipsis for part in parts) else (...,)
+        whole = slice(None)
+        return LinearOperatorFullMatrix(
+            self.to_dense()[*parts, *rest, whole, whole], *self._hints()
+        )
+
+    __iter__ = None  # Or Python would iterate through `__getitem__`.
+
     def adjoint(self, name: str | None = None) -> LinearOperator:
         """The operator of the conjugate transposes."""
         return self if self.is_self_adjoint else _Adjoint(self)

@@ -290,7 +290,7 @@ class _Joined(_Structured):
 
     def _log_abs_determinant(self) -> Tensor:
         pairs = zip(self._operators, self._repeats(), strict=True)
-        return sum(cast(part.log_abs_determinant(), self.dtype) * n for part, n in pairs)
+        return convert(sum(cast(part.log_abs_determinant(), self.dtype) * n for part, n in pairs))
 
 
 class LinearOperatorBlockDiag(_Joined):
@@ -353,6 +353,12 @@ class LinearOperatorBlockDiag(_Joined):
         blocks = [shaping.broadcast(block, [*batch, *dims_of(block)[-2:]]) for block in blocks]
         return shaping.concat(blocks, len(batch))
 
+    def _eigvals(self) -> Tensor:
+        parts = [part._eigvals() for part in self._operators]
+        batch = common_batch([dims_of(part)[:-1] for part in parts])
+        whole = [shaping.broadcast(part, [*batch, dims_of(part)[-1]]) for part in parts]
+        return shaping.concat(whole, len(batch))
+
 
 class LinearOperatorKronecker(_Joined):
     """The Kronecker product of operators, which it never forms to multiply or to solve."""
@@ -376,6 +382,16 @@ class LinearOperatorKronecker(_Joined):
         sides = [part._dims()[-1] for part in self._operators]
         others = [shaping.product(sides[:n] + sides[n + 1 :]) for n in range(len(sides))]
         return [shaping.dim_tensor(count, self.dtype) for count in others]
+
+    def _eigvals(self) -> Tensor:
+        if not all(part.is_self_adjoint for part in self._operators):
+            return super()._eigvals()
+
+        def outer(a: Tensor, b: Tensor) -> Tensor:
+            *batch, rows, columns = dims_of(pairs := a[..., None] * b[..., None, :])
+            return shaping.reshape(pairs, [*batch, rows * columns])
+
+        return functools.reduce(outer, (part.eigvals() for part in self._operators))
 
     def _act(self, method: str, x: Tensor, adjoint: bool) -> Tensor:
         """Each factor acts on the first axis of `x[side, side, ..., columns]`, and puts it last."""

@@ -184,3 +184,27 @@ def ctc_beam_search_decoder(
         BeamSearch, log_odds, _lengths(sequence_length, x), width=width, paths=paths
     )
     return [packed(labels[n], labels[n] >= 0) for n in range(paths)], cast(scores, x.dtype)
+
+
+@public
+def collapse_repeated(
+    labels: TensorLike, seq_length: TensorLike, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """Each row's first `seq_length` labels without repeats, padded with 0, and the new lengths."""
+    x, given = convert(labels), convert(seq_length)
+    batch, width = dims_of(shaping.fit(x, x._type.with_shape([None, None])))
+    is_new = (iota(width) == 0) | (x != shaping.concat([x[:, :1], x[:, :-1]], 1))
+    is_kept = is_new & (iota(width) < shaping.expand(_integers(given, "seq_length", batch), 1))
+    return layout.to_dense(packed(x, is_kept)), reduce_sum(cast(is_kept, given.dtype), 1)
+
+
+@public
+def ctc_unique_labels(labels: TensorLike, name: str | None = None) -> list[Tensor]:
+    """Each row's distinct labels in order, padded with 0, and each label's place among them."""
+    x = cast(convert(labels), dtypes.int64)
+    batch, width = dims_of(shaping.fit(x, x._type.with_shape([None, None])))
+    first = argmax(cast(x[:, :, None] == x[:, None, :], dtypes.int32), 2)
+    is_first = first == iota(width)
+    places = reduce_sum(cast(is_first[:, None] & (iota(width) < first[..., None]), dtypes.int32), 2)
+    distinct = layout.to_dense(packed(x, is_first))
+    return [shaping.with_block(zeros([batch, width], x.dtype), distinct, []), places]

@@ -299,6 +299,8 @@ def stack_dynamic_partitions(
         values, numbers = mine._values, theirs._values
     check(row_count(values) == row_count(numbers), "`data` and `partitions` differ in shape.")
     ids = convert(numbers)
+    if isinstance(data, RaggedTensor) and ids.dtype.is_integer:
+        ids = cast(ids, data.row_splits.dtype)
     order = sorting.argsort(ids, stable=True)
     gathered = gather(values, order)
     return RaggedTensor.from_value_rowids(gathered, splits.take(ids, order), count)

@@ -196,7 +196,8 @@ def of(op: Op, input: Rows, out_type: Any = None, name: str | None = None) -> Dy
 def filled(op: Op, /, *args: Any, **kwargs: Any) -> Rows:
     """For an op whose first parameter is the shape of its result."""
     shape, *rest = args or [kwargs.pop("shape" if "shape" in kwargs else "dims")]
-    return shape._outline._over_flat(op(shape._inner_dims, *rest, **kwargs))
+    found = shape._outline._over_flat(op(shape._inner_dims, *rest, **kwargs))
+    return found.with_row_splits_dtype(shape.dtype)
 
 
 def reshape(op: Op, tensor: Rows, shape: Any, name: str | None = None) -> Rows:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,9 +10,10 @@ from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops.elementwise import maximum, minimum, select, sqrt
+from headrace._src.ops.joining import concat, split
 from headrace._src.ops.reductions import reduce_sum
 from headrace._src.ops.signal.fourier import dct, irfft, rfft, with_length
-from headrace._src.ops.signal.windows import hann_window
+from headrace._src.ops.signal.windows import hann_window, vorbis_window
 from headrace._src.ops.transcendental import log1p
 from headrace._src.prims.indexing import Gather, Scatter
 from headrace._src.tensor import shaping
@@ -191,3 +193,42 @@ def mfccs_from_log_mel_spectrograms(
     x = _with_rank(log_mel_spectrograms, 1, "log_mel_spectrograms")
     bins = _positive(dims_of(x)[-1], "num_mel_bins")
     return dct(x) / sqrt(shaping.dim_tensor(2 * bins, x.dtype))
+
+
+def _lapped_window(frames: Tensor, window_fn: WindowFunction | None) -> Tensor:
+    if window_fn is None:
+        return frames * math.sqrt(0.5)
+    length = shaping.dim_tensor(dims_of(frames)[-1], dtypes.int32)
+    return frames * window_fn(length, dtype=frames.dtype)
+
+
+@public
+def mdct(
+    signals: TensorLike,
+    frame_length: TensorLike,
+    window_fn: WindowFunction | None = vorbis_window,
+    pad_end: bool = False,
+    norm: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The modified DCT of frames that overlap by half: `[..., frames, frame_length // 2]`."""
+    length = shaping.to_dim(frame_length)
+    check_shape(length % 4 == 0, "`frame_length` must be a multiple of 4, and is {}.", length)
+    frames = _lapped_window(frame(signals, length, length // 2, pad_end), window_fn)
+    a, b, c, d = split(frames, 4, -1)
+    return dct(concat([-c[..., ::-1] - d, a - b[..., ::-1]], -1), 4, norm=norm)
+
+
+@public
+def inverse_mdct(
+    mdcts: TensorLike,
+    window_fn: WindowFunction | None = vorbis_window,
+    norm: str | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The signal of an `mdct`, exact wherever two frames overlap."""
+    x = _with_rank(mdcts, 2, "mdcts")
+    step, folded = dims_of(x)[-1], dct(x, 4, norm=norm)
+    a, b = split(folded if norm else folded / shaping.dim_tensor(2 * step, x.dtype), 2, -1)
+    frames = concat([b, -b[..., ::-1], -a[..., ::-1], -a], -1)
+    return overlap_and_add(_lapped_window(frames, window_fn), step)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from headrace._src.autodiff.indexed_slices import IndexedSlices
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ops import elementwise
+from headrace._src.ops import elementwise, reductions
 from headrace._src.ops.elementwise import conjugate, select
 from headrace._src.ops.ragged import splits
 from headrace._src.ops.sparse import layout
@@ -20,6 +21,7 @@ from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.subscripts import masked
 
 
 def coalesced(x: SparseTensor, kind: str) -> SparseTensor:
@@ -149,3 +151,11 @@ def maximum(sp_a: SparseTensor, sp_b: SparseTensor, name: str | None = None) -> 
 def minimum(sp_a: SparseTensor, sp_b: SparseTensor, name: str | None = None) -> SparseTensor:
     """The smaller of two sparse tensors of one shape, at each cell that either stores."""
     return _cellwise(elementwise.minimum, sp_a, sp_b)
+
+
+@public
+def mask(a: IndexedSlices, mask_indices: TensorLike, name: str | None = None) -> IndexedSlices:
+    """`a` without the rows whose index is among `mask_indices`."""
+    dropped = shaping.expand(convert(mask_indices, a.indices.dtype), 1)
+    is_kept = ~reductions.reduce_any(dropped == a.indices, 0)
+    return IndexedSlices(masked(a.values, is_kept), masked(a.indices, is_kept), a.dense_shape)
