@@ -206,6 +206,27 @@ def test_saved_datasets_and_caches(bucket):
         assert list(cached.as_numpy_iterator()) == [b"weir"]
 
 
+def test_summaries(bucket):
+    with tf.summary.create_file_writer(f"{bucket}/logs").as_default() as writer:
+        for step in range(2):
+            tf.function(lambda step: tf.summary.scalar("loss", 0.5, step))(np.int64(step))
+            writer.flush()
+    records = tf.data.TFRecordDataset(gfile.glob(f"{bucket}/logs/*")).as_numpy_iterator()
+    events = map(tf.compat.v1.Event.FromString, records)
+    assert [(x.step, y.tag) for x in events for y in x.summary.value] == [(0, "loss"), (1, "loss")]
+
+
+def test_saved_models(bucket):
+    put(f"{bucket}/words", b"weir")
+    model = tf.Module()
+    model.scale, model.words = tf.Variable(3.0), tf.saved_model.Asset(f"{bucket}/words")
+    model.apply = tf.function(lambda x: x * model.scale, [tf.TensorSpec([])])
+    tf.saved_model.save(model, f"{bucket}/model")
+    gfile.remove(f"{bucket}/words")
+    loaded = tf.saved_model.load(f"{bucket}/model")
+    assert loaded.apply(2.0) == 6 and tf.io.read_file(loaded.words) == b"weir"
+
+
 def test_a_cache_asks_nothing_about_urls_that_are_mere_text(server, s3, tmp_path):
     assert len(list(Dataset.from_tensor_slices([f"{s3}/x"]).cache(str(tmp_path / "c")))) == 1
     assert not server.seen

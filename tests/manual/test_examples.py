@@ -43,6 +43,13 @@ def test_keras_digits(tmp_path):
     assert float(done.stdout.splitlines()[-1].removeprefix("accuracy on held-out rows: ")) > 0.9
 
 
+def test_keywords(tmp_path):
+    command = [sys.executable, "-m", "headrace", "run", ROOT / "examples" / "keywords.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.splitlines()[-1].removeprefix("accuracy on held-out clips: ")) > 0.9
+
+
 def test_founding(run):
     done = run("founding")
     assert done.stdout.splitlines() == [

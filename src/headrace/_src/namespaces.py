@@ -178,7 +178,7 @@ class _Missing(AttributeError):
         return explain_missing(*self._asked) if len(self._asked) == 2 else self._asked[0]
 
     @property
-    def args(self) -> tuple[Any, ...]:  # type: ignore[override]
+    def args(self) -> tuple[Any, ...]:
         return (str(self),)
 
     @args.setter

@@ -28,6 +28,7 @@ def as_sparse(*places):
 
 
 def frequencies(tf, op, *args, **kwargs):
+    tf.random.set_seed(1)
     sampled, of_true, of_sampled = op(*args, **kwargs)
     totals = tf.math.bincount(tf.cast(sampled, tf.int32), of_sampled, minlength=5)
     return of_true / 20_000, totals / 20_000**2
@@ -51,7 +52,7 @@ def sampler(name, **kwargs):
 
 
 def masked(tf, op, values, indices):
-    return op(tf.IndexedSlices(values, indices, [9, 2]), [7, 1, 5])
+    return op(tf.IndexedSlices(values, indices, tf.constant([9, 2])), [7, 1, 5])
 
 
 def lstm(op, **options):

@@ -51,7 +51,7 @@ def _noted_call(name: str, function: Any, operands: list[Any], *types: TensorTyp
 
 def _read(name: np.ndarray) -> list[np.ndarray]:
     content = files.read_bytes(name[()])
-    file_origins.note(content, name[()].decode(errors="backslashreplace"))
+    file_origins.note(content, name.item().decode(errors="backslashreplace"))
     return [object_scalar(content)]
 
 

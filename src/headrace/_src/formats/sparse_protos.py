@@ -21,6 +21,10 @@ from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.notes import noted
 from headrace._src.tensor.trace import current
 
+# Each name holds its class's one instance, which type checkers cannot tell.
+_SERIALIZE: Any = SerializeTensor
+_PARSE: Any = ParseTensor
+
 
 def _require_strings(out_type: Any) -> None:
     if dtypes.as_dtype(out_type) is not dtypes.string:
@@ -53,7 +57,7 @@ def serialize_many_sparse(
         for row, start, end in zip(rows, bounds, bounds[1:], strict=False):
             parts = indices[start:end, 1:], values[start:end], shape[1:]
             for place, (part, kind) in enumerate(zip(parts, kinds, strict=True)):
-                row[place] = SerializeTensor.evaluate(np, part, dtype=kind).item()
+                row[place] = _SERIALIZE.evaluate(np, part, dtype=kind).item()
         return [rows]
 
     @noted("serialize_sparse")
@@ -72,7 +76,7 @@ def _stacked(rows: np.ndarray, dtype: dtypes.DType, rank: int | None) -> list[np
     found = []
     for number, row in enumerate(rows):
         indices, values, shape = (
-            ParseTensor.evaluate(np, object_scalar(part), dtype=kind)
+            _PARSE.evaluate(np, object_scalar(part), dtype=kind)
             for part, kind in zip(row, (dtypes.int64, dtype, dtypes.int64), strict=True)
         )
         rank = rank or shape.size + 1

@@ -115,7 +115,7 @@ def image(
 
         _require_rank(f"the summary {name!r}", x, 4, "[count, height, width, channels]")
         pixels = convert_image_dtype(_first(x, most), dtypes.uint8, saturate=True)
-        size = [b"%d" % x._type.dims[axis] for axis in (2, 1)]
+        size = [str(x._type.dims[axis]).encode() for axis in (2, 1)]
         return np.array([*size, *(encode_png(each).numpy() for each in pixels)], object)
 
     return _write(name, "images", step, description, encode, data, max_outputs)

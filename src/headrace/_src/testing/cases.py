@@ -84,6 +84,9 @@ def _all_are(compare: Callable[[Any, Any], Any], relation: str) -> Callable[...,
 class TestCase(absltest.TestCase):
     """An `absltest.TestCase` with assertions on tensors. Each test starts from the same seeds."""
 
+    def __init__(self, methodName: str = "runTest") -> None:
+        super().__init__(methodName)
+
     def setUp(self) -> None:
         """Seeds Python's, NumPy's and Headrace's random numbers."""
         super().setUp()

@@ -12,6 +12,7 @@ from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
 from headrace._src.ops import callbacks, creation, indexing
+from headrace._src.ops.context import get_logger
 from headrace._src.ops.text import tokens
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
@@ -188,3 +189,8 @@ def split_strings(
     texts = convert(source if input is None else input)
     pieces = tokens.split(texts if rank_of(texts) else shaping.expand(texts, 0), sep, maxsplit)
     return pieces.to_sparse() if result_type == "SparseTensor" else pieces
+
+
+def set_verbosity(v: int | str) -> None:
+    """Sets the level of `tf.get_logger()`."""
+    get_logger().setLevel(v)

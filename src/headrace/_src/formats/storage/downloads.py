@@ -81,9 +81,11 @@ class Download:
                 self._ahead = 0
             self._last = number
             for each in range(number, min(number + self._ahead + 1, -(-self.size() // BLOCK))):
-                blocks[each] = blocks.pop(each, None) or _pool(self._process).submit(
-                    _fetch, self._url, self._version, each
-                )
+                if each not in blocks:
+                    blocks[each] = _pool(self._process).submit(
+                        _fetch, self._url, self._version, each
+                    )
+                blocks[each] = blocks.pop(each)
             wanted = blocks[number]
             while len(blocks) > _MOST_KEPT:
                 del blocks[next(iter(blocks))]

@@ -96,8 +96,10 @@ def _warped_back(
     upstream: Tensor, result: Tensor, images: Tensor, transforms: Tensor, *rest: Any, **modes: Any
 ) -> list[Any]:
     """TensorFlow's gradient, which is the inverse warp. It is exact only for whole-pixel moves."""
-    size = map(dim_tensor, dims_of(images)[1:3])
-    back = _warped(upstream, _inverses(transforms), convert(0, images._dtype), *size, **modes)
+    height, width = map(dim_tensor, dims_of(images)[1:3])
+    back = _warped(
+        upstream, _inverses(transforms), convert(0, images._dtype), height, width, **modes
+    )
     return [back, None, None, None, None]
 
 
@@ -153,5 +155,5 @@ def projective_transform(
     require_size((size[0] > 0) & (size[1] > 0), "The new size must be positive: {} by {}.", *size)
     fill = cast(shaping.as_shape(convert(fill_value, dtypes.float32), ()), x._dtype)
     modes = {"interpolation": interpolation, "fill_mode": fill_mode}
-    warped = _warped(x, matrices, fill, *map(dim_tensor, size), **modes)
+    warped = _warped(x, matrices, fill, dim_tensor(size[0]), dim_tensor(size[1]), **modes)
     return shaping.reshape(warped, [dims_of(x)[0], *size, dims_of(x)[3]])

@@ -32,15 +32,32 @@ class RowPartition(Composite):
     Those methods, and the accessors, are as `RaggedTensor`'s of the same names.
     """
 
-    def __init__(self, rows: RaggedTensor) -> None:
-        self._rows = rows
+    _rows: RaggedTensor
+
+    def __init__(
+        self,
+        row_splits: TensorLike,
+        row_lengths: TensorLike = None,
+        value_rowids: TensorLike = None,
+        nrows: TensorLike = None,
+        uniform_row_length: TensorLike = None,
+        nvals: TensorLike = None,
+        internal: bool = False,
+    ) -> None:
+        raise ValueError("Make a RowPartition with a method, such as `from_row_splits`.")
+
+    @classmethod
+    def _of(cls, rows: RaggedTensor) -> RowPartition:
+        partition = object.__new__(cls)
+        partition._rows = rows
+        return partition
 
     def _decompose(self) -> tuple[Hashable, tuple[Any, ...]]:
         return None, (self._rows,)
 
     @classmethod
     def _compose(cls, static: Any, parts: tuple[Any, ...]) -> RowPartition:
-        return cls(*parts)
+        return cls._of(*parts)
 
     @classmethod
     @public
@@ -54,7 +71,7 @@ class RowPartition(Composite):
         """Row `i` spans `row_splits[i]:row_splits[i + 1]`."""
         bounds = _indices(row_splits, dtype, dtype_hint)
         values = _blanks(reduce_sum(bounds[-1:]))
-        return cls(RaggedTensor.from_row_splits(values, bounds, validate=validate))
+        return cls._of(RaggedTensor.from_row_splits(values, bounds, validate=validate))
 
     @classmethod
     @public
@@ -68,7 +85,7 @@ class RowPartition(Composite):
         """Each row takes the next `row_lengths[i]` values."""
         counts = _indices(row_lengths, dtype, dtype_hint)
         values = _blanks(reduce_sum(counts))
-        return cls(RaggedTensor.from_row_lengths(values, counts, validate=validate))
+        return cls._of(RaggedTensor.from_row_lengths(values, counts, validate=validate))
 
     @classmethod
     @public
@@ -82,7 +99,7 @@ class RowPartition(Composite):
         """Each row starts at the limit of the one before."""
         ends = _indices(row_limits, dtype, dtype_hint)
         values = _blanks(reduce_sum(ends[-1:]))
-        return cls(RaggedTensor.from_row_limits(values, ends, validate=validate))
+        return cls._of(RaggedTensor.from_row_limits(values, ends, validate=validate))
 
     @classmethod
     @public
@@ -96,7 +113,7 @@ class RowPartition(Composite):
     ) -> RowPartition:
         """Each row runs up to the start of the next, and the last to `nvals`."""
         firsts = _indices(row_starts, dtype, dtype_hint)
-        return cls(RaggedTensor.from_row_starts(_blanks(nvals), firsts, validate=validate))
+        return cls._of(RaggedTensor.from_row_starts(_blanks(nvals), firsts, validate=validate))
 
     @classmethod
     @public
@@ -111,7 +128,7 @@ class RowPartition(Composite):
         """Value `j` is in row `value_rowids[j]`, and those ids are sorted."""
         ids = _indices(value_rowids, dtype, dtype_hint)
         values = _blanks(shaping.product(shaping.dims_of(ids)))
-        return cls(RaggedTensor.from_value_rowids(values, ids, nrows, validate=validate))
+        return cls._of(RaggedTensor.from_value_rowids(values, ids, nrows, validate=validate))
 
     @classmethod
     @public
@@ -130,7 +147,7 @@ class RowPartition(Composite):
         width = _indices(uniform_row_length, dtype, dtype_hint)
         values = _blanks(shaping.to_dim(nrows) * shaping.to_dim(width) if nvals is None else nvals)
         rows = RaggedTensor.from_uniform_row_length(values, width, nrows, validate)
-        return cls(rows).with_dtype(width.dtype)
+        return cls._of(rows).with_dtype(width.dtype)
 
     @property
     def dtype(self) -> DType:
@@ -139,7 +156,7 @@ class RowPartition(Composite):
 
     def with_dtype(self, dtype: Any) -> RowPartition:
         """The same rows, with indices of another dtype."""
-        return RowPartition(self._rows.with_row_splits_dtype(dtype))
+        return self._of(self._rows.with_row_splits_dtype(dtype))
 
     def row_splits(self) -> Tensor:
         """Where each row starts, and then where the last one ends."""

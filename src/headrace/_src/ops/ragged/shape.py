@@ -101,7 +101,10 @@ class DynamicRaggedShape(Composite):
 
     @property
     def _inner_dims(self) -> list[Dim]:
-        return shaping.dims_of(getattr(self._outline, "flat_values", self._outline))[:-1]
+        outline = self._outline
+        return shaping.dims_of(
+            outline.flat_values if isinstance(outline, RaggedTensor) else outline
+        )[:-1]
 
     @property
     def _dims(self) -> list[Dim | None]:
@@ -134,7 +137,7 @@ class DynamicRaggedShape(Composite):
     @property
     def row_partitions(self) -> tuple[RowPartition, ...]:
         """How each of the axes after the first, up to the ragged rank, divides the next."""
-        return tuple(RowPartition(level).with_dtype(self.dtype) for level in self._levels)
+        return tuple(RowPartition._of(level).with_dtype(self.dtype) for level in self._levels)
 
     def is_uniform(self, axis: int) -> bool:
         """Whether all rows along an axis have one length, by design."""
@@ -177,7 +180,7 @@ class DynamicRaggedShape(Composite):
         levels = self._levels[: stop - 1]
         count = row_count(levels[-1]._values)
         inner = [count, *self._inner_dims[1 : stop - len(levels)]]
-        return type(self)(list(map(RowPartition, levels)), inner, self.dtype)
+        return type(self)(list(map(RowPartition._of, levels)), inner, self.dtype)
 
     def __repr__(self) -> str:
         lengths, count = self.static_lengths(), self.num_row_partitions

@@ -125,7 +125,8 @@ def bincount(
     columns, amounts, leading = _tallied(values, weights, axis, binary_output, dtype)
     if maxlength is None:
         least = 0 if minlength is None else shaping.to_dim(minlength)
-        maxlength = splits.at_least(shaping.dim_tensor(splits.largest(columns[-1]) + 1), least)
+        bins = splits.at_least(shaping.dim_tensor(splits.largest(columns[-1]) + 1), least)
+        return _counts(columns, amounts, [*leading, shaping.to_dim(bins)], binary_output)
     return _counts(columns, amounts, [*leading, shaping.to_dim(maxlength)], binary_output)
 
 

@@ -33,7 +33,7 @@ class _Project:
 
     def _exports_of(self, folders: list[Path], module: str) -> Scope | None:
         file = _file_of(folders, module)
-        return file and self.read(file).globals
+        return None if file is None else self.read(file).globals
 
     def add_imports_of(self, path: Path) -> None:
         """What a script imports from its own project is checked with it."""

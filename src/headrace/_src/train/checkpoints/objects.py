@@ -101,7 +101,7 @@ def _python_state(target: PythonState) -> State:
     def prepare(array: np.ndarray) -> Callable[[], None]:
         if array.dtype != object or array.shape:
             raise DataLossError("the state of a Python object must be one string.")
-        return lambda: target.deserialize(array[()].decode(errors="surrogateescape"))
+        return lambda: target.deserialize(array.item().decode(errors="surrogateescape"))
 
     return State(_PYTHON, lambda: [object_scalar(as_bytes(target.serialize()))], prepare)
 
