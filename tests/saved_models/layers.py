@@ -126,7 +126,7 @@ def augmentations(keras, layers, x):
         *(layers.RandomTranslation(0.1, 0.1), layers.RandomHue(0.1), layers.RandomGrayscale()),
         *(layers.AutoContrast((0, 1)), layers.Solarization(value_range=(0, 1))),
     ]
-    return [layer(x) for layer in each]
+    return [layer(x, training=False) for layer in each]
 
 
 @case(VOLUMES)

@@ -61,10 +61,22 @@ def loops(tf, model):
     return relax, {"x": X, "steps": 4}, {"x": X[:1], "steps": 20}
 
 
-@uses("loops")
+@case
+def recurrence(tf, model):
+    model.mix = tf.Variable(sample("float32", 3, 3))
+
+    def repeat(x, steps):
+        for _ in tf.range(steps):
+            x = tf.tanh(x @ model.mix)
+        return x
+
+    return repeat, {"x": X, "steps": 3}
+
+
+@uses("recurrence")
 def _differentiate_a_loop(tf, loaded):
     with tf.GradientTape() as tape:
-        found = tf.reduce_sum(loaded.serve(tf.constant(X), tf.constant(2))[0])
+        found = tf.reduce_sum(loaded.serve(tf.constant(X), tf.constant(1)))
     expected = X.T @ (1 - np.tanh(X @ loaded.mix.numpy()) ** 2)
     np.testing.assert_allclose(tape.gradient(found, loaded.mix), expected, 1e-3, 1e-5)
 
@@ -305,7 +317,14 @@ def custom_gradient(tf, model):
     def rounded(x):
         return tf.round(x), lambda upstream: upstream * 3
 
-    return lambda x: rounded(x * model.scale), {"x": X}
+    @tf.custom_gradient
+    def signs(x):
+        def gradient(upstream, variables):
+            return upstream * x * model.scale, [tf.reduce_sum(upstream)]
+
+        return tf.sign(x) * model.scale, gradient
+
+    return lambda x: rounded(x * model.scale) + signs(x + 1), {"x": X}
 
 
 @uses("custom_gradient")
@@ -314,7 +333,9 @@ def _follow_the_custom_gradient(tf, loaded):
     with tf.GradientTape() as tape:
         tape.watch(x)
         y = loaded.serve(x)
-    np.testing.assert_allclose(tape.gradient(y, x), np.full(X.shape, 6.0))
+    by_x, by_scale = tape.gradient(y, [x, loaded.scale])
+    np.testing.assert_allclose(by_x, 6 + (X + 1) * 2, 1e-5)
+    np.testing.assert_allclose(by_scale, 3 * X.sum() + X.size, 1e-5)
 
 
 @case

@@ -20,7 +20,8 @@ def chosen():
             if row.is_compiled and isinstance(answer, list) and answer:
                 plain = [(k, v) for k, v in row.kwargs.items() if isinstance(v, str | bool)]
                 way = row.op, len(row.args), *row.kwargs, *plain, row.caller
-                found.setdefault(way, (name, row, answer))
+                # TensorFlow would take brackets in a path for a pattern.
+                found.setdefault(way, (name.replace("[", "(").replace("]", ")"), row, answer))
     return {name: (row, answer) for name, row, answer in found.values()}
 
 

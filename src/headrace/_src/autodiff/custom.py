@@ -19,9 +19,8 @@ from headrace._src.autodiff.tape import GradientTape
 from headrace._src.core.sites import explained, public
 from headrace._src.function.signature import signature_of
 from headrace._src.function.tracing import trace_function
-from headrace._src.ir.primitive import Opaque
 from headrace._src.prims.layout import AsShape
-from headrace._src.prims.markers import WithGradient
+from headrace._src.prims.markers import CustomRule, WithGradient
 from headrace._src.pylang.conversion import converted
 from headrace._src.tensor import random_keys, shaping
 from headrace._src.tensor.binding import bind
@@ -167,7 +166,7 @@ def _call_with_gradient(f: Callable[..., Any], args: Any, kwargs: dict[str, Any]
         return [_fitted(flat[place], x) for place, x in zip(places, others, strict=False)]
 
     marked = iter(
-        bind(WithGradient, *results, *inputs, *captures, count=len(results), rule=Opaque(rule))
+        bind(WithGradient, *results, *inputs, *captures, count=len(results), rule=CustomRule(rule))
     )
     return replace_leaves(result, lambda leaf: next(marked) if _is_tensor_like(leaf) else leaf)
 

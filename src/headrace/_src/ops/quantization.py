@@ -13,6 +13,7 @@ from headrace._src.ops.reductions import reduce_sum
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.notes import noted
 from headrace._src.tensor.shaping import as_shape, rank_of
 
 
@@ -51,6 +52,7 @@ def _straight_through(
     ]
 
 
+@noted("fake_quant")
 @with_gradient(_straight_through)
 def _rounded(x: Tensor, low: Tensor, high: Tensor, levels: range) -> Tensor:
     grid = _grid(low, high, levels)

@@ -24,6 +24,7 @@ from headrace._src.prims.reductions import COMBINERS, ArgReduce, Reduce
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.notes import noted
 from headrace._src.tensor.shaping import (
     dim_tensor,
     dims_of,
@@ -63,6 +64,7 @@ def _reduce(kind: str, x: Tensor, axis: TensorLike, keepdims: bool) -> Tensor:
     return along.reduced(bind(Reduce, along.x, axes=along.axes, kind=kind), keepdims)
 
 
+@noted("mean")
 def _mean(x: Tensor, axes: tuple[int, ...]) -> Tensor:
     dims = dims_of(x)
     count = product(dims[axis] for axis in axes)

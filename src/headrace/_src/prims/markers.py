@@ -25,6 +25,10 @@ class StopGradient(Primitive):
         return x
 
 
+class CustomRule(Opaque):
+    """A `rule` that is part of a model, where others only give its usual gradient more exactly."""
+
+
 @primitive
 class WithGradient(Primitive):
     """Gives its first `count` operands, as if `rule` were their gradient by the other operands.

@@ -71,8 +71,8 @@ class Asset(Trackable):
 class SaveOptions:
     """`function_aliases` names functions for converters, and `extra_tags` go beside "serve".
 
-    The rest change nothing: there is one device, and custom ops, custom gradients and debugging
-    information are never saved.
+    Without `experimental_custom_gradients`, a loaded model has the gradients of its ops. The rest
+    change nothing: there is one device, and no custom ops or debugging information.
     """
 
     def __init__(
@@ -90,6 +90,7 @@ class SaveOptions:
         extra_tags: Any = None,
     ) -> None:
         self.function_aliases = dict(function_aliases or {})
+        self.experimental_custom_gradients = experimental_custom_gradients
         self.extra_tags = list(extra_tags or ())
 
 

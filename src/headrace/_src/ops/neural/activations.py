@@ -45,8 +45,13 @@ def relu(features: TensorLike, name: str | None = None) -> Tensor:
 @compiled_when_hot
 def relu6(features: TensorLike, name: str | None = None) -> Tensor:
     """Returns `min(max(features, 0), 6)`."""
+    return _relu6(convert(features))
+
+
+@noted("relu6")
+def _relu6(x: Tensor) -> Tensor:
     # A tie sends the gradient to the first operand, and at 6 there must be none.
-    return minimum(6, _relu(features))
+    return minimum(6, _relu(x))
 
 
 @public
@@ -110,6 +115,7 @@ def silu(features: TensorLike, beta: TensorLike = 1.0, name: str | None = None) 
     return x * sigmoid(cast(convert(beta, hint=x._dtype), x._dtype) * x)
 
 
+@noted("softplus")
 @with_gradient(lambda upstream, result, x: [upstream * sigmoid(x)])
 def _softplus(x: Tensor) -> Tensor:
     wide = widened(x)

@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from headrace._src.core.errors import UnimplementedError
-from headrace._src.ir.primitive import Opaque
 from headrace._src.ops.creation import zeros_like
-from headrace._src.prims.markers import WithGradient
+from headrace._src.prims.markers import CustomRule, WithGradient
 from headrace._src.saved_model import structures
 from headrace._src.saved_model.loading.functions import as_operand
 from headrace._src.tensor.binding import bind
@@ -62,4 +61,4 @@ def with_saved_gradient(
         found = iter(library[name](*given, *kept))
         return [*(spec and next(found) for spec in described), *[None] * len(kept)]
 
-    return bind(WithGradient, *tensors, *tensors, *operands, count=count, rule=Opaque(rule))
+    return bind(WithGradient, *tensors, *tensors, *operands, count=count, rule=CustomRule(rule))

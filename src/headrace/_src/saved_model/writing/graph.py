@@ -86,6 +86,7 @@ class Node:
         self.outputs: list[Output] = []
         self.is_stateful = signature.is_stateful
         self.role = ""  # As `Graph.in_order` was told.
+        self.gradient = ""  # The name of its custom gradient, if it has one.
 
     def message(self, reference: Callable[[Output], str]) -> dict[str, Any]:
         signature = self.signature
@@ -97,8 +98,14 @@ class Node:
         if any(output.shape is not None for output in self.outputs):
             known = [output.shape for output in self.outputs]
             attrs["_output_shapes"] = attributes.attribute_message("list(shape)", known)
+        if self.gradient:
+            attrs["_gradient_op_type"] = attributes.attribute_message("string", self.gradient)
         inputs = [*map(reference, self.inputs), *(f"^{node.name}" for node in self.after)]
         return {"name": self.name, "op": signature.name, "input": inputs, "attr": attrs}
+
+
+def _flat(inputs: Iterable[Any]) -> list[Output]:
+    return [x for item in inputs for x in (item if isinstance(item, list) else [item])]
 
 
 def _key(value: Any) -> Hashable:
@@ -168,11 +175,16 @@ class Graph:
         attrs = signature.infer(given) | attrs
         if signature.lacks and attrs.get("T") is not None and attrs["T"].name in signature.lacks:
             return self._widened(signature, given, attrs)
-        flat = [x for item in given for x in (item if isinstance(item, list) else [item])]
+        flat = _flat(given)
         key = name, tuple(map(id, flat)), _key(sorted(attrs.items()))
         if signature.is_stateful or name in _READ_FILES or key not in self._shared:
             self._shared[key] = self._add(signature, flat, attrs)
         return self._shared[key]
+
+    def unshared(self, name: str, /, *inputs: Any, **attrs: Any) -> Any:
+        """An op that is added even if there is an equal one, so that its node may be changed."""
+        signature = signature_of(name)
+        return self._add(signature, _flat(inputs), signature.infer(list(inputs)) | attrs)
 
     def _add(self, signature: OpSignature, inputs: list[Output], attrs: dict[str, Any]) -> Any:
         self._counts[signature.name] += 1
@@ -323,7 +335,7 @@ class Graph:
 
     def _end(self, x: Output) -> Output:
         """A node of its own, which also waits for the effects, for those that inline the graph."""
-        made = self._add(signature_of("Identity"), [x], {"T": x.dtype})
+        made = self.unshared("Identity", x)
         made.shape = x.shape
         self.nodes[-1].after += [*self._last_write, *set(self._since_write) & set(self.effects)]
         self.nodes[-1].after.sort(key=lambda node: node.name)
@@ -347,6 +359,5 @@ def _in_function(x: Output) -> str:
 
 
 def at_top(x: Output) -> str:
-    """A tensor's name in a graph that is not a function."""
-    assert x.node is not None
-    return f"{x.node.name}:{x.place}"
+    """A tensor's name in the top graph, and in a function's once TensorFlow has loaded it."""
+    return f"{x.label if x.node is None else x.node.name}:{x.place}"

@@ -15,7 +15,6 @@ from headrace._src.formats import files
 from headrace._src.formats import protos as checkpoint_protos
 from headrace._src.ir.types import object_scalar
 from headrace._src.ops.sparse.tensor import SparseTensorSpec
-from headrace._src.raw_ops.signatures import signature_of
 from headrace._src.saved_model import attributes, layout, protos, structures
 from headrace._src.saved_model.writing.graph import Graph, Node, Output, at_top
 from headrace._src.saved_model.writing.objects import ObjectGraph, SavedObject
@@ -68,7 +67,7 @@ class Model:
 
     def _fresh(self, name: str, label: str, **attrs: Any) -> Output:
         """An op that a server feeds or finds by its name, and so must not be shared."""
-        made = self._top._add(signature_of(name), [], attrs)
+        made = self._top.unshared(name, **attrs)
         taken = {node.name for node in self._top.nodes}
         made.node.name = label if label not in taken else f"{label}_{len(self._top.nodes)}"
         return made
@@ -117,7 +116,7 @@ class Model:
 
     def _after(self, nodes: list[Node], label: str) -> str:
         g = self._top
-        g._add(signature_of("NoOp"), [], {})
+        g.unshared("NoOp")
         g.nodes[-1].name, g.nodes[-1].after = label, nodes
         return label
 
@@ -195,7 +194,10 @@ class Model:
             },
             graph_def={
                 "node": [node.message(at_top) for node in self._top.nodes],
-                "library": {"function": graph.library.functions},
+                "library": {
+                    "function": graph.library.functions,
+                    "registered_gradients": graph.gradients,
+                },
                 "versions": {"producer": _GRAPH_VERSION, "min_consumer": 12},
             },
             saver_def=saver,

@@ -19,10 +19,11 @@ from headrace._src.raw_ops.signatures import RESOURCE
 from headrace._src.saved_model import attributes, layout, structures, tracking
 from headrace._src.saved_model.writing import functions
 from headrace._src.saved_model.writing.functions import FlatTrace
-from headrace._src.saved_model.writing.graph import Graph, Output
+from headrace._src.saved_model.writing.graph import Graph, Output, at_top
 from headrace._src.saved_model.writing.resources import BuiltFunction, Table, is_table
 from headrace._src.saved_model.writing.rules.state import RandomState
 from headrace._src.saved_model.writing.translation import (
+    Gradient,
     Library,
     RefusedError,
     Translation,
@@ -95,9 +96,10 @@ def _worth_keeping(root: Any) -> dict[int, dict[str, Any]]:
 
 
 class ObjectGraph:
-    def __init__(self, root: Any, signatures: Mapping[str, FlatTrace]) -> None:
+    def __init__(self, root: Any, signatures: Mapping[str, FlatTrace], gradients: bool) -> None:
         self.objects: list[SavedObject] = []
-        self.library = Library()
+        self.library = Library(gradients)
+        self.gradients: list[dict[str, str]] = []
         self.functions: dict[str, SavedFunction] = {}
         self.signatures: dict[str, tuple[FlatTrace, SavedFunction]] = {}
         self._numbers: dict[int, int] = {}
@@ -226,7 +228,8 @@ class ObjectGraph:
         return self._traces[id(concrete)][1:]
 
     def _translated(self, trace: FlatTrace) -> SavedFunction:
-        function, g = trace.traced.function, Translation(self.library)
+        function, g = trace.traced.function, Translation(self.library, is_outermost=True)
+        earlier = len(self.library.gradients)
         self._alive.append(trace)
         known = {_identity(variable): variable for variable in trace.traced.variables}
         given: list[Any] = [g.argument(*type_) for type_ in trace.traced.argument_types]
@@ -248,7 +251,19 @@ class ObjectGraph:
             outputs = g.outputs(g.run(function, given))
         except RefusedError as error:
             raise error.failure.error() from None
-        return self._keep(g, outputs, trace.name, list(captures), trace.arguments, trace.results)
+        saved = self._keep(g, outputs, trace.name, list(captures), trace.arguments, trace.results)
+        needed = set(g.needed(outputs)) if self.library.gradients[earlier:] else set()
+        for gradient in self.library.gradients[earlier:]:
+            if not gradient.captured or gradient.node in needed:
+                self._keep_gradient(gradient, saved.signature.name)
+        return saved
+
+    def _keep_gradient(self, gradient: Gradient, forward: str) -> None:
+        facts = [{"name": at_top(x), "concrete_function": forward} for x in gradient.captured]
+        captures = [self._new(None, "", {"captured_tensor": x}) for x in facts]
+        graph, outputs, _, *description = gradient[1:]
+        name = self._keep(graph, outputs, "gradient", captures, *description).signature.name
+        self.gradients.append({"gradient_func": name, "registered_op_type": gradient.node.gradient})
 
     def _captured(self, tensor: Tensor, variables: dict[int, Variable]) -> int | None:
         """The number of the object that a capture stands for, if it is one."""

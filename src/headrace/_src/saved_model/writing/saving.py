@@ -97,7 +97,9 @@ def save(
         raise ValueError(explained("`export_dir` is empty. It must name a folder."))
     with suspended():
         root = unwrapped(obj)
-        graph = ObjectGraph(root, _signature_traces(root, signatures))
+        graph = ObjectGraph(
+            root, _signature_traces(root, signatures), options.experimental_custom_gradients
+        )
         aliases = _aliases(graph, options.function_aliases)
         model = Model(graph)
         data = model.serialized([layout.SERVING, *options.extra_tags], aliases)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from headrace._src.core import services, shapes
 from headrace._src.core.errors import StagingError
@@ -13,7 +13,7 @@ from headrace._src.ir.nodes import Effect, Op, Region, Value
 from headrace._src.prims.composite import Composite
 from headrace._src.prims.markers import Note
 from headrace._src.saved_model.writing import rules
-from headrace._src.saved_model.writing.graph import CannotExportError, Graph, Output
+from headrace._src.saved_model.writing.graph import CannotExportError, Graph, Node, Output
 
 _PYTHON = "Write it with `tf.` ops, or call it outside the function that is saved."
 _ADVICE = {
@@ -47,18 +47,32 @@ class Unexportable:
         usual = "TensorFlow has no op for it", "Compute it outside the function that is saved."
         is_data = type(primitive).__module__.endswith(("pipelines", "worker_queue"))
         why, advice = _OF_DATASETS if is_data else _ADVICE.get(primitive.name, usual)
-        what = f"`{self.op.site.op}`" if self.op.site.op else "This line"
+        name = self.op.site.op
+        what = "This line" if name in ("", "__init__", "on_host") else f"`{name}`"
         text = f"{what} cannot be put in a SavedModel, as {self.why or why}."
         return ExportError(
             explained(text, advice, site=self.op.site if self.op.site.line else None)
         )
 
 
+class Gradient(NamedTuple):
+    """The custom gradient of `node`, as a graph that also takes the tensors that it `captured`."""
+
+    node: Node
+    graph: Graph
+    outputs: list[Output]
+    captured: list[Output]
+    arguments: Any
+    results: Any
+
+
 class Library:
     """The functions of the model. Equal ones that only a graph calls are kept once."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_gradients: bool) -> None:
+        self.keeps_gradients = keeps_gradients
         self.functions: list[Any] = []
+        self.gradients: list[Gradient] = []
         self._names: dict[bytes, str] = {}
 
     def add(self, graph: Graph, results: Sequence[Output], stem: str, is_shared: bool) -> Any:
@@ -77,9 +91,9 @@ class Library:
 class Translation(Graph):
     """The graph of one region. It is what rules build with."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: Library, is_outermost: bool = False) -> None:
         super().__init__()
-        self.library = library
+        self.library, self.is_outermost = library, is_outermost
         self.values: dict[Value, Any] = {}
         self.op: Op  # The one whose rule is running.
         self._open_notes: list[tuple[Any, int, tuple[Any, ...], list[Unexportable]]] = []

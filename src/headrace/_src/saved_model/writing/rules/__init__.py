@@ -16,8 +16,8 @@ from headrace._src.ir.primitive import AnyPrimitive
 
 Rule = Callable[..., Any]
 _R = TypeVar("_R", bound=Rule)
-_FAMILIES = """control effects examples images indexing layout linear pointwise randomness
-ranks reductions sequences state text windows""".split()
+_FAMILIES = """control effects examples gradients images indexing layout linear pointwise
+randomness ranks reductions sequences state text windows""".split()
 _RULES: dict[AnyPrimitive | str, Rule] = {}
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.core import dtypes
@@ -23,7 +22,7 @@ same(
         basic.Floor: "Floor", basic.Ceil: "Ceil", basic.Round: "Round",
         basic.Equal: "Equal", basic.Less: "Less", basic.LessEqual: "LessEqual",
         basic.ShiftLeft: "LeftShift", basic.ShiftRight: "RightShift",
-        special.Sigmoid: "Sigmoid", special.Relu: "Relu",
+        special.Sigmoid: "Sigmoid", special.Relu: "Relu", "relu6": "Relu6", "softplus": "Softplus",
         tr.Exp: "Exp", tr.Expm1: "Expm1", tr.Log: "Log", tr.Log1p: "Log1p", tr.Power: "Pow",
         tr.Sin: "Sin", tr.Cos: "Cos", tr.Tan: "Tan", tr.Asin: "Asin", tr.Acos: "Acos",
         tr.Atan: "Atan", tr.Atan2: "Atan2", tr.Sinh: "Sinh", tr.Cosh: "Cosh", tr.Tanh: "Tanh",
@@ -60,9 +59,12 @@ def _usually(g: Graph, condition: Output) -> Output:
     return condition
 
 
-@rule(markers.WithGradient)
-def _with_gradient(g: Graph, *operands: Output, count: int, rule: Any) -> Sequence[Output]:
-    return operands[:count]
+@rule("fake_quant")
+def _fake_quant(g: Graph, x: Output, low: Output, high: Output, *, levels: range) -> Output:
+    how = {"num_bits": levels[-1].bit_length(), "narrow_range": bool(levels[0])}
+    if low.rank:
+        return g("FakeQuantWithMinMaxVarsPerChannel", x, low, high, **how)
+    return g("FakeQuantWithMinMaxVars", x, low, high, **how)
 
 
 @rule(conversion.Cast)

@@ -31,9 +31,16 @@ def _seed_key(g: Graph, pair: Output) -> Output:
     return made
 
 
+def _source(x: Output) -> str:
+    """The op that computed it."""
+    if x.node is not None and x.node.signature.name == "EnsureShape":
+        return _source(x.node.inputs[0])
+    return "" if x.node is None else x.node.signature.name
+
+
 @rule(random.Random)
 def _draw(g: Graph, key: Output, counters: Output, *, distribution: str, dtype: DType) -> Output:
-    is_sequence = counters.node is not None and counters.node.signature.name == "Range"
+    is_sequence = _source(counters) == "Range"
     if key.shape != () or not (is_sequence or counters.shape == ()):
         raise CannotExportError("it draws with many keys at once")
     is_first = is_sequence or (counters.value is not None and not counters.value)

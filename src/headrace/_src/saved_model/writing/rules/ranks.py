@@ -26,7 +26,6 @@ _REDUCTIONS = {
     inspect.unwrap(getattr(reductions, f"reduce_{name.lower()}")): name
     for name in "Sum Prod Mean Max Min All Any".split()
 }
-_NO_RANK = "it needs a rank or an axis that is not known while tracing"
 
 
 def _reduce(
@@ -84,7 +83,7 @@ def _at_any_rank(g: Translation, call: unknown_rank.Call, inputs: list[Output]) 
     unknown = [g("Rank", x) for x in inputs if x.shape is None]
     branches = list(_branches(g, call, inputs)) if unknown else []
     if not branches:
-        raise CannotExportError(_NO_RANK)
+        raise CannotExportError(f"`{function.__name__}` needs an axis that is known while tracing")
     ranks, names, results = zip(*branches, strict=True)
     matches = g("All", g("Equal", list(ranks), g("Pack", unknown)), 1)
     # With any other ranks it takes the first branch, whose `EnsureShape` then fails.

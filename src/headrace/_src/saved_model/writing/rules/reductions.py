@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from headrace._src.core import dtypes
 from headrace._src.core.shapes import Shape
 from headrace._src.prims import reductions
-from headrace._src.saved_model.writing.graph import Graph, Output
+from headrace._src.saved_model.writing.graph import CannotExportError, Graph, Output
 from headrace._src.saved_model.writing.rules import rule
 from headrace._src.saved_model.writing.rules.layout import filled
 
@@ -32,6 +32,13 @@ def reduce(g: Graph, x: Output, *, axes: Sequence[int], kind: str) -> Output:
     shift = g("StopGradient", g("SelectV2", g("IsFinite", largest), largest, 0))
     total = g("Log", g("Sum", g("Exp", x - shift), list(axes), keep_dims=True)) + shift
     return g("Squeeze", total, squeeze_dims=list(axes))
+
+
+@rule("mean")
+def _mean(g: Graph, x: Output, axes: Sequence[int]) -> Output:
+    if not x.dtype.is_floating:
+        raise CannotExportError
+    return g.cast(g("Mean", _widened(g, x), g.vector(axes)), x.dtype)
 
 
 @rule(reductions.ArgReduce)
