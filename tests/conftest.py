@@ -5,6 +5,8 @@ import pytest
 
 import headrace as tf
 
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")  # They stand in for a machine's GPUs.
+
 
 @pytest.fixture(params=["eager", "compiled"])
 def function(request):

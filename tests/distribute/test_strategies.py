@@ -94,13 +94,19 @@ def test_looking_for_a_tpu_fails_as_scripts_expect():
         tf.tpu.experimental.initialize_tpu_system(resolver("local"))
 
 
-def test_several_replicas_are_refused(monkeypatch):
-    with pytest.raises(NotImplementedError, match="2 devices"):
-        tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-    cluster = {"worker": ["localhost:1", "localhost:2"]}
-    task = {"type": "worker", "index": 1}
-    monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster, "task": task}))
+def test_reading_a_cluster(monkeypatch):
+    def configure(addresses, index):
+        task = {"type": "worker", "index": index}
+        config = {"cluster": {"worker": addresses}, "task": task}
+        monkeypatch.setenv("TF_CONFIG", json.dumps(config))
+
+    configure(["localhost:1", "localhost:2"], 1)
     resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
     assert (resolver.task_type, resolver.task_id, resolver.master()) == ("worker", 1, "localhost:2")
-    with pytest.raises(NotImplementedError, match="2 workers"):
-        tf.distribute.MultiWorkerMirroredStrategy()
+    for addresses, index, problem in [
+        (["localhost:1", "localhost:2"], 2, "no worker of the cluster"),
+        (["localhost:1", "localhost"], 0, "host:port of its own"),
+    ]:
+        configure(addresses, index)
+        with pytest.raises(ValueError, match=problem):
+            tf.distribute.MultiWorkerMirroredStrategy()

@@ -13,13 +13,15 @@ from headrace._src.autodiff.backward import Backward
 from headrace._src.autodiff.steps import is_differentiable
 from headrace._src.ir.primitive import all_primitives
 from headrace._src.prims.cells import Read
+from headrace._src.prims.replicas import AllGather, AllSum
 
 
 def test_every_rule_is_checked(monkeypatch):
     for module in pkgutil.walk_packages(prims.__path__, "headrace._src.prims."):
         importlib.import_module(module.name)
-    # A Variable is no input of a case. The tests of the tape check its gradients by value.
-    applied, apply = {Read}, Backward._apply
+    # A Variable is no input of a case. The tests of the tape check its gradients by value,
+    # and those of the strategies do so for what replicas exchange.
+    applied, apply = {Read, AllSum, AllGather}, Backward._apply
 
     def note(self, step):
         applied.add(step.primitive)

@@ -221,4 +221,4 @@ def test_two_cpu_devices_standing_in_for_gpus():
         tf.config.set_visible_devices([], "GPU")
         assert fixed(large).device.endswith("CPU:0")
     """
-    run_script(source, XLA_FLAGS="--xla_force_host_platform_device_count=2", JAX_PLATFORMS="cpu")
+    run_script(source, JAX_NUM_CPU_DEVICES="2", JAX_PLATFORMS="cpu")

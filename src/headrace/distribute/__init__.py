@@ -1,8 +1,8 @@
-"""`tf.distribute`: strategies, with one replica."""
+"""`tf.distribute`: strategies."""
 
+from headrace._src.distribute.datasets import DistributedDataset, DistributedIterator
+from headrace._src.distribute.mirrored import MirroredStrategy, MultiWorkerMirroredStrategy
 from headrace._src.distribute.strategy import (
-    MirroredStrategy,
-    MultiWorkerMirroredStrategy,
     OneDeviceStrategy,
     ReplicaContext,
     Strategy,
@@ -16,8 +16,6 @@ from headrace._src.distribute.strategy import (
 )
 from headrace._src.distribute.values import (
     CrossDeviceOps,
-    DistributedDataset,
-    DistributedIterator,
     DistributedValues,
     HierarchicalCopyAllReduce,
     InputContext,

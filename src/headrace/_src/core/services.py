@@ -44,8 +44,17 @@ class CallPython(Protocol):
 class Accelerators(Protocol):
     """The back end for devices other than the CPU."""
 
-    def devices_of(self, kind: str) -> Sequence[object]:
-        """This machine's devices of a kind, such as "GPU"."""
+    def devices_of(self, kind: str, at_least: int = 1) -> Sequence[object]:
+        """This machine's devices of a kind, such as "GPU". It may make that many of "XLA_CPU"."""
+
+    def mesh_for(self, names: Sequence[str]) -> Any:
+        """The devices of a strategy's replicas as one, or None if some are missing."""
+
+    def step_on_mesh(self, function: Any, mesh: Any, in_turns: Any) -> Any:
+        """What runs a replica's IR function on all devices of a mesh, or why nothing can."""
+
+    def join_workers(self, addresses: Sequence[str], number: int) -> Any:
+        """Connects to the other processes of a cluster."""
 
     def plan_for(self, function: Any, around: str) -> Any:
         """How an IR function runs inside the named device: it has `run` and `explain`."""

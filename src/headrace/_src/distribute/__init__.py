@@ -1,1 +1,1 @@
-"""`tf.distribute`: strategies, which today have one replica."""
+"""`tf.distribute`: strategies, which spread a step over replicas."""

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from headrace._src.core.errors import NotFoundError
 from headrace._src.core.sites import explained, public
+
+_ADDRESS = re.compile(r"\S+:\d{1,5}")
 
 
 class ClusterSpec:
@@ -46,6 +49,20 @@ class ClusterResolver:
     def cluster_spec(self) -> ClusterSpec:
         """The addresses of all processes."""
         return ClusterSpec({})
+
+    def workers(self) -> tuple[list[str], int]:
+        """The addresses of the processes that train together, chief first, and this one's place."""
+        jobs = self.cluster_spec().as_dict()
+        addresses = [address for job in ("chief", "worker") for address in jobs.get(job, ())]
+        if len(addresses) < 2 or self.task_type == "evaluator":
+            return [""], 0
+        own = jobs.get(self.task_type, ()) if self.task_type in ("chief", "worker") else ()
+        if self.task_id not in range(len(own)):
+            task = f"task {self.task_id} of the job {self.task_type!r}"
+            raise ValueError(f"This process is {task}, which is no worker of the cluster {jobs}.")
+        if len(set(addresses)) < len(addresses) or not all(map(_ADDRESS.fullmatch, addresses)):
+            raise ValueError(f"Each worker needs a host:port of its own, and they are {addresses}.")
+        return addresses, addresses.index(own[self.task_id])
 
     def master(self) -> str:
         """This process's address, or "" if it is alone."""

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from headrace._src.core import devices, dtypes
 from headrace._src.core.sites import explained, public
-from headrace._src.distribute.cluster import ClusterResolver, TFConfigClusterResolver, no_tpu
+from headrace._src.distribute import scope
+from headrace._src.distribute.cluster import ClusterResolver, no_tpu
+from headrace._src.distribute.scope import here
 from headrace._src.distribute.values import (
-    CrossDeviceOps,
     InputContext,
     ReduceOp,
     ValueContext,
@@ -22,33 +22,26 @@ from headrace._src.pylang.conversion import converted
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.trace import current
+from headrace._src.tensor.variable_creators import this_thread, variable_creator_scope
 
 Keywords = Mapping[str, Any] | None
 
 
-class _Scope(threading.local):
-    strategy: Strategy | None = None
-    in_replica = True  # Outside every strategy, a program is the default strategy's one replica.
-
-
-_scope = _Scope()
-
-
 @contextlib.contextmanager
-def _within(strategy: Strategy, in_replica: bool) -> Iterator[Strategy]:
-    before = _scope.strategy, _scope.in_replica
-    if before[0] not in (None, strategy):
+def within(strategy: Strategy, in_replica: bool) -> Iterator[Strategy]:
+    if here.strategy not in (None, strategy):
         raise RuntimeError(explained("One strategy cannot be used inside the scope of another."))
-    _scope.strategy = None if strategy is _default() else strategy
-    _scope.in_replica = in_replica
-    try:
-        with devices.device(strategy._device) if strategy._device else contextlib.nullcontext():
-            yield strategy
-    finally:
-        _scope.strategy, _scope.in_replica = before
+    with contextlib.ExitStack() as blocks:
+        if strategy._device:
+            blocks.enter_context(devices.device(strategy._device))
+        for creator in strategy._replicas.creators if here.strategy is None else ():
+            blocks.enter_context(variable_creator_scope(creator))
+        own = None if strategy is _default() else strategy
+        blocks.enter_context(scope.changed(strategy=own, in_replica=in_replica))
+        yield strategy
 
 
-def _call(function: Callable[..., Any], args: Sequence[Any], kwargs: Keywords) -> Any:
+def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Keywords) -> Any:
     function = function if current.trace is None else converted(function)
     return function(*args, **(kwargs or {}))
 
@@ -62,8 +55,8 @@ class _Entry:
 
     def __enter__(self) -> Strategy:
         # The default strategy's scope changes nothing, and nor does one inside a replica's step.
-        stays = self._strategy in (_default(), _scope.strategy)
-        block = _within(self._strategy, stays and _scope.in_replica)
+        stays = self._strategy in (_default(), here.strategy)
+        block = within(self._strategy, stays and here.in_replica)
         block.__enter__()
         self._open.append(block)
         return self._strategy
@@ -72,15 +65,66 @@ class _Entry:
         self._open.pop().__exit__(None, None, None)
 
 
+class OneReplica:
+    """What a `Strategy` asks of its replicas. With one, its values are plain tensors."""
+
+    count, creators = 1, ()
+
+    def __init__(self, strategy: Strategy) -> None:
+        self._strategy = strategy
+        self.devices = [strategy._device or devices.HOST]
+
+    def own_number(self) -> Tensor:
+        return convert(0, dtypes.int32)
+
+    def run(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Keywords) -> Any:
+        with within(self._strategy, in_replica=True):
+            return call(fn, args, kwargs)
+
+    def merge_call(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Keywords) -> Any:
+        with within(self._strategy, in_replica=False):
+            return call(fn, (self._strategy, *args), kwargs)
+
+    update = staticmethod(call)
+    reduce = staticmethod(reduced)
+
+    def gather(self, value: Any, axis: int) -> Any:
+        return reduced(ReduceOp.SUM, value)
+
+    def local_results(self, value: Any) -> tuple[Any, ...]:
+        return (value,)
+
+    def distribute(self, dataset: Any) -> Any:
+        return dataset
+
+    def distribute_from(self, dataset_fn: Callable[[InputContext], Any]) -> Any:
+        return dataset_fn(InputContext())
+
+    def values_from(self, value_fn: Callable[[ValueContext], Any]) -> Any:
+        return value_fn(ValueContext())
+
+
 class Strategy:
-    """Spreads a step over replicas. There is one replica, so its values are plain tensors."""
+    """Spreads a step over replicas."""
 
     _device = ""
+    _group: Any = None  # If there are several replicas.
+
+    @functools.cached_property
+    def _replicas(self) -> Any:
+        return OneReplica(self)
+
+    def _require_outside_step(self, method: str) -> None:
+        if here.in_step and here.in_replica:
+            advice = "In a step, use the replica context's `all_reduce` or `all_gather`."
+            raise RuntimeError(
+                explained(f"`strategy.{method}` needs a cross-replica context.", advice)
+            )
 
     @property
     def num_replicas_in_sync(self) -> int:
         """How many replicas take part in each step."""
-        return 1
+        return self._replicas.count
 
     @property
     def cluster_resolver(self) -> ClusterResolver | None:
@@ -107,32 +151,33 @@ class Strategy:
         """Calls `fn` once for each replica."""
         if not isinstance(args, list | tuple):
             raise ValueError(f"`args` must be a list or a tuple, not a {type(args).__name__}.")
-        with _within(self, in_replica=True):
-            return _call(fn, args, kwargs)
+        return self._replicas.run(fn, args, kwargs)
 
     @public
     def reduce(self, reduce_op: ReduceOp | str, value: Any, axis: int | None = None) -> Any:
         """Combines what the replicas returned, and also along `axis` if there is one."""
-        return reduced(reduce_op, value, axis)
+        self._require_outside_step("reduce")
+        return self._replicas.reduce(reduce_op, value, axis)
 
     @public
     def gather(self, value: Any, axis: int) -> Any:
         """Joins what the replicas returned, along `axis`."""
-        return reduced(ReduceOp.SUM, value)
+        self._require_outside_step("gather")
+        return self._replicas.gather(value, axis)
 
     def experimental_local_results(self, value: Any) -> tuple[Any, ...]:
         """What each replica of this process returned."""
-        return (value,)
+        return self._replicas.local_results(value)
 
     def experimental_distribute_dataset(self, dataset: Any, options: Any = None) -> Any:
         """A dataset that deals each batch out to the replicas."""
-        return dataset
+        return self._replicas.distribute(dataset)
 
     def distribute_datasets_from_function(
         self, dataset_fn: Callable[[InputContext], Any], options: Any = None
     ) -> Any:
         """The dataset that `dataset_fn` makes, whose batches are each for one replica."""
-        return dataset_fn(InputContext())
+        return self._replicas.distribute_from(dataset_fn)
 
     experimental_distribute_datasets_from_function = distribute_datasets_from_function
 
@@ -140,13 +185,15 @@ class Strategy:
         self, value_fn: Callable[[ValueContext], Any]
     ) -> Any:
         """The value that `value_fn` makes for each replica."""
-        return value_fn(ValueContext())
+        return self._replicas.values_from(value_fn)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Strategy:
         return self  # Models and optimizers hold their strategy, and their copies share it.
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return (_default, ()) if self is _default() else super().__reduce_ex__(protocol)
+        # The devices and workers of several replicas are this process's own.
+        is_plain = self is _default() or self._group is not None
+        return (_default, ()) if is_plain else super().__reduce_ex__(protocol)
 
 
 class StrategyExtended:
@@ -158,7 +205,7 @@ class StrategyExtended:
     @property
     def worker_devices(self) -> tuple[str, ...]:
         """The device of each replica."""
-        return (devices.full_name(self._strategy._device or devices.HOST),)
+        return tuple(map(devices.full_name, self._strategy._replicas.devices))
 
     parameter_devices = worker_devices
 
@@ -171,20 +218,26 @@ class StrategyExtended:
         group: bool = True,
     ) -> Any:
         """Calls `fn` on each copy of `var`. Without `group`, its results come as a tuple."""
-        result = _call(fn, (var, *args), kwargs)
+        result = self._strategy._replicas.update(fn, (var, *args), kwargs)
         return result if group else (result,)
 
     def reduce_to(
         self, reduce_op: ReduceOp | str, value: Any, destinations: Any, options: Any = None
     ) -> Any:
         """Combines the replicas' values, for an `update`."""
-        return reduced(reduce_op, value)
+        return self._strategy._replicas.reduce(reduce_op, value, None)
 
     def batch_reduce_to(
         self, reduce_op: ReduceOp | str, value_destination_pairs: Any, options: Any = None
     ) -> list[Any]:
         """`reduce_to` for several values."""
-        return [reduced(reduce_op, value) for value, _ in value_destination_pairs]
+        return self.reduce_to(reduce_op, [value for value, _ in value_destination_pairs], None)
+
+    def call_for_each_replica(
+        self, fn: Callable[..., Any], args: Sequence[Any] = (), kwargs: Keywords = None
+    ) -> Any:
+        """The same as `strategy.run`."""
+        return self._strategy.run(fn, args, kwargs)
 
     def colocate_vars_with(self, colocate_with_variable: Any) -> Any:
         """A block whose new Variables go on the strategy's device, as that Variable did."""
@@ -192,7 +245,7 @@ class StrategyExtended:
         return devices.device(device) if device else contextlib.nullcontext()
 
     def _in_multi_worker_mode(self) -> bool:
-        return False
+        return self._strategy._group is not None and self._strategy._group.workers.count > 1
 
 
 class ReplicaContext:
@@ -214,38 +267,27 @@ class ReplicaContext:
     @property
     def replica_id_in_sync_group(self) -> Tensor:
         """This replica's number, from 0."""
-        return convert(0, dtypes.int32)
+        return self._strategy._replicas.own_number()
 
     @public
     def all_reduce(self, reduce_op: ReduceOp | str, value: Any, options: Any = None) -> Any:
         """Combines `value` over the replicas, and gives each the result."""
-        return reduced(reduce_op, value)
+        return self._strategy._replicas.reduce(reduce_op, value, None)
 
     @public
     def all_gather(self, value: Any, axis: int, options: Any = None) -> Any:
         """Joins `value` of all replicas along `axis`, and gives each the result."""
-        return self._strategy.gather(value, axis)
+        return self._strategy._replicas.gather(value, axis)
 
     @public
     def merge_call(
         self, merge_fn: Callable[..., Any], args: Sequence[Any] = (), kwargs: Keywords = None
     ) -> Any:
-        """Calls `merge_fn(strategy, ...)` once for all replicas."""
-        with _within(self._strategy, in_replica=False):
-            return _call(merge_fn, (self._strategy, *args), kwargs)
+        """Calls `merge_fn(strategy, ...)` in a cross-replica context, on the values of all replicas."""
+        return self._strategy._replicas.merge_call(merge_fn, args, kwargs)
 
 
-def _require_one(count: int, what: str) -> None:
-    if count != 1:
-        raise NotImplementedError(
-            explained(
-                f"A strategy of Headrace has one replica, and this asks for {count} {what}.",
-                "Give it one device, which a compiled function uses in full.",
-            )
-        )
-
-
-def _xla_device(name: Any) -> str:
+def xla_device(name: Any) -> str:
     with devices.device(name):
         return devices.scope.device if devices.is_xla(devices.scope.device) else ""
 
@@ -254,34 +296,7 @@ class OneDeviceStrategy(Strategy):
     """Runs each step on the named device."""
 
     def __init__(self, device: str) -> None:
-        self._device = _xla_device(device)
-
-
-class MirroredStrategy(Strategy):
-    """Has one replica: on the one device given, or else wherever the program runs."""
-
-    def __init__(
-        self, devices: Sequence[Any] | None = None, cross_device_ops: CrossDeviceOps | None = None
-    ) -> None:
-        if devices:
-            _require_one(len(devices), "devices")
-            self._device = _xla_device(devices[0])
-
-
-class MultiWorkerMirroredStrategy(Strategy):
-    """Runs a script written for a cluster, where `TF_CONFIG` names at most one worker."""
-
-    def __init__(
-        self, cluster_resolver: ClusterResolver | None = None, communication_options: Any = None
-    ) -> None:
-        self._resolver = cluster_resolver or TFConfigClusterResolver()
-        jobs = self._resolver.cluster_spec().as_dict()
-        _require_one(sum(len(jobs.get(job, ())) for job in ("chief", "worker")) or 1, "workers")
-
-    @property
-    def cluster_resolver(self) -> ClusterResolver:
-        """What describes the processes."""
-        return self._resolver
+        self._device = xla_device(device)
 
 
 class TPUStrategy(Strategy):
@@ -298,27 +313,30 @@ def _default() -> Strategy:
 
 def get_strategy() -> Strategy:
     """The strategy whose scope this is, or the default one."""
-    return _scope.strategy or _default()
+    return here.strategy or _default()
 
 
 def has_strategy() -> bool:
     """Whether this is the scope of a strategy other than the default."""
-    return _scope.strategy is not None
+    return here.strategy is not None
 
 
 def in_cross_replica_context() -> bool:
     """Whether this is a strategy's scope, outside its `run`."""
-    return not _scope.in_replica
+    return not here.in_replica
 
 
 def get_replica_context() -> ReplicaContext | None:
     """The replica that is running, or None in a strategy's scope outside its `run`."""
-    return ReplicaContext(get_strategy()) if _scope.in_replica else None
+    return ReplicaContext(get_strategy()) if here.in_replica else None
 
 
 def experimental_set_strategy(strategy: Strategy | None) -> None:
     """Makes a strategy the current one from here on, or with None, the default one."""
-    _scope.strategy, _scope.in_replica = strategy, strategy is None
+    former = get_strategy()._replicas.creators
+    others = tuple(creator for creator in this_thread.creators if creator not in former)
+    here.strategy, here.in_replica = strategy, strategy is None
+    this_thread.creators = others + get_strategy()._replicas.creators
 
 
 def strategy_supports_no_merge_call() -> bool:

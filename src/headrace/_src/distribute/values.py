@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from headrace._src.core import nests
+from headrace._src.core import nests, trees
+from headrace._src.core.sites import explained
+from headrace._src.core.specs import MakeTensor, TypeSpec, type_spec_from_value
+from headrace._src.distribute import scope
 from headrace._src.ops.reductions import reduce_mean, reduce_sum
+from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.trace import current
 from headrace._src.tensor.variable import Variable
 
 
@@ -18,16 +24,110 @@ class ReduceOp(enum.Enum):
     MEAN = "MEAN"
 
 
+def as_reduce_op(given: ReduceOp | str) -> ReduceOp:
+    return ReduceOp(given.upper() if isinstance(given, str) else given)
+
+
 class DistributedValues:
-    """The type of a value that differs between replicas. With one replica, values are plain."""
+    """The type of a value that each of several replicas has. With one replica, values are plain."""
+
+    values: Any
 
 
-class DistributedDataset:
-    """The type of a dataset that feeds several replicas. With one, it stays a `Dataset`."""
+class PerReplica(DistributedValues, trees.Composite):
+    """A value for each replica of this process. `strategy.run` hands each replica its own."""
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self._values = tuple(values)
+
+    @property
+    def values(self) -> tuple[Any, ...]:  # type: ignore[override]
+        return self._values
+
+    @staticmethod
+    def part(value: Any, place: int) -> Any:
+        return value.values[place] if isinstance(value, PerReplica) else value
+
+    def own_part(self, group: Any) -> Any:
+        """That of the replica which is running or being traced."""
+        if current.trace is None:
+            return self._values[group.number - group.first_number]
+        return convert(list(self._values))[group.own_number() - group.first_number]
+
+    def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> Any:
+        if not scope.here.in_step:
+            raise ValueError(
+                explained(
+                    "This value has a part for each replica, so it is no tensor outside a step.",
+                    "Pass it to `strategy.run`, `strategy.reduce` or `strategy.gather`.",
+                )
+            )
+        return self.own_part(scope.here.strategy._group)
+
+    @property
+    def _type_spec(self) -> PerReplicaSpec:
+        return PerReplicaSpec(*map(type_spec_from_value, self._values))
+
+    def _decompose(self) -> tuple[Hashable, tuple[Any, ...]]:
+        return None, self._values
+
+    @classmethod
+    def _compose(cls, static: Any, parts: tuple[Any, ...]) -> PerReplica:
+        return PerReplica(parts)
+
+    def __repr__(self) -> str:
+        lines = ",\n".join(f"  {place}: {value!r}" for place, value in enumerate(self.values))
+        return f"PerReplica:{{\n{lines}\n}}"
 
 
-class DistributedIterator:
-    """The type of an iterator over a `DistributedDataset`."""
+class Own(PerReplica):
+    """What a `merge_call` is given. Each replica runs that, and holds only its own part."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__([value])
+
+    @property
+    def values(self) -> tuple[Any, ...]:  # type: ignore[override]
+        group = scope.here.strategy._group
+        stack = group.stack(convert(self._values[0]))
+        return tuple(stack[group.first_number + place] for place in range(group.local_count))
+
+    def own_part(self, group: Any) -> Any:
+        return self._values[0]
+
+    @classmethod
+    def _compose(cls, static: Any, parts: tuple[Any, ...]) -> Own:
+        return Own(*parts)
+
+
+class PerReplicaSpec(TypeSpec):
+    """Describes a `PerReplica`."""
+
+    def __init__(self, *value_specs: TypeSpec) -> None:
+        self._value_specs = value_specs
+
+    def _serialize(self) -> tuple[Any, ...]:
+        return self._value_specs
+
+    def _to_value(self, make_tensor: MakeTensor) -> PerReplica:
+        return PerReplica(spec._to_value(make_tensor) for spec in self._value_specs)
+
+
+def leaves_of(structure: Any) -> tuple[list[Any], trees.Tree]:
+    return trees.flatten(structure, composites=False)
+
+
+def regrouped(structures: Sequence[Any]) -> Any:
+    """From a structure for each replica, to one with a `PerReplica` wherever they differ."""
+    flat, layouts = zip(*map(leaves_of, structures), strict=True)
+    if len(set(layouts)) > 1:
+        raise ValueError(explained(f"The replicas' values must be nested alike, not as {layouts}."))
+
+    def joined(parts: tuple[Any, ...]) -> Any:
+        is_value = len(parts) > 1 and isinstance(parts[0], Tensor)
+        return PerReplica(parts) if is_value or any(x is not parts[0] for x in parts) else parts[0]
+
+    return layouts[0].build(map(joined, zip(*flat, strict=True)))
 
 
 class ValueContext(NamedTuple):
@@ -59,6 +159,22 @@ class CrossDeviceOps:
     """A choice of how devices exchange values. It cannot change a result."""
 
 
+class CommunicationImplementation(enum.Enum):
+    """How workers are asked to exchange values. XLA chooses: NCCL for GPUs, and Gloo for CPUs."""
+
+    AUTO = "AUTO"
+    RING = "RING"
+    NCCL = "NCCL"
+
+
+class CommunicationOptions(NamedTuple):
+    """Hints for the exchanges between workers. They cannot change a result."""
+
+    bytes_per_pack: int = 0
+    timeout_seconds: float | None = None
+    implementation: CommunicationImplementation = CommunicationImplementation.AUTO
+
+
 class ReductionToOneDevice(CrossDeviceOps):
     """Asks for values to be combined on one device."""
 
@@ -80,7 +196,7 @@ class HierarchicalCopyAllReduce(NcclAllReduce):
 
 def reduced(reduce_op: ReduceOp | str, value: Any, axis: int | None = None) -> Any:
     """One replica's `value` combined over all replicas, and along `axis` if there is one."""
-    kind = ReduceOp(reduce_op.upper() if isinstance(reduce_op, str) else reduce_op)
+    kind = as_reduce_op(reduce_op)
     if axis is not None:
         along = reduce_sum if kind is ReduceOp.SUM else reduce_mean
         return nests.map_structure(lambda x: along(x, axis), value)

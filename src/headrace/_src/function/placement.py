@@ -10,6 +10,7 @@ from headrace._src.backends.cpu.program import Program
 from headrace._src.core import buffers, devices, services
 from headrace._src.ir.nodes import Function
 from headrace._src.passes import work
+from headrace._src.prims.replicas import RunReplicas
 
 
 class PlacedProgram(Program):
@@ -23,7 +24,12 @@ class PlacedProgram(Program):
 
     @functools.cached_property
     def _names_a_device(self) -> bool:
-        return any(devices.is_xla(op.site.device) for op in self.function.walk())
+        return any(
+            op.attrs["step"].item.device
+            if op.primitive is RunReplicas
+            else devices.is_xla(op.site.device)
+            for op in self.function.walk()
+        )
 
     @functools.cached_property
     def _open_dims(self) -> list[tuple[int, int]]:

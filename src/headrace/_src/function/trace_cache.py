@@ -164,6 +164,8 @@ class TraceCache:
         structure: Hashable = arguments.structure
         if current.trace is not None and current.trace.ambient is not None:
             structure = structure, current.trace.ambient
+        if current.trace is not None and current.trace.replicas is not None:
+            structure = structure, current.trace.replicas
         if not arguments.variables:
             return structure
         if self._keys_variables_by_identity:

@@ -12,7 +12,15 @@ from keras.src.backend.tensorflow import rnn
 from keras.src.losses.losses import LossFunctionWrapper
 
 from headrace._src.core import sites
-from headrace._src.keras import hot_updates, loose_inputs, optimizers, private, released, user_code
+from headrace._src.keras import (
+    hot_updates,
+    loose_inputs,
+    optimizers,
+    private,
+    released,
+    replicas,
+    user_code,
+)
 from headrace._src.keras.fitting import trainer
 from headrace._src.tensor.variable import Variable
 from headrace._src.train.trackable import Guest
@@ -43,6 +51,7 @@ def adapt() -> None:
     private.rename_composites()
     rnn._is_gpu_available = lambda: False  # It would then call cuDNN's ops.
     trainer.install()
+    replicas.install()
     optimizers.install()
     hot_updates.install()
     released.install()

@@ -172,6 +172,11 @@ class _Scope(threading.local):
 _scope = _Scope()
 
 
+def global_position() -> Tensor:
+    """The cell that says where the global stream is."""
+    return _global_stream.position
+
+
 def set_seed(seed: TensorLike) -> None:
     """Restarts every stream. With None, the global one restarts at an unforeseeable place."""
     _write(_global_seed, _as_key(0) if seed is None else key_of(seed))

@@ -25,6 +25,10 @@ def _cells(seeds: Sequence[int]) -> list[Handle]:
     return [cell._value[()] for cell in cells]
 
 
+def all_cells() -> list[Handle]:
+    return _cells(list(random_keys._op_streams))
+
+
 def saved() -> dict[str, list[int]]:
     seeds = [int(seed) for seed in random_keys._op_streams]
     return {"seeds": seeds, "cells": [int(cell.load(0)) for cell in _cells(seeds)]}

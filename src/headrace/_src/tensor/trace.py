@@ -68,6 +68,8 @@ class Trace:
         # What the open `with` blocks have set for the functions called in them, such as where
         # summaries go. The trace of such a function is reused only under the same object.
         self.ambient: object = self.parent and self.parent.ambient
+        # Likewise the replicas whose step this is, if it is one.
+        self.replicas: object = self.parent and self.parent.replicas
         # Boxes with a value from outside that had an item assigned: (weak box, that value, site).
         self.assigned_boxes: list[tuple[Any, Any, Site]] = []
         self.watchers: list[Any] = []  # Each is called with every op that is recorded.

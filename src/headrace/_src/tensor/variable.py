@@ -126,12 +126,12 @@ class Variable(Scatters, Composite):
 
     @property
     def synchronization(self) -> Any:
-        """As given to the constructor. It has no effect."""
+        """When the copies that a strategy's replicas have of it are combined."""
         return self._original()._labels.synchronization
 
     @property
     def aggregation(self) -> Any:
-        """As given to the constructor. It has no effect."""
+        """How the copies that a strategy's replicas have of it are combined."""
         return self._original()._labels.aggregation
 
     def ref(self) -> Reference:
@@ -170,6 +170,10 @@ class Variable(Scatters, Composite):
         if isinstance(self._handle._value, Value):
             self._handle._value.argument = None
         self._handle = self._own_handle
+
+    def _number_of_replica(self) -> Tensor | None:
+        """Whose copy of it this is, in a step of several replicas."""
+        return None
 
     def _note_named(self) -> None:
         """Notes that the trace depends on which Variable this is, though it may never read it."""

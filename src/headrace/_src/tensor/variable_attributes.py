@@ -10,7 +10,7 @@ from headrace._src.tensor.box import Tensor
 
 
 class VariableSynchronization(enum.Enum):
-    """When replicas would agree. With one device, only ON_READ matters: it is not trainable."""
+    """When the replicas' copies of a Variable are combined. ON_READ also makes it not trainable."""
 
     AUTO = 0
     NONE = 1
@@ -19,7 +19,7 @@ class VariableSynchronization(enum.Enum):
 
 
 class VariableAggregation(enum.Enum):
-    """How the updates of replicas would combine. With one device, all are the same."""
+    """How the replicas' updates or copies of a Variable are combined."""
 
     NONE = 0
     SUM = 1

@@ -9,6 +9,8 @@ except ImportError as error:
 
 from headrace._src.backends.xla.backend import device_named, devices_of
 from headrace._src.backends.xla.eager import run_op
+from headrace._src.backends.xla.meshes import mesh_for, step_on_mesh
 from headrace._src.backends.xla.plan import plan_for
 from headrace._src.backends.xla.residence import place, wait
 from headrace._src.backends.xla.streams import settle
+from headrace._src.backends.xla.workers import join_workers

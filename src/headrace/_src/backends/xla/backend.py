@@ -18,7 +18,11 @@ from headrace._src.core.buffers import Buffer
 _PLATFORMS = {"XLA_CPU": "cpu", "GPU": "gpu", "TPU": "tpu"}
 
 
-def devices_of(kind: str) -> list[Any]:
+def devices_of(kind: str, at_least: int = 1) -> list[Any]:
+    wanted = max(at_least, len(devices.list_logical_devices("CPU")))
+    if wanted > max(jax.config.jax_num_cpu_devices, 1):
+        with contextlib.suppress(RuntimeError):  # jax has started, with the devices that it has.
+            jax.config.update("jax_num_cpu_devices", wanted)
     if devices.may_have_accelerators():
         # jax reads this as it starts, and would otherwise take three quarters of each GPU.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -57,9 +61,10 @@ class Device:
 
     replicas = 1
 
-    def __init__(self, name: str, sharding: Any, platform: str) -> None:
-        self.name, self.sharding, self.platform = name, sharding, platform
-        self.shares_host_memory = platform == "cpu"
+    def __init__(self, name: str, target: Any) -> None:
+        self.name, self.target, self.platform = name, target, target.platform
+        self.sharding: Any = jax.sharding.SingleDeviceSharding(target)
+        self.shares_host_memory = self.platform == "cpu"
         self.lock = threading.RLock()
 
     @functools.cached_property
@@ -114,8 +119,11 @@ def download(array: Any) -> np.ndarray:
 
 @functools.cache
 def _device(name: str, kind: str, number: int) -> Device:
-    target = devices_of(kind)[number]
-    return Device(name, jax.sharding.SingleDeviceSharding(target), target.platform)
+    return Device(name, devices_of(kind)[number])
+
+
+def is_in_use() -> bool:
+    return _device.cache_info().currsize > 0
 
 
 def device_named(name: str) -> Device:

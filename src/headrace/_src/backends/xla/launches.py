@@ -159,12 +159,19 @@ class Launcher:
         """A launch takes the host's arrays and its own device's, but not another's."""
         if type(value) is not Buffer:
             return value
+        array = self.array_of(value)
+        return array if value.device is self.device else self.device.upload(array)
+
+    def array_of(self, value: Any) -> Any:
+        """This launch's flag covers the earlier ones of its own thread, but no others."""
+        if type(value) is not Buffer:
+            return value
         verdict = value.verdict
         if verdict is not None and (
             verdict.failure or verdict.stream is not streams.current.stream
         ):
             verdict.require()
-        return value.array if value.device is self.device else self.device.upload(value.array)
+        return value.array
 
     def _compile(
         self, key: Any, sizes: Sequence[np.ndarray], inputs: Any, residents: Any, extras: Any

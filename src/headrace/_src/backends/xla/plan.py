@@ -8,7 +8,15 @@ from typing import Any
 
 from headrace._src.backends.xla import report, rules, streams
 from headrace._src.backends.xla.loops import Loop, WholeLoop
-from headrace._src.backends.xla.steps import Branch, Guard, OnDevice, OnHost, Step, StepList
+from headrace._src.backends.xla.steps import (
+    Branch,
+    Guard,
+    OnDevice,
+    OnHost,
+    OnReplicas,
+    Step,
+    StepList,
+)
 from headrace._src.backends.xla.survey import LARGEST_KNOWN, Obstacle, Survey
 from headrace._src.core import shapes
 from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
@@ -17,6 +25,16 @@ from headrace._src.passes.decompose import decompose
 from headrace._src.passes.simplify import simplify
 from headrace._src.prims.control import If, Try, While
 from headrace._src.prims.layout import Constant, Dimension
+from headrace._src.prims.replicas import RunReplicas
+
+
+def prepared(function: Function) -> Function:
+    """A simpler copy, with only the large ops that XLA takes whole."""
+    function = simplify(function)
+    if decompose(function, rules.takes_whole):
+        function = simplify(function)
+    remove_dead_code(function)
+    return function
 
 
 class Plan:
@@ -26,10 +44,7 @@ class Plan:
     """
 
     def __init__(self, function: Function, around: str, is_eager: bool = False) -> None:
-        self.function, self._around, self._is_eager = simplify(function), around, is_eager
-        if decompose(self.function, rules.takes_whole):
-            self.function = simplify(self.function)
-        remove_dead_code(self.function)
+        self.function, self._around, self._is_eager = prepared(function), around, is_eager
         ops = list(self.function.walk())
         self._constants = {o.results[0]: o.attrs["value"] for o in ops if o.primitive is Constant}
         self._uses = _uses_in(self.function.ops) + collections.Counter(self.function.results)
@@ -127,6 +142,12 @@ class Plan:
                 return False
             if not all(shapes.is_static(value.shape) for value in op.results):
                 return False
+            # Where it can, the host keeps the counts and flags that a loop goes by.
+            if op.primitive is If and any(map(_is_count, op.results)):
+                condition = op.operands[0]
+                is_computed = survey.device is not None and condition in survey.defined
+                if not is_computed and condition not in self._launched:
+                    return False
         try:
             survey.add(op)
         except Obstacle as obstacle:
@@ -137,6 +158,12 @@ class Plan:
 
     def _structured(self, op: Op) -> Step | None:
         """A step for an op with regions, unless all of it is for the host."""
+        if op.primitive is RunReplicas:
+            step = OnReplicas(op)
+            self._launched.update(
+                dict.fromkeys(op.results if step.step.device else (), step.step.device)
+            )
+            return step
         if op.primitive not in (If, While, Try):
             return None
         first, second = map(self._block, op.regions)

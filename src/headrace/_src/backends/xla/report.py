@@ -9,7 +9,7 @@ import numpy as np
 from headrace._src.backends.xla import purity
 from headrace._src.backends.xla.launches import Launcher
 from headrace._src.backends.xla.loops import Loop, WholeLoop
-from headrace._src.backends.xla.steps import Branch, Guard, OnDevice, OnHost, StepList
+from headrace._src.backends.xla.steps import Branch, Guard, OnDevice, OnHost, OnReplicas, StepList
 from headrace._src.backends.xla.survey import Obstacle
 from headrace._src.ir.nodes import Function, Op, Value
 from headrace._src.ir.printer import print_function
@@ -27,11 +27,6 @@ def explain(block: StepList, obstacles: dict[Op, Obstacle], arrays: Sequence[np.
 
 def _at(op: Op) -> str:
     return f" at {op.site.quote().strip()}" if op.site.line else ""
-
-
-def _because(obstacle: Obstacle) -> str:
-    op = obstacle.op
-    return f"`{op.site.op or op.primitive}`, as {obstacle.reason},{_at(op)}".rstrip(",")
 
 
 def _count(number: int, noun: str, plural: str = "s") -> str:
@@ -59,6 +54,9 @@ class _Report:
                 size = _count(len(step.ops), "op")
                 yield f"{indent}{launcher.device.name}: {size} in one launch{span}"
                 yield from self._history(launcher, indent)
+            elif isinstance(step, OnReplicas):
+                self.places[step.op] = "replicas"
+                yield from (indent + line for line in step.step.describe())
             elif isinstance(step, Loop):
                 yield from self._loop(step, indent)
             elif isinstance(step, Branch | Guard):
@@ -71,7 +69,7 @@ class _Report:
     def _on_host(self, step: OnHost, indent: str) -> Iterator[str]:
         self._place(step.ops, "host")
         found = [self._obstacles[op] for op in step.ops if op in self._obstacles]
-        for line in dict.fromkeys(map(_because, found)):
+        for line in dict.fromkeys(map(Obstacle.described, found)):
             yield f"{indent}host: {line}"
         if not found:
             yield f"{indent}host: {_count(len(step.ops), 'op')} on scalars or shapes"
@@ -90,7 +88,7 @@ class _Report:
             obstacle = self._obstacles.get(step.op)
             yield f"{indent}host: runs a loop step by step{_at(step.op)}"
             if effect or obstacle:
-                why = f"its pipeline {effect}" if effect else f"of {_because(obstacle)}"  # type: ignore[arg-type]
+                why = f"its pipeline {effect}" if effect else f"of {obstacle.described()}"  # type: ignore[union-attr]
                 yield f"{indent}  because {why}"
             for inner in step.blocks:
                 yield from self.block(inner, indent + "  ")
@@ -105,7 +103,7 @@ class _Report:
         for region, obstacle in whole.survey.exits.items():
             self._place(region.ops, "host")
             if obstacle:
-                yield f"{indent}  host: takes over a step that reaches {_because(obstacle)}"
+                yield f"{indent}  host: takes over a step that reaches {obstacle.described()}"
 
     def _effect(self, whole: WholeLoop) -> str | None:
         """That of the pipelines that come from the arguments. Others are known only by running."""

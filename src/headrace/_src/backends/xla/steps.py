@@ -15,6 +15,7 @@ from headrace._src.backends.xla.survey import Survey
 from headrace._src.backends.xla.translation import Translation
 from headrace._src.core import devices
 from headrace._src.core.buffers import Buffer, on_host
+from headrace._src.core.sites import NOWHERE
 from headrace._src.ir.clone import append_like, clone_attrs
 from headrace._src.ir.interpreter import Interpreter
 from headrace._src.ir.nodes import Function, Op, Region, Value
@@ -110,23 +111,36 @@ class OnDevice:
     """
 
     def __init__(
-        self, ops: Sequence[Op], outputs: Sequence[Value], survey: Survey, is_watched: bool
+        self,
+        ops: Sequence[Op],
+        outputs: Sequence[Value],
+        survey: Survey,
+        is_watched: bool,
+        device: Any = None,
     ) -> None:
         self.ops, self.survey, self._outputs, self._is_watched = ops, survey, outputs, is_watched
-        self.launcher = Launcher(survey, self._build, ops[-1].site)
+        self._site = next((op.site for op in reversed(ops) if op.site.line), NOWHERE)
+        self.launcher = Launcher(survey, self._build, self._site, device=device)
         self._on_host = OnHost(ops, outputs)
         self._streak = 0
 
     def _build(self, translation: Translation, extras: Any) -> Any:
         before = dict(translation.cells)
         translation.ops(self.ops)
+        translation.ok = self._verdict(translation)
         if self.launcher.donates:
             translation.undo_unless_ok(before)
         return translation.ok, [translation.get(value) for value in self._outputs]
 
+    def _verdict(self, translation: Translation) -> Any:
+        return translation.ok
+
+    def _needed_to_repeat(self, values: Values) -> Values:
+        return {value: values[value] for value in self._on_host.inputs}
+
     def run(self, values: Values) -> None:
         try:
-            results = self.launch(values, None, None)
+            results = self.launch(values)
         except Declined:
             streams.settle()
             self.run_on_host(values, has_failed=False)
@@ -134,17 +148,14 @@ class OnDevice:
         if results is None:
             self.run_on_host(values, has_failed=True)
         else:
-            self.keep(values, results, streams.current.stream.latest)
-
-    def keep(self, values: Values, results: Any, verdict: streams.Verdict | None) -> None:
-        device = self.launcher.device
-        for value, array in zip(self._outputs, results, strict=True):
-            values[value] = Buffer(device, array, verdict)
+            device, verdict = self.launcher.device, streams.current.stream.latest
+            for value, array in zip(self._outputs, results, strict=True):
+                values[value] = Buffer(device, array, verdict)
 
     def run_on_host(self, values: Values, has_failed: bool) -> None:
         self._on_host.run(values, briefly=has_failed and not self.survey.written)
 
-    def launch(self, values: Values, extras: Any, extras_key: Any) -> Any:
+    def launch(self, values: Values) -> Any:
         """Gives its results, or None if it is known to have failed."""
         launcher, stream, found = self.launcher, streams.current.stream, []
         waits = self._is_watched or self._streak < _TRUSTED_AFTER or not launcher.donates
@@ -156,15 +167,15 @@ class OnDevice:
                 if not download(ok):
                     return False
             else:
-                given = {value: values[value] for value in self._on_host.inputs}
+                given = self._needed_to_repeat(values)
                 size = sum([x.size * x.dtype.itemsize for x in given.values()])
                 repeat = functools.partial(self._repeat, given)
-                stream.add(launcher.device, ok, repeat, size, self.ops[-1].site)
+                stream.add(launcher.device, ok, repeat, size, self._site)
             found.append(results)
             return True
 
         stream.make_room()
-        launcher.run(values, extras, extras_key, conclude)
+        launcher.run(values, None, None, conclude)
         self._streak = self._streak + 1 if found else 0
         if not found:
             stream.settle()  # It may be an earlier launch that has failed.
@@ -173,6 +184,17 @@ class OnDevice:
     def _repeat(self, values: Values) -> None:
         self._streak = 0
         self.run_on_host(values, has_failed=True)
+
+
+class OnReplicas:
+    """A strategy's step, which takes and gives what is on devices as it is."""
+
+    def __init__(self, op: Op) -> None:
+        self.op, self.step = op, op.attrs["step"].item
+
+    def run(self, values: Values) -> None:
+        results = self.step([values[value] for value in self.op.operands])
+        values.update(zip(self.op.results, results, strict=True))
 
 
 class Branch:

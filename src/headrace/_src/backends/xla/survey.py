@@ -14,6 +14,7 @@ from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.control import Call, Check, HostCall, If, PyFunction, Try, While
 from headrace._src.prims.layout import AsShape, Constant, Dimension
 from headrace._src.prims.pipelines import Next, Start
+from headrace._src.prims.replicas import COLLECTIVES, ReplicaNumber, RunReplicas
 
 # Up to this many elements, what follows from shapes and constants is computed while compiling.
 LARGEST_KNOWN = 64
@@ -26,6 +27,11 @@ class Obstacle(Exception):
 
     def __init__(self, op: Op, reason: str) -> None:
         self.op, self.reason = op, reason
+
+    def described(self) -> str:
+        site = self.op.site
+        line = f", at {site.quote().strip()}" if site.line else ""
+        return f"`{site.op or self.op.primitive}`, as {self.reason}{line}"
 
 
 def follows_from_shapes(value: Value) -> bool:
@@ -89,8 +95,8 @@ class Survey:
     run, which it does by taking over the whole step.
     """
 
-    def __init__(self, around: str, is_loop: bool = False) -> None:
-        self._around, self._is_loop = around, is_loop
+    def __init__(self, around: str, is_loop: bool = False, is_replicated: bool = False) -> None:
+        self._around, self._is_loop, self._is_replicated = around, is_loop, is_replicated
         self.device: str | None = None
         self.defined: set[Value] = set()
         # Dictionaries, for their order.
@@ -122,6 +128,14 @@ class Survey:
         self._require_plain(op, op.results)
         for region in op.regions:
             self._add_region(region, 0)
+
+    def add_step(self, step: Region) -> None:
+        """The whole of one replica's step."""
+        for op in step.ops:
+            self._add(op, 0)
+        self.used.update(dict.fromkeys(step.results))
+        if problem := _problem_with(step.results):
+            raise Obstacle(step.ops[-1], problem)
 
     def _atomically(self, action: Callable[..., None], *arguments: Any) -> None:
         before = {k: v.copy() if isinstance(v, dict | set) else v for k, v in vars(self).items()}
@@ -163,6 +177,11 @@ class Survey:
             if len(op.results) == 1 or any(value.shape is None for value in op.results):
                 raise Obstacle(op, "its elements cannot be stacked")
             return []
+        if primitive in (*COLLECTIVES, ReplicaNumber, RunReplicas):
+            if not self._is_replicated or primitive is RunReplicas:
+                raise Obstacle(op, "it involves other replicas")
+            self._require_plain(op, op.operands)
+            return op.operands
         if primitive in (Next, Start):
             raise Obstacle(op, "pipelines run on the host")
         if primitive in (HostCall, PyFunction):

@@ -24,6 +24,7 @@ from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.control import Check, If, Try, While
 from headrace._src.prims.layout import Constant, Dimension
 from headrace._src.prims.pipelines import Next
+from headrace._src.prims.replicas import COLLECTIVES, ReplicaNumber
 
 _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
@@ -101,6 +102,8 @@ class Translation:
             return self._branch(op, operands[0])
         if primitive is While:
             return self._loop(op, operands)
+        if primitive is ReplicaNumber or primitive in COLLECTIVES:
+            return self._device.collective(op, operands)
         if primitive is Dimension:
             return [np.array(operands[0].shape[op.attrs["axis"]], np.int64)]
         return self._compute(op, operands)
@@ -178,8 +181,11 @@ class Translation:
     def _loop(self, op: Op, initial: Sequence[Any]) -> Sequence[Any]:
         cells = self._changed_in(op)
         (goes_on,) = self.region(op.attrs["condition"], initial)
+        # A replica that left such a loop at a failure would leave the others waiting.
+        exchanges = any(each.primitive in COLLECTIVES for each in op.walk())
+        is_ok = self._device.agreed if exchanges else lambda ok: ok
         _, carried, state = lax.while_loop(
-            lambda loop: loop[0] & loop[2][0],
+            lambda loop: loop[0] & is_ok(loop[2][0]),
             lambda loop: self.step(op, cells, loop),
             (jnp.asarray(goes_on), list(map(jnp.asarray, initial)), self.state(cells)),
         )

@@ -24,6 +24,7 @@ from headrace._src.data.engine.stage import INFINITE, Stage
 from headrace._src.data.engine.structure import Structure
 from headrace._src.data.stages.batching import Batch
 from headrace._src.data.stages.stacking import Collect
+from headrace._src.distribute.datasets import DistributedDataset
 from headrace._src.keras.fitting import calls
 from headrace._src.keras.fitting.arrays import ArrayBatches
 from headrace._src.keras.fitting.loops import Feed
@@ -42,9 +43,13 @@ class Epochs(TFEpochIterator):
         self._is_running = False  # Keras also iterates to find a batch to build the model with.
         adapter, call = self.data_adapter, calls.state.call
         batches = None
-        if type(adapter) is ArrayDataAdapter and call and _has_keras_functions(call.model):
+        if distribute_strategy and distribute_strategy.num_replicas_in_sync > 1:
+            batches = adapter.get_tf_dataset()
+            if not isinstance(batches, DistributedDataset):
+                batches = distribute_strategy.experimental_distribute_dataset(batches)
+        elif type(adapter) is ArrayDataAdapter and call and _has_keras_functions(call.model):
             batches = ArrayBatches.of(adapter, may_borrow=not call.runs_users_callbacks)
-        self._distributed_dataset = batches or adapter.get_tf_dataset()
+        self._distributed_dataset = adapter.get_tf_dataset() if batches is None else batches
 
     @contextlib.contextmanager
     def catch_stop_iteration(self) -> Iterator[None]:

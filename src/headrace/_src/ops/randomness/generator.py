@@ -145,7 +145,9 @@ class Generator(Composite):
         return before[0]
 
     def _next_key(self, dims: list[Dim]) -> Tensor:
-        return random_keys.key_of(*self.skip(shaping.product(dims)))
+        replica = self._state_var._number_of_replica()  # Each draws numbers of its own.
+        state = self.skip(shaping.product(dims))
+        return random_keys.key_of(*state, *([] if replica is None else [replica]))
 
     @public
     def uniform(

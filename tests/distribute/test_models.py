@@ -1,0 +1,41 @@
+"""Keras on four replicas, and on one XLA device, against the same model on the CPU."""
+
+import numpy as np
+import pytest
+
+import headrace as tf
+
+pytest.importorskip("jax")
+keras = tf.keras
+pytestmark = pytest.mark.skipif(not hasattr(keras, "Model"), reason="needs Keras")
+RNG = np.random.default_rng(0)
+X, Y = RNG.integers(0, 9, (35, 3)), RNG.integers(0, 3, 35)
+
+
+def trained(scope):
+    keras.utils.set_random_seed(1)
+    with scope:
+        layers = [
+            keras.layers.Embedding(9, 4),
+            keras.layers.Flatten(),
+            keras.layers.BatchNormalization(synchronized=True),
+            keras.layers.Dense(3, kernel_regularizer="l2"),
+        ]
+        model = keras.Sequential([keras.Input([3], dtype="int64"), *layers])
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        model.compile(keras.optimizers.SGD(0.1, momentum=0.9), loss, metrics=["accuracy"])
+        # The last batch has 3 rows, which leaves a replica with none.
+        history = model.fit(X, Y, batch_size=16, epochs=2, shuffle=False, verbose=0).history
+        return [history["loss"], history["accuracy"], *model.get_weights(), model.predict(X, 16, 0)]
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return trained(tf.device("CPU:0"))
+
+
+@pytest.mark.parametrize("replicas", [1, 4])
+def test_fit_gives_the_result_of_the_cpu(expected, replicas):
+    strategy = tf.distribute.MirroredStrategy([f"XLA_CPU:{n}" for n in range(replicas)])
+    for found, wanted in zip(trained(strategy.scope()), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=2e-3, atol=2e-5)
