@@ -283,7 +283,7 @@ class ReplicaContext:
     def merge_call(
         self, merge_fn: Callable[..., Any], args: Sequence[Any] = (), kwargs: Keywords = None
     ) -> Any:
-        """Calls `merge_fn(strategy, ...)` in a cross-replica context, on the values of all replicas."""
+        """Calls `merge_fn(strategy, ...)` on the values of all replicas."""
         return self._strategy._replicas.merge_call(merge_fn, args, kwargs)
 
 
