@@ -14,16 +14,19 @@ from headrace._src.runtime.tiles import Run, Sweep, fields, local
 
 _FLOAT = kind_of(F32)
 _HEIGHT = 4  # Places that share each load of the filters, and sums that hide each other's latency.
+_CELLS = 9  # Whose gradients are summed at once: as many as there are registers for.
 _BOX_ELEMENTS = 1 << 13
 _COST = 8  # Of a multiplication here, against one in a product.
 
 
-def along_channels(code: Any, width: Any, body: Callable[[Any, int, Any], None]) -> None:
-    """Calls `body(first, lanes, mask)` for two vectors at a time, and then for the rest."""
+def along_channels(
+    code: Any, width: Any, body: Callable[[Any, int, Any], None], vectors: int = 2
+) -> None:
+    """Calls `body(first, lanes, mask)` for some vectors at a time, and then for the rest."""
     lanes = tiles.register_bits(code.target) // _FLOAT.bits
-    whole = width & -2 * lanes
-    with code.loop(whole, step=2 * lanes) as first:
-        body(first, 2 * lanes, None)
+    whole = width & -vectors * lanes
+    with code.loop(whole, step=vectors * lanes) as first:
+        body(first, vectors * lanes, None)
     with code.loop(width, whole, lanes) as first:
         body(first, lanes, tiles.lanes_below(code, lanes, width - first))
 
@@ -57,30 +60,33 @@ def _correlate(code: Any, job: Any) -> None:
 
 
 @intrinsic
-def _add_products(code: Any, target: Any, x: Any, y: Any, rows: Any, steps: Any) -> None:
-    """Adds `x * y` over `rows`, which are runs and their count. `y` has `steps[1]` channels."""
-    (runs, count), (x_step, width) = rows, steps
+def _add_products(code: Any, job: Any, cells: Any, cell_count: Any, most: int) -> None:
+    """Adds `a * b` to the filters `c` for `most` cells, of which any past the last repeat it.
+
+    The runs are rows of places. Each load of `b` serves all the cells.
+    """
+    x, y, filters = operands_of(job)
+    runs, run_count, x_step, width = fields(job, "runs", "run_count", "a_step", "width")
+    picked = [cells + (cell_count > n).select(n, cell_count - 1) for n in range(most)]
+    starts = [x + cell.field("offset")[0] for cell in picked]
 
     def sum_places(first: Any, lanes: int, mask: Any) -> None:
-        sums = [code.variable(code.value(0, _FLOAT.wide(lanes))) for _ in range(_HEIGHT)]
-        with code.loop(count) as number:
+        sums = [code.variable(code.value(0, _FLOAT.wide(lanes))) for _ in picked]
+        with code.loop(run_count) as number:
             offset, pixel, length = fields(runs + number, "offset", "first", "count")
-            left, right = x + (offset + first), y + (pixel * width + first)
+            output, begin = code.variable(y + (pixel * width + first)), offset + first
+            with code.loop(begin + length * x_step, begin, x_step) as at:
+                weight = code.load(output.value, lanes, mask)
+                output.value += width
+                for total, start in zip(sums, starts, strict=True):
+                    value = code.load(start + at, lanes, mask)
+                    total.value = value.intrinsic("fmuladd", weight, total.value)
+        targets = [filters + (cell.field("first")[0] * width + first) for cell in picked]
+        totals = [code.load(t, lanes, mask) + s.value for t, s in zip(targets, sums, strict=True)]
+        for target, total in zip(targets, totals, strict=True):
+            code.store(target, total, mask)
 
-            def add(total: Any, place: Any) -> None:
-                value = code.load(left + place * x_step, lanes, mask)
-                weight = code.load(right + place * width, lanes, mask)
-                total.value = value.intrinsic("fmuladd", weight, total.value)
-
-            with code.loop(length & -_HEIGHT, step=_HEIGHT) as place:
-                for later, total in enumerate(sums):
-                    add(total, place + later)
-            with code.loop(length, length & -_HEIGHT) as place:
-                add(sums[0], place)
-        earlier = code.load(target + first, lanes, mask)
-        code.store(target + first, earlier + sum(total.value for total in sums), mask)
-
-    along_channels(code, width, sum_places)
+    along_channels(code, width, sum_places, 1)
 
 
 @kernel
@@ -141,7 +147,7 @@ def filter_gradient(
         fill_bytes(filters, 0, size * 4)
         return True
     for number in range(AXES):
-        regions.cut_by_cells(layer.axes + number)
+        regions.cut_by_places(layer.axes + number)
     regions.cut_in_boxes(layer, _pixels_in_a_box(layer, 1))
     layer.parts = min(products.count_parts(pixels * 2 * _COST, size), layer.boxes)
     return convolution.sum_in_parts(context, layer, size, view(Bytes, _sum_boxes), 1)
@@ -149,17 +155,19 @@ def filter_gradient(
 
 @kernel
 def _sum_boxes(layer: Layer, begin: int, end: int) -> None:
-    region, runs, channels = regions.new_region(), local(Run, MOST_IN_A_BOX), layer.target_channels
-    x, y = view(Ptr[F32], layer.source), view(Ptr[F32], layer.target)
-    step = (layer.axes + 2).stride * channels
+    sweep, region, channels = local(Sweep), regions.new_region(), layer.target_channels
+    cells, sweep.runs = local(Run, MOST_CELLS), local(Run, MOST_IN_A_BOX)
+    sweep.a, sweep.b, sweep.width = layer.source, layer.target, channels
+    sweep.a_step = (layer.axes + 2).stride * channels
     for part in range(begin, end):
-        filters = convolution.filters_of_part(layer, part, layer.cells * channels)
-        fill_bytes(filters, 0, layer.cells * channels * 4)
-        for box in range(
-            part * layer.boxes // layer.parts, (part + 1) * layer.boxes // layer.parts
-        ):
+        sweep.c = view(Bytes, convolution.filters_of_part(layer, part, layer.cells * channels))
+        fill_bytes(sweep.c, 0, layer.cells * channels * 4)
+        first_box = part * layer.boxes // layer.parts
+        for box in range(first_box, (part + 1) * layer.boxes // layer.parts):
             regions.enter_box(layer, region, box)
-            for cell in range(layer.cells):
-                if regions.enter_region(layer, region, cell):
-                    count = regions.list_rows(layer, region, runs)
-                    _add_products(filters + cell * channels, x, y, (runs, count), (step, channels))
+            for number in range(layer.regions):
+                if regions.enter_region(layer, region, number):
+                    sweep.run_count = regions.list_rows(layer, region, sweep.runs)
+                    count = regions.list_cells(layer, region, cells, 1)
+                    for first in range(0, count, _CELLS):
+                        _add_products(sweep, cells + first, count - first, _CELLS)

@@ -13,7 +13,7 @@ from headrace._src.runtime.structs import Context
 from headrace._src.runtime.tiles import ceiling, evenly, local
 
 _SIDE, _STEPS, _LANES = 256, 384, 16
-_FIRST_FREE = 512 << 10  # Bytes of the scratch that the product of two blocks uses.
+_FIRST_FREE = products.SCRATCH_BYTES  # The product of two blocks uses what is before.
 
 
 @intrinsic

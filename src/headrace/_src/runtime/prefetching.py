@@ -8,7 +8,8 @@ from headrace._src.kernel.subset import inline, intrinsic, kernel
 from headrace._src.kernel.types import POINTER, Bytes, Kind, Struct
 
 LINE = 64  # Bytes.
-_MOST_AT_ONCE = 32  # Lines. More would wait for one another.
+# Lines for one tile. Fewer are not worth a call, and more would wait for one another.
+_FEWEST_AT_ONCE, _MOST_AT_ONCE = 12, 32
 
 
 class Stream(Struct):
@@ -34,7 +35,13 @@ def begin(stream: Stream, start: Bytes, rows: int, length: int, stride: int, til
         rows, length = min(rows, 1), rows * length
     stream.row, stream.done, stream.length, stream.stride = start, 0, length, stride
     stream.rows = rows
-    stream.lines = min(rows * ((length + LINE - 1) >> 6) // max(tiles, 1) + 1, _MOST_AT_ONCE)
+    lines = rows * ((length + LINE - 1) >> 6) // max(tiles, 1) + 1
+    stream.lines = min(max(lines, _FEWEST_AT_ONCE), _MOST_AT_ONCE)
+
+
+def has_more(pair: Any) -> Any:
+    """For generators: whether either of two streams has anything left."""
+    return (pair.field("rows")[0] | (pair + 1).field("rows")[0]) != 0
 
 
 @inline

@@ -16,9 +16,12 @@ from headrace._src.runtime.structs import Block, Context, payload, world
 from headrace._src.runtime.tiles import ROWS, Run, Sweep, ceiling, evenly, local
 
 _DEEPEST = 384  # Steps of the inner dimension in one block.
+# The gradient of a narrow layer has few tiles, which must prefetch all of the next block.
+_NARROW_RESULT, _DEEPEST_FOR_NARROW = 192, 96
 _TALLEST = 16 * ROWS  # Rows in one task, so that Ctrl-C is soon seen.
 _SHORTEST = ROWS  # Rows for which it is worth packing a block once more.
 _STRIP = 48  # Rows of the left matrix that are prefetched, or copied, at a time.
+SCRATCH_BYTES = tiles.BLOCK_ROOM + _STRIP * (4 * _DEEPEST + LINE)  # That float32 needs.
 # So few rows use each number of the right matrix so little that it is read in place, a few of its
 # rows at a time.
 _FEW_ROWS, _FEW_STEPS = 4, 8
@@ -88,11 +91,13 @@ def _plan(job: Product, parts: int, tasks: int, element: Any) -> None:
     job.part_steps, job.block_steps = job.inner, max(job.inner, 1)
     job.block_rows, job.block_columns = job.rows, job.columns
     job.row_blocks = job.column_blocks = 1
-    is_shallow = job.inner <= _DEEPEST and job.rows <= _TALLEST
+    is_narrow = job.a_inner != 1 and job.rows + job.columns <= _NARROW_RESULT
+    deepest = _DEEPEST_FOR_NARROW if is_narrow else _DEEPEST
+    is_shallow = job.inner <= deepest and job.rows <= _TALLEST
     if is_small and is_shallow and tasks == 1 and job.columns <= 4 * full:
         return
     job.part_steps = ceiling(job.inner, parts)
-    job.block_steps = _FEW_STEPS if is_thin else evenly(job.part_steps, _DEEPEST, 1)
+    job.block_steps = _FEW_STEPS if is_thin else evenly(job.part_steps, deepest, 1)
     widest = tiles.block_elements(element) // max(job.block_steps, 64)
     job.column_blocks = ceiling(job.columns, widest & -full)
     wanted = ceiling(tasks, parts)

@@ -29,8 +29,9 @@ ROWS = 96  # In one sweep, at most: whole tiles of every height.
 WIDEST_PANEL = 64  # In float32, on any CPU.
 _SHORT = 4  # The height of the tiles that take the last rows.
 STACK_BYTES = 128 << 10  # For the tables of the kernels that use tiles.
+_LARGEST_BLOCK = 512 << 10
 # Of a thread's scratch: the largest block, and a line to keep panels out of each other's sets.
-BLOCK_ROOM = (256 << 10) + 256 * LINE
+BLOCK_ROOM = _LARGEST_BLOCK + 256 * LINE
 _ROWS_AHEAD, _SQUARES_AHEAD = 8, 4  # How far packing and transposing prefetch.
 
 
@@ -76,7 +77,12 @@ def _widest(target: Any) -> int:
 
 
 def _block_bytes(target: Any) -> int:
-    """Half of the second cache, or less. It is 256 KiB in Intel's cores without AVX-512."""
+    """Half of the second cache, or less, and a quarter where two threads may share a large one.
+
+    That cache has 256 KiB in Intel's cores without AVX-512, and 2 MiB in its "Rapids" Xeons.
+    """
+    if "rapids" in target.cpu:
+        return _LARGEST_BLOCK
     is_small = _widest(target) == 2 and not target.cpu.startswith("znver")
     return (128 if is_small else 256) << 10
 
@@ -129,28 +135,31 @@ def _tiles(
     (height, vectors), lanes = size, _lanes(code, kind)
     a, b, c = (pointer.to(pointer_to(kind)) for pointer in fields(job, "a", "b", "c"))
     spill = code.stack(kind, height * lanes)
+    # LLVM hoists nothing out of loops here, and a shallow tile notices every instruction.
+    streams, b_panel, adds = fields(job, "streams", "b_panel", "adds")
+    inner, adds = fields(job, "runs", "run_count", "a_step", "b_step"), adds != 0
 
-    def starts(base: Any, table: str, top: Any, last: Any) -> list[Any]:
+    def starts(base: Any, table: str, top: Any) -> list[Any]:
         """Rows past the last repeat it, and store the same numbers again."""
         offsets = job.field(table)[0]
-        return [base + offsets[_least(top + row, last)] for row in range(height)]
+        return [base + offsets[_least(top + row, rows[1] - 1)] for row in range(height)]
 
     with code.loop(rows[1], rows[0], height) as top:
-        sources = starts(a, "a_rows", top, rows[1] - 1)
+        sources, rows_of_c = starts(a, "a_rows", top), starts(c, "c_rows", top)
+        panel = code.variable(b + (columns[0] >> step.bit_length() - 1) * b_panel)
         with code.loop(columns[1], columns[0], step) as left:
-            panel = left >> step.bit_length() - 1
-            (streams,) = fields(job, "streams")
-            with code.when(streams.to(BOOL)):
+            with code.when(streams.to(BOOL)), code.when(prefetching.has_more(streams)):
                 code.call_pointer(code.value(prefetching.advance), None, [streams])
-            targets = starts(c + left, "c_rows", top, rows[1] - 1)
+            targets = [row + left for row in rows_of_c]
             for target in targets:
                 for offset in range(0, vectors * lanes, LINE // kind.size):
                     code.prefetch(target + offset)
             zero = code.value(0, kind.wide(lanes))
             sums = [[code.variable(zero) for _ in range(vectors)] for _ in sources]
-            _accumulate(code, job, sources, b + panel * job.field("b_panel")[0], sums)
+            _accumulate(code, inner, sources, panel.value, sums)
+            panel.value += b_panel
 
-            adds, rest = job.field("adds")[0] != 0, columns[1] - left - (vectors - 1) * lanes
+            rest = columns[1] - left - (vectors - 1) * lanes
             cells = [
                 [(row[v], target + v * lanes) for row, target in zip(sums, targets, strict=True)]
                 for v in range(vectors)
@@ -170,9 +179,11 @@ def _tiles(
                     code.store(target, total.value, mask)
 
 
-def _accumulate(code: Any, job: Any, sources: list[Any], panel: Any, sums: list[list[Any]]) -> None:
+def _accumulate(
+    code: Any, inner: Any, sources: list[Any], panel: Any, sums: list[list[Any]]
+) -> None:
     lanes = sums[0][0].kind.lanes
-    runs, run_count, a_step, b_step = fields(job, "runs", "run_count", "a_step", "b_step")
+    runs, run_count, a_step, b_step = inner
     with code.loop(run_count) as number:
         offset, first, count = fields(runs + number, "offset", "first", "count")
         row_of_b = code.variable(panel + first * b_step)
