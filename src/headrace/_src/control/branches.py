@@ -21,7 +21,7 @@ from headrace._src.core.protocols import StagedTruth
 from headrace._src.core.sites import public, user_site
 from headrace._src.ir.nodes import Region
 from headrace._src.prims.control import If
-from headrace._src.pylang import container_aliases, escape_analysis, mutation_log
+from headrace._src.pylang import container_aliases, eager_classes, escape_analysis, mutation_log
 from headrace._src.pylang.ledger import ledger, note_birth
 from headrace._src.pylang.mutation_log import Journal, Scope
 from headrace._src.pylang.places import Attribute, Cell, Item, Place
@@ -107,7 +107,10 @@ def subject_of(place: Place) -> Subject:
 
 def copies_at(place: Place, source: Any, copy: Any) -> container_aliases.Pairs:
     """The objects that carrying a place has copied. A list whose items are carried stays itself."""
-    return container_aliases.pairs_of(source, copy, isinstance(place, Cell | Item | Attribute))
+    is_whole = isinstance(place, Cell | Item | Attribute)
+    if is_whole:
+        eager_classes.note(source, copy)
+    return container_aliases.pairs_of(source, copy, is_whole)
 
 
 class _Path:
@@ -183,7 +186,8 @@ def _is_number(value: Any) -> Any:
 def _stage(test: Tensor, blocks: Sequence[Block], scope: Scope) -> None:
     paths = [_Path(block, scope) for block in blocks]
     places = {key: c.place for path in paths if not path.error for key, c in path.changes.items()}
-    merges, pairs = [], []
+    merges: list[_Merge] = []
+    pairs: list[tuple[Tensor, ...]] = []
     for place in places.values():
         merges.append(merge := _plan(place, paths))
         sides = (p.encode(merge.layout, v) for p, v in zip(paths, merge.values, strict=True))

@@ -38,6 +38,9 @@ class Text(Tensor):
     def __format__(self, spec: str) -> str:
         return marked(self, lambda text: format(text, spec))
 
+    def __hash__(self) -> int:  # type: ignore[override]
+        raise self.refusal()
+
     def __getattr__(self, name: str) -> Any:
         raise self.refusal() if hasattr(str, name) and name[0] != "_" else AttributeError(name)
 

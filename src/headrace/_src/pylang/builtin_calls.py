@@ -7,7 +7,7 @@ import inspect
 import itertools
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, MappingView
 from types import FunctionType
 from typing import Any
 
@@ -21,6 +21,7 @@ from headrace._src.core.protocols import StagedIterator, StagedLength
 from headrace._src.pylang import (
     consuming_builtins,
     container_aliases,
+    eager_classes,
     iteration,
     mutation_log,
     staged_iterators,
@@ -83,6 +84,7 @@ def _extreme(builtin: Any, *args: Any, **options: Any) -> Any:
     items = args[0] if len(args) == 1 else args
     key = options.get("key")
     if not args or not (key or involves_tensors(items)) or options.keys() - {"key", "default"}:
+        stand_ins.require_plain([items])
         return builtin(*args, **options)
     default = options.get("default", consuming_builtins.MISSING)
     return converted(consuming_builtins.extreme)(items, key, default, builtin.__name__)
@@ -109,6 +111,11 @@ def contains(item: Any, container: Any) -> Any:
         if type(item) in (weak_numbers.WeakNumber, Text, Choice):
             stand_ins.require_keys(container, in_order=False)
             container = list(container)
+    elif isinstance(container, list | tuple) and type(item).__eq__ is object.__eq__:
+        container_aliases.require_own_identity(item, among=container)
+    if isinstance(container, set | frozenset | dict):
+        stand_ins.key(item)
+    stand_ins.require_keys(container if isinstance(container, MappingView) else None, False)
     note_iterators([container])
     searches = isinstance(container, list | tuple | range) and isinstance(item, Operand | Choice)
     if searches or involves_tensors(container):
@@ -121,6 +128,8 @@ def contains(item: Any, container: Any) -> Any:
 @overloads(len)
 def _len(value: Any, /) -> Any:
     stand_ins.refuse_text(value)
+    if isinstance(value, MappingView):
+        stand_ins.require_keys(value, in_order=False)
     if isinstance(value, dict) and current.trace is not None and ledger().has_merged:
         stand_ins.require_exact_keys(value)
         return branches.size_of(value)
@@ -158,7 +167,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Any:
             (weak_numbers.weaken(convert(start)) + place, item)
             for place, item in enumerate(iterable)
         )
-    return enumerate(iterable, start)
+    return enumerate(iteration.while_plain(iterable), start)
 
 
 @overloads(zip)
@@ -177,7 +186,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
     # Python's own items may be anything, so beside them a tensor's rows are unrolled.
     has_objects = any(not isinstance(part, staged_iterators.Stream | range) for part in parts)
     if not staged or (has_objects and all(part.length is not None for part in staged)):
-        return zip(*parts, strict=strict)
+        return zip(*map(iteration.while_plain, parts), strict=strict)
     return staged_iterators.Zipped([staged_iterators.stream_of(part) for part in parts], strict)
 
 
@@ -189,7 +198,7 @@ def _call(function: Any, *items: Any) -> Any:
 def _map(function: Any, *iterables: Any) -> Any:
     function = functools.partial(_call, function)
     if not any(map(is_lazy, iterables)):
-        return map(function, *iterables)
+        return map(function, *map(iteration.while_plain, iterables))
     if len(iterables) == 1:
         return Generator(Clause(iterables[0], lambda item: [lambda: function(item)]))
     return Generator(Clause(_zip(*iterables), lambda items: [lambda: function(*items)]))
@@ -211,7 +220,9 @@ def _reversed(sequence: Any, /) -> Any:
 @overloads(iter)
 def _iter(source: Any, /, *sentinel: Any) -> Any:
     is_sequence = isinstance(source, Operand | StagedList) and not sentinel
-    return staged_iterators.stream_of(source) if is_sequence else iter(source, *sentinel)
+    if is_sequence:
+        return staged_iterators.stream_of(source)
+    return iter(iteration.while_plain(source), *sentinel)
 
 
 @overloads(next)
@@ -227,6 +238,8 @@ def _next(iterator: Any, /, *default: Any) -> Any:
         return branches.choose(has_value, lambda: element, lambda: default[0])
     if is_lazy(iterator) and not isinstance(iterator, InvertedGenerator):
         return converted(consuming_builtins.first)(iterator, *default)
+    if is_users_class(type(iterator)) and not default and hasattr(iterator, "__next__"):
+        return hook(iterator.__next__)()
     iteration.note_python_iterator(iterator)
     return mutation_log.once(id(iterator), lambda: (iterator, next(iterator, *default)))[1]
 
@@ -256,6 +269,7 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> Any:
         ranks = items if key is None else [_call(key, item) for item in items]
         if _are_settled_by_names(ranks):
             ranks = [rank[0] for rank in ranks]
+        stand_ins.require_plain(ranks)
         if not any(map(is_dynamic, ranks)):
             order = sorted(range(len(items)), key=ranks.__getitem__, reverse=reverse)
             return [items[place] for place in order]
@@ -308,30 +322,39 @@ def _chain(*iterables: Any) -> Any:
 def _str(*args: Any, **kwargs: Any) -> Any:
     if args and isinstance(args[0], Caught):
         return args[0].message
-    if args and isinstance(args[0], list | tuple | dict | StagedList):
-        stand_ins.require_plain([container_aliases.identity(args[0])])
-    return str(*args, **kwargs)
+    return str(*(stand_ins.shown(x, has_format=False) for x in args[:1]), *args[1:], **kwargs)
+
+
+def _repr(value: Any, /) -> str:
+    return repr(stand_ins.shown(value, has_format=False))
 
 
 def _type(value: Any, /, *rest: Any, **options: Any) -> Any:
-    return type(value, *rest, **options) if rest else type(stand_ins.example_of(value))
+    if rest:
+        return type(value, *rest, **options)
+    if eager_classes.others_of(value):
+        eager_classes.report(value)
+    return type(eager_classes.example_of(value))
 
 
 def _id(value: Any, /) -> int:
+    container_aliases.require_own_identity(value)
     is_variable = isinstance(value, Variable)
     return id(value._original() if is_variable else container_aliases.identity(value))
 
 
 def _getattr(owner: Any, name: str, /, *default: Any) -> Any:
+    stand_ins.refuse_text(name)
     if default and stand_ins.is_missing(stored := inspect.getattr_static(owner, name, None)):
         return branches.choose(stored.present, lambda: stored.value, lambda: default[0])
     return peek(getattr(properties(owner), name, *default))
 
 
 def _hasattr(owner: Any, name: str, /) -> Any:
+    stand_ins.refuse_text(name)
     if stand_ins.is_missing(stored := inspect.getattr_static(owner, name, None)):
         return weak_numbers.weaken(stored.present)
-    return hasattr(stand_ins.example_of(owner), name) or (
+    return hasattr(eager_classes.example_of(owner), name) or (
         type(owner) is weak_numbers.WeakNumber and hasattr(owner, name)
     )
 
@@ -345,7 +368,7 @@ def _print(*args: Any, **kwargs: Any) -> None:
 
 @overloads(setattr)
 def _setattr(owner: Any, name: str, value: Any, /) -> None:
-    setattr(attributes(owner), name, value)
+    setattr(attributes(owner), stand_ins.key(name), value)
 
 
 @overloads(delattr)
@@ -361,6 +384,8 @@ def _consuming(overload: Callable[..., Any]) -> Callable[..., Any]:
         args = tuple(map(forwarded, args))
         if current.trace is not None:
             note_iterators(args)
+            for value in args[:2]:
+                stand_ins.refuse_text(value)
             for value in args:
                 stand_ins.require_keys(value, in_order=overload is not _sorted)
         return overload(*args, **kwargs)
@@ -373,6 +398,6 @@ for _builtin, _overload in OVERLOADS.items():
         OVERLOADS[_builtin] = _consuming(_overload)
 for _builtin, _overload in {
     **{isinstance: stand_ins.is_instance, type: _type, id: _id, callable: callable},
-    **{str: _str, repr: repr, getattr: _getattr, hasattr: _hasattr},
+    **{str: _str, repr: _repr, getattr: _getattr, hasattr: _hasattr},
 }.items():
     OVERLOADS[_builtin] = stand_ins.on_each_path(_overload)

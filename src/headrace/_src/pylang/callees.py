@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.control.mixed_values import NumberOrTensor
+from headrace._src.control.mixed_values import NumberOrTensor, Text
 from headrace._src.control.unset_values import Perhaps
 from headrace._src.core.sites import is_hidden
 from headrace._src.pylang import (
@@ -19,6 +19,7 @@ from headrace._src.pylang import (
     item_access,
     mutation_log,
     staged_iterators,
+    stand_ins,
     unconverted_calls,
 )
 from headrace._src.pylang.builtin_calls import OVERLOADS
@@ -154,6 +155,8 @@ def _resolve_method(function: Any, owner: Any, is_call: bool) -> Any:
     kind = type(function)
     if type(owner) is list and function.__name__ == "extend":
         return functools.partial(extend, owner)
+    if type(owner) is str and function.__name__ == "join":
+        return functools.partial(_join, owner)
     if kind is BuiltinFunctionType and isinstance(owner, dict):
         if function.__name__ in ("get", "setdefault", "pop"):
             return functools.partial(getattr(item_access, function.__name__), owner)
@@ -168,6 +171,12 @@ def _resolve_method(function: Any, owner: Any, is_call: bool) -> Any:
     if type(call) is FunctionType and not is_library_file(call.__code__.co_filename):
         return MethodType(resolve(call, is_call), function)
     return _unconverted(function) if is_call else function
+
+
+def _join(separator: str, parts: Any, /) -> str:
+    unconverted_calls.note_iterators([parts])
+    stand_ins.require_keys(parts)
+    return separator.join([format(x) if type(x) is Text else x for x in forwarded(parts)])
 
 
 def _unconverted(function: Any) -> Any:

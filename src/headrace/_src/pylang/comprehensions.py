@@ -39,7 +39,8 @@ class Clause:
         elif not isinstance(source, Generator):
             iteration.note_python_iterator(source)
             stand_ins.require_keys(source)
-            source = made(iter(source))
+            stand_ins.refuse_text(source)
+            source = made(iter(iteration.while_plain(source)))
         self.source, self.bind = source, bind
         self._unfinished: Clause | None = None  # The inner clause that a consumer broke out of.
         self._has_inner = False
@@ -198,9 +199,20 @@ def to_list(*parts: Any) -> Any:
     return forwarded(found)
 
 
-def unpacked(value: Any, count: int) -> Any:
-    """What is assigned to `count` targets. If its length is staged, that is checked at run time."""
-    value = load(value)
+def unpacked(value: Any, pattern: tuple[Any, ...]) -> Any:
+    """What is assigned to some targets. If its length is staged, that is checked at run time.
+
+    `pattern` has None for a plain target, `...` for a starred one, and a pattern for a nested one.
+    """
+    value, count = load(value), len(pattern)
+    iteration.note_python_iterator(value)
+    stand_ins.require_keys(value)
+    stand_ins.refuse_text(value)
+    if ... in pattern:
+        return value
+    if type(value) in (tuple, list) and len(value) == count and any(pattern):
+        pairs = zip(value, pattern, strict=True)
+        return [unpacked(item, inner) if inner else item for item, inner in pairs]
     is_tensor = isinstance(value, Operand) and value._type.shape is not None
     if is_tensor and value._type.dims[:1] != (None,):
         return value
@@ -220,4 +232,6 @@ def collect(kind: str, clause: Clause) -> Any:
         return Generator(clause) if current.trace is not None else clause.pull()
     if kind == "ListComp":
         return to_list(Generator(clause))
-    return dict(clause.pull()) if kind == "DictComp" else set(clause.pull())
+    if kind == "DictComp":
+        return {stand_ins.key(key): value for key, value in clause.pull()}
+    return set(map(stand_ins.key, clause.pull()))

@@ -15,8 +15,6 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from headrace._src.control.unset_values import Perhaps
 from headrace._src.core import trees
 from headrace._src.core.protocols import StagedSequence
@@ -24,7 +22,7 @@ from headrace._src.core.sites import Site, user_site
 from headrace._src.ir.nodes import Op, Value
 from headrace._src.prims.cells import Write
 from headrace._src.pylang.ledger import INERT, birth_of, ledger, note_birth, tick
-from headrace._src.pylang.user_code import is_users_class
+from headrace._src.pylang.user_code import is_ours, is_users_class
 from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.trace import current
 from headrace._src.tensor.variable import Variable
@@ -99,8 +97,9 @@ def _is_record(value: Any) -> bool:
 
 
 def _is_mutable(value: Any) -> bool:
-    kinds = (list, dict, set, collections.UserDict, np.ndarray, StagedSequence)
-    return isinstance(value, kinds) or _is_record(value)
+    kinds = (list, dict, StagedSequence)
+    is_unhashable = type(value).__hash__ is None and not is_ours(type(value))
+    return isinstance(value, kinds) or is_unhashable or _is_record(value)
 
 
 def _parts(value: Any) -> dict[Any, Any]:
@@ -398,6 +397,21 @@ def require_fresh(value: Any) -> None:
 def may_be_same(a: Any, b: Any) -> bool:
     known, a, b = _known(), identity(a), identity(b)
     return known is not None and not isinstance(a, Operand) and id(b) in known.peers_of(a)
+
+
+def require_own_identity(value: Any, among: Iterable[Any] | None = None) -> None:
+    """For a use that depends on which object this is, or on whether it is one of some others."""
+    known, value = _known(), identity(value)
+    peers = known.peers_of(value) if known and not isinstance(value, Operand) else {}
+    if peers and (among is None or any(id(identity(x)) in peers for x in among)):
+        report_identity()
+
+
+def report_identity() -> None:
+    ledger().tell(
+        "Which object this is depends on a tensor, and compiled code takes it for a new one.",
+        "Test the condition that picked the object instead.",
+    )
 
 
 def report_stale(is_seen_later: Callable[[Any], bool]) -> None:

@@ -15,20 +15,26 @@ from typing import Any, TypeVar
 
 from headrace._src.control import weak_numbers
 from headrace._src.core.shapes import TensorShape
+from headrace._src.core.sites import user_site
+from headrace._src.core.staging_warnings import warn
+from headrace._src.prims.layout import ShapeOf
 from headrace._src.tensor import shaping
+from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.trace import Trace, current
 
 _T = TypeVar("_T")
 _gave_none: weakref.WeakSet[Trace] = weakref.WeakSet()
 _measuring: weakref.WeakSet[Trace] = weakref.WeakSet()
-
-
 _may_retry: weakref.WeakSet[Trace] = weakref.WeakSet()
 
 
 class _Doubt(TypeError):
     """A None is used that may be a dimension, where that would give no error."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.site = user_site()
 
 
 class MeasuredShape(TensorShape):
@@ -75,6 +81,40 @@ class MeasuredShape(TensorShape):
         return MeasuredShape([*other, *self])
 
 
+class MeasuredRank(TensorShape):
+    """The static shape of a tensor of unknown rank, which is read from the tensor."""
+
+    __slots__ = ("_sizes",)
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__(None)
+        self._sizes = bind(ShapeOf, tensor)
+
+    @property
+    def rank(self) -> Any:
+        return _number(shaping.dims_of(self._sizes)[0])
+
+    ndims = rank
+
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(key) if isinstance(key, slice) else _number(self._sizes[key])
+
+    def __eq__(self, other: object) -> Any:
+        if not isinstance(other, TensorShape | list | tuple):
+            return False
+        if type(other) is MeasuredRank:
+            raise _Doubt("Both ranks are None while tracing.")
+        theirs = list(other)
+        own = shaping.concat([self._sizes, shaping.zeros([len(theirs)], self._sizes.dtype)])
+        tests = (_number(own[place]) == size for place, size in enumerate(theirs))
+        return functools.reduce(operator.and_, tests, self.rank == len(theirs))
+
+    def __ne__(self, other: object) -> Any:
+        return (self == other) ^ True
+
+    __hash__ = TensorShape.__hash__
+
+
 def _number(dim: Any) -> Any:
     return weak_numbers.weaken(dim) if isinstance(dim, Tensor) else dim
 
@@ -94,18 +134,25 @@ class _View:
 
     def __getattribute__(self, name: str) -> Any:
         tensor = object.__getattribute__(self, "tensor")
-        if name not in ("shape", "get_shape"):
+        if name not in ("shape", "get_shape", "ndim"):
             return getattr(tensor, name)
         shape = tensor.shape
-        if any(trace in _measuring for trace in _traces()):
+        if name == "ndim" and shape.rank is not None:
+            return shape.rank
+        is_measuring = any(trace in _measuring for trace in _traces())
+        if is_measuring and shape.rank is None:
+            shape = MeasuredRank(tensor._as_tensor())
+        elif is_measuring:
             shape = MeasuredShape(list(map(_number, shaping.dims_of(tensor._as_tensor()))))
         elif current.trace is not None and current.trace in _may_retry:
             _gave_none.add(current.trace)
-        return shape if name == "shape" else lambda: shape
+        return shape if name == "shape" else shape.rank if name == "ndim" else lambda: shape
 
 
 def viewed(tensor: Operand) -> Any:
-    return _View(tensor) if None in (tensor._type.shape or ()) else tensor
+    shape = tensor._type.shape
+    is_open = isinstance(tensor, Tensor) if shape is None else None in shape
+    return _View(tensor) if is_open else tensor
 
 
 def dimension(value: Any) -> Any:
@@ -118,9 +165,27 @@ def dimension(value: Any) -> Any:
 
 def compared(shape: Any, other: Any) -> None:
     """For `shape == other`. A None that is written out asks about the static shape."""
-    is_written = isinstance(other, list | tuple) and any(size is None for size in other)
-    if type(shape) is TensorShape and shape.rank and None in shape.as_list() and not is_written:
-        dimension(None)
+    if current.trace in _gave_none and isinstance(other, TensorShape | list | tuple):
+        is_written = isinstance(other, list | tuple) and any(size is None for size in other)
+        if _is_open(shape) and not is_written:
+            dimension(None)
+
+
+def searched(item: Any, container: Any) -> None:
+    """For `item in container`."""
+    if current.trace in _gave_none and isinstance(container, TensorShape | list | tuple | range):
+        if item is None:
+            if not isinstance(container, TensorShape) and {*map(type, container)} == {int}:
+                dimension(None)
+        elif type(item) is int and _is_open(container):
+            dimension(None)
+
+
+def _is_open(shape: Any) -> bool:
+    if type(shape) is TensorShape:
+        return not shape.is_fully_defined()
+    kinds = {*map(type, shape)} if type(shape) in (list, tuple) else set()
+    return kinds - {int} == {type(None)}
 
 
 def _is_about_none(error: BaseException) -> bool:
@@ -142,7 +207,7 @@ def with_second_try(run: Callable[[Trace], _T], trace: Trace, new_trace: Callabl
             raise
         if any(birth.is_pending for birth in trace.births):
             raise  # Only this trace would give those Variables their values.
-        is_doubt = isinstance(error, _Doubt)
+        doubt = error.site if isinstance(error, _Doubt) else None
 
     def successor() -> Trace:
         again = new_trace()
@@ -153,6 +218,11 @@ def with_second_try(run: Callable[[Trace], _T], trace: Trace, new_trace: Callabl
     try:
         return run(again)
     except (TypeError, ValueError):
-        if not is_doubt:
+        if doubt is None:
             raise
+    warn(
+        "A dimension that is only known at run time is None here, unlike in an eager run.",
+        "Use `tf.shape(x)[0]` for its value, or `is None` to ask whether it is known.",
+        site=doubt,
+    )
     return run(successor())  # The function needs its Nones, as it may under TensorFlow.

@@ -76,7 +76,12 @@ def names_in(code: CodeType) -> Iterator[str]:
 
 
 def _globals_of(code: CodeType, module: dict[str, Any]) -> Iterator[Any]:
-    return (module[name] for name in names_in(code) if name in module)
+    """And what it may take from the standard library's modules among them, such as `os.environ`."""
+    names = list(names_in(code))
+    for value in (module[name] for name in names if name in module):
+        yield value
+        if type(value) is ModuleType and value.__name__ in sys.stdlib_module_names:
+            yield from (vars(value)[name] for name in names if name in vars(value))
 
 
 def older_than(moment: int, roots: Iterable[Any], objects: Iterable[Any]) -> set[int]:

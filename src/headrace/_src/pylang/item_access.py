@@ -21,6 +21,7 @@ from headrace._src.ir.types import TensorType
 from headrace._src.pylang import (
     container_aliases,
     dynamic_shapes,
+    eager_classes,
     escape_analysis,
     mutation_log,
     stale_reads,
@@ -156,7 +157,7 @@ def get(mapping: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
         position = _key_position(mapping, staged)
         values = list(mapping.values())
         return branches.choose(position >= 0, lambda: select(values, position), lambda: default)
-    found = dict.get(mapping, key, default)
+    found = dict.get(mapping, stand_ins.key(key), default)
     if stand_ins.is_missing(found):
         return peek(branches.choose(found.present, lambda: found.value, lambda: default))
     if type(mapping) is dict and current.trace is not None and key in mapping:
@@ -236,7 +237,7 @@ class _Items:
             position, plain = _key_position(mapping, staged), Tensor(staged._value, staged._dtype)
             check(position >= 0, lambda missing: KeyError(missing.item()), plain)
             return select(list(mapping.values()), position)
-        _note_default(mapping, key)
+        _note_default(mapping, stand_ins.key(key))
         found = _present(mapping[key], KeyError(key))
         if type(mapping) is dict:
             stale_reads.note_item(mapping, key, found)
@@ -289,8 +290,7 @@ def _assign(container: Any, key: Any, value: Any) -> None:
         if container and (staged := _staged_key(key)) is not None:
             _assign_by_staged_key(container, staged, value)
             return
-        stand_ins.refuse_text(key)
-        _note_default(container, key)
+        _note_default(container, stand_ins.key(key))
         mutation_log.will_change(Item(container, key))
         _note_reset(Item(container, key), value)
         container[key] = value
@@ -388,14 +388,19 @@ def _set_attribute(owner: Any, name: str, value: Any) -> None:
     if _has_hook(owner, "__setattr__"):
         _callee(owner.__setattr__)(name, value)
     elif isinstance(stored, property) and stored.fset is not None:
+        if type(stored.fset) is FunctionType and is_library_file(stored.fset.__code__.co_filename):
+            mutation_log.will_change(untracked(owner))
         _callee(stored.fset)(owner, value)
     elif inspect.isdatadescriptor(stored) and is_users_class(type(stored)):
         _callee(stored.__set__)(owner, value)
     else:
-        if inspect.ismemberdescriptor(stored) or not inspect.isdatadescriptor(stored):
+        is_stored = inspect.ismemberdescriptor(stored) or not inspect.isdatadescriptor(stored)
+        if is_stored:
             mutation_log.will_change(Attribute(owner, name))
             _note_reset(Attribute(owner, name), value)
         setattr(owner, name, value)
+        if not is_stored or Attribute(owner, name).get() is UNBOUND:  # Who knows where it went.
+            mutation_log.will_change(untracked(owner))
 
 
 def _delete_attribute(owner: Any, name: str) -> None:
@@ -425,9 +430,15 @@ class _Properties:
 
     def __getattribute__(self, name: str) -> Any:
         owner = _owner(self)
-        stored = getattr(type(owner), name, None)
+        if isinstance(owner, Operand):
+            eager_classes.require_attribute(owner, name)
+            return getattr(dynamic_shapes.viewed(owner), name)
+        stored = next((vars(c)[name] for c in type(owner).__mro__ if name in vars(c)), None)
         if type(stored) is property and stored.fget is not None:
             return _callee(stored.fget)(owner)
+        if _is_open(stored, "__get__") and not is_ours(type(stored)):
+            if hasattr(stored, "__set__") or name not in getattr(owner, "__dict__", ()):
+                return _callee(stored.__get__)(owner, type(owner))
         value = getattr(owner, name)
         if type(value) is Perhaps:
             return _present(value, AttributeError(f"This object has no attribute {name!r}."))
@@ -440,6 +451,8 @@ def properties(owner: Any) -> Any:
     if current.trace is None:
         return owner
     if isinstance(owner, Operand):
+        if eager_classes.others_of(owner):
+            return _Properties(owner)
         return dynamic_shapes.viewed(owner)
     if type(owner) is ModuleType:
         is_users = is_users_module(owner)

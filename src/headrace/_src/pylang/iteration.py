@@ -11,9 +11,10 @@ from headrace._src.control import branches, regions
 from headrace._src.control.loops import Loop
 from headrace._src.core.errors import StagingError
 from headrace._src.core.protocols import StagedProducer
+from headrace._src.core.sites import explained
 from headrace._src.prims.control import Call, Check, HostCall, PyFunction
 from headrace._src.pylang import mutation_log, staged_iterators, stand_ins
-from headrace._src.pylang.ledger import made
+from headrace._src.pylang.ledger import made, note_birth
 from headrace._src.pylang.mutation_log import Journal, Scope
 from headrace._src.pylang.places import Cell, Place, Untracked
 from headrace._src.pylang.python_lists import forwarded
@@ -231,6 +232,21 @@ def _until_staged(items: list[Any], on_staged: Callable[[Stream], Any]) -> Itera
         yield items[place]
         place += 1
     on_staged(staged_iterators.Listed(forwarded(items), place))
+
+
+def while_plain(items: Any) -> Any:
+    """What one of Python's own iterators may be made of. A list may be staged before it ends."""
+
+    def refuse(rest: Stream) -> None:
+        raise StagingError(
+            explained(
+                "A list has come to depend on a tensor since an iterator over it was made.",
+                "Make the iterator afterwards, or loop over the list itself.",
+            )
+        )
+
+    is_list = type(items) is list and current.trace is not None
+    return note_birth(_until_staged(items, refuse)) if is_list else items
 
 
 def _unroll(items: Any, consume: Consumer, scope: Scope, exits: Exits) -> None:

@@ -39,6 +39,7 @@ class Ledger:
         self.has_merged = False  # Whether paths have met, and so may have left stand-ins.
         self.unordered: dict[int, Any] = {}  # Dicts whose order depends on the path.
         self.overfull: dict[int, Any] = {}  # Dicts with a default, that got a key in some block.
+        self.other_classes: dict[int, tuple[Callable[[], Any], frozenset[type]]] = {}
         self.pulls: collections.Counter[int] = collections.Counter()  # By unconverted code.
         self.at_end: list[Callable[[], Any]] = []
         self._told: set[tuple[str, Site]] = set()

@@ -22,12 +22,13 @@ from headrace._src.pylang import (
     consuming_builtins,
     container_aliases,
     dynamic_shapes,
+    eager_classes,
     stand_ins,
 )
 from headrace._src.pylang.callees import callee
 from headrace._src.pylang.conversion import converted
-from headrace._src.pylang.item_access import load, peek
-from headrace._src.pylang.ledger import ledger
+from headrace._src.pylang.item_access import load
+from headrace._src.pylang.ledger import INERT, ledger
 from headrace._src.pylang.python_lists import StagedList, forwarded
 from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor.box import Operand, Tensor, marked
@@ -42,7 +43,12 @@ _PERCENT_FIELD = re.compile(r"%(?:\((\w+)\))?([-#0 +]*\d*(?:\.\d+)?[a-zA-Z%])")
 def binary(name: str, left: Any, right: Any) -> Any:
     """The operator whose method is `name`, such as `__add__` or `__iadd__`."""
     apply = getattr(operator, name)
-    if (type(left) in _NUMBERS and type(right) in _NUMBERS) or current.trace is None:
+    if current.trace is None:
+        return apply(left, right)
+    if ledger().other_classes and name in ("__add__", "__iadd__", "__mul__", "__imul__"):
+        if (result := _as_sequences(name, left, right)) is not None:
+            return result
+    if type(left) in _NUMBERS and type(right) in _NUMBERS:
         return apply(left, right)
     if NumberOrTensor in (type(left), type(right)) and "matmul" not in name:
         if (result := NumberOrTensor.combined(apply, left, right)) is not None:
@@ -52,7 +58,11 @@ def binary(name: str, left: Any, right: Any) -> Any:
     if type(left) is str and "mod" in name:
         return _formatted(left, right)
     if {type(left), type(right)} <= {str, Text} and Text in (type(left), type(right)):
-        return Text.of(apply(left, right))
+        if name in ("__add__", "__iadd__"):
+            return Text.of(apply(left, right))
+    if not any(isinstance(x, Operand) and type(x) is not Text for x in (left, right)):
+        if Text in (type(left), type(right)):
+            raise Text.refusal()
     is_in_place = name.startswith("__i")
     if isinstance(left, list | StagedList) and name == "__iadd__":
         if not isinstance(right, Operand | np.ndarray):  # Their `__radd__` would come first.
@@ -69,6 +79,20 @@ def binary(name: str, left: Any, right: Any) -> Any:
     for operand in (left, right):
         stand_ins.require_keys(operand, in_order=False)
     return apply(left, right)
+
+
+def _as_sequences(name: str, left: Any, right: Any) -> Any:
+    """`+` and `*` mean something else for a list than for a tensor, and `+=` than for a tuple."""
+    for value, other in ((left, right), (right, left)):
+        kinds = eager_classes.others_of(value)
+        if isinstance(value, Tensor) and not kinds.isdisjoint((list, tuple)):
+            if not isinstance(other, Operand | np.ndarray) or weak_numbers.kind_of(other):
+                eager_classes.report(value)
+    if type(left) is not StagedList or tuple not in eager_classes.others_of(left):
+        return None
+    result = getattr(operator, name.replace("__i", "__"))(left, right)
+    eager_classes.note((), result)
+    return result
 
 
 def _formatted(template: str, given: Any) -> str:
@@ -104,24 +128,6 @@ for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshi
     setattr(Updated, f"__i{_name}__", functools.partialmethod(Updated._apply, f"__i{_name}__"))
 
 
-class _Entered:
-    """Takes the place of a user's context manager, so that its two methods are converted."""
-
-    def __init__(self, manager: Any) -> None:
-        self._manager = manager
-
-    def __enter__(self) -> Any:
-        return callee(self._manager.__enter__)()
-
-    def __exit__(self, *error: Any) -> Any:
-        return callee(peek(self._manager).__exit__)(*error)
-
-
-def entered(manager: Any) -> Any:
-    is_users = is_users_class(type(manager)) and hasattr(type(manager), "__exit__")
-    return _Entered(manager) if is_users and current.trace is not None else manager
-
-
 def not_(value: Any) -> Any:
     test = branches.decide(value)
     return weak_numbers.weaken(~test) if isinstance(test, Tensor) else not test
@@ -136,6 +142,7 @@ def _is(left: Any, right: Any) -> Any:
         if isinstance(value, Choice):
             return value._each(functools.partial(_is, other))
         if type(value) is weak_numbers.WeakNumber and type(other) is bool:
+            eager_classes.require_alike(value, bool)
             return value._dtype.is_bool and value == other
     left, right = map(container_aliases.identity, (left, right))
     if left is right or current.trace is None:
@@ -146,16 +153,14 @@ def _is(left: Any, right: Any) -> Any:
         handles = [x._handle._value for x in (left, right)]
         is_unknown = any(isinstance(x, Value) and x.op and x.op.regions for x in handles)
     if is_unknown:
-        ledger().tell(
-            "Whether these are one object depends on a tensor, and `is` takes them for two.",
-            "Test the condition that picked the object instead.",
-        )
+        container_aliases.report_identity()
     return left is right
 
 
 def _in(item: Any, container: Any) -> Any:
     if current.trace is None:
         return item in container
+    dynamic_shapes.searched(item, container)
     if isinstance(container, dict) and type(item) in (str, int):
         stand_ins.require_exact_keys(container)
         if stand_ins.is_missing(found := dict.get(container, item)):
@@ -184,11 +189,29 @@ def _equal(apply: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
             dynamic_shapes.compared(value, other)
         if isinstance(value, list | tuple | dict) and isinstance(other, list | tuple | dict):
             stand_ins.require_plain([value])
+        elif type(value) is type(other) and type(value) not in INERT:
+            if type(value).__eq__ is object.__eq__:
+                container_aliases.require_own_identity(value, among=[other])
+            elif not isinstance(value, Operand | StagedList):
+                stand_ins.require_comparable([value])
+        elif type(value) is StagedList and isinstance(other, tuple):
+            if tuple not in eager_classes.others_of(value):
+                return apply is operator.ne
     return apply(left, right)
 
 
+def _ordered(name: str, left: Any, right: Any) -> Any:
+    if type(left) not in _NUMBERS and current.trace is not None:
+        for value in (left, right):
+            stand_ins.refuse_text(value)
+        if isinstance(left, list | tuple):
+            stand_ins.require_plain([left, right])
+    return binary(name, left, right)
+
+
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    **{"Lt": operator.lt, "LtE": operator.le, "Gt": operator.gt, "GtE": operator.ge},
+    **{"Lt": functools.partial(_ordered, "__lt__"), "LtE": functools.partial(_ordered, "__le__")},
+    **{"Gt": functools.partial(_ordered, "__gt__"), "GtE": functools.partial(_ordered, "__ge__")},
     **{"Is": _is, "IsNot": lambda left, right: not_(_is(left, right))},
     **{"In": _in, "NotIn": lambda left, right: not_(_in(left, right))},
     "Eq": functools.partial(_equal, operator.eq),

@@ -18,12 +18,13 @@ from headrace._src.pylang.callees import callee as call
 from headrace._src.pylang.callees import iterated
 from headrace._src.pylang.comprehensions import Clause as clause
 from headrace._src.pylang.comprehensions import collect, to_list, unpacked
+from headrace._src.pylang.context_managers import entered
 from headrace._src.pylang.dynamic_shapes import dimension
 from headrace._src.pylang.item_access import attributes, items, load, peek, properties
 from headrace._src.pylang.iteration import Exits, unstaged
 from headrace._src.pylang.ledger import made
 from headrace._src.pylang.mutation_log import Scope
-from headrace._src.pylang.operators import COMPARISONS, binary, entered, not_
+from headrace._src.pylang.operators import COMPARISONS, binary, not_
 from headrace._src.pylang.places import Cell, Item, Place
 from headrace._src.pylang.unconverted_calls import note_iterators
 from headrace._src.tensor.box import Tensor
@@ -32,8 +33,9 @@ from headrace._src.tensor.trace import current
 __all__ = [
     "NOTHING", "and_", "assert_", "attributes", "binary", "call", "choose", "clause", "collect",
     "compare", "decided", "dimension", "entered", "exception", "for_", "if_", "items", "iterated",
-    "load", "made", "not_", "or_", "peek", "properties", "rebinding", "reraise", "store",
-    "to_list", "truth", "try_", "unless", "unpacked", "unstaged", "unzip", "while_", "whole",
+    "key", "load", "made", "not_", "or_", "peek", "properties", "rebinding", "reraise", "shown",
+    "store", "subject", "to_list", "truth", "try_", "unless", "unpacked", "unstaged", "unzip",
+    "while_", "whole",
 ]  # fmt: skip
 
 Block = Callable[[], Any]
@@ -42,6 +44,7 @@ Names = Sequence[str]
 truth = branches.truth
 choose = branches.choose
 unzip = builtin_calls.unzip
+key, shown, subject = stand_ins.key, stand_ins.shown, stand_ins.subject
 
 
 def decided(test: Any) -> bool:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import array
 import collections
 import contextlib
+import contextvars
 import functools
+import gc
 import io
 import itertools
 import operator
+import random
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from types import FunctionType, GeneratorType, MemberDescriptorType, MethodType
 from typing import Any
 
@@ -33,12 +36,13 @@ _MOST_ITEMS = 1024
 _MOST_BYTES = 1 << 22
 _OPEN_MODULES = ("collections", "queue", "argparse")  # Their objects only wrap plain containers.
 _NOTHING_INSIDE = INERT - {FunctionType, MethodType, type}
+_SIZED = (list, dict, set, collections.deque)
 Found = tuple[Place, Any]  # A place that has changed, and what it held.
 
 
 def untracked(owner: Any) -> Untracked:
     """The place for all of an object that staging cannot carry."""
-    while isinstance(owner, np.ndarray) and isinstance(owner.base, np.ndarray):
+    while isinstance(owner, np.ndarray | np.flatiter) and isinstance(owner.base, np.ndarray):
         owner = owner.base
     if isinstance(owner, Iterator) and not isinstance(owner, io.IOBase):
         fix = "Iterate over a tensor or a `tf.data.Dataset`, such as one made `from_generator`."
@@ -55,7 +59,7 @@ class Snapshot:
         self._lists: list[tuple[list[Any], list[Any], Any]] = []
         self._dicts: list[tuple[dict[Any, Any], dict[Any, Any]]] = []
         self._records: list[tuple[Any, dict[str, Any]]] = []
-        self._summaries: list[tuple[Any, Any]] = []
+        self._summaries: list[tuple[Any, bool, Any]] = []
         pending = [root for root in roots if type(root) not in _NOTHING_INSIDE]
         count, seen = len(pending), set()
         for place, value in enumerate(pending):
@@ -84,7 +88,10 @@ class Snapshot:
         if is_ours(kind) or kind.__module__ == "logging":
             return ()
         if isinstance(value, type):
-            return self._take_fields(value) if is_users_class(value) else ()
+            if not is_users_class(value):
+                return ()
+            methods = (x for x in vars(value).values() if type(x) is FunctionType)
+            return itertools.chain(self._take_fields(value), methods)
         inner: Iterable[Any] = value if isinstance(value, tuple | collections.deque) else ()
         if isinstance(value, list | dict) and (is_root or len(value) <= _MOST_ITEMS):
             if isinstance(value, dict):
@@ -94,8 +101,8 @@ class Snapshot:
                 staged = forwarded(value)
                 inner = list.copy(value)
                 self._lists.append((value, inner, inner if staged is value else staged._snapshot()))
-        elif (summary := _summary(value)) is not None:
-            self._summaries.append((value, summary))
+        elif (summary := _summary(value, is_root)) is not None:
+            self._summaries.append((value, is_root, summary))
         if is_users_class(kind) or kind.__module__ in _OPEN_MODULES:
             return itertools.chain(self._take_fields(value), [kind] * is_users_class(kind), inner)
         return inner
@@ -134,8 +141,8 @@ class Snapshot:
         for owner, before in self._records:
             for name, old in _differences(before, _fields(owner)):
                 yield Attribute(owner, name), _default(owner, name) if old is UNBOUND else old
-        for owner, summary in self._summaries:
-            if _summary(owner) != summary:
+        for owner, is_root, summary in self._summaries:
+            if _summary(owner, is_root) != summary:
                 yield untracked(owner), None
 
 
@@ -179,12 +186,12 @@ def _differences(before: dict[Any, Any], after: dict[Any, Any]) -> list[tuple[An
     return [(key, old) for key, old in olds if old is not after.get(key, UNBOUND)]
 
 
-def _summary(value: Any) -> Any:
+def _summary(value: Any, is_root: bool) -> Any:
     """Something that differs once an object that cannot be carried has changed, or None."""
     if isinstance(value, np.ndarray):
         if not value.flags.writeable:
             return None
-        step = value.nbytes // _MOST_BYTES + 1
+        step = value.nbytes // (_MOST_BYTES * (64 if is_root else 1)) + 1
         return value.shape, zlib.crc32((value if step == 1 else value.flat[::step]).tobytes())
     if isinstance(value, bytearray | array.array):
         return len(value), zlib.crc32(value)
@@ -202,5 +209,23 @@ def _summary(value: Any) -> Any:
     kind = type(value)
     if is_users_class(kind) or kind.__module__ in _OPEN_MODULES:
         return None
+    if is_root and kind.__module__.partition(".")[0] in sys.stdlib_module_names:
+        return _hidden_state(value)
     # A library keeps its caches under private names.
     return {k: id(x) for k, x in getattr(value, "__dict__", {}).items() if not k.startswith("_")}
+
+
+def _hidden_state(value: Any) -> Any:
+    """What shows of the state of an object of the standard library, such as an event or a hash."""
+    kind = type(value)
+    if (kind.__hash__ and kind.__eq__ is not object.__eq__) or callable(value):
+        return None  # It is a value, like a path, and changes only its caches.
+    if isinstance(value, random.Random):
+        return None  # What is drawn from it is fixed anyway.
+    if hasattr(value, "__dict__"):
+        return [(id(x), type(x) in _SIZED and len(x)) for x in vars(value).values()]
+    if isinstance(value, Sized):
+        return len(value)
+    probes = (getattr(value, name, None) for name in ("digest", "locked", "qsize"))
+    held = [id(value.get(None))] if isinstance(value, contextvars.ContextVar) else []
+    return [*held, *(probe() for probe in probes if probe), *map(id, gc.get_referents(value))]

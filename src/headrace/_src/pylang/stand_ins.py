@@ -6,6 +6,7 @@ Converted code knows them. Other code gets only those that it can use, and the r
 from __future__ import annotations
 
 import functools
+import gc
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -16,17 +17,20 @@ from headrace._src.control.picked_objects import Choice
 from headrace._src.control.unset_values import UNBOUND, Perhaps
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
-from headrace._src.pylang import container_aliases
+from headrace._src.pylang import container_aliases, eager_classes
 from headrace._src.pylang.ledger import INERT, ledger
 from headrace._src.pylang.python_lists import StagedList, forwarded
+from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor import staged_strings
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import check
+from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.trace import current
 
 _DEEPEST = 4
 _MOST_ITEMS = 4096
 _PLAIN = INERT | {Tensor}
+_VIEWS = frozenset({type({}.keys()), type({}.values()), type({}.items())})
 
 
 def is_formatted(value: Any) -> bool:
@@ -47,7 +51,11 @@ def is_missing(value: Any) -> bool:
 
 def require_keys(mapping: Any, in_order: bool = True) -> None:
     """For a use of all a dict's keys, which must then be the same on every path that gets here."""
-    if not isinstance(mapping, dict) or current.trace is None or not ledger().has_merged:
+    if current.trace is None or not ledger().has_merged:
+        return
+    if type(mapping) in _VIEWS:
+        mapping = gc.get_referents(mapping)[0]  # Its `mapping` would give only a proxy.
+    if not isinstance(mapping, dict):
         return
     if Perhaps in map(type, dict.values(mapping)):
         for key, value in dict.items(mapping):
@@ -123,11 +131,68 @@ def require_plain(values: Iterable[Any], depth: int = 0) -> None:
             )
 
 
-def example_of(value: Any) -> Any:
-    """A value of the class that a stand-in has eagerly."""
-    if type(value) is weak_numbers.WeakNumber:
-        return {"b": False, "i": 0, "f": 0.0}[value._dtype.kind]
-    return [] if type(value) is StagedList else "" if type(value) is Text else value
+def require_comparable(values: Iterable[Any]) -> None:
+    """For values that Python itself is about to compare or hash, with all that is in them."""
+    if current.trace is not None and (current.trace.marks or ledger().has_merged):
+        values = list(values)
+        records = [vars(x) for x in values if is_users_class(type(x)) and hasattr(x, "__dict__")]
+        require_plain([*values, *records])
+        for value in values:
+            if type(value).__eq__ is object.__eq__:
+                container_aliases.require_own_identity(value)
+
+
+def key(value: Any) -> Any:
+    """What is about to be a key of a dict or a member of a set, or to be looked up as one."""
+    for part in value if type(value) is tuple else (value,):
+        refuse_text(part)
+        if type(part) not in INERT:
+            require_comparable([part])
+    return value
+
+
+def subject(value: Any, has_classes: bool) -> Any:
+    """What a pattern of `match` is about to take apart."""
+    if current.trace is not None:
+        require_plain([value])
+        _require_own_classes(value, has_classes)
+    return value
+
+
+def _require_own_classes(value: Any, has_classes: bool, depth: int = 0) -> None:
+    is_number = has_classes and type(value) in (weak_numbers.WeakNumber, Text, Choice)
+    if is_number or type(value) is StagedList:
+        ledger().tell(
+            "This pattern is matched once, against a value that depends on a tensor.",
+            "Use `if` with `len`, `isinstance` or `==`.",
+        )
+    for item in _items_of(value, depth, _PLAIN):
+        _require_own_classes(item, has_classes, depth + 1)
+
+
+def holds_stand_in(value: Any, depth: int = 0) -> bool:
+    """Whether it is, or contains, what would eagerly be one of Python's own values."""
+    if type(value) in (weak_numbers.WeakNumber, Text, Choice, StagedList):
+        return True
+    return any(holds_stand_in(item, depth + 1) for item in _items_of(value, depth, _PLAIN))
+
+
+def shown(value: Any, has_format: bool) -> Any:
+    """What a field of an f-string formats."""
+    if type(value) is Perhaps:
+        if not has_format:
+            return branches.choose(
+                value.present, lambda: format(shown(value.value, False)), lambda: "None"
+            )
+        value = value.get()
+    if has_format and is_formatted(value):
+        return Text.of(convert(value))
+    if current.trace is not None and type(value) not in _PLAIN:
+        if isinstance(value, list | tuple | dict | StagedList) and ledger().has_merged:
+            require_plain([container_aliases.identity(value)])
+        elif not has_format and not eager_classes.others_of(value).isdisjoint((bool, int)):
+            eager_classes.report(value)
+    return value._as_tensor() if type(value) is NumberOrTensor else value
 
 
 def on_each_path(inspect: Callable[..., Any]) -> Callable[..., Any]:
@@ -150,6 +215,7 @@ def on_each_path(inspect: Callable[..., Any]) -> Callable[..., Any]:
 def is_instance(value: Any, classes: Any, /) -> Any:
     if type(value) is Caught:
         return weak_numbers.weaken(value.is_instance(classes))
-    return isinstance(example_of(value), classes) or (
+    eager_classes.require_alike(value, classes)
+    return isinstance(eager_classes.example_of(value), classes) or (
         type(value) is not StagedList and isinstance(value, classes)
     )

@@ -26,8 +26,10 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core.sites import user_site
+from headrace._src.core.errors import StagingError
+from headrace._src.core.sites import explained, user_site
 from headrace._src.pylang import escape_analysis, mutation_log, stand_ins
+from headrace._src.pylang.dynamic_shapes import calls_for_measuring
 from headrace._src.pylang.ledger import ledger, note_birth
 from headrace._src.pylang.places import Place, Untracked
 from headrace._src.pylang.python_lists import Contents, forwarded
@@ -49,6 +51,7 @@ _FILE_CHANGES = frozenset(
 _CONTAINERS = (list, dict, set, collections.deque)
 _READ_ONLY = frozenset({*dir(tuple), *dir(frozenset), *dir(MappingProxyType)} - {"__ior__"})
 _CONSUMING = frozenset({"extend", "extendleft", "update", "__iadd__", "__ior__"})
+_COMPARING = frozenset({"add", "count", "discard", "index", "remove", "sort"})
 _MOVERS = (copy.copy, functools.partial, SimpleNamespace, os.path.join, format, *_CONTAINERS)
 
 
@@ -86,6 +89,22 @@ def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Calls a library, or a function of the user's that cannot be converted."""
     if current.trace is None:
         return function(*args, **kwargs)
+    try:
+        return _call_watched(function, args, kwargs)
+    except (TypeError, AttributeError) as error:
+        if isinstance(error, StagingError) or calls_for_measuring(error):
+            raise
+        if not stand_ins.holds_stand_in([*args, *kwargs.values()]):
+            raise
+        raise StagingError(
+            explained(
+                "Python that is not converted cannot use a value that depends on a tensor.",
+                "Use `tf.` ops on it, or make this call inside `tf.py_function`.",
+            )
+        ) from error
+
+
+def _call_watched(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     owner = None if isinstance(function, type) else getattr(function, "__self__", None)
     name, given = getattr(function, "__name__", ""), [*args, *kwargs.values()]
     is_container_method = isinstance(owner, _CONTAINERS) and not hasattr(function, "__func__")
@@ -101,6 +120,10 @@ def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     only_moves = is_container_method or _only_moves(function, owner, name)
     if not only_moves:
         stand_ins.require_plain([owner, *given])
+    elif is_container_method and name in _COMPARING:
+        stand_ins.require_comparable([owner, *given])
+    if name == "__next__":
+        note_iterators([owner])
     if not only_moves or name in _CONSUMING or function in _CONTAINERS:
         note_iterators(given)
     if is_container_method and (isinstance(owner, list) or name in _READ_ONLY):
@@ -118,7 +141,7 @@ def _only_moves(function: Any, owner: Any, name: str) -> bool:
         is_record = is_users_class(function) or issubclass(function, tuple | BaseException)
         return is_record or issubclass(function, _CONTAINERS) or function in _MOVERS
     if isinstance(owner, str):
-        return name in ("join", "format")
+        return name == "format"
     return name == "__init__" or any(function is mover for mover in _MOVERS)
 
 

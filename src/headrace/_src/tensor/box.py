@@ -274,9 +274,9 @@ class Tensor(Operand, lookalikes.Tensor):
         return self.__copy__()
 
     def __repr__(self) -> str:
-        facts = f"shape={self.shape}, dtype={self._dtype.name}"
         if isinstance(self._value, Value):
-            return f"<tf.Tensor: {facts}, staged>"
+            return marked(self, repr)
+        facts = f"shape={self.shape}, dtype={self._dtype.name}"
         return f"<tf.Tensor: {facts}, numpy={shown(self._value, repr)}>"
 
     def __str__(self) -> str:
@@ -287,11 +287,12 @@ class Tensor(Operand, lookalikes.Tensor):
 
 def marked(tensor: Tensor, show: Callable[[Any], str]) -> str:
     """What stands in a Python string for `show(tensor)`, for `staged_strings` to fill in."""
+    opening = f"<tf.Tensor: shape={tensor.shape}, dtype={tensor._dtype.name}, staged"
     if current.trace is None:
-        return repr(tensor)
+        return f"{opening}>"
     number = next(_mark_numbers)
     current.trace.marks[number] = tensor.__copy__(), show
-    return f"{repr(tensor)[:-1]} #{number}>"
+    return f"{opening} #{number}>"
 
 
 def shown(value: np.ndarray | Buffer, show: Any) -> str:

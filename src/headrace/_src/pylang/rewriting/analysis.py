@@ -222,3 +222,38 @@ class Liveness:
         live = self._block(node.orelse, live, targets)
         self.in_body[node] = caught | live | self.after[node] | targets.always
         return self._block(node.body, live, targets._replace(always=targets.always | caught))
+
+
+def _is_shape(node: ast.expr) -> bool:
+    match node:
+        case ast.Attribute(attr="shape") | ast.Call(func=ast.Attribute(attr="get_shape")):
+            return True
+        case ast.Call(func=ast.Attribute(attr="as_list")):
+            return True
+        case ast.Subscript(slice=ast.Slice()):
+            return _is_shape(node.value)
+    return False
+
+
+def is_dimension(node: ast.expr) -> bool:
+    """Whether it reads a number from a tensor's static shape, by the look of it."""
+    match node:
+        case ast.Subscript() if not isinstance(node.slice, ast.Slice):
+            return _is_shape(node.value)
+        case ast.Attribute(attr="rank" | "ndims") | ast.Attribute(attr="ndim"):
+            return node.attr == "ndim" or _is_shape(node.value)
+        case ast.Call(func=ast.Attribute(attr="num_elements")):
+            return True
+    return False
+
+
+def dimensions_in(body: Sequence[ast.stmt]) -> set[str]:
+    """The names that some statement gives such a number."""
+    found = set()
+    for node in (inner for statement in body for inner in ast.walk(statement)):
+        match node:
+            case ast.Assign(targets=[ast.Name(id=name)]) if is_dimension(node.value):
+                found.add(name)
+            case ast.Assign(targets=[ast.Tuple(elts=parts)]) if _is_shape(node.value):
+                found |= {part.id for part in parts if isinstance(part, ast.Name)}
+    return found

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable, Collection
 from typing import Any
 
 from headrace._src.pylang.rewriting import build
-from headrace._src.pylang.rewriting.analysis import Facts
+from headrace._src.pylang.rewriting.analysis import Facts, is_dimension
 from headrace._src.pylang.rewriting.source import parameters_of
 
 _ADAPTERS = ("enumerate", "zip", "reversed")
@@ -24,15 +25,31 @@ class Expressions(ast.NodeTransformer):
     inside a block.
     """
 
-    def __init__(self, receiver: str | None) -> None:
+    def __init__(self, receiver: str | None, dimensions: Collection[str] = ()) -> None:
         self.receiver = receiver
+        self._dimensions = dimensions  # The names that are assigned part of a shape.
+
+    def _is_dimension(self, node: ast.expr) -> bool:
+        is_named = isinstance(node, ast.Name) and node.id in self._dimensions
+        return is_named or is_dimension(node)
+
+    def _checked(self, node: ast.expr, rewrite: Callable[[ast.expr], ast.expr]) -> ast.expr:
+        """`rewrite(node)`, for a use in which an unknown dimension's None would pass unnoticed."""
+        is_doubtful = self._is_dimension(node)
+        return build.call("dimension", node, rewrite(node)) if is_doubtful else rewrite(node)
 
     def test(self, node: ast.expr) -> ast.expr:
         """An expression of which only the truth matters, so its operands need no common type."""
         if isinstance(node, ast.BoolOp) and not Facts([node]).pinned:
             operands = [build.call("truth", value, self.test(value)) for value in node.values]
             return self._short_circuit(node, operands)
-        return self.moved(node)
+        return self._checked(node, self.moved)
+
+    def returned(self, node: ast.expr) -> ast.expr:
+        if isinstance(node, ast.Tuple):
+            node.elts = [self.returned(item) for item in node.elts]
+            return node
+        return self._checked(node, self.moved) if is_dimension(node) else self.moved(node)
 
     def moved(self, node: ast.expr) -> ast.expr:
         """An expression whose value is only passed on, and so may be "a tensor or None"."""
@@ -85,13 +102,22 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Set(self, node: Any) -> ast.expr:
         self.generic_visit(node)
+        if isinstance(node, ast.Set):
+            node.elts = [x if _is_starred(x) else _key(x) for x in node.elts]
         return _made(node)
 
     def visit_Dict(self, node: ast.Dict) -> ast.expr:
         self.generic_visit(node)
         pairs = zip(node.keys, node.values, strict=True)
         node.values = [x if key else build.call("whole", x, x) for key, x in pairs]
+        node.keys = [key and _key(key) for key in node.keys]
         return _made(node)
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.expr:
+        has_format = build.constant(node.format_spec is not None, node.value)
+        node.value = build.call("shown", node.value, self.moved(node.value), has_format)
+        node.format_spec = node.format_spec and self.visit(node.format_spec)
+        return node
 
     def visit_Starred(self, node: ast.Starred) -> ast.expr:
         node.value = self.visit(node.value)
@@ -112,15 +138,14 @@ class Expressions(ast.NodeTransformer):
 
     def assigned(self, target: ast.expr, value: ast.expr) -> ast.expr:
         """A rewritten value, made ready for a target that may unpack it."""
-        if not isinstance(target, ast.Tuple | ast.List) or any(map(_is_starred, target.elts)):
+        pattern = _pattern_of(target)
+        if pattern is None or (isinstance(value, ast.Tuple) and not any(pattern)):
             return value
-        if isinstance(value, ast.Tuple):
-            return value
-        return build.call("unpacked", value, value, build.constant(len(target.elts), value))
+        return build.call("unpacked", value, value, build.constant(pattern, value))
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
         node.value = build.call("items", node, self.visit(node.value))
-        node.slice = self.visit(node.slice)
+        node.slice = self._checked(node.slice, self.visit)
         return build.call("load", node, _made(node)) if isinstance(node.ctx, ast.Load) else node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
@@ -176,7 +201,7 @@ class Expressions(ast.NodeTransformer):
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         if Facts([node]).pinned:
             return self.generic_visit(node)
-        return self._short_circuit(node, [self.moved(value) for value in node.values])
+        return self._short_circuit(node, [self._checked(x, self.moved) for x in node.values])
 
     def _short_circuit(self, node: ast.BoolOp, operands: list[ast.expr]) -> ast.expr:
         function = "and_" if isinstance(node.op, ast.And) else "or_"
@@ -209,16 +234,19 @@ class Expressions(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         passes_on = ast.Is | ast.IsNot | ast.Eq | ast.NotEq
-        special = isinstance(node.ops[0], passes_on | ast.In | ast.NotIn)
-        if (len(node.ops) == 1 and not special) or Facts([node]).pinned:
+        if Facts([node]).pinned:
             return self.generic_visit(node)
         is_moved = isinstance(node.ops[0], passes_on) and len(node.ops) == 1
         rewrite = self.moved if is_moved else self.visit
         links: list[ast.expr] = []
+        compares_dimensions = isinstance(node.ops[0], ast.Eq | ast.NotEq) and (
+            self._is_dimension(node.comparators[0])
+        )
         for op, right in zip(node.ops, node.comparators, strict=True):
             operand = build.thunk(self.visit(right)) if links else rewrite(right)
             links += [build.constant(type(op).__name__, node), operand]
-        return build.call("compare", node, rewrite(node.left), *links)
+        left = self._checked(node.left, rewrite) if compares_dimensions else rewrite(node.left)
+        return build.call("compare", node, left, *links)
 
     def _comprehension(self, node: _Comprehension) -> ast.AST:
         _spell_out_unpacking(node)
@@ -262,6 +290,17 @@ def _spell_out_unpacking(node: Any) -> None:
         target = build.name("each__", node, build.STORE)
         node.generators.append(ast.comprehension(target, node.elt.value, [], 0))
         node.elt = build.name("each__", node)
+
+
+def _pattern_of(target: ast.expr) -> Any:
+    """For a target that unpacks, a tuple with that of each part, or `...` for a starred one."""
+    if isinstance(target, ast.Tuple | ast.List):
+        return tuple(map(_pattern_of, target.elts))
+    return ... if _is_starred(target) else None
+
+
+def _key(node: ast.expr) -> ast.expr:
+    return node if isinstance(node, ast.Constant) else build.call("key", node, node)
 
 
 def _made(node: ast.expr) -> ast.expr:

@@ -85,6 +85,14 @@ def _comparison(pattern: ast.pattern, subject: str) -> ast.expr | None:
     if isinstance(pattern, ast.MatchValue):
         equal = ast.Compare(build.name(subject, pattern), [ast.Eq()], [pattern.value])
         return build.placed(equal, pattern)
+    if isinstance(pattern, ast.MatchSingleton):
+        wanted = build.constant(pattern.value, pattern)
+        return build.placed(
+            ast.Compare(build.name(subject, pattern), [ast.Is()], [wanted]), pattern
+        )
+    if isinstance(pattern, ast.MatchClass) and not (pattern.patterns or pattern.kwd_patterns):
+        given = [build.name(subject, pattern), pattern.cls]
+        return build.placed(ast.Call(build.name("isinstance", pattern), given, []), pattern)
     if isinstance(pattern, ast.MatchOr):
         tests = [test for p in pattern.patterns if (test := _comparison(p, subject))]
         if len(tests) == len(pattern.patterns):

@@ -16,6 +16,7 @@ from headrace._src.pylang.rewriting import build
 from headrace._src.pylang.rewriting.analysis import (
     Facts,
     Liveness,
+    dimensions_in,
     facts_of,
     falls_through,
     forget_facts,
@@ -56,7 +57,7 @@ class FunctionRewriter:
         self._live = Liveness(body)
         parameters = [parameter.arg for parameter in parameters_of(node)]
         receiver = parameters[0] if parameters and self._has_super else None
-        self._expressions = Expressions(receiver)
+        self._expressions = Expressions(receiver, dimensions_in(body))
         self._lowers_jumps = not facts.pinned and not _jumps_from_finally(body)
 
         early = any(ast.Return in facts_of(s).exits for s in body if not isinstance(s, ast.Return))
@@ -223,6 +224,10 @@ class FunctionRewriter:
                     forget_facts(node.body)
                     FunctionRewriter(node, self._owner, self._has_super).rewrite()
             case PatternTest():
+                classes = any(isinstance(x, ast.MatchClass) for x in ast.walk(node.match))
+                if getattr(node.match.cases[0].pattern, "pattern", True) is not None:
+                    given = expressions.moved(node.match.subject), build.constant(classes, node)
+                    node.match.subject = build.call("subject", node, *given)
                 return [node.match]
             case ast.Expr() | ast.AugAssign() | ast.Raise() | ast.Delete():
                 expressions.generic_visit(node)
@@ -232,7 +237,7 @@ class FunctionRewriter:
         out: Block = []
         flag = context.flags.get(type(node))
         if isinstance(node, ast.Return):
-            node.value = self._expressions.moved(node.value or build.constant(None, node))
+            node.value = self._expressions.returned(node.value or build.constant(None, node))
             out.append(build.assign(RESULT, node.value, node))
         if flag is None:
             return [node]
