@@ -51,6 +51,11 @@ class Gain:
         return self.factor * x
 
 
+class History(list):
+    def scale(self, factor):
+        self[0] = factor * self[0]
+
+
 class Fields(dict):
     def __getattr__(self, name):
         if name not in self:

@@ -1,6 +1,7 @@
 """Writes programs about Python's objects: aliases, picks, mutation, and gradients through them."""
 
 import random
+import re
 from typing import NamedTuple
 
 from random_programs import trees
@@ -8,17 +9,32 @@ from random_programs.trees import block, items, marked
 
 HEADER = """import bisect, collections, copy, heapq, operator, types
 import headrace as tf
-from random_programs.object_support import Box, Fields, Gain, bump, recomputed, weigh
+from random_programs.object_support import Box, Fields, Gain, History, bump, recomputed, weigh
 
 w0, w1, spare, zero = map(tf.Variable, (2.0, 3.0, 5.0, 0.0))
 """
-_SETUP = """
-        x0, x1 = t * 1.0, 1.0
-        l0, l1, l2 = [1.0, t], [2.0, 3.0], [t, 4.0, 5.0]
-        d0, d1 = {"a": 1.0, "b": t}, {"a": 6.0, "b": 7.0}
-        o0, o1 = Box(1.0, [2.0, 2.0]), Box(t, [3.0, 1.0])
-        g0, g1, f0 = Gain(1.0), Gain(2.0), Fields(n=1.0)
-        table, records = [[1.0, 2.0], [3.0, t]], [{"a": 8.0, "b": 9.0}]"""
+# Each name's first value, and the result that shows what became of it.
+_OBJECTS = {
+    "x0": ("t * 1.0", "x0"),
+    "x1": ("1.0", "x1"),
+    "l0": ("[1.0, t]", "weigh(l0)"),
+    "l1": ("[2.0, 3.0]", "weigh(l1)"),
+    "l2": ("[t, 4.0, 5.0]", "weigh(l2)"),
+    "d0": ('{"a": 1.0, "b": t}', 'd0["a"] + 2.0 * d0["b"] + d0.get("c", 0.0)'),
+    "d1": ('{"a": 6.0, "b": 7.0}', 'd1["a"] + 2.0 * d1["b"] + d1.get("c", 0.0)'),
+    "o0": ("Box(1.0, [2.0, 2.0])", "o0.total()"),
+    "o1": ("Box(t, [3.0, 1.0])", "o1.total()"),
+    "g0": ("Gain(1.0)", "g0(1.0)"),
+    "g1": ("Gain(2.0)", "g1(1.0)"),
+    "f0": ("Fields(n=1.0)", "f0.n"),
+    "table": ("[[1.0, 2.0], [3.0, t]]", "weigh(table[0]) + 2.0 * weigh(table[1])"),
+    "records": ('[{"a": 8.0, "b": 9.0}]', 'weigh([r["a"] for r in records])'),
+    "heap": ("[2.0, 6.0]", "weigh(heap)"),
+    "history": ("History([1.0, 2.0])", "weigh(history)"),
+    "counts": ("collections.Counter(a=1.0)", 'counts["a"] + 2.0 * counts["b"]'),
+    "recent": ("collections.deque([1.0, 2.0])", "weigh(recent)"),
+    "space": ("types.SimpleNamespace(best=None)", "0.0 if space.best is None else space.best"),
+}
 _NAMES = {
     "list": ("l0", "l1", "l2"),
     "dict": ("d0", "d1"),
@@ -72,18 +88,26 @@ _STATEMENTS = (
     *("vars({box}).update(n={number})", "{gain}.factor += 1.0", "table[{index}] = {list}"),
     *("records.append({dict})", "operator.setitem({list}, 0, {number})", "bump({box}, {number})"),
     *("for record in records: record['a'] += 1.0", "with {box}: x1 += 1.0"),
+    *("heapq.heappush(heap, 1.0)", "bisect.insort(heap, 4.0)", "recent.rotate()"),
+    *("history[{index}] = {number}", "history.scale(2.0)", "counts[{key}] += {number}"),
+    *("space.best = {number}", "space.best = None", "{name_list}.pop()", "x1 += {variable}"),
+    *("x0 += {variable} * {variable}", "x0 += recomputed(lambda v: v * {captured})(t)"),
+    "x0 += {variable} * float({variable} * 1.0)",
+    "for k, v in enumerate(list({list})): x1 += float(k) * v",
+    "match {list}:\n    case [first, _]: x1 += first",
     "root = tf.sqrt(zero * zero)\nif root > 1.0: x0 = x0 / root",
 )
 _BLOCKS = (
     *("if {test}:{block}", "if {test}:{block}else:{block}", "for _ in tf.range(n):{block}"),
     *("if {test}:{block}elif {test}:{block}else:{block}", "for _ in range(2):{block}"),
     "for _ in range(n):{block}    if {test}: break",
+    "try:{block}    if {test}: raise KeyError\nexcept KeyError:{block}",
 )
-_RESULTS = (
-    *("x0", "x1", "weigh(l0)", "weigh(l1)", "weigh(l2)", "o0.total()", "o1.total()", "f0.n"),
-    *('d0["a"] + 2.0 * d0["b"]', 'd1["a"] + d1.get("c", 0.0)', "g0(1.0) + 2.0 * g1(1.0)"),
-    *("weigh(table[0]) + 2.0 * weigh(table[1])", 'weigh([r["a"] for r in records])'),
-)
+
+
+def _names_in(source):
+    words = set(re.findall(r"\w+", source))
+    return [name for name in _OBJECTS if name in words]
 
 
 class ObjectProgram(NamedTuple):
@@ -94,9 +118,11 @@ class ObjectProgram(NamedTuple):
     @property
     def source(self):
         body, results = map(trees.render, self.tree.children)
+        used = _names_in(body + results)
+        setup = "".join(f"\n        {name} = {_OBJECTS[name][0]}" for name in used)
         lines = [
             f"{HEADER}\ndef program(p, q, n, t, variables):",
-            f"    with tf.GradientTape() as tape:{_SETUP}",
+            f"    with tf.GradientTape() as tape:{setup}",
             *(f"    {line}" for line in body.strip("\n").splitlines()),
             f"        results = [{results}]",
             "        loss = sum(results, tf.constant(0.0))",
@@ -134,9 +160,10 @@ def object_program_of(seed, size=1):
     chooser = random.Random(seed)
     pick, writer = chooser.choice, _Writer(chooser, depth=2, nesting=2)
     body = block(*(writer.statement() for _ in range(chooser.randint(1, 3 * size))))
-    results = items(*(result for result in _RESULTS if chooser.random() < 0.6))
+    used = _names_in(trees.render(trees.parse(body)))  # No other object can have changed.
+    results = items(*(_OBJECTS[name][1] for name in used if chooser.random() < 0.85))
     passed = ("[w0, w1]", "[w1, w0]", "[spare, w1]", "[w0, w0]")
-    given = [pick(passed) for _ in range(2)]
+    given = [pick(passed) for _ in range(pick((1, 1, 1, 2)))]
     calls = tuple(
         f"({p}, {q}, {pick((0, 1, 2, 3))}, {pick((1.0, 4.0))}, {pick(given)})"
         for p, q in ((True, True), (True, False), (False, True), (False, False))

@@ -19,7 +19,7 @@ from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
 from headrace._src.core.staging_warnings import warn
 from headrace._src.ir.nodes import Op, Region, Value
-from headrace._src.prims.control import If
+from headrace._src.prims.control import If, While
 from headrace._src.pylang.python_lists import StagedList
 from headrace._src.tensor.box import Tensor
 
@@ -144,10 +144,13 @@ def warn_of_picked_sources(
 
 
 def _picked_among(value: Value) -> set[Key]:
-    """The values from outside a branch that it may give as `value`."""
+    """The values from outside a branch or loop that it may give as `value`."""
     op = value.op
-    if op is None or op.primitive is not If or not has_cotangent(value.type.dtype):
+    if op is None or op.primitive not in (If, While) or not has_cotangent(value.type.dtype):
         return set()
+    if op.primitive is While:  # With no iterations, it gives what it started with.
+        start = op.operands[op.results.index(value)]
+        return {key_of(start)} if start.concrete is None else set()
     found: set[Key] = set()
     for region in op.regions:
         result = region.results[op.results.index(value)]

@@ -115,6 +115,9 @@ def differentiate(
     condition = regions.traced(lambda left, *_: [left > 0], types)
     results = iter(bind(While, *start, condition=condition, body=body)[1:])
     by_place = {place: next(results) for place in places}
+    for place in places:  # If each iteration replaces it, only a run with none uses its start.
+        if key_of(forward.parameters[place]) not in inner.cotangents and step.wanted[place]:
+            backward.add(step.keys[place], by_place.pop(place), start[0] == 0)
     for total in sums:
         total.finish(backward, *(next(results) for _ in total.parameters))
     return [by_place.get(place) for place in range(len(upstream))]

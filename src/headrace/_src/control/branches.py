@@ -218,7 +218,7 @@ def _stage(test: Tensor, blocks: Sequence[Block], scope: Scope) -> None:
         for found, source in zip(copies, values, strict=True):
             found += copies_at(place, source, value)
         mutation_log.settle(place, _linked(value, test, olders))
-    container_aliases.crossed(copies, is_branch=True)
+    container_aliases.crossed(copies, watches=True)
 
 
 def _note_order_of_keys(paths: Sequence[_Path], places: dict[Any, Place]) -> None:

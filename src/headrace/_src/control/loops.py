@@ -147,7 +147,8 @@ class Loop:
                 for item in items:
                     if item.is_read:
                         item.enter(region)
-                container_aliases.crossed([_copies(items, "initial", [x.entered for x in items])])
+                entered = _copies(items, "initial", [x.entered for x in items])
+                container_aliases.crossed([entered], watches=True)
                 scope = self._scope.carrying(*(item.place for item in items))
                 notes = Journal(scope, loop=self)
                 try:
@@ -303,11 +304,15 @@ def while_loop(
         cond, body = converted(cond), converted(body)
     values, count = Cell.holding(loop_vars, "A loop variable"), Cell.holding(0)
 
+    def holds() -> Any:
+        with mutation_log.not_carried(cond):
+            return cond(*values.get())
+
     def test() -> Any:
         if limit is None:
-            return cond(*values.get())
+            return holds()
         within = cast(limit, dtypes.int64) > count.get()
-        return branches.choose(within, lambda: branches.truth(cond(*values.get())), lambda: False)
+        return branches.choose(within, lambda: branches.truth(holds()), lambda: False)
 
     returned = [loop_vars]
 

@@ -34,6 +34,16 @@ class WeakNumber(Tensor):
         """What it becomes if nothing else decides."""
         return _DEFAULTS[self._dtype.kind]
 
+    def __getattr__(self, name: str) -> Any:
+        if name[0] == "_" or not (hasattr(int, name) or hasattr(float, name)):
+            raise AttributeError(name)
+        raise StagingError(
+            explained(
+                f"This number is only known at run time, and Python needs it for `{name}`.",
+                "Use arithmetic or a `tf.` op, or do this inside `tf.py_function`.",
+            )
+        )
+
     def __hash__(self) -> int:  # type: ignore[override]
         raise StagingError(
             explained(

@@ -18,6 +18,12 @@ IMPORTED_AT = time.time()  # A file that is newer may differ from the code that 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _WRAPPERS = os.sep + "contextlib.py", os.sep + "functools.py"  # They stand between our own frames.
+_STANDARD = os.path.dirname(os.__file__) + os.sep
+# Packages that never branch on a tensor of ours, so converting them would only cost time.
+_PLAIN_PACKAGES = frozenset(
+    "_pytest absl attr google h5py hypothesis IPython jax llvmlite matplotlib ml_dtypes numpy "
+    "optree pandas PIL pyarrow pytest ray rich scipy sklearn torch tqdm".split()
+)
 _hidden: tuple[str, ...] = (_PACKAGE,)
 
 
@@ -48,6 +54,7 @@ def hide_package(folder: str) -> None:
     """Treats a library that works on the user's behalf, as Keras does, like Headrace itself."""
     global _hidden
     _hidden += (folder + os.sep,)
+    is_library_file.cache_clear()
 
 
 def is_hidden(filename: str) -> bool:
@@ -55,14 +62,26 @@ def is_hidden(filename: str) -> bool:
     return filename.startswith(_hidden)
 
 
+@functools.cache
+def is_library_file(filename: str) -> bool:
+    if is_hidden(filename):  # Keras is written to be traced as it stands.
+        return True
+    _, found, rest = filename.rpartition(f"-packages{os.sep}")
+    if found:
+        return rest.partition(os.sep)[0] in _PLAIN_PACKAGES
+    return filename.startswith((_STANDARD, "<frozen"))
+
+
 def user_site() -> Site:
-    """The innermost line on the stack that is not Headrace's, or Keras's."""
+    """The innermost line on the stack that is not Headrace's, or a library's."""
     frame: FrameType | None = sys._getframe(1)
     op = inner = ""
     while frame is not None:
         code = frame.f_code
-        if not code.co_filename.startswith(_hidden) and not code.co_filename.endswith(_WRAPPERS):
-            return Site(code.co_filename, frame.f_lineno, op)
+        if not is_library_file(code.co_filename):
+            # A dataclass's generated methods have no file.
+            if code.co_filename != "<string>" or not code.co_name.startswith("__"):
+                return Site(code.co_filename, frame.f_lineno, op)
         if code.co_name == "public_call":
             op = inner
         inner = code.co_name

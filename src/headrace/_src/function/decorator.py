@@ -19,8 +19,9 @@ from headrace._src.function.modes import settings
 from headrace._src.function.recursion import like_outer_call
 from headrace._src.function.signature import Signature, checked_input_signature, conform
 from headrace._src.function.trace_cache import TraceCache, Variant, no_gate
-from headrace._src.function.tracing import ChangesCapture, Traced
+from headrace._src.function.tracing import Traced
 from headrace._src.pylang.conversion import converted
+from headrace._src.pylang.mutation_log import ChangesCapture
 from headrace._src.tensor.trace import current
 
 

@@ -24,6 +24,7 @@ from headrace._src.pylang.conversion import converted
 from headrace._src.pylang.dynamic_shapes import with_second_try
 from headrace._src.pylang.escape_analysis import outlives_trace
 from headrace._src.pylang.ledger import ledger, note_birth
+from headrace._src.pylang.mutation_log import ChangesCapture
 from headrace._src.pylang.places import Place
 from headrace._src.pylang.stale_reads import Reads
 from headrace._src.tensor import shaping
@@ -32,10 +33,6 @@ from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.trace import Trace, current
 from headrace._src.tensor.variable import Variable
 from headrace._src.tensor.variable_creation import Birth
-
-
-class ChangesCapture(StagingError):
-    """A function changes a tensor that it did not make, and was not given."""
 
 
 class Traced:

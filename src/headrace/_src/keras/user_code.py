@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
+from headrace._src.core.sites import is_library_file
 from headrace._src.keras import building
 from headrace._src.pylang.conversion import converted, hook
-from headrace._src.pylang.user_code import is_library_file
 from headrace._src.tensor.trace import current
 
 

@@ -27,6 +27,7 @@ from headrace._src.ops.versions import sparse_ops
 from headrace._src.prims.arithmetic import Maximum, Minimum
 from headrace._src.prims.reductions import Reduce
 from headrace._src.pylang.conversion import converted
+from headrace._src.pylang.mutation_log import not_carried
 from headrace._src.pylang.staged_iterators import row_count
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
@@ -170,7 +171,8 @@ def _map_rows(fn: Callable[[Any], Any], elements: _Elements, signature: Any) -> 
     found: dict[str, Any] = {}
 
     def parts_at(index: Dim) -> list[Tensor]:
-        result = _as_rows(body(elements.at(index)), signature)
+        with not_carried(body):
+            result = _as_rows(body(elements.at(index)), signature)
         rows = nests.flatten(result)
         # Without a signature, a ragged column says that the result in its place is ragged too.
         columns = elements.columns if len(elements.columns) == len(rows) else [None] * len(rows)

@@ -13,7 +13,7 @@ import numpy as np
 
 from headrace._src.control.mixed_values import NumberOrTensor, Text
 from headrace._src.control.unset_values import Perhaps
-from headrace._src.core.sites import is_hidden
+from headrace._src.core.sites import is_hidden, is_library_file
 from headrace._src.pylang import (
     container_aliases,
     item_access,
@@ -31,7 +31,7 @@ from headrace._src.pylang.progress import staged_tqdm
 from headrace._src.pylang.python_lists import StagedList, forwarded
 from headrace._src.pylang.rewriting.functions import convert
 from headrace._src.pylang.rewriting.names import is_converted
-from headrace._src.pylang.user_code import is_library_file, is_ours, is_users_class
+from headrace._src.pylang.user_code import is_ours, is_users_class
 from headrace._src.tensor.trace import current
 
 _NEED_LOADING = frozenset({Perhaps, NumberOrTensor})

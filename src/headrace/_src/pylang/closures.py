@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any
 
 from headrace._src.control.unset_values import UNBOUND
-from headrace._src.pylang.ledger import ledger
+from headrace._src.core.sites import user_site
+from headrace._src.core.staging_warnings import warn
+from headrace._src.pylang.escape_analysis import outlives_trace
+from headrace._src.pylang.ledger import birth_of, ledger
 from headrace._src.pylang.places import Cell
+from headrace._src.pylang.user_code import is_ours
 from headrace._src.tensor.trace import current
 
 _DEEPEST = 3
+_UNSHARED = (
+    "This callback shares a changing Python value with the compiled function around it.",
+    "It runs after all of that function's Python. Pass values in by `inp`, and return results.",
+)
 
 
 def as_of_now(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -22,14 +31,42 @@ def as_of_now(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     if current.trace is None or not getattr(function, "__closure__", None):
         return function
+    from headrace._src.pylang.snapshots import Snapshot
+
+    book, site = ledger(), user_site()
     settle, final = _settler(function, 0), [function]
-    ledger().at_end.append(lambda: final.append(settle()))
+    cells = zip(function.__closure__, function.__code__.co_freevars, strict=True)  # type: ignore[arg-type]
+    places = [Cell(cell, name) for cell, name in cells]
+    values = (place.get() for place in places)
+    shared = [x for x in values if birth_of(x) and not callable(x) and not is_ours(type(x))]
+    before, assigned = Snapshot(shared), _assigned_by(function)
+    if any(x.name.strip("`") in assigned and not outlives_trace(x) for x in places):
+        book.tell(*_UNSHARED, site=site)
+
+    def finish() -> None:
+        final.append(settle())
+        if any(before.changes()):
+            book.tell(*_UNSHARED, site=site)
+
+    book.at_end.append(finish)
 
     @functools.wraps(function)
     def callback(*args: Any) -> Any:
-        return final[-1](*args)
+        if not shared:
+            return final[-1](*args)
+        snapshot = Snapshot(shared)
+        shared.clear()  # Only its first run is looked at.
+        result = final[-1](*args)
+        if any(snapshot.changes()):
+            warn(*_UNSHARED, site=site)
+        return result
 
     return callback
+
+
+def _assigned_by(function: Any) -> set[str]:
+    steps = dis.get_instructions(function.__code__)
+    return {step.argval for step in steps if step.opname == "STORE_DEREF"}
 
 
 def _settler(value: Any, depth: int) -> Callable[[], Any]:

@@ -144,10 +144,11 @@ def pairs_of(source: Any, copy: Any, is_whole: bool = True, depth: int = 0) -> P
     return found
 
 
-def crossed(paths: Sequence[Pairs], earlier: Pairs = (), is_branch: bool = False) -> None:
+def crossed(paths: Sequence[Pairs], earlier: Pairs = (), watches: bool = False) -> None:
     """Notes the copies that one edge of a block has made, on each path that leads over it.
 
-    `earlier` is one more path, which was taken before anything now stale had become so.
+    `earlier` is one more path, which was taken before anything now stale had become so. If it
+    `watches`, the copy of a Variable's value is stale once that Variable is assigned.
     """
     book = ledger()
     book.has_merged = True
@@ -160,7 +161,7 @@ def crossed(paths: Sequence[Pairs], earlier: Pairs = (), is_branch: bool = False
             copies_of[id(source)][id(copy)] = copy
         for source, copy in pairs:
             if isinstance(source, Operand):
-                if is_branch:
+                if watches:
                     _watch_variable(unwrapped(source), copy)
                 continue
             same = {id(source): source} | known.peers.get(id(source), {})
@@ -405,6 +406,12 @@ def require_own_identity(value: Any, among: Iterable[Any] | None = None) -> None
     peers = known.peers_of(value) if known and not isinstance(value, Operand) else {}
     if peers and (among is None or any(id(identity(x)) in peers for x in among)):
         report_identity()
+
+
+def is_picked(value: Any) -> bool:
+    """Whether it is a Variable that came out of a branch or loop."""
+    handle = value._original()._handle._value if isinstance(value, Variable) else None
+    return isinstance(handle, Value) and bool(handle.op and handle.op.regions)
 
 
 def report_identity() -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from headrace._src.control.regions import active_trace
-from headrace._src.core.sites import user_site
+from headrace._src.core.sites import is_library_file, user_site
 from headrace._src.ir.nodes import Effect, Op
 from headrace._src.prims.control import Check
 from headrace._src.pylang.callees import callee
@@ -17,7 +17,7 @@ from headrace._src.pylang.item_access import peek
 from headrace._src.pylang.ledger import ledger
 from headrace._src.pylang.rewriting.analysis import falls_through
 from headrace._src.pylang.rewriting.source import definition_of
-from headrace._src.pylang.user_code import is_library_file, is_users_class
+from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor.trace import current
 
 
@@ -27,11 +27,12 @@ class _Entered:
     def __init__(self, manager: Any) -> None:
         self._manager, self._site = manager, user_site()
         self._swallows = _may_swallow(manager)
+        self._book = ledger()
         self._ops: list[Op] = []
 
     def __enter__(self) -> Any:
-        result = self._method("__enter__")()
         self._watchers = active_trace().watchers
+        result = self._method("__enter__")()
         self._watchers.append(self._ops.append)
         return result
 
@@ -46,7 +47,7 @@ class _Entered:
             if (self._swallows and _has(Effect.RAISES, body)) or (
                 has_raise and is_users_class(type(self._manager)) and _has(Effect.WRITES, after)
             ):
-                ledger().tell(
+                self._book.tell(
                     "This context manager will not see what the compiled code in it raises.",
                     "It is left while tracing. Write `try` with `except` or `finally` instead.",
                     site=self._site,
@@ -85,5 +86,5 @@ def _is_contextlibs(manager: Any) -> bool:
 def entered(manager: Any) -> Any:
     if current.trace is None or not hasattr(type(manager), "__exit__"):
         return manager
-    is_followed = is_users_class(type(manager)) or _is_contextlibs(manager)
+    is_followed = is_users_class(type(manager)) or _may_swallow(manager)
     return _Entered(manager) if is_followed else manager

@@ -14,11 +14,12 @@ from types import CellType, CodeType, FrameType, FunctionType, MethodType, Modul
 from typing import Any
 
 from headrace._src.core import trees
+from headrace._src.core.sites import is_library_file
 from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.pylang.ledger import birth_of, ledger
 from headrace._src.pylang.places import Cell, Place
 from headrace._src.pylang.rewriting.names import is_converted
-from headrace._src.pylang.user_code import is_library_file, is_users_class, is_users_module
+from headrace._src.pylang.user_code import is_users_class, is_users_module
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.trace import Trace, current
 

@@ -15,7 +15,7 @@ from headrace._src.control.picked_objects import Choice, dispatch
 from headrace._src.control.unset_values import UNBOUND, Perhaps, Unusable
 from headrace._src.core import dtypes
 from headrace._src.core.errors import StagingError
-from headrace._src.core.sites import explained, user_site
+from headrace._src.core.sites import explained, is_library_file, user_site
 from headrace._src.ir.nodes import Value
 from headrace._src.ir.types import TensorType
 from headrace._src.pylang import (
@@ -33,7 +33,6 @@ from headrace._src.pylang.python_lists import Contents, StagedList, forwarded
 from headrace._src.pylang.snapshots import Snapshot, untracked
 from headrace._src.pylang.user_code import (
     has_special_methods,
-    is_library_file,
     is_ours,
     is_users_class,
     is_users_module,
@@ -44,6 +43,9 @@ from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.subscripts import choose
 from headrace._src.tensor.trace import current
+from headrace._src.tensor.variable import Variable
+
+_OF_ONE_VARIABLE = frozenset({"constraint", "experimental_ref", "name", "ref"})
 
 
 def peek(value: Any) -> Any:
@@ -302,6 +304,8 @@ def _assign(container: Any, key: Any, value: Any) -> None:
             for place, old in enumerate(container)
         ]
     else:
+        if type(container) is list and type(key) is int:
+            stale_reads.will_replace_item(Contents(container), key)
         _will_change(container)
         container[key] = value
 
@@ -432,6 +436,8 @@ class _Properties:
         owner = _owner(self)
         if isinstance(owner, Operand):
             eager_classes.require_attribute(owner, name)
+            if name in _OF_ONE_VARIABLE and container_aliases.is_picked(owner):
+                container_aliases.report_identity()
             return getattr(dynamic_shapes.viewed(owner), name)
         stored = next((vars(c)[name] for c in type(owner).__mro__ if name in vars(c)), None)
         if type(stored) is property and stored.fget is not None:
@@ -451,7 +457,7 @@ def properties(owner: Any) -> Any:
     if current.trace is None:
         return owner
     if isinstance(owner, Operand):
-        if eager_classes.others_of(owner):
+        if eager_classes.others_of(owner) or isinstance(owner, Variable):
             return _Properties(owner)
         return dynamic_shapes.viewed(owner)
     if type(owner) is ModuleType:

@@ -36,6 +36,7 @@ class Ledger:
         self.resets: set[Hashable] = set()  # Those that each call gives a blank value.
         self.reads: dict[Hashable, Read] = {}
         self.aliases: Aliases | None = None
+        self.checks_own_changes = False  # To its caller's objects, as a recursive helper does.
         self.has_merged = False  # Whether paths have met, and so may have left stand-ins.
         self.unordered: dict[int, Any] = {}  # Dicts whose order depends on the path.
         self.overfull: dict[int, Any] = {}  # Dicts with a default, that got a key in some block.
@@ -83,6 +84,12 @@ def birth_of(value: Any) -> int | None:
             return entry[1]
         trace = trace.parent
     return None
+
+
+def is_callers(value: Any) -> bool:
+    """Whether a trace around the current one has made an object."""
+    own = ledger().births.get(id(value))
+    return not (own and own[0]() is value) and birth_of(value) is not None
 
 
 def _references(value: Any) -> int:

@@ -20,17 +20,23 @@ from typing import Any, NamedTuple
 from headrace._src.control import carried_values, weak_numbers
 from headrace._src.control.unset_values import UNBOUND
 from headrace._src.core import trees
-from headrace._src.core.sites import Site, user_site
+from headrace._src.core.errors import StagingError
+from headrace._src.core.sites import Site, explained, user_site
 from headrace._src.core.staging_warnings import warn
 from headrace._src.ir.nodes import Value
 from headrace._src.pylang import container_aliases, escape_analysis, stale_reads
-from headrace._src.pylang.ledger import birth_of, ledger, tick
+from headrace._src.pylang.ledger import birth_of, is_callers, ledger, tick
 from headrace._src.pylang.places import RESULT_NAME, Attribute, Box, Cell, Order, Place, Untracked
 from headrace._src.pylang.rewriting.names import RESULT
+from headrace._src.pylang.user_code import is_ours, is_users_class
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.trace import current
 
 Key = Hashable
+
+
+class ChangesCapture(StagingError):
+    """A function changes what it did not make, and was not given."""
 
 
 class Scope:
@@ -288,9 +294,24 @@ def innermost() -> Journal | None:
 def will_change(place: Place) -> None:
     """Must be called before the program changes a place."""
     if current.trace is not None:
+        _refuse_callers(place.owner)
         container_aliases.changed(place.owner)
         _note_store(place)
         log(place)
+
+
+def _refuse_callers(owner: Any) -> None:
+    """The caller then traces the function in place, where its own blocks see the change."""
+    trace, kind = current.trace, type(owner)
+    if trace is None or trace.parent is None or trace.is_repeated or ledger().checks_own_changes:
+        return
+    if (kind in (list, dict) or is_users_class(kind)) and not is_ours(kind) and is_callers(owner):
+        raise ChangesCapture(
+            explained(
+                "A compiled function changes an object that its compiled caller has made.",
+                "It would change once, not on each call. Return the new value instead.",
+            )
+        )
 
 
 def _note_store(place: Place) -> None:
@@ -335,6 +356,23 @@ def settle(place: Place, value: Any) -> None:
     if place.is_shared:
         log(place)
     place.set(value)
+
+
+@contextlib.contextmanager
+def not_carried(function: Any) -> Iterator[None]:
+    """For a call that compiled code repeats, and whose changes to Python nothing could carry."""
+    if current.trace is None:
+        yield
+        return
+    notes = Journal(Scope().reaching(function))
+    notes.in_loop = True
+    with notes:
+        yield
+    for change in notes.rewind().values():
+        if isinstance(change.place, Box) or is_ours(type(change.place.owner)):
+            settle(change.place, change.new)
+        else:
+            once(change.place.key, functools.partial(_stand, change, "loop", False))
 
 
 def once(key: Key, effect: Callable[[], Any]) -> Any:

@@ -150,8 +150,7 @@ def _is(left: Any, right: Any) -> Any:
     is_unknown = container_aliases.may_be_same(left, right)
     if isinstance(left, Variable) and isinstance(right, Variable):
         left, right = left._original(), right._original()
-        handles = [x._handle._value for x in (left, right)]
-        is_unknown = any(isinstance(x, Value) and x.op and x.op.regions for x in handles)
+        is_unknown = any(map(container_aliases.is_picked, (left, right)))
     if is_unknown:
         container_aliases.report_identity()
     return left is right

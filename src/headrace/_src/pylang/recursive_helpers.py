@@ -15,6 +15,7 @@ from headrace._src.core.sites import explained
 from headrace._src.function.decorator import Function
 from headrace._src.function.recursion import DEEPEST
 from headrace._src.pylang import escape_analysis, mutation_log
+from headrace._src.pylang.ledger import ledger
 from headrace._src.pylang.places import Box, Untracked
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import convert
@@ -67,6 +68,7 @@ def _recursive(original: Any, converted: Any) -> Function:
 
     @functools.wraps(original)
     def guarded(*args: Any, **kwargs: Any) -> Any:
+        ledger().checks_own_changes = True
         with mutation_log.Journal(mutation_log.Scope(), is_staged=False) as notes:
             result = converted(*args, **kwargs)
         changes = [

@@ -72,14 +72,34 @@ def _note(place: Place, fetch: Callable[[Any], Any], value: Any) -> None:
         book.reads[place.key] = Read(*references, place.name, user_site())
 
 
-def will_replace(place: Place) -> None:
-    """The trace may set a flag or build a part, but a tensor that it replaces is lost state."""
-    reads = ledger().reads
-    if place.key in reads and place.key not in ledger().stores:
-        value = reads[place.key].value()
-        is_state = isinstance(value, Tensor | Composite) and not hasattr(value, "assign")
-        if not (is_state and escape_analysis.outlives_trace(place)):
-            del reads[place.key]
+def will_replace(place: Place, key: Hashable = None) -> None:
+    """The trace may set a flag or build a part, but a tensor that it replaces is lost state.
+
+    So is one that it leaves where it found None.
+    """
+    book, key = ledger(), key or place.key
+    if key not in book.reads or key in book.stores:
+        return
+    read = book.reads.pop(key)
+    is_state = isinstance(read.value(), Tensor | Composite) and not hasattr(read.value(), "assign")
+
+    def keep_if_staged() -> None:
+        now = place.peek()
+        if isinstance(now, Tensor) and isinstance(now._value, Value):
+            if now._value.concrete is None and escape_analysis.outlives_trace(place):
+                book.reads[key] = read
+
+    if is_state and escape_analysis.outlives_trace(place):
+        book.reads[key] = read
+    elif read.value() is None:
+        book.at_end.append(keep_if_staged)
+
+
+def will_replace_item(contents: Place, index: int) -> None:
+    """For one item of a list, all of whose items are a single place."""
+    if (key := Item(contents.owner, index).key) in ledger().reads:
+        will_replace(contents, key)
+        ledger().stores[key] = contents
 
 
 class Reads:

@@ -49,7 +49,9 @@ _FILE_CHANGES = frozenset(
     "truncate unlink write write_bytes write_text writelines writerow writerows".split()
 )
 _CONTAINERS = (list, dict, set, collections.deque)
-_READ_ONLY = frozenset({*dir(tuple), *dir(frozenset), *dir(MappingProxyType)} - {"__ior__"})
+_READ_ONLY = frozenset(
+    {*dir(tuple), *dir(frozenset), *dir(MappingProxyType)} - {"__init__", "__ior__"}
+)
 _CONSUMING = frozenset({"extend", "extendleft", "update", "__iadd__", "__ior__"})
 _COMPARING = frozenset({"add", "count", "discard", "index", "remove", "sort"})
 _MOVERS = (copy.copy, functools.partial, SimpleNamespace, os.path.join, format, *_CONTAINERS)

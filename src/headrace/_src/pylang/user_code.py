@@ -4,30 +4,12 @@ from __future__ import annotations
 
 import enum
 import functools
-import os
 import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
-from headrace._src.core.sites import is_hidden
-
-_STANDARD = os.path.dirname(os.__file__) + os.sep
-# Packages that never branch on a tensor of ours, so converting them would only cost time.
-_PLAIN_PACKAGES = frozenset(
-    "_pytest absl attr google h5py hypothesis IPython jax llvmlite matplotlib ml_dtypes numpy "
-    "optree pandas PIL pyarrow pytest ray rich scipy sklearn torch tqdm".split()
-)
-
-
-@functools.cache
-def is_library_file(filename: str) -> bool:
-    if is_hidden(filename):  # Keras is written to be traced as it stands.
-        return True
-    _, found, rest = filename.rpartition(f"-packages{os.sep}")
-    if found:
-        return rest.partition(os.sep)[0] in _PLAIN_PACKAGES
-    return filename.startswith((_STANDARD, "<frozen"))
+from headrace._src.core.sites import is_library_file
 
 
 def is_users_module(module: object) -> bool:

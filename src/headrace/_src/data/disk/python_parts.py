@@ -18,9 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core.sites import is_internal
+from headrace._src.core.sites import is_internal, is_library_file
 from headrace._src.data.disk.code_reads import Chain, chains_read
-from headrace._src.pylang.user_code import is_library_file
 
 _CONTAINERS = (list, set, dict, collections.deque)
 _ADDING_METHODS = frozenset("add append appendleft clear discard extend insert update".split())

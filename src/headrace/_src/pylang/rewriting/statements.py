@@ -220,7 +220,11 @@ class FunctionRewriter:
                 target.value.args.append(build.constant(True, node))  # type: ignore[attr-defined]
             case ast.FunctionDef():
                 expressions.visit_defaults(node.args)
-                if not _converts_later(node):
+                is_later = _converts_later(node)
+                node.decorator_list = [
+                    build.call("call", x, expressions.visit(x)) for x in node.decorator_list
+                ]
+                if not is_later:
                     forget_facts(node.body)
                     FunctionRewriter(node, self._owner, self._has_super).rewrite()
             case PatternTest():

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._src.core import trees
-from headrace._src.core.sites import Site, user_site
+from headrace._src.core.sites import Site, is_library_file, user_site
 from headrace._src.ir.types import contents_of, role_of
-from headrace._src.pylang.user_code import is_library_file
 from headrace._src.runtime.handles import Handle
 from headrace._src.tensor.box import Tensor
 from headrace._src.tools.comparison.state import Snapshot, is_users
