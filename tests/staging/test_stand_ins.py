@@ -293,3 +293,32 @@ def test_containers_of_other_classes_leave_a_branch(flag):
         items, wrapped = Tagged([2]), collections.UserDict(a=2)
         items.tag = 6
     return items[0], items.tag, wrapped["a"]
+
+
+@is_told((False, 1), (True, 1), line='second["a"] = 4')
+def test_change_that_reaches_its_original_on_only_some_paths(flag, n):
+    first = {"a": 1}
+    second = first
+    if n > 0:
+        if flag:
+            second = {"a": 2}
+    second["a"] = 4
+    return first["a"]
+
+
+@is_told((1, 0), (1, 2), line="[first, second][place][0] = 3")
+def test_pick_among_names_that_may_be_one_object(place, n):
+    first, second = [1], [2]
+    for _ in tf.range(n):
+        second = first
+    [first, second][place][0] = 3
+    return first[0]
+
+
+@is_told((True, 1), line='second["a"] = 5')
+def test_stale_pick_in_a_list_that_is_then_staged(flag, place):
+    first, second, records = {"a": 1}, {"a": 2}, [{"a": 0}]
+    if flag:
+        records.append([first, second][place])
+        second["a"] = 5
+    return records[-1]["a"]

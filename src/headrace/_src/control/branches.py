@@ -215,9 +215,10 @@ def _stage(test: Tensor, blocks: Sequence[Block], scope: Scope) -> None:
         value = tensor_aliases.one_of(layout.decode(tensors), given)
         if is_number:
             value = NumberOrTensor(value._value, value._dtype, next(tensors))
-        for found, source in zip(copies, values, strict=True):
-            found += copies_at(place, source, value)
-        mutation_log.settle(place, _linked(value, test, olders))
+        first, second = (copies_at(place, source, value) for source in values)
+        copies[0] += first
+        copies[1] += second
+        mutation_log.settle(place, _linked(value, test, olders, [*first, *second]))
     container_aliases.crossed(copies, watches=True)
 
 
@@ -233,7 +234,7 @@ def _note_order_of_keys(paths: Sequence[_Path], places: dict[Any, Place]) -> Non
             last[id(owner)] = order[key]
 
 
-def _linked(value: Any, test: Tensor, sides: Sequence[Any]) -> Any:
+def _linked(value: Any, test: Tensor, sides: Sequence[Any], pairs: container_aliases.Pairs) -> Any:
     """`value`, which stands for an older container on each side that is not None."""
     sides = [None if isinstance(x, Absent | Tensor | int | float | str) else x for x in sides]
 
@@ -246,7 +247,7 @@ def _linked(value: Any, test: Tensor, sides: Sequence[Any]) -> Any:
             branch(test, blocks[0], blocks[1], Scope(blocks))
 
     sources = [x for x in sides if x is not None]
-    return container_aliases.link(value, sources, test, apply) if sources else value
+    return container_aliases.link(value, sources, test, apply, pairs=pairs) if sources else value
 
 
 def _without_branching(test: Tensor, a: Tensor, b: Tensor) -> Tensor | None:

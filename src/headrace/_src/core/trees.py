@@ -8,7 +8,7 @@ import contextlib
 import dataclasses
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 MAPPINGS: tuple[Any, ...] = (dict, collections.UserDict)
 if hasattr(builtins, "frozendict"):
@@ -20,7 +20,7 @@ class Composite:
 
     __slots__ = ()
     # The places among its parts that become int64 where one path has int32 and another int64.
-    _index_parts: tuple[int, ...] = ()
+    _index_parts: ClassVar[tuple[int, ...]] = ()
 
     def _decompose(self) -> tuple[Hashable, tuple[Any, ...]]:
         """What is static about the value, and its parts: tensors, structures or None."""

@@ -41,6 +41,7 @@ class Link(NamedTuple):
     selector: Tensor
     apply: Callable[[Change], Any]
     read: Callable[[], Any] | None
+    sources: Sequence[Any] = ()  # What it is on each path, which `apply` may not all get to.
 
 
 class Aliases:
@@ -50,8 +51,10 @@ class Aliases:
         self.links: dict[int, Link] = {}
         self.stale: dict[int, tuple[Any, Site]] = {}  # With the line that made it so.
         self.last_use: dict[int, tuple[int, Site | None]] = {}
-        self.changes: list[tuple[int, Objects, Site]] = []
+        self.changes: list[tuple[int, Objects, Site, Objects]] = []
         self.group: Objects | None = None  # What the change now being made has reached.
+        self.route: list[tuple[int, set[int]]] = []  # Each copy on its way, and all beyond that.
+        self.missed: Objects = {}  # What it has reached on some paths, and should have on others.
         # The rows of a staged list have no identity, so all that are of one class count as peers.
         self.stored: dict[type, Objects] = collections.defaultdict(dict)  # What was put in.
         self.fetched: dict[type, Objects] = collections.defaultdict(dict)  # What was read.
@@ -217,7 +220,7 @@ def close_loop(start: int, pairs: Pairs) -> None:
     for (same, (_, a)), (final, b) in itertools.product(zip(sames, pairs, strict=True), pairs):
         if id(final) in same:
             known.connect(a, {id(b): b})
-    for moment, group, site in reversed(known.changes):
+    for moment, group, site, missed in reversed(known.changes):
         if moment < start:
             break
         lasting = [x for key, x in group.items() if key in parameters or is_outer(x)]
@@ -228,7 +231,7 @@ def close_loop(start: int, pairs: Pairs) -> None:
             elif key in known.stored.get(type(value), ()) and is_outer(value):
                 known.outdated.setdefault(type(value), site)
         for key, peer in peers.items():
-            if key not in group and (key in parameters or is_outer(peer)):
+            if (key not in group or key in missed) and (key in parameters or is_outer(peer)):
                 known.stale.setdefault(key, (peer, site))
                 used, where = known.last_use.get(key, (0, None))
                 if used > start and not _can_be_read(peer):
@@ -255,6 +258,7 @@ def link(
     selector: Tensor,
     apply: Callable[[Change], Any],
     read: Callable[[], Any] | None = None,
+    pairs: Pairs = (),
 ) -> Any:
     """Notes that `copy`, and each container in it, stands for part of one of `sources`."""
     if current.trace is None or isinstance(copy, Tensor):
@@ -271,7 +275,8 @@ def link(
     for part, path in within(copy):
         if id(part) not in originals and not isinstance(part, Tensor):
             reader = read and functools.partial(read_at, path)
-            found = Link(part, selector, functools.partial(apply_at, path), reader)
+            own = [source for source, made in pairs if made is part]
+            found = Link(part, selector, functools.partial(apply_at, path), reader, own)
             aliases().links[id(part)] = found
     return copy
 
@@ -296,6 +301,8 @@ def note_rows(item: Any, is_stored: bool, is_moved: bool = False) -> None:
             key, kind = id(part), type(part)
             if is_stored and not is_moved and _is_row(known, part):
                 known.shared.add(kind)
+            if is_stored and key in known.stale:
+                known.outdated.setdefault(kind, known.stale[key][1])
             (known.stored if is_stored else known.fetched)[kind][key] = part
             if not is_stored:
                 note_birth(part)
@@ -331,6 +338,7 @@ def _as_one_change(known: Aliases) -> Iterator[Objects]:
         yield known.group
         return
     group = known.group = {}
+    known.missed = {}
     try:
         yield group
     finally:
@@ -338,7 +346,9 @@ def _as_one_change(known: Aliases) -> Iterator[Objects]:
     if not group:
         return
     site = user_site()
-    known.changes.append((tick(), group, site))
+    for key, peer in known.missed.items():
+        known.stale.setdefault(key, (peer, site))
+    known.changes.append((tick(), group, site, known.missed))
     has_reached_a_list = any(_is_staged_list(x) and not _is_row(known, x) for x in group.values())
     for value in group.values():
         for key, peer in known.peers_of(value).items():
@@ -359,14 +369,32 @@ def _is_staged_list(value: Any) -> bool:
 
 def change(owner: Any, make: Change) -> Any:
     """`make(owner)`. If that changes it, the same is done to the object that it stands for."""
-    found = link_of(owner)
-    if found is None:
+    known, found = _known(), link_of(owner)
+    if known is None or (found is None and not known.route):
         return make(owner)
-    with _as_one_change(aliases()) as group:
+    with _as_one_change(known) as group:
         result = make(owner)
-        if id(identity(owner)) in group:
-            found.apply(lambda original: change(original, make))
+        if (key := id(identity(owner))) in group:
+            _pass_on(known, key, found, make)
     return result
+
+
+def _pass_on(known: Aliases, key: int, found: Link | None, make: Change) -> None:
+    """A peer is in step on this path only if the change came through it, or goes on to it."""
+    for _, beyond in known.route:
+        beyond.add(key)
+    known.route.append((key, reached := set[int]()))
+    try:
+        if found is not None:
+            found.apply(lambda original: change(original, make))
+        behind = {each for each, _ in known.route}
+    finally:
+        known.route.pop()
+    missed = {k: x for k, x in known.peers.get(key, {}).items() if k not in reached}
+    for source in found.sources if found else ():
+        if id(source) not in reached:
+            missed |= known.peers.get(id(source), {})
+    known.missed |= {k: x for k, x in missed.items() if k not in behind}
 
 
 def used(known: Aliases, value: Any) -> Any:
