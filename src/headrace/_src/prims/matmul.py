@@ -18,6 +18,8 @@ from headrace._src.prims.conversion import conjugated
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.layout import Transpose
 
+_THIN = 8  # Fewer columns than this leave most of a vector's lanes idle.
+
 
 def _matrix(shape: Any, transposed: bool) -> tuple[Any, Any]:
     return (shape[-1], shape[-2]) if transposed else (shape[-2], shape[-1])
@@ -85,8 +87,10 @@ class Matmul(Primitive):
             # All rows meet one matrix, so together they are one longer matrix.
             if emit.varies(a):
                 return _long_product(emit, _swapped(emit, a, transpose_a), b, transpose_b)
-            found = _long_product(emit, _swapped(emit, b, not transpose_b), a, not transpose_a)
-            return _swapped(emit, found, True)
+            # On the right that takes two transposes, which only thin matrices repay.
+            if (_matrix(b.shape, transpose_b)[1] or 0) < _THIN:
+                found = _long_product(emit, _swapped(emit, b, not transpose_b), a, not transpose_a)
+                return _swapped(emit, found, True)
         rank = max(emit.row_rank(a), emit.row_rank(b))
         a, b = emit.aligned(a, rank), emit.aligned(b, rank)
         if _matrix(a.shape, transpose_a)[1] == 1 == _matrix(b.shape, transpose_b)[0]:
