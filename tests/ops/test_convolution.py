@@ -79,6 +79,17 @@ def test_kernels(seed):
         at = smaller if min(smaller.counts()) > 0 else at
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_very_few_filters_in_all_or_for_each_channel(seed):
+    rng, rank = np.random.default_rng(seed), (2, 1, 2, 3)[seed % 4]
+    at = random_geometry(rng, rank, 14)
+    at = at._replace(strides=[1] * rank) if seed < 5 else at
+    channels = (1, 19, 1 + seed % 3) if seed < 5 else (9, 1, seed - 3)
+    given, wanted = convolution_case(rng, at, 2, *channels, np.float32)
+    assert_near(convolve_and_back(at, *map(tf.constant, given)), wanted, 1e-5, at)
+    assert_near(compiled_with_filters_known(at, given)(*given), wanted, 1e-5, at)
+
+
 @pytest.mark.parametrize(
     ("channels", "filters", "padding"),
     [

@@ -17,14 +17,13 @@ from headrace._src.core.shapes import Shape, describe
 from headrace._src.ir.primitive import AnyPrimitive, primitive
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims import batching, dims, window_kernels, windows
+from headrace._src.prims import convolution_forms as forms
 from headrace._src.prims.batching import Batcher
 from headrace._src.prims.composite import Composite
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.matmul import Matmul
 from headrace._src.prims.reductions import Reduce
 from headrace._src.prims.windows import Padding, Slide
-
-_FEWEST_COLUMNS = 4  # With fewer, a product of patches does better to put vectors across them.
 
 
 def _output_shape(x: Shape, filters: Shape, slide: Slide, padding: Padding) -> Shape:
@@ -105,13 +104,15 @@ def _has_kernel(
         return False
     if is_depthwise(channels, filters):
         return True
+    if forms.repeats_of(channels, filters):
+        return False
     is_pointwise = all(size == 1 for size in (*window, *slide.strides))
     if is_pointwise and depth == channels and (padding == "SAME" or windows.is_unpadded(padding)):
         return False  # It is a matrix product as it stands.
     columns = depth if is_transposed else count
     if not is_transposed and count and depth and channels:
         columns = count // (channels // depth)
-    return columns is None or columns >= _FEWEST_COLUMNS
+    return columns is None or columns >= forms.FEWEST_COLUMNS
 
 
 def _run_kernel(
@@ -206,7 +207,17 @@ class Convolution(_Bilinear):
     def with_patches(
         self, emit: Emitter, x: Any, filters: Any, *, slide: Slide, padding: Padding
     ) -> Any:
-        by = _Groups(emit, emit.dims(x)[-1], emit.dims(filters))
+        *places, channels = emit.dims(x)
+        by = _Groups(emit, channels, emit.dims(filters))
+        if repeats := forms.repeats_of(channels, emit.dims(filters)):
+            wide = forms.repeated(emit, x, repeats)
+            return emit(self, wide, filters, slide=slide, padding=padding)
+        if mirror := forms.mirrored(channels, emit.dims(filters), slide, padding):
+            margins = slide.margins(padding, places[1:], by.window)
+            extent = [places[0], *windows.padded_extent(places[1:], margins)]
+            static, sizes = dims.split([places[0], *slide.counts(extent, by.window), by.count])
+            filters = forms.flipped(emit, filters)
+            return emit(ConvolutionInputGradient, x, filters, *sizes, shape=static, **mirror)
         patches = windows.patches_of(emit, x, by.window, slide, padding)
         places = emit.dims(patches)[: slide.end]
         rows, shape = emit.product(places), [*places, by.count]
@@ -263,6 +274,10 @@ class ConvolutionInputGradient(_Bilinear):
     ) -> Any:
         _, *space, channels = dims.fill(shape, iter(sizes))
         by, places = _Groups(emit, channels, emit.dims(filters)), emit.dims(y)[:-1]
+        if repeats := forms.repeats_of(channels, emit.dims(filters)):
+            wide = emit(self, y, filters, *sizes, shape=(*shape[:-1], by.count), **geometry)
+            whole = [*emit.dims(wide)[:-1], channels]
+            return by.sum(emit.reshape(wide, [*whole, repeats]), len(whole), whole)
         rows, each = emit.product(places), [*places, *by.window, channels]
         if by.is_depthwise:
             terms = by.by_channel(y, rows, 1) * by.by_channel(filters, 1, by.cells)
@@ -334,6 +349,11 @@ class ConvolutionFilterGradient(_Bilinear):
     ) -> Any:
         filters = dims.fill(shape, iter(sizes))
         by, rows = _Groups(emit, emit.dims(x)[-1], filters), emit.product(emit.dims(y)[:-1])
+        if repeats := forms.repeats_of(emit.dims(x)[-1], filters):
+            return emit(self, forms.repeated(emit, x, repeats), y, *sizes, shape=shape, **geometry)
+        if mirror := forms.mirrored(emit.dims(x)[-1], filters, **geometry):
+            turned = (*by.window, by.count, by.depth)
+            return forms.flipped(emit, emit(self, y, x, shape=turned, **mirror))
         patches = windows.patches_of(emit, x, by.window, **geometry)
         if by.is_depthwise:
             terms = by.by_channel(patches, rows, by.cells, 1) * by.by_channel(y, rows, 1)
