@@ -10,6 +10,7 @@ import headrace as tf
 
 TENSORFLOW = json.loads(Path(__file__).with_name("signatures.json").read_text())
 MADE_ONLY_BY_OPS = {"DType", "Tensor", "RaggedTensor", "data.Dataset", "experimental.Optional"}
+MADE_ONLY_BY_OPS |= {"distribute.ReplicaContext", "distribute.Strategy"}
 
 
 def test_every_listed_name_is_recorded():

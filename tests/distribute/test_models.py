@@ -26,16 +26,36 @@ def trained(scope):
         model.compile(keras.optimizers.SGD(0.1, momentum=0.9), loss, metrics=["accuracy"])
         # The last batch has 3 rows, which leaves a replica with none.
         history = model.fit(X, Y, batch_size=16, epochs=2, shuffle=False, verbose=0).history
-        return [history["loss"], history["accuracy"], *model.get_weights(), model.predict(X, 16, 0)]
+        found = [
+            history["loss"],
+            history["accuracy"],
+            *model.get_weights(),
+            model.predict(X, 16, 0),
+        ]
+    return model, found
 
 
 @pytest.fixture(scope="module")
 def expected():
-    return trained(tf.device("CPU:0"))
+    return trained(tf.device("CPU:0"))[1]
 
 
-@pytest.mark.parametrize("replicas", [1, 4])
-def test_fit_gives_the_result_of_the_cpu(expected, replicas):
-    strategy = tf.distribute.MirroredStrategy([f"XLA_CPU:{n}" for n in range(replicas)])
-    for found, wanted in zip(trained(strategy.scope()), expected, strict=True):
-        np.testing.assert_allclose(found, wanted, rtol=2e-3, atol=2e-5)
+def assert_like(found, expected):
+    for ours, wanted in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, wanted, rtol=2e-3, atol=2e-5)
+
+
+def test_fit_on_one_device(expected):
+    assert_like(trained(tf.device("XLA_CPU:0"))[1], expected)
+
+
+def test_fit_on_four_logical_cpus(expected):
+    (cpu,) = tf.config.list_physical_devices("CPU")
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 4)
+    try:
+        model, found = trained(tf.distribute.MirroredStrategy().scope())
+    finally:
+        tf.config.set_logical_device_configuration(cpu, [])
+    assert_like(found, expected)
+    assert model.distribute_strategy.num_replicas_in_sync == 4
+    assert model.weights[0].value._handle._value.item().resident.device.replicas == 4

@@ -75,8 +75,16 @@ class ClusterResolver:
 class TFConfigClusterResolver(ClusterResolver):
     """Reads the cluster from the JSON in the environment variable `TF_CONFIG`."""
 
-    def __init__(self, task_type: str | None = None, task_id: int | None = None) -> None:
+    def __init__(
+        self,
+        task_type: str | None = None,
+        task_id: int | None = None,
+        rpc_layer: str | None = None,
+        environment: str | None = None,
+    ) -> None:
         self._config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+        self.rpc_layer = rpc_layer or self._config.get("rpc_layer")
+        self.environment = environment
         task = self._config.get("task", {})
         self.task_type = task_type or task.get("type")
         index = task.get("index") if task_id is None else task_id
@@ -91,7 +99,18 @@ class TPUClusterResolver(ClusterResolver):
     """Fails as it does in TensorFlow on a machine with no TPU, since scripts catch that."""
 
     @public
-    def __init__(self, tpu: str | None = None, *where: Any, **options: Any) -> None:
+    def __init__(
+        self,
+        tpu: str | None = None,
+        zone: str | None = None,
+        project: str | None = None,
+        job_name: str = "worker",
+        coordinator_name: str | None = None,
+        coordinator_address: str | None = None,
+        credentials: Any = "default",
+        service: Any = None,
+        discovery_url: str | None = None,
+    ) -> None:
         if tpu != "local":  # That one fails only when the TPU is initialised.
             raise ValueError(
                 explained("Please provide a TPU Name to connect to. Headrace reaches no TPU pod.")
@@ -115,8 +134,20 @@ def initialize_tpu_system(cluster_resolver: ClusterResolver | None = None) -> No
 
 
 @public
-def connect_to_cluster(cluster_spec_or_resolver: Any, *how: Any, **options: Any) -> None:
+def connect_to_cluster(
+    cluster_spec_or_resolver: Any,
+    job_name: str = "localhost",
+    task_index: int = 0,
+    protocol: str | None = None,
+    make_master_device_default: bool = True,
+    cluster_device_filters: Any = None,
+) -> None:
     """Accepts a cluster with no other process in it."""
     given = cluster_spec_or_resolver
     if given.cluster_spec() if isinstance(given, ClusterResolver) else ClusterSpec(given):
-        raise NotImplementedError(explained("Headrace does not run ops in other processes."))
+        raise NotImplementedError(
+            explained(
+                "Headrace does not send ops to other processes.",
+                "Run the program in each, with `tf.distribute.MultiWorkerMirroredStrategy`.",
+            )
+        )

@@ -97,7 +97,8 @@ def _with_copies(group: Group, step: Traced) -> Callable[..., Any]:
     mirrored = {value: group.copies[cell] for value, cell in cells.items() if cell in group.copies}
     streams = [value for value, cell in cells.items() if cell is stream._value.item()]
     apart = [value for value, copies in mirrored.items() if copies.rows is not None]
-    found = Variance(function, [*function.parameters[: function.argument_count], *apart, *streams])
+    arguments = function.parameters[: function.argument_count]
+    found = Variance(function, [*arguments, *apart, *streams], are_even=False)
     varying = {value: copies for value, copies in mirrored.items() if value in found.varying}
     for copies in varying.values():
         if copies.can_differ:
@@ -150,7 +151,7 @@ class _Step:
         if mesh is None:
             return "XLA does not have a device for each"
         arguments = function.parameters[: function.argument_count]
-        variance = Variance(function, arguments)
+        variance = Variance(function, arguments, are_even=True)
         writes = (op for op in function.walk() if op.primitive is Write and not op.operands[0].op)
         shared = (op for op in writes if op.operands[0] not in self._private)
         if op := next(shared, None):

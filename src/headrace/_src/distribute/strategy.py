@@ -302,7 +302,12 @@ class OneDeviceStrategy(Strategy):
 class TPUStrategy(Strategy):
     """Fails as it does in TensorFlow on a machine with no TPU, since scripts catch that."""
 
-    def __init__(self, tpu_cluster_resolver: Any = None, *options: Any, **more: Any) -> None:
+    def __init__(
+        self,
+        tpu_cluster_resolver: Any = None,
+        experimental_device_assignment: Any = None,
+        experimental_spmd_xla_partitioning: bool = False,
+    ) -> None:
         raise no_tpu()
 
 

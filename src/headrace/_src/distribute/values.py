@@ -178,7 +178,9 @@ class CommunicationOptions(NamedTuple):
 class ReductionToOneDevice(CrossDeviceOps):
     """Asks for values to be combined on one device."""
 
-    def __init__(self, reduce_to_device: str | None = None) -> None:
+    def __init__(self, reduce_to_device: str | None = None, accumulation_fn: Any = None) -> None:
+        if accumulation_fn is not None:
+            raise NotImplementedError("Replicas' values are summed. Leave `accumulation_fn` out.")
         self.reduce_to_device = reduce_to_device
 
 

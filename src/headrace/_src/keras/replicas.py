@@ -36,20 +36,22 @@ class _Replica(threading.local):
 _replica = _Replica()
 
 
-def _with_share(model: Any, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    @functools.wraps(step)
-    def weighted_step(data: Any) -> Any:
-        first = next((x for x in keras.tree.flatten(data) if isinstance(x, Tensor)), None)
-        if not here.in_step or first is None or not first.ndim:
-            return step(data)
-        size = cast(shaping.dim_tensor(shaping.dims_of(first)[0]), dtypes.float64)
-        _replica.share = divide_no_nan(size, here.strategy._group.sum([size])[0])
-        try:
-            return step(data)
-        finally:
-            _replica.share = None
+def _step_with_share(step: Callable[[Any], Any], data: Any) -> Any:
+    first = next((x for x in keras.tree.flatten(data) if isinstance(x, Tensor)), None)
+    if not here.in_step or first is None or not first.ndim:
+        return step(data)
+    size = cast(shaping.dim_tensor(shaping.dims_of(first)[0]), dtypes.float64)
+    _replica.share = divide_no_nan(size, here.strategy._group.sum([size])[0])
+    try:
+        return step(data)
+    finally:
+        _replica.share = None
 
-    return weighted_step if model.distribute_strategy.num_replicas_in_sync > 1 else step
+
+def _with_share(model: Any, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    if model.distribute_strategy.num_replicas_in_sync == 1:
+        return step
+    return functools.wraps(step)(lambda data: _step_with_share(step, data))
 
 
 def _scaled(value: Any) -> Any:

@@ -25,6 +25,7 @@ from headrace._src.backends.xla.translation import Translation
 from headrace._src.core.buffers import Buffer
 from headrace._src.ir.nodes import Function, Op
 from headrace._src.prims import replicas
+from headrace._src.prims.control import Try
 from headrace._src.prims.layout import Constant
 
 _AXIS = "replicas"
@@ -117,6 +118,7 @@ class OnMesh(OnDevice):
             raise Obstacle(ops[-1], "the size of a tensor depends on a replica's data")
         # Workers must all learn of a failure in the same step, as they meet again to repeat it.
         is_watched = mesh.replicas > len(mesh.members)
+        is_watched |= any(op.primitive is Try for op in simplified.walk())
         super().__init__(ops, simplified.results, survey, is_watched, mesh)
 
     def _verdict(self, translation: Translation) -> Any:

@@ -250,6 +250,8 @@ class Survey:
             self._starts.update(zip(second.parameters, op.operands, strict=True))
             self._add_region(first, depth + 1)
             self._add_region(second, depth + 1)
+        elif op.primitive is Try and self._is_replicated:
+            self._add_region(first, depth)  # At a failure, the host takes over the whole step.
         elif not self._is_loop:
             self._add_region(first, depth)
             self._add_region(second, depth)
