@@ -121,3 +121,18 @@ def test_recompute_grad(function):
     x = tf.constant(0.3)
     found = function(lambda x: slopes(tf.recompute_grad(layer), x, x, sources=[weight]))(x)
     np.testing.assert_allclose(found, slopes(layer, x, x, sources=[weight]), rtol=1e-6)
+
+
+def test_a_gradient_of_another_precision_is_cast_to_its_inputs(function):
+    @tf.custom_gradient
+    def halved(x):
+        return tf.cast(x, tf.bfloat16), lambda upstream: upstream * 3
+
+    @function
+    def slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = halved(x * x)
+        return tape.gradient(y, x)
+
+    assert slope(tf.constant(2.0)).numpy() == 12

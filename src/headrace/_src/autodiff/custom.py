@@ -25,7 +25,7 @@ from headrace._src.pylang.conversion import converted
 from headrace._src.tensor import random_keys, shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Operand, Tensor
-from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.conversion import cast, convert
 from headrace._src.tensor.trace import current
 from headrace._src.tensor.variable import Variable
 from headrace._src.tensor.wrappers import unwrapped
@@ -80,7 +80,10 @@ def _fitted(gradient: Any, primal: Tensor) -> Any:
         return None
     if isinstance(gradient, IndexedSlices):
         return gradient
-    gradient, type_ = convert(gradient, cotangent_type(primal._type).dtype), primal._type
+    dtype, type_ = cotangent_type(primal._type).dtype, primal._type
+    # Keras's float8 layers give a float32 input a gradient in the precision that they compute in.
+    is_float = isinstance(gradient, Tensor) and gradient.dtype.is_floating and dtype.is_floating
+    gradient = cast(gradient, dtype) if is_float else convert(gradient, dtype)
     if gradient._type.shape == () != cotangent_type(type_).shape:
         return shaping.broadcast(gradient, dims_like(primal))
     return gradient
