@@ -223,3 +223,15 @@ def test_an_embedding_of_int32_tokens_trains_as_it_does_eagerly(regression, rows
         ]
 
     assert losses() == pytest.approx(losses(run_eagerly=True), rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Your input ran out of data")
+def test_an_epochs_results_are_the_metrics_as_they_stand_at_its_end(regression, rows):
+    model = regression(optimizer=keras.optimizers.SGD(0.0))
+    ones = np.ones([2, 3], "float32"), np.ones([2, 1], "float32")
+    once = model.fit((ones for _ in range(2)), epochs=2, steps_per_epoch=2, **QUIET)
+    assert once.history["loss"] == [4, 0]
+    forget = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda batch, logs: model.reset_metrics()
+    )
+    assert model.fit(*ones, callbacks=[forget], **QUIET).history["loss"] == [0]

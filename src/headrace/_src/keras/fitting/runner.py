@@ -45,10 +45,13 @@ class Runner:
         self._lock = threading.RLock()
         self._seconds_per_step = _SECONDS_PER_CALL
         self.site = NOWHERE  # The line that errors of the compiled code quote.
+        self.outputs: Any = None  # The logs that Keras was last given.
 
     def __call__(self, data: Any) -> Any:
         request = data[0] if self._predicts and type(data) is list and data else data
-        return request.outputs() if isinstance(request, Request) else self._plain(data)
+        outputs = request.outputs() if isinstance(request, Request) else self._plain(data)
+        self.outputs = None if self._predicts else outputs
+        return outputs
 
     def __getattr__(self, name: str) -> Any:
         """Keras's function for predictions is a `tf.function`, and programs use it as one."""

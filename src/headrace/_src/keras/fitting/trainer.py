@@ -10,7 +10,7 @@ import keras
 from keras.src.backend.tensorflow import trainer
 
 from headrace._src.keras import building
-from headrace._src.keras.fitting import batch_weights, calls
+from headrace._src.keras.fitting import batch_weights, calls, results
 from headrace._src.keras.fitting.epochs import Epochs
 from headrace._src.keras.fitting.runner import Runner
 from headrace._src.tensor.trace import suspended
@@ -59,4 +59,5 @@ def install() -> None:
         maker = f"make_{mode}_function"
         setattr(cls, maker, _with_runner(getattr(cls, maker), mode))
     batch_weights.install()
+    results.install()
     keras.Metric.add_variable = _lasting(keras.Metric.add_variable)
