@@ -1,5 +1,7 @@
 """The user's code may branch and loop on tensors wherever Keras calls it."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -206,3 +208,63 @@ def test_what_a_step_does_on_its_first_call_is_done_once(rows):
     model.compile(keras.optimizers.Adam(0.0), "mse")
     model.fit(rows, rows[:, 0], 32, verbose=0)
     assert (model.weights[1].numpy(), int(model.optimizer.iterations)) == ([1], 3)
+
+
+class Folder:
+    factor = 1.0
+
+    def __call__(self, x):
+        return folded(x)
+
+    def gap(self, y_true, y_pred, times=1.0):
+        return times * gap(y_true, y_pred)
+
+
+def test_methods_partials_and_callable_objects_may_branch(function):
+    folder, ones = Folder(), tf.ones([1, 1])
+    dense = keras.layers.Dense(1, folder, kernel_initializer="ones")
+    method = keras.metrics.MeanMetricWrapper(folder.gap)
+    partial = keras.metrics.MeanMetricWrapper(functools.partial(folder.gap, times=2.0))
+
+    @function
+    def results(x):
+        return dense(x)[0, 0] * dense.activation.factor, method(ones, x), partial(ones, x)
+
+    assert [float(x) for x in results(-3 * ones)] == [3, 4, 8]
+
+
+@pytest.mark.parametrize(
+    ("use", "expected"),
+    [
+        (lambda x: keras.ops.map(folded, x), [1, 2]),
+        (lambda x: keras.ops.fori_loop(0, 3, lambda i, x: folded(x) - 1, x), [-2, 1]),
+        (lambda x: keras.ops.while_loop(lambda x: x[0] > 0, folded, x), [-1, 2]),
+        (lambda x: keras.ops.scan(lambda a, b: (folded(a + b),) * 2, x[0], x)[1], [2, 0]),
+        (lambda x: keras.ops.switch(1, [tf.abs, folded], x), [-1, 2]),
+    ],
+)
+def test_functions_given_to_keras_ops_may_branch(function, use, expected):
+    assert function(use)(tf.constant([1.0, -2.0])).numpy().tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda model, x: model(x[:, :2]),
+        lambda model, x: model.train_on_batch(x[:, :2], x),
+        lambda model, x: keras.losses.SparseCategoricalCrossentropy()([7], x[:1]),
+        lambda model, x: keras.metrics.MeanSquaredError().update_state(x[:, :2], x),
+    ],
+)
+def test_an_error_outside_fit_shows_only_the_users_frames(regression, rows, mistake):
+    with pytest.raises((ValueError, tf.errors.InvalidArgumentError)) as caught:
+        mistake(regression(), tf.constant(rows))
+    assert {str(entry.path) for entry in caught.traceback} == {__file__}
+
+
+def test_a_plain_function_may_branch_as_a_regularizer_or_a_constraint(regression, rows):
+    minus, penalty = keras.initializers.Constant(-1.0), lambda w: folded(tf.reduce_sum(w))
+    dense = keras.layers.Dense(1, None, False, minus, None, penalty, kernel_constraint=folded)
+    model = regression(dense, optimizer=keras.optimizers.SGD(0.0))
+    assert model.fit(0 * rows, 0 * rows[:, 0], 70, verbose=0).history["loss"] == [3]
+    assert dense.kernel.numpy().tolist() == [[1]] * 3

@@ -8,7 +8,9 @@ from typing import Any
 
 import keras
 import optree
+from keras._tf_keras import keras as tf_keras
 from keras.src.backend.tensorflow import rnn
+from keras.src.backend.tensorflow.ops import core
 from keras.src.losses.losses import LossFunctionWrapper
 
 from headrace._src.core import sites
@@ -19,6 +21,7 @@ from headrace._src.keras import (
     private,
     released,
     replicas,
+    tracebacks,
     user_code,
 )
 from headrace._src.keras.fitting import trainer
@@ -27,6 +30,7 @@ from headrace._src.train.trackable import Guest
 
 _LAYER_METHODS = """
     __call__ call compute_mask train_step test_step predict_step compute_loss compute_metrics
+    get_metrics_result
 """.split()
 _USERS_METHODS = {
     keras.Layer: _LAYER_METHODS,
@@ -40,9 +44,15 @@ _USERS_METHODS = {
 _USERS_FUNCTIONS = {
     keras.Layer: ["activity_regularizer"],
     keras.layers.Lambda: ["function"],
+    keras.layers.TextVectorization: ["_standardize", "_split"],
     LossFunctionWrapper: ["fn"],
     keras.metrics.MeanMetricWrapper: ["_fn"],
     keras.Optimizer: ["_learning_rate"],
+    keras.Variable: ["_constraint", "_regularizer"],
+}
+_TAKE_FUNCTIONS = {
+    core: "associative_scan fori_loop grad map scan switch while_loop".split(),
+    tf_keras.backend: ["rnn"],
 }
 
 
@@ -56,6 +66,7 @@ def adapt() -> None:
     hot_updates.install()
     released.install()
     _loosen_inputs()
+    tracebacks.install()
     Variable.constraint = user_code.converted_property(Variable.constraint)  # type: ignore[method-assign, assignment]
     Guest.register(keras.Metric)
     for base, names in _USERS_METHODS.items():
@@ -63,6 +74,9 @@ def adapt() -> None:
     for base, names in _USERS_FUNCTIONS.items():
         for name in names:
             setattr(base, name, user_code.ConvertedAttribute(name))
+    for module, names in _TAKE_FUNCTIONS.items():
+        for name in names:
+            setattr(module, name, user_code.converting_arguments(getattr(module, name)))
     # Not on `Layer` itself: Keras leaves whatever that class has out of a saved model.
     for layer in _descendants(keras.Layer):
         for name in ("activation", "recurrent_activation"):
@@ -74,7 +88,8 @@ def _loosen_inputs() -> None:
     keras.Loss.__call__ = loose_inputs.loss_call(keras.Loss.__call__)
     for metric in set(_descendants(keras.Metric)):
         if "update_state" in vars(metric) and metric.__module__.startswith("keras.src.metrics."):
-            metric.update_state = loose_inputs.metric_update(metric.update_state)
+            update = loose_inputs.metric_update(metric.update_state)
+            metric.update_state = tracebacks.shortening(update)
 
 
 def _descendants(cls: Any) -> Iterator[Any]:

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Sequence
-from types import FunctionType
+import sys
+from collections.abc import Callable, Sequence
+from types import FunctionType, MethodType
 from typing import Any
 
 from headrace._src.core.sites import is_library_file
 from headrace._src.keras import building
 from headrace._src.pylang.conversion import converted, hook
+from headrace._src.pylang.user_code import is_ours
 from headrace._src.tensor.trace import current
 
 
@@ -22,8 +24,31 @@ def _is_users_function(value: Any) -> bool:
     return type(value) is FunctionType and not is_library_file(value.__code__.co_filename)
 
 
+def _runs_users_code(value: Any) -> bool:
+    """Keras's own kinds of object are left out, as their methods are converted by class."""
+    if isinstance(value, functools.partial):
+        return _runs_users_code(value.func)
+    if isinstance(value, FunctionType | MethodType):
+        return _is_users_function(getattr(value, "__func__", value))
+    return callable(value) and not is_ours(type(value)) and _is_users_function(type(value).__call__)
+
+
 def _converted_if_users(value: Any) -> Any:
-    return converted(value) if current.trace is not None and _is_users_function(value) else value
+    return converted(value) if current.trace is not None and _runs_users_code(value) else value
+
+
+def converting_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function of Keras's that takes functions, or a list of them, and calls them itself."""
+
+    def convert(value: Any) -> Any:
+        is_functions = type(value) in (list, tuple) and all(map(callable, value))
+        return type(value)(map(convert, value)) if is_functions else _converted_if_users(value)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return function(*map(convert, args), **{name: convert(x) for name, x in kwargs.items()})
+
+    return call
 
 
 def _to_call_now(function: FunctionType) -> Any:
@@ -70,7 +95,10 @@ class ConvertedAttribute:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None or self._name not in vars(instance):
             raise AttributeError(self._name)
-        return _converted_if_users(vars(instance)[self._name])
+        value = vars(instance)[self._name]
+        # The user's own code gets the object itself, whose attributes it may want.
+        is_for_keras = is_library_file(sys._getframe(1).f_code.co_filename)
+        return _converted_if_users(value) if is_for_keras else value
 
     def __set__(self, instance: Any, value: Any) -> None:
         vars(instance)[self._name] = value

@@ -13,8 +13,9 @@ import keras
 from keras.src.utils.python_utils import is_default
 
 from headrace._src.core.errors import OpError
-from headrace._src.core.sites import hide_internal_frames, is_hidden, user_site
+from headrace._src.core.sites import user_site
 from headrace._src.function.modes import settings
+from headrace._src.keras import tracebacks
 from headrace._src.keras.fitting.runner import Runner
 from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor.trace import current
@@ -110,8 +111,7 @@ def noted(method: Callable[..., Any], mode: str) -> Callable[..., Any]:
 
 def _point_at_the_user(error: Exception, call: Call) -> None:
     """Leaves only the user's frames. If there are none, the message quotes this call's line."""
-    if keras.config.is_traceback_filtering_enabled():
-        hide_internal_frames(error, is_hidden)
+    tracebacks.shorten(error)
     if error.__traceback__ is None and [*map(type, error.args)] == [str]:
         text, here = error.args[0], user_site().quote()
         if call.runner is not None:  # Its code may have been compiled for a call on another line.
