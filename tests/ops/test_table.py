@@ -93,12 +93,15 @@ def test_compiled_agrees_with_eager(name):
 
 
 @pytest.mark.parametrize("file", table.files())
-def test_eager_short_cuts_change_no_bit(file):
+def test_eager_short_cuts_change_no_bit(file, request):
     """An open tape makes every op take its general path."""
+    request.addfinalizer(lambda: tf.random.set_seed(None))
     for name, row in table.rows_of(file).items():
         row = dataclasses.replace(row, has_gradient=False)
+        tf.random.set_seed(0)
         with tf.GradientTape():
             expected = run_eagerly(row)
+        tf.random.set_seed(0)
         found = run_eagerly(row)
         if isinstance(expected, Exception):
             assert repr(found) == repr(expected), name

@@ -87,7 +87,7 @@ def _reuse_reads_across_writes(monkeypatch):
 def test_a_planted_miscompile_is_caught_and_shrunk(monkeypatch, request, plant, hints):
     # Nothing that is compiled meanwhile may be shared with other tests.
     monkeypatch.setattr(linkage, "_loaded", weakref.WeakValueDictionary())
-    request.addfinalizer(single_ops._program.cache_clear)
+    request.addfinalizer(single_ops.compiled_op.cache_clear)
     with monkeypatch.context() as planted:
         plant(planted)
         programs = (program_of(seed, 2) for seed in range(1000))

@@ -20,9 +20,14 @@ def is_static(shape: Shape | None) -> bool:
 
 def static_size(shape: Sequence[Any] | None) -> int | None:
     """The number of elements, if every dimension is a Python int."""
-    if shape is None or not all(isinstance(dim, int) for dim in shape):
+    if shape is None:
         return None
-    return math.prod(shape)
+    size = 1
+    for dim in shape:
+        if not isinstance(dim, int):
+            return None
+        size *= dim
+    return size
 
 
 def typical_size(shape: Sequence[Any] | None) -> int:

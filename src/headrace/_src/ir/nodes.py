@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +25,21 @@ class Effect(enum.IntFlag):
     FRESH = 8  # Its result has an identity, so two such ops are never one.
     HOST = 16  # It may run Python or unknown code, and so read and write anything.
     ANY = RAISES | READS | WRITES | HOST
+
+    # Every pass asks these of every op, and `enum`'s own take a microsecond each.
+    def __and__(self, other: int) -> Effect:
+        return _EFFECTS[int.__and__(self, other)]
+
+    def __or__(self, other: int) -> Effect:
+        return _EFFECTS[int.__or__(self, other)]
+
+    def __invert__(self) -> Effect:
+        return _EFFECTS[int.__invert__(self)]
+
+    __bool__ = int.__bool__
+
+
+_EFFECTS = [Effect(bits) for bits in range(1 << len(Effect))]
 
 
 class Value:
@@ -65,19 +80,23 @@ class Op:
 
     @property
     def regions(self) -> list[Region]:
-        return [self.attrs[name] for name in self.primitive.regions]
+        names = self.primitive.regions
+        return [self.attrs[name] for name in names] if names else []
 
     @property
     def effects(self) -> Effect:
         effects = self.primitive.effects_of(self)
-        for region in self.regions:
-            for op in region.ops:
+        for name in self.primitive.regions:
+            for op in self.attrs[name].ops:
                 effects |= op.effects
         return effects
 
     def walk(self) -> list[Op]:
         """This op, then every op inside it."""
-        return [self, *(inner for region in self.regions for inner in region.walk())]
+        found = [self]
+        for name in self.primitive.regions:
+            found += self.attrs[name].walk()
+        return found
 
     def inputs(self) -> list[Value]:
         """The operands, and the outer values that its regions use."""
@@ -116,17 +135,21 @@ class Region:
     def result_types(self) -> tuple[TensorType, ...]:
         return tuple(value.type for value in self.results)
 
-    def walk(self) -> Iterator[Op]:
+    def walk(self) -> list[Op]:
         """Every op, nested ones too, each before those inside it."""
+        found = []
         for op in self.ops:
-            yield op
-            for region in op.regions:
-                yield from region.walk()
+            found.append(op)
+            for name in op.primitive.regions:
+                found += op.attrs[name].walk()
+        return found
 
     def free_values(self) -> list[Value]:
         """The outer values that the region uses, in order of first use."""
-        used = [value for op in self.ops for value in op.inputs()] + self.results
-        return [value for value in dict.fromkeys(used) if value.region is not self]
+        used: list[Value] = []
+        for op in self.ops:
+            used += op.inputs() if op.primitive.regions else op.operands
+        return [value for value in dict.fromkeys(used + self.results) if value.region is not self]
 
 
 class Function(Region):

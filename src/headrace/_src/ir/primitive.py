@@ -86,9 +86,10 @@ class Primitive:
 
     def can_lower(self, op: Op) -> bool:
         """Whether this use has machine code. Values of unknown rank live in Python."""
-        return self.lower is not None and all(
-            value.type.shape is not None for value in (*op.operands, *op.results)
-        )
+        for value in op.operands + op.results:
+            if value.type.shape is None:
+                return False
+        return self.lower is not None
 
     def simplify(self, rewriter: Rewriter, op: Op) -> Sequence[Value] | None:
         """Values that may replace the op's results, or None."""

@@ -82,7 +82,6 @@ def compiled_when_hot(op: _F) -> _F:
     """
     usages: dict[tuple[Any, ...], _Usage] = {}
 
-    @functools.wraps(op)
     def call(*args: Any, **kwargs: Any) -> Any:
         if current.trace is not None:
             return op(*args, **kwargs)
@@ -114,7 +113,7 @@ def compiled_when_hot(op: _F) -> _F:
         return results
 
     call.__code__ = call.__code__.replace(co_name=op.__name__)  # An op's site has this name.
-    return cast(_F, call)
+    return cast(_F, functools.wraps(op)(call))
 
 
 def _has_become_hot(usage: _Usage, tensors: list[Any]) -> bool:

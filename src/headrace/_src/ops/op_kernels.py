@@ -63,7 +63,9 @@ def kernel_for(
 
     types = [x._type for x in tensors]
     forward = _compiled(op.__name__, types, apply)
-    return forward and _OpKernel(op.__name__, apply, types, forward, any(map(is_variable, tensors)))
+    if forward is None:
+        return None
+    return _OpKernel(op.__name__, apply, types, forward, any(map(is_variable, tensors)))
 
 
 def _replaced(value: Any, replace: Callable[[Any], Any]) -> Any:

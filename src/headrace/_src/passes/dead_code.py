@@ -14,6 +14,12 @@ _OBSERVABLE = Effect.RAISES | Effect.WRITES | Effect.HOST
 
 def remove_dead_code(function: Function) -> None:
     owners = {region: op for op in function.walk() for region in op.regions}
+    places = {
+        value: place
+        for region, op in owners.items()
+        for values in (op.results, region.parameters)
+        for place, value in enumerate(values)
+    }
     homes = {op: region for region in (function, *owners) for op in region.ops}
     live: set[Op | Value] = set()
     # A loop counts as observable, since it may never end.
@@ -29,17 +35,17 @@ def remove_dead_code(function: Function) -> None:
         if isinstance(item, Op):
             is_loop = item.primitive is While
             pending += item.attrs["condition"].results if is_loop else item.operands
-            pending += [owners[homes[item]]] if homes[item] in owners else []
-        else:
-            pending += _sources(item, owners.get(item.region))
+            if homes[item] is not function:
+                pending.append(owners[homes[item]])
+        elif item in places:
+            pending += _sources(item, item.op or owners[item.region], places[item])
+        elif item.op is not None:
+            pending.append(item.op)
     _sweep(function, live)
 
 
-def _sources(value: Value, owner: Op | None) -> list[Op | Value]:
-    op = value.op or owner
-    if op is None:
-        return []
-    place = (op.results if value.op else value.region.parameters).index(value)
+def _sources(value: Value, op: Op, place: int) -> list[Op | Value]:
+    """For a result of an op with regions, or a parameter of one of those."""
     if op.primitive is While:
         return [op.results[place], op.operands[place], op.attrs["body"].results[place]]
     return [op, *(region.results[place] for region in op.regions if value.op)]

@@ -24,19 +24,25 @@ class Fusion:
     def __init__(self, function: Region) -> None:
         self.fused: set[Op] = set()
         self.by_rows: set[Op] = set()
+        self.free_values: dict[Region, list[Value]] = {}  # Found once, from the inside out.
         self._plan(function)
 
     def _plan(self, region: Region) -> None:
-        stored = set(region.results)
+        stored, used = set(region.results), list[Value]()
         for op in region.ops:
+            used += op.operands
             for inner in op.regions:
                 self._plan(inner)
-                stored.update(inner.free_values())
-            if not (op.primitive.can_lower(op) and op.primitive.reads_lazily):
+                stored.update(self.free_values[inner])
+                used += self.free_values[inner]
+            if not (op.primitive.reads_lazily and op.primitive.can_lower(op)):
                 stored.update(op.operands)
+        distinct = dict.fromkeys(used + region.results)
+        self.free_values[region] = [value for value in distinct if value.region is not region]
         ops = [op for op in reversed(region.ops) if op.primitive is not Dimension]
         self._plan_elements(ops, stored)
-        self._plan_rows(ops, stored)
+        if any(map(_reduces_long_rows, ops)):
+            self._plan_rows(ops, stored)
 
     def _plan_elements(self, ops: list[Op], stored: set[Value]) -> None:
         # For each value, the loops that would compute it, and whether one would do so many times.

@@ -81,5 +81,8 @@ def broadcast(k: Lowering, *operands: Sequence[Dim]) -> list[Dim]:
 
 def raises_unless_static(op: Op) -> Effect:
     """The effects of an op that only shapes can make fail."""
-    is_static = all(shapes.is_static(value.shape) for value in (*op.operands, *op.results))
-    return Effect.NONE if is_static else Effect.RAISES
+    for value in op.operands + op.results:
+        shape = value.type.shape
+        if shape is None or None in shape:
+            return Effect.RAISES
+    return Effect.NONE

@@ -20,9 +20,12 @@ INEXACT = "fc"
 
 
 def broadcast_shape(*types: TensorType) -> shapes.Shape | None:
-    if any(type_.shape is None for type_ in types):
+    found: list[Any] = [type_.shape for type_ in types if type_.shape != ()]
+    if not found:
+        return ()
+    if None in found:
         return None
-    return shapes.broadcast(*(type_.dims for type_ in types))
+    return found[0] if found.count(found[0]) == len(found) else shapes.broadcast(*found)
 
 
 def _others(step: Step, operand: Any) -> list[shapes.Shape | None]:
@@ -52,7 +55,7 @@ class Pointwise(Primitive):
         return TensorType(self.result_dtype(*types, **attrs), broadcast_shape(*types))
 
     def effects_of(self, op: Op) -> Effect:
-        shaped = {value for value in op.operands if value.shape != ()}
+        shaped = {value for value in op.operands if value.type.shape != ()}
         return dims.raises_unless_static(op) if len(shaped) > 1 else Effect.NONE
 
     def batch(self, emit: Batcher, *operands: Any, **attrs: Any) -> Any:

@@ -23,6 +23,7 @@ from headrace._src.prims import layout
 from headrace._src.prims.arithmetic import Maximum, Minimum, Select
 from headrace._src.prims.conversion import Cast
 from headrace._src.prims.slicing import Slice, UpdateSlice
+from headrace._src.prims.stacking import MANY, Stack, Unstack
 from headrace._src.tensor.binding import bind, plain_array
 from headrace._src.tensor.box import Tensor, TensorLike, staged
 from headrace._src.tensor.conversion import cast, convert, from_array
@@ -314,10 +315,26 @@ def stack(parts: Sequence[Tensor], axis: int = 0) -> Tensor:
         arrays = [x._value for x in parts if x._dtype is dtype and type(x._value) is np.ndarray]
         if [array.shape for array in arrays] == [first.shape] * len(parts):
             return Tensor(np.array(arrays), dtype)
+    if axis == 0 and len(parts) >= MANY and current.trace is not None and _are_like_cells(parts):
+        return bind(Stack, *parts)
     if any(not shapes.are_compatible(parts[0]._value.shape, x._value.shape) for x in parts):
         found = ", ".join(dict.fromkeys(shapes.describe(x._value.shape) for x in parts))
         raise ShapeError(f"Shapes of all inputs must match to be stacked, and they are {found}.")
     return concat([expand(part, axis) for part in parts], axis)
+
+
+def _are_like_cells(parts: Sequence[Tensor]) -> bool:
+    """Whether they are staged scalars of one dtype, as in a row of a table."""
+    dtype = parts[0]._dtype
+    return all(x._dtype is dtype and x._value.shape == () for x in parts) and any(
+        type(x._value) is Value for x in parts
+    )
+
+
+def rows_of(x: Tensor) -> list[Tensor]:
+    """Their number must be static."""
+    count = dims_of(x)[0]
+    return bind(Unstack, x) if count >= MANY else [row(x, place) for place in range(count)]
 
 
 def block(

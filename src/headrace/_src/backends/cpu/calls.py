@@ -124,7 +124,7 @@ class Calls:
         k = self.k
         record = self.new_record(_record(k.op.operands), operands, k.any_handle)
         assert record.storage is not None
-        k.frame.owned.remove(record.storage)
+        del k.frame.owned[record.storage]
         k.frame.slots[record.storage.slot] = 0
         with self.synchronising() as outcome:
             site = k.site_value(k.add_site())
@@ -137,7 +137,7 @@ class Calls:
     def raise_unless(self, ok: Array, details: Sequence[Array]) -> list[Array]:
         k = self.k
         with k.code.when(~ok.value, likely=False):
-            owned, k.frame.owned = k.frame.owned, []
+            owned, k.frame.owned = k.frame.owned, {}
             self.host([ok, *details])
             k.frame.owned = owned
             self.require(k.code.value(False))

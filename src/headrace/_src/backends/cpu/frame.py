@@ -6,12 +6,13 @@ anywhere, releasing every slot cleans up.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from headrace._src.backends.cpu.arrays import Array, Storage
 from headrace._src.backends.cpu.elements import BLOCK
-from headrace._src.ir.nodes import Value
+from headrace._src.backends.cpu.live_values import LiveValues, reachable
 from headrace._src.kernel.values import Val
 from headrace._src.runtime import blocks
 
@@ -19,25 +20,13 @@ if TYPE_CHECKING:
     from headrace._src.backends.cpu.lowering import Lowering
 
 
-def reachable(arrays: Iterable[Array]) -> set[Storage]:
-    found: set[Storage] = set()
-    for array in arrays:
-        found |= array.sources
-    pending = [storage for storage in found if storage.parents]
-    while pending:
-        parents = set(pending.pop().parents) - found
-        found |= parents
-        pending += parents
-    return found
-
-
 class Frame:
     def __init__(self, k: Lowering) -> None:
         self.k = k
         self.slots = k.code.stack(BLOCK)
         self.slot_count = 0
-        self.values: dict[Value, Array] = {}  # Those that some later op uses.
-        self.owned: list[Storage] = []  # Those that the current region must release.
+        self.values = LiveValues()
+        self.owned: dict[Storage, None] = {}  # Those that the current region must release.
 
     def finish(self) -> None:
         """Sizes and clears the slots, now that their number is known."""
@@ -56,7 +45,7 @@ class Frame:
         if slot is None:
             storage.slot = self.new_slot()
             self.slots[storage.slot] = block
-        self.owned.append(storage)
+        self.owned[storage] = None
         return storage
 
     def secure(self, storage: Storage) -> None:
@@ -64,23 +53,21 @@ class Frame:
         self.k.call(blocks.retain, storage.block)
         storage.slot, storage.parents, storage.cell = self.new_slot(), (), None
         self.slots[storage.slot] = storage.block
-        self.owned.append(storage)
+        self.owned[storage] = None
+        self.values.orphan(storage)
 
     def borrowed_from_cells(self, also: Iterable[Array] = ()) -> Iterator[tuple[Storage, Any]]:
-        for storage in _in_order(reachable([*self.values.values(), *also])):
+        for storage in _in_order(self.values.from_cells | reachable(also)):
             if storage.cell is not None:
                 yield storage, storage.cell
 
     def release_dead(self, keep: Iterable[Array] = ()) -> None:
-        if not self.owned:
-            return
-        live = reachable([*self.values.values(), *keep])
-        for storage in self.owned:
-            if storage not in live:
-                block = self.slots[storage.slot] if storage.block is None else storage.block
-                self.slots[storage.slot] = 0
-                self.k.call(blocks.release, self.k.context, block)
-        self.owned = [storage for storage in self.owned if storage in live]
+        unheld = itertools.filterfalse(self.values.holders.__contains__, self.owned)
+        for storage in _in_order(set(unheld) - reachable(keep)):
+            del self.owned[storage]
+            block = self.slots[storage.slot] if storage.block is None else storage.block
+            self.slots[storage.slot] = 0
+            self.k.call(blocks.release, self.k.context, block)
 
     def release_slots(self, start: int = 0) -> None:
         """After a failure: releases whatever the slots from `start` on may hold."""
@@ -89,9 +76,9 @@ class Frame:
                 blocks.release_all, self.k.context, self.slots + start, self.slot_count - start
             )
 
-    def is_last_holder(self, storage: Storage | None, others: Iterable[Array] = ()) -> bool:
+    def is_last_holder(self, storage: Storage | None) -> bool:
         """Whether the op being lowered may take this reference for itself."""
-        return storage in self.owned and storage not in reachable([*self.values.values(), *others])
+        return storage in self.owned and storage not in self.values.holders
 
 
 def _in_order(storages: set[Storage]) -> list[Storage]:

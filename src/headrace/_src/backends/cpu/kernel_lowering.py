@@ -142,7 +142,7 @@ class DryRuns:
             self._operand(value.type, [given[symbol] for symbol in some])
             for value, some in zip(op.operands, symbols, strict=True)
         ]
-        k.op, k.dying, k.frame.owned = op, [], []
+        k.op, k.dying, k.frame.owned = op, [], {}
         k.may_fail, k.sizes = False, {given[symbol] for symbol in sizes}
         assert op.primitive.lower is not None
         made = op.primitive.lower(k, *operands, **op.attrs)

@@ -129,20 +129,20 @@ class Lowering(TensorEmitter):
         frame = self.frame
         last_use: dict[Value, Op | None] = {}
         for op in region.ops:
-            last_use.update(dict.fromkeys(op.inputs(), op))
+            last_use.update(dict.fromkeys(op.operands + self._used_inside(op), op))
         last_use.update(dict.fromkeys(region.results))
         mortal = {*region.parameters, *inherited}
-        self._forget([value for value in mortal if value not in last_use])
+        self.frame.values.forget([value for value in mortal if value not in last_use])
         frame.release_dead()
         for place, op in enumerate(region.ops):
-            inputs = dict.fromkeys(op.inputs())
+            inputs = dict.fromkeys(op.operands + self._used_inside(op))
             self.op, self.following = (
                 op,
                 region.ops[place + 1] if place + 1 < len(region.ops) else None,
             )
             self.dying = dying = [v for v in inputs if last_use[v] is op and v in mortal]
             results = self._lower(op)
-            self._forget(dying)
+            self.frame.values.forget(dying)
             frame.values.update(
                 (value, array)
                 for value, array in zip(op.results, results, strict=True)
@@ -151,18 +151,17 @@ class Lowering(TensorEmitter):
             mortal.update(op.results)
             frame.release_dead()
         results = [frame.values[value] for value in region.results]
-        self._forget([value for value in region.results if value in mortal])
+        self.frame.values.forget([value for value in region.results if value in mortal])
         return results
 
-    def _forget(self, values: Sequence[Value]) -> None:
-        for value in values:
-            self.frame.values.pop(value, None)
+    def _used_inside(self, op: Op) -> list[Value]:
+        return [value for region in op.regions for value in self.fusion.free_values[region]]
 
     def _lower(self, op: Op) -> list[Array]:
         primitive = op.primitive
         operands = [self.frame.values[value] for value in op.operands]
-        inside = {value for region in op.regions for value in region.free_values()}
-        self._forget([value for value in self.dying if value not in inside])
+        inside = set(self._used_inside(op))
+        self.frame.values.forget([value for value in self.dying if value not in inside])
         self.cells.before(op, operands)
         self.static_cost += 4
         if not primitive.can_lower(op):

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from headrace._src.backends.cpu import tensor_slots
 from headrace._src.backends.cpu.arrays import Array, Scalar, Storage
-from headrace._src.backends.cpu.frame import reachable
 from headrace._src.backends.cpu.tensor_slots import TensorSlot
 from headrace._src.ir import types
 from headrace._src.ir.nodes import Region, Value
@@ -32,7 +31,7 @@ class Regions:
         """Values from outside outlive it, but for those whose blocks it has `inherited`."""
         frame = self.k.frame
         values, owned = frame.values, frame.owned
-        frame.values, frame.owned = dict(values), list(inherited)
+        frame.values, frame.owned = values.copy(), dict.fromkeys(inherited)
         yield
         frame.values, frame.owned = values, owned
 
@@ -49,7 +48,9 @@ class Regions:
         targets, dying, test = self._result_places(), k.dying, k.op.operands[0].op
         likely = True if test and test.primitive is Usually else None
         # What only the branches still need is theirs, so they can update it in place.
-        needed_later = reachable(a for value, a in frame.values.items() if value not in dying)
+        later = frame.values.copy()
+        later.forget(dying)
+        needed_later = later.holders
         inherited = [storage for storage in frame.owned if storage not in needed_later]
 
         def emit(region: Region) -> None:
@@ -57,7 +58,7 @@ class Regions:
                 self._yield(region, targets, dying)
 
         k.code.either(condition.value, lambda: emit(then), lambda: emit(otherwise), likely)
-        frame.owned = [storage for storage in frame.owned if storage in needed_later]
+        frame.owned = {storage: None for storage in frame.owned if storage in needed_later}
         return [place.adopt(k) for place in targets]
 
     def loop(self, initial: Sequence[Array], condition: Region, body: Region) -> list[Array]:

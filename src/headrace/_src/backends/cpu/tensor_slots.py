@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from headrace._src.backends.cpu import elements
 from headrace._src.backends.cpu.arrays import Array, Buffer, Scalar, Storage, is_small
 from headrace._src.backends.cpu.elements import BLOCK, memory_type
+from headrace._src.backends.cpu.live_values import reachable
 from headrace._src.ir.types import TensorType
 from headrace._src.kernel.types import BYTE, INT, pointer_to
 from headrace._src.kernel.values import Val
@@ -121,6 +122,7 @@ def move_into(
         for place, array in zip(places, arrays, strict=True)
     ]
     moves: list[tuple[TensorSlot, Array, Any]] = []
+    last_holders = {storage: n for n, array in enumerate(ready) for storage in reachable([array])}
     for number, (place, array) in enumerate(zip(places, ready, strict=True)):
         if place.small:
             count = elements_in(place.type)
@@ -132,7 +134,8 @@ def move_into(
         elif place.owner is None:
             moves.append((place, array, None))
         else:
-            moves.append((place, array, _reference(k, place, array, ready[number + 1 :])))
+            is_last = array.storage is not None and last_holders[array.storage] == number
+            moves.append((place, array, _reference(k, place, array, is_last)))
     if ends_region:
         frame.release_dead()
     for place, array, held in moves:
@@ -145,18 +148,18 @@ def move_into(
         place.describe(array)
 
 
-def _reference(k: Lowering, place: TensorSlot, array: Array, later: Sequence[Array]) -> Val | None:
+def _reference(k: Lowering, place: TensorSlot, array: Array, is_last: bool) -> Val | None:
     """A reference to an array's block for the place; None if it has that very one."""
     block = array.storage.block if isinstance(array, Buffer) and array.storage else array.value
     storage = array.storage
-    if storage is None or not k.frame.is_last_holder(storage, later):
+    if storage is None or not is_last or not k.frame.is_last_holder(storage):
         k.call(blocks.retain, block)
         place.is_sole = False
         if storage is not None:
             storage.is_sole = False
         return block
     place.is_sole &= storage.is_sole
-    k.frame.owned.remove(storage)
+    del k.frame.owned[storage]
     if storage.slot == place.slot:
         return None
     k.frame.slots[storage.slot] = 0

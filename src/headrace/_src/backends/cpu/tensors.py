@@ -10,8 +10,8 @@ import numpy as np
 from headrace._src.backends.cpu import elements, loops, reducing, rows
 from headrace._src.backends.cpu.arrays import Array, Buffer, Lazy, Scalar, Storage, is_small
 from headrace._src.backends.cpu.emitter import Emitter
-from headrace._src.backends.cpu.frame import reachable
 from headrace._src.backends.cpu.indices import Index, Lanes, is_int, offset_of
+from headrace._src.backends.cpu.live_values import reachable
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import ResourceExhaustedError, ShapeError
@@ -148,6 +148,12 @@ class TensorEmitter(Emitter):
             return x.viewed(sizes, offset_of(starts, x.dims))
         return self.lazy(sizes, lambda i: x.at(_shifted(i, starts, steps)), [x], dtype=x.dtype)
 
+    def rows_of(self, x: Array) -> list[Array]:
+        """Views of each row, of which the number is static."""
+        whole, size = self.dense(x), product(x.dims[1:])
+        views = [whole.viewed(x.dims[1:], size * place) for place in range(x.dims[0])]
+        return [view if view.dims else self.first_of(view) for view in views]
+
     # Memory
 
     def require_valid(self, dims: Sequence[Any]) -> None:
@@ -244,6 +250,16 @@ class TensorEmitter(Emitter):
             whole = Buffer(x.dtype, x.dims, data)
             loops.each_of(self, x, lambda index: self.store(whole, index, x.at(index)), True, True)
 
+    def stacked(self, rows: Sequence[Array]) -> Buffer:
+        """Of arrays that have the same dimensions."""
+        target, lanes = self.allocate([len(rows), *rows[0].dims], rows[0].dtype), Lanes(self.code)
+        for place, row in enumerate(rows):
+            if row.dims:
+                self.copy(row, target.viewed(row.dims, row.size * place))
+            else:
+                self.store(target, Index(lanes, [place]), row.value)
+        return target
+
     def writable(self, x: Array, others: Sequence[Array]) -> tuple[Buffer, list[Array]]:
         """`x` as a buffer that may be changed, which is its own at its last use.
 
@@ -255,8 +271,9 @@ class TensorEmitter(Emitter):
             return self.copied(x), list(others)
         assert isinstance(x, Buffer)
         others = [self._apart_from(other, storage) for other in others]
-        for value, array in self.frame.values.items():
-            self.frame.values[value] = self._apart_from(array, storage)
+        live = self.frame.values
+        for value, array in [*live.arrays.items()] if storage in live.holders else ():
+            live[value] = self._apart_from(array, storage)
         if cell:
             aliases = frozenset().union(*(other.sources for other in others))
             self.cells.secure_others(cell[0], aliases)
@@ -268,7 +285,7 @@ class TensorEmitter(Emitter):
             return result, others
         slot = self.frame.slots + storage.slot
         block, data = self.unshared(x, lambda block, _: self.code.store(slot, block))
-        self.frame.owned.remove(storage)
+        del self.frame.owned[storage]
         return Buffer(x.dtype, x.dims, data, self.frame.own(block, storage.slot, True)), others
 
     def unshared(self, x: Array, keep: Callable[[Val, Buffer], None]) -> tuple[Val, Val]:

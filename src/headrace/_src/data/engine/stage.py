@@ -76,6 +76,7 @@ class Stage:
     options: Any = None  # From `with_options`: its own and those of its sources.
     never_fails = False
     only_moves = False  # It gives elements of its one source, and never looks into them.
+    saved_as: str | None = None  # Its name in saved states, if not its class's. "" leaves it out.
     nesting = 3  # Tracing its call of the upstream goes this deep, where that of a `map` goes 1.
 
     def __init__(self, structure: Structure, *sources: Stage) -> None:
@@ -234,7 +235,11 @@ class State:
 
     def cells(self, path: str = "") -> Iterator[tuple[str, Cell]]:
         """Each cell, under a name such as `Batch/upstream/Range/position`."""
-        path += f"{type(self.stage).__name__}/" if "stage" in self.__dict__ else ""
+        stage = self.__dict__.get("stage")
+        if stage is not None and stage.saved_as == "":
+            yield from self.upstream.cells(path)
+            return
+        path += "" if stage is None else f"{stage.saved_as or type(stage).__name__}/"
         for name, field in self.fields.items():
             is_list = isinstance(field, list | tuple)
             for place, item in enumerate(field if is_list else [field]):

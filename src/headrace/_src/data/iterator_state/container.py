@@ -18,7 +18,7 @@ from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DataLossError, UnimplementedError
 
-MAGIC, VERSION = b"HRSTATE\0", 1
+MAGIC, VERSION = b"HRSTATE\0", 2
 _HEADER = struct.Struct("<8sIIQ")
 
 
@@ -51,13 +51,14 @@ class Unpacker:
         if len(state) < _HEADER.size or not state.startswith(MAGIC):
             raise DataLossError("These bytes are not the saved state of an iterator or dataset.")
         _, version, checksum, length = _HEADER.unpack_from(state)
-        if version != VERSION:
+        if not 1 <= version <= VERSION:
             raise UnimplementedError(
-                f"The saved state has version {version}, and this Headrace reads {VERSION}."
+                f"The saved state has version {version}, and this Headrace reads up to {VERSION}."
             )
         body = memoryview(state)[_HEADER.size :]
         if length > len(body) or zlib.crc32(body) != checksum:
             raise damaged("its checksum does not match")
+        self.version: int = version
         self.outline = json.loads(bytes(body[:length]))
         self._content = body[length:]
         self._unread = len(self._content)  # So that overlapping arrays cannot fill the memory.

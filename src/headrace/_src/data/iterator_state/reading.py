@@ -16,6 +16,7 @@ from headrace._src.core import errors, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.sites import explained
 from headrace._src.data.engine.dataset_value import FIRST_CELL
+from headrace._src.data.iterator_state import version_1
 from headrace._src.data.iterator_state.catalog import Catalog
 from headrace._src.data.iterator_state.container import Unpacker, damaged
 from headrace._src.data.iterator_state.writing import PLAIN_RECORDS
@@ -46,9 +47,11 @@ class StateReader:
         self._height = 0  # Of the tallest record so far under the one being built.
 
     def cells(self, saved: Any, table: Table) -> list[np.ndarray]:
+        pairs = zip(table.field_names, contents_of(table.state_dtype)[FIRST_CELL:], strict=True)
+        if self._unpacker.version == 1:
+            return version_1.cells(saved, dict(pairs), self._tensor)
         if saved.keys() != set(table.field_names):
             raise damaged("it does not have the cells that it lists")
-        pairs = zip(table.field_names, contents_of(table.state_dtype)[FIRST_CELL:], strict=True)
         return [self._tensor(saved[name], type_) for name, type_ in pairs]
 
     def unread(self, saved: Any, table: Table) -> list[pushback.Entry]:

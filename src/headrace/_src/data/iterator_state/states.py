@@ -14,6 +14,7 @@ import numpy as np
 
 from headrace._src.core.errors import FailedPreconditionError, OpError
 from headrace._src.data.engine.dataset_value import FIRST_CELL
+from headrace._src.data.iterator_state import version_1
 from headrace._src.data.iterator_state.catalog import Catalog
 from headrace._src.data.iterator_state.container import Packer, Unpacker, damaged
 from headrace._src.data.iterator_state.reading import StateReader, mismatch
@@ -138,7 +139,10 @@ def prepare_iterator(iterator: Handle, state: Any) -> Callable[[], None]:
     table, dataset = table_of(iterator), dataset_of(iterator)
     catalog = Catalog(dataset)
     with _reading(state, "iterator") as unpacker:
-        _require_same(unpacker.outline, _pipeline(dataset, catalog))
+        own = _pipeline(dataset, catalog)
+        for stages in (unpacker.outline["stages"], own["stages"]) if unpacker.version == 1 else ():
+            stages.update({name: version_1.comparable(cells) for name, cells in stages.items()})
+        _require_same(unpacker.outline, own)
         apply_epochs = _prepare_epochs(unpacker.outline, catalog)
         reader = StateReader(catalog, unpacker)
         values = reader.cells(unpacker.outline["cells"], table)

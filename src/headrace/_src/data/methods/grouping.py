@@ -97,9 +97,7 @@ class Grouping(Recipe):
         """Like `batch`, after padding to `padded_shapes`, in which None is the batch's largest."""
         size, drops = positive(batch_size, "batch_size"), flag(drop_remainder, "drop_remainder")
         padding = Padding(self._stage, padded_shapes, padding_values)
-        collected = stacking.Collect(padding.source, size, drops)
-        structure = padding.structure(_static_size(size, drops))
-        return dataset_of(Computed(structure, collected, padding.padded))
+        return dataset_of(padding.batches(size, drops, _static_size(size, drops)))
 
     @public
     def ragged_batch(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from headrace._src.data.engine.columns import column_type
 from headrace._src.data.engine.computed import Tensors, staged_python
 from headrace._src.data.engine.element_buffer import ElementBuffer
+from headrace._src.data.engine.packing import Packing
 from headrace._src.data.engine.stage import UNKNOWN, Cell, KeptCell, Stage, State, Step, argument
 from headrace._src.data.stages.sifting import AssertCardinality
 from headrace._src.ir import types
@@ -39,7 +40,11 @@ class Cache(Stage):
 
     def __init__(self, source: Stage) -> None:
         super().__init__(source.structure, source)
-        columns = [*map(column_type, self.structure.types)]
+        packing = Packing.of(
+            self.structure
+        )  # `packed_columns` then packs its source.
+        kept = packing.structure(self.structure.types) if packing else self.structure
+        columns = [*map(column_type, kept.types)]
         dtype = types.handle(types.VARIABLE, [INDEX, *columns])
         empty = shaping.dim_tensor(_NOT_WHOLE), *map(blank, columns)
         self.shared = bind(NewCells, *empty, dtype=dtype)

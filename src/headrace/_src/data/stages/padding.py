@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from headrace._src.control import regions
 from headrace._src.core import shapes, trees
 from headrace._src.core.shapes import TensorShape
 from headrace._src.core.specs import TensorSpec
+from headrace._src.data.engine import element_buffer
 from headrace._src.data.engine.columns import Column
 from headrace._src.data.engine.computed import Computed, Tensors
+from headrace._src.data.engine.packing import Pack, Packing
 from headrace._src.data.engine.stage import Stage
 from headrace._src.data.engine.structure import Structure, parts_like
-from headrace._src.ir.types import TensorType
+from headrace._src.data.stages.stacking import Collect
+from headrace._src.ir.types import INDEX, TensorType
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import convert
@@ -71,6 +75,7 @@ class Padding:
             values = parts_like(spec, padding_values, "`padding_values`", spreads_none=True)
         self._dims = list(map(_dims_for, types, wanted))
         self._fills = list(map(_fill_for, types, values))
+        self._values = values
         self.source = source
         if any(type_.shape is None for type_ in types):
             pairs = zip(types, self._dims, strict=True)
@@ -96,6 +101,43 @@ class Padding:
         columns = map(Column, rows, self.source.structure.types)
         triples = zip(columns, self._dims, self._fills, strict=True)
         return [column.padded([*map(size, dims)], fill) for column, dims, fill in triples]
+
+    def batches(self, size: Dim, drop_remainder: bool, rows: int | None) -> Stage:
+        """Many columns that are padded alike are collected as one, and padded in a loop."""
+        types, alike = self.source.structure.types, dict[Any, list[int]]()
+        for place, value in enumerate(self._values):
+            parts = [value, *self._dims[place]]
+            key = [repr(x) if isinstance(x, int | float | str | bytes) else id(x) for x in parts]
+            alike.setdefault((types[place], *key), []).append(place)
+        packing, structure = Packing([*alike.values()]), self.structure(rows)
+        if not packing.is_wide:
+            return Computed(structure, Collect(self.source, size, drop_remainder), self.padded)
+        narrow = Pack(self.source, packing)
+
+        def padded(tensors: Tensors) -> list[Tensor]:
+            columns, by_place = map(Column, tensors, narrow.structure.types), dict[int, Tensor]()
+            for group, column in zip(packing.groups, columns, strict=True):
+                by_place.update(zip(group, self._padded_group(group, column), strict=True))
+            return [by_place[place] for place in range(len(types))]
+
+        return Computed(structure, Collect(narrow, size, drop_remainder), padded)
+
+    def _padded_group(self, group: list[int], packed: Column) -> list[Tensor]:
+        dims, fill, count = self._dims[group[0]], self._fills[group[0]], len(group)
+        if count == 1:
+            return [packed.padded(dims, fill)]
+        type_, table = self.source.structure.types[group[0]], packed.stacked()
+        result = type_.with_shape(_static(None, dims))
+
+        def pad(place: Tensor, boxes: Tensor) -> list[Tensor]:
+            rows = shaping.row(shaping.move_axis(table, 1, 0), place)
+            batch = shaping.as_shape(Column(rows, type_).padded(dims, fill), result.shape)
+            return [place + 1, shaping.with_row(boxes, place, element_buffer.stored(batch, result))]
+
+        empty = shaping.zeros([count], element_buffer.stored_type(result).dtype)
+        start, kinds = [shaping.dim_tensor(0), empty], [INDEX, empty._type]
+        boxes = regions.repeat(lambda place, _: place < count, pad, start, kinds)[1]
+        return [element_buffer.restored(box, result) for box in shaping.rows_of(boxes)]
 
 
 def _static(rows: int | None, dims: list[Dim | None]) -> tuple[int | None, ...]:

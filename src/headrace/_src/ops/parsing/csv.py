@@ -184,8 +184,9 @@ class Schema:
     def fields(self, groups: Sequence[Tensor]) -> list[Tensor]:
         """The wanted fields in their order, from the results of the primitives."""
         places = [itertools.count() for _ in groups]
-        chosen = [(_KINDS[dtype][1], dtype) for dtype in self.types.values()]
-        return [cast(shaping.row(groups[g], next(places[g])), dtype) for g, dtype in chosen]
+        kinds = {dtype: _KINDS[dtype][1] for dtype in self.types.values()}
+        rows = {dtype: shaping.rows_of(cast(groups[g], dtype)) for dtype, g in kinds.items()}
+        return [rows[dtype][next(places[kinds[dtype]])] for dtype in self.types.values()]
 
     def cause(self, status: int, detail: int, row: bytes, width: int, place: str = "") -> str:
         """What is wrong with a row. `place` says which it is, where nothing else does."""

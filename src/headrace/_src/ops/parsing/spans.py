@@ -122,7 +122,7 @@ class Spans(NamedTuple):
         if count == 1:
             return [shaping.reshape(flat, [*leading, *form.shape])]
         stacked = shaping.reshape(flat, [count, *leading, *form.shape])
-        return [shaping.row(stacked, place) for place in range(count)]
+        return shaping.rows_of(stacked)
 
     @noted("varying_feature")
     def rows(self, dtype: Any = dtypes.int64) -> RaggedTensor:
