@@ -5,6 +5,7 @@ import pytest
 from gradient_checks import check_many, gradient_of
 
 import headrace as tf
+from headrace._src.tensor import shaping
 
 RNG = np.random.default_rng(0)
 
@@ -29,6 +30,11 @@ def assigned(x, y):
 
 def scattering(op):
     return lambda x, updates: op(x, [[2], [0], [2]], updates)
+
+
+def restacked(x):
+    rows = shaping.rows_of(tf.ensure_shape(x, [32]))
+    return tf.stack([rows[0] * rows[1], *rows[:1:-1], rows[5]])
 
 
 def running_maximum(x):
@@ -62,6 +68,7 @@ LAYOUT = {
     "identity": (tf.identity, normal(2)),
     "broadcast": (lambda x: tf.broadcast_to(x, [2, 2, 3]), normal(2, 1)),
     "transpose": (lambda x: tf.transpose(x, [1, 2, 0]), normal(1, 2, 3)),
+    "many scalars": (restacked, normal(32)),
     "concat": (lambda x, y: tf.concat([x, y, x], 1), normal(2, 1), normal(2, 2)),
     "slices": (lambda x: [x[1:, ::-1], x[0], x[::2, 1], x], normal(3, 2)),
     "empty slice": (lambda x: x[2:1], normal(3)),

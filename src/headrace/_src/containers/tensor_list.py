@@ -121,6 +121,12 @@ class TensorList(Composite):
         storage = [*rows.storage[:-1], with_room(rows.storage[-1], self.size + 1)]
         return TensorList(self.size + 1, rows.element, storage).write(self.size, value)
 
+    def without_first(self) -> TensorList:
+        """For a list whose elements have a static shape. It copies nothing."""
+        (rows,) = self.storage
+        rest = shaping.block(rows, [1], [dims_of(rows)[0] - 1])
+        return TensorList(self.size - 1, self.element, [rest])
+
     def write(self, index: Dim, value: Tensor) -> TensorList:
         rows = self.retyped(common_element(self.element, value._type))
         if rows._is_dense:

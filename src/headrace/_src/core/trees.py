@@ -74,17 +74,20 @@ class Tree(NamedTuple):
 
 
 LEAF = Tree(None)
+_PLAIN = frozenset([bool, int, float, str, bytes, type(None)])
 
 
 def split(value: Any, composites: bool = True) -> tuple[Any, Iterable[Any]] | None:
     """One level of a structure: its static part and its children. None for a leaf."""
-    if isinstance(value, tuple | list):
+    kind = type(value)
+    if kind in _PLAIN:
+        return None
+    if isinstance(value, (tuple, list)):
         return None, value
     if isinstance(value, Composite):
         return value._decompose() if composites else None
     if isinstance(value, MAPPINGS):
         return (tuple(value), getattr(value, "default_factory", None)), value.values()
-    kind = type(value)
     if hasattr(kind, "__tf_flatten__"):
         metadata, components = value.__tf_flatten__()
         return metadata, components

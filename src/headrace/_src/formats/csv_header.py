@@ -130,12 +130,13 @@ def why_not_a_number(text: bytes) -> tuple[str, str] | None:
 
 def inferred_dtype(texts: Sequence[bytes]) -> DType:
     """The narrowest dtype that holds all of a column's values."""
+    if texts and all(map(_INTEGER.fullmatch, texts)):
+        numbers = [*map(int, texts)]
+        for dtype in (dtypes.int32, dtypes.int64):
+            if dtype.min <= min(numbers) and max(numbers) <= dtype.max:
+                return dtype
     if not texts or not all(map(is_number, texts)):
         return dtypes.string
-    if all(_INTEGER.fullmatch(text) for text in texts):
-        for dtype in (dtypes.int32, dtypes.int64):
-            if all(dtype.min <= int(text) <= dtype.max for text in texts):
-                return dtype
     largest = max(abs(float(text)) for text in texts)
     if largest <= float(np.finfo(np.float32).max):
         return dtypes.float32

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import os
 import sys
 import threading
@@ -12,6 +11,7 @@ from typing import Any
 
 from llvmlite.binding import ffi
 
+from headrace._src.core.collector import collecting_rarely
 from headrace._src.core.threads import RoomyThread
 from headrace._src.kernel import cache, target
 from headrace._src.kernel.code import Code
@@ -28,23 +28,11 @@ def _cache_key(key: str, optimised: bool) -> str:
 
 
 @contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Python's collector would walk a growing program again and again."""
-    collects = gc.isenabled()
-    try:
-        gc.disable()
-        yield
-    finally:
-        if collects:
-            gc.enable()
-
-
-@contextlib.contextmanager
 def _generating() -> Iterator[None]:
     interval = sys.getswitchinterval()
     try:
         sys.setswitchinterval(min(interval, _SWITCH_SECONDS))
-        with collector_paused():
+        with collecting_rarely():
             yield
     finally:
         sys.setswitchinterval(interval)

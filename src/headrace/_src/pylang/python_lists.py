@@ -12,7 +12,7 @@ from headrace._src.control import carried_values, regions, weak_numbers
 from headrace._src.control.branches import truth, usable
 from headrace._src.control.carried_values import ANYTHING, Layout, Same, Subject
 from headrace._src.control.unset_values import NOTHING
-from headrace._src.core import trees
+from headrace._src.core import shapes, trees
 from headrace._src.core.errors import StagingError
 from headrace._src.core.protocols import StagedSequence
 from headrace._src.core.sites import explained, user_site
@@ -54,6 +54,9 @@ class ListLayout(Layout):
         value = forwarded(value)
         if isinstance(value, StagedList):
             return value._tensors if value._layout() == self else self._copied(value)
+        if isinstance(self.element, carried_values.Number) and TableLayout.of(value, self.subject):
+            numbers = convert(value, weak_numbers.wide_dtype(self.element.kind))
+            return [dim_tensor(len(value)), numbers]
         rows = [self.element.encode(item) for item in value]
         for item in value:
             container_aliases.note_rows(item, is_stored=True, is_moved=True)
@@ -100,6 +103,44 @@ class ListLayout(Layout):
 
     def __str__(self) -> str:
         return "a list"
+
+
+@dataclass(frozen=True)
+class TableLayout(Layout):
+    """Long lists of Python numbers, all of one kind and length, carried as one vector."""
+
+    kind: str
+    length: int
+    subject: Subject = field(compare=False)
+
+    @classmethod
+    def of(cls, value: Any, subject: Subject) -> TableLayout | None:
+        kinds = set(map(type, value)) if type(value) in (list, tuple) else None
+        if kinds not in ({int}, {float}):
+            return None
+        return cls("i" if kinds == {int} else "f", len(value), subject)
+
+    def as_list(self) -> ListLayout:
+        return ListLayout.of([carried_values.Number(self.kind)], self.subject)
+
+    def types(self) -> list[TensorType]:
+        return [TensorType(weak_numbers.wide_dtype(self.kind), (self.length,))]
+
+    def _encode(self, value: Any) -> list[Tensor]:
+        if isinstance(value, StagedList):
+            return [shaping.block(value._tensors[1], [0], [self.length])]
+        return [convert(value, weak_numbers.wide_dtype(self.kind))]
+
+    def decode(self, tensors: Iterator[Tensor]) -> Any:
+        return StagedList(self.as_list(), [dim_tensor(self.length), next(tensors)])
+
+    def joined(self, other: Layout, subject: Subject) -> Layout | None:
+        if isinstance(other, TableLayout):
+            return self if other == self else self.as_list().joined(other.as_list(), subject)
+        return self.as_list().joined(other, subject)
+
+    def __str__(self) -> str:
+        return f"a list of {self.length}"
 
 
 def _stored(layout: Layout) -> Layout:
@@ -252,11 +293,18 @@ class StagedList(Composite, StagedSequence):
             self[key] = []
         elif isinstance(key, int) and key == -1:
             self._update(self._layout(), [self._checked(key), *self._tensors[1:]])
+        elif isinstance(key, int) and key == 0 and self._has_static_rows():
+            self._checked(key)
+            columns = [rows.without_first() for rows in self._layout().columns(self._tensors)]
+            self._update(self._layout(), _packed(self.size - 1, columns))
         else:
             index = self._checked(key)
             self._update(
                 *self._slice(slice(index)).__iadd__(self._slice(slice(index + 1, None)))._state
             )
+
+    def _has_static_rows(self) -> bool:
+        return all(shapes.is_static(type_.shape) for type_ in self._layout().element.types())
 
     def remove(self, wanted: Any) -> None:
         del self[self.index(wanted)]
@@ -397,7 +445,8 @@ class StagedList(Composite, StagedSequence):
         tensors = StagedList.of([])
         scope = mutation_log.Scope([tensors]).carrying(Contents(tensors))
         for_each(self, lambda item: tensors.append(convert(item)), scope)
-        return tensors._layout().columns(tensors._tensors)[0]
+        column = tensors._layout().columns(tensors._tensors)[0]
+        return TensorList(self.size, column.element, column.storage)
 
     def _as_tensor(self) -> Tensor:
         return convert([]) if self._layout().element == ANYTHING else self._column().stack()

@@ -102,7 +102,9 @@ def _from_pool(context: Context, size: int) -> Block:
     else:
         if size >= _LARGE:
             free_stale(context)
-        block = view(Block, system.fresh_memory(HEADER, _size_of(size_class), size))
+        # Aligning a short string would double the memory that it takes.
+        alignment = HEADER if size_class > 1 else 16
+        block = view(Block, system.fresh_memory(alignment, _size_of(size_class), size))
         if not block:
             return block
     fill_bytes(block, 0, HEADER)
@@ -148,6 +150,12 @@ def recycle(context: Context, block: Block) -> None:
 def retain(block: Block) -> None:
     if block:
         atomic_add(field(block, "references"), 1)
+
+
+@kernel
+def retain_apart(block: Block) -> None:
+    """For long runs of them, over whose branches LLVM would take cubic time."""
+    retain(block)
 
 
 @inline

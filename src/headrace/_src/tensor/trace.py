@@ -11,6 +11,7 @@ import numpy as np
 
 from headrace._src.core import devices, profiling
 from headrace._src.core.buffers import on_host
+from headrace._src.core.collector import collecting_rarely
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import NOWHERE, Site, explained, user_site
@@ -88,7 +89,7 @@ class Trace:
         current.trace, current.recorders, devices.scope.device = self, (), ""
         was_active, self._is_active = self._is_active, True
         try:
-            with profiling.compiling():
+            with profiling.compiling(), collecting_rarely():
                 yield self
         finally:
             current.trace, current.recorders, devices.scope.device = before

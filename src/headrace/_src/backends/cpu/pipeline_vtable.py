@@ -12,6 +12,7 @@ import numpy as np
 from headrace._src.backends.cpu.program import is_interpreting
 from headrace._src.backends.cpu.single_ops import run_kernel
 from headrace._src.core import profiling
+from headrace._src.core.collector import collecting_rarely
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import FailedPreconditionError
 from headrace._src.ir import types
@@ -72,6 +73,7 @@ class Table:
     def __call__(self, question: int, *unused: Any) -> Any:
         """Compiled code asks for an entry, or for a better one."""
         from headrace._src.backends.cpu.linkage import Linkage
+        from headrace._src.kernel import progress
         from headrace._src.runtime import bridge
         from headrace._src.runtime.pipelines import ASK_AGAIN_SOON, Entry
 
@@ -81,11 +83,13 @@ class Table:
         is_upgrade = name in self._linkages
         session = profiling.session
         link = Linkage if session is None else session.link
-        linkage = self._linkages.get(name) or link(getattr(self, name), {})
-        if is_upgrade and not linkage.has_upgrade():
+        with progress.compiling(self.name), collecting_rarely():
+            linkage = self._linkages.get(name) or link(getattr(self, name), {})
+            must_wait = is_upgrade and not linkage.has_upgrade()
+            code = 0 if must_wait else linkage.load(optimised=is_upgrade)
+        if must_wait:
             bridge.word(int(self._entries[question]), Entry, "spent").value = ASK_AGAIN_SOON
         else:
-            code = linkage.load(optimised=is_upgrade)
             entry = bridge.new_struct(
                 Entry, code=code, linkage=id(linkage), is_final=linkage.is_optimised
             )

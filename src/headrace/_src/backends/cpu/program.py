@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.backends.cpu.single_ops import run_kernel
+from headrace._src.core.collector import collecting_rarely
 from headrace._src.ir.interpreter import Interpreter
 from headrace._src.ir.nodes import Function
 from headrace._src.ir.types import ITERATOR, TensorType, role_of
@@ -57,12 +58,11 @@ class Program:
 
     def _make_gate(self, tables: tuple[Any, ...], **options: Any) -> Any:
         from headrace._src.kernel import progress
-        from headrace._src.kernel.assembly import collector_paused
         from headrace._src.runtime.bridge import make_gate
         from headrace._src.runtime.records import record_of
 
         def link() -> tuple[int, Any]:
-            with progress.compiling(self.function.name), collector_paused():
+            with progress.compiling(self.function.name), collecting_rarely():
                 linkage = self._linkage(tables)
                 return linkage.load(), linkage
 

@@ -13,7 +13,7 @@ from headrace._src.ir import types
 from headrace._src.ir.nodes import Region, Value
 from headrace._src.kernel.values import Val
 from headrace._src.prims.control import Usually
-from headrace._src.runtime import threads
+from headrace._src.runtime import blocks, threads
 
 if TYPE_CHECKING:
     from headrace._src.backends.cpu.lowering import Lowering
@@ -35,6 +35,15 @@ class Regions:
         yield
         frame.values, frame.owned = values, owned
 
+    def _hand_over(self, dying: Sequence[Value]) -> list[Storage]:
+        """What only an op's regions still need is theirs, so they can update it in place."""
+        frame, later = self.k.frame, self.k.frame.values.copy()
+        later.forget(dying)
+        inherited = [storage for storage in frame.owned if storage not in later.holders]
+        for storage in inherited:
+            del frame.owned[storage]
+        return inherited
+
     def _result_places(self) -> list[TensorSlot]:
         return [TensorSlot.in_frame(self.k, value.type) for value in self.k.op.results]
 
@@ -44,21 +53,16 @@ class Regions:
         tensor_slots.move_into(self.k, targets, self.k.run(region, dying), ends_region=True)
 
     def branch(self, condition: Array, then: Region, otherwise: Region) -> list[Array]:
-        k, frame = self.k, self.k.frame
+        k = self.k
         targets, dying, test = self._result_places(), k.dying, k.op.operands[0].op
         likely = True if test and test.primitive is Usually else None
-        # What only the branches still need is theirs, so they can update it in place.
-        later = frame.values.copy()
-        later.forget(dying)
-        needed_later = later.holders
-        inherited = [storage for storage in frame.owned if storage not in needed_later]
+        inherited = self._hand_over(dying)
 
         def emit(region: Region) -> None:
             with self._scope(inherited):
                 self._yield(region, targets, dying)
 
         k.code.either(condition.value, lambda: emit(then), lambda: emit(otherwise), likely)
-        frame.owned = {storage: None for storage in frame.owned if storage in needed_later}
         return [place.adopt(k) for place in targets]
 
     def loop(self, initial: Sequence[Array], condition: Region, body: Region) -> list[Array]:
@@ -112,11 +116,17 @@ class Regions:
     def guard(self, body: Region, handler: Region) -> list[Array]:
         k, code = self.k, self.k.code
         targets, first_slot, after = self._result_places(), k.frame.slot_count, code.label()
-        with k.calls.catching() as caught, self._scope():
-            self._yield(body, targets)
+        kept = set(k.fusion.free_values[handler])
+        dying = [value for value in k.dying if value not in kept]
+        inherited = self._hand_over(dying)
+        slots = [storage.slot for storage in inherited]
+        with k.calls.catching() as caught, self._scope(inherited):
+            self._yield(body, targets, dying)
         code.jump(after)
         code.continue_at(caught)
         k.frame.release_slots(first_slot)
+        for slot in slots:
+            k.call(blocks.release_all, k.context, k.frame.slots + slot, 1)
         error: Val = k.call(threads.take_error, k.context)
         k.require(k.call(threads.take_back, k.context))
         k.cells.reload()

@@ -12,6 +12,7 @@ from headrace._src.backends.cpu.live_values import reachable
 from headrace._src.ir.types import TensorType
 from headrace._src.kernel.types import BYTE, INT, pointer_to
 from headrace._src.kernel.values import Val
+from headrace._src.prims.stacking import MANY
 from headrace._src.runtime import blocks
 from headrace._src.runtime.records import Position, is_inline
 
@@ -122,6 +123,7 @@ def move_into(
         for place, array in zip(places, arrays, strict=True)
     ]
     moves: list[tuple[TensorSlot, Array, Any]] = []
+    retain = blocks.retain if len(places) < MANY else blocks.retain_apart
     last_holders = {storage: n for n, array in enumerate(ready) for storage in reachable([array])}
     for number, (place, array) in enumerate(zip(places, ready, strict=True)):
         if place.small:
@@ -135,7 +137,7 @@ def move_into(
             moves.append((place, array, None))
         else:
             is_last = array.storage is not None and last_holders[array.storage] == number
-            moves.append((place, array, _reference(k, place, array, is_last)))
+            moves.append((place, array, _reference(k, place, array, is_last, retain)))
     if ends_region:
         frame.release_dead()
     for place, array, held in moves:
@@ -148,12 +150,14 @@ def move_into(
         place.describe(array)
 
 
-def _reference(k: Lowering, place: TensorSlot, array: Array, is_last: bool) -> Val | None:
+def _reference(
+    k: Lowering, place: TensorSlot, array: Array, is_last: bool, retain: Any
+) -> Val | None:
     """A reference to an array's block for the place; None if it has that very one."""
     block = array.storage.block if isinstance(array, Buffer) and array.storage else array.value
     storage = array.storage
     if storage is None or not is_last or not k.frame.is_last_holder(storage):
-        k.call(blocks.retain, block)
+        k.call(retain, block)
         place.is_sole = False
         if storage is not None:
             storage.is_sole = False

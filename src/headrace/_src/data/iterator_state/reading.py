@@ -6,20 +6,21 @@ gives only numbers and strings, which compiled code checks as it checks any data
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
 import numpy as np
 
 from headrace._src.backends.cpu.pipeline_vtable import Table
-from headrace._src.core import errors, shapes
+from headrace._src.core import dtypes, errors, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.sites import explained
 from headrace._src.data.engine.dataset_value import FIRST_CELL
 from headrace._src.data.iterator_state import version_1
 from headrace._src.data.iterator_state.catalog import Catalog
 from headrace._src.data.iterator_state.container import Unpacker, damaged
-from headrace._src.data.iterator_state.writing import PLAIN_RECORDS
+from headrace._src.data.iterator_state.writing import PLAIN_RECORDS, is_plain_box
 from headrace._src.data.parallel.worker_queue import Feed
 from headrace._src.ir import types
 from headrace._src.ir.types import TensorType, contents_of, object_scalar, role_of
@@ -72,9 +73,27 @@ class StateReader:
             raise mismatch(f"it holds {dtype_name}{list(shape)} in place of {type_}")
         if not role_of(dtype):
             return self._unpacker.array(content, dtype, shape)
+        if isinstance(content, dict) and is_plain_box(dtype):
+            return self._boxes(content, dtype, shape)
         if len(content) != math.prod(shape):
             raise damaged("an array does not fill its shape")
         return np.fromiter((self._handle(x, dtype) for x in content), object).reshape(shape)
+
+    def _boxes(self, saved: Any, dtype: DType, shape: tuple[int, ...]) -> np.ndarray:
+        (type_,), read = contents_of(dtype), self._unpacker.array
+        is_there = read(saved["there"], dtypes.bool_, shape)
+        table = read(saved["shapes"], dtypes.int64, (int(is_there.sum()), type_.rank))
+        found = [*map(tuple, table.tolist())]
+        if (table < 0).any() or not all(type_.accepts(type_.with_shape(x)) for x in set(found)):
+            raise damaged("a shape is not valid")
+        bounds = [*itertools.accumulate(map(math.prod, found), initial=0)]
+        values = read(saved["values"], type_.dtype, (bounds[-1],))
+        arrays = (
+            values[a:b].reshape(x) for a, b, x in zip(bounds, bounds[1:], found, strict=False)
+        )
+        boxes = np.full(shape, None, object)
+        boxes[is_there] = np.fromiter((Handle(dtype, [array]) for array in arrays), object)
+        return boxes
 
     def _handle(self, saved: Any, dtype: DType) -> Handle | None:
         if saved is None:

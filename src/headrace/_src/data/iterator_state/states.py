@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.core.collector import collecting_rarely
 from headrace._src.core.errors import FailedPreconditionError, OpError
 from headrace._src.data.engine.dataset_value import FIRST_CELL
 from headrace._src.data.iterator_state import version_1
@@ -74,6 +75,7 @@ def _prepare_randomness(outline: dict[str, Any], catalog: Catalog) -> Callable[[
     return apply
 
 
+@collecting_rarely()
 def save_iterator(iterator: Handle, for_checkpoint: bool) -> bytes:
     dataset = dataset_of(iterator)
     catalog = Catalog(dataset)
@@ -135,6 +137,7 @@ def _require_same(saved: Any, own: dict[str, Any]) -> None:
             raise mismatch(f"it has {fact} {saved[fact]}, and this one {own[fact]}")
 
 
+@collecting_rarely()
 def prepare_iterator(iterator: Handle, state: Any) -> Callable[[], None]:
     table, dataset = table_of(iterator), dataset_of(iterator)
     catalog = Catalog(dataset)
@@ -148,6 +151,7 @@ def prepare_iterator(iterator: Handle, state: Any) -> Callable[[], None]:
         values = reader.cells(unpacker.outline["cells"], table)
         waiting = reader.unread(unpacker.outline["unread"], table)
 
+    @collecting_rarely()
     def apply() -> None:
         record = iterator.seen_as(table.state_dtype)
         for field, value in enumerate(values, FIRST_CELL):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.backends.cpu.pipeline_vtable import Table
-from headrace._src.core import errors
+from headrace._src.core import dtypes, errors
 from headrace._src.core.dtypes import DType
 from headrace._src.core.sites import explained
 from headrace._src.data.engine.dataset_value import FIRST_CELL
@@ -16,13 +16,22 @@ from headrace._src.data.iterator_state.catalog import Catalog
 from headrace._src.data.iterator_state.container import Packer
 from headrace._src.data.parallel.worker_queue import Feed
 from headrace._src.ir import types
-from headrace._src.ir.types import contents_of, role_of
+from headrace._src.ir.types import TensorType, contents_of, role_of
 from headrace._src.prims.pipelines import HEADER, table_of
 from headrace._src.prims.worker_queue import FEED
 from headrace._src.runtime import pushback
 from headrace._src.runtime.handles import Handle
 
 PLAIN_RECORDS = (types.BOX, types.CELLS, types.VARIABLE)
+_MANY_BOXES = 256  # So many are saved together, and not as a record each.
+
+
+def is_plain_box(dtype: DType) -> bool:
+    """Whether it holds one tensor of numbers or strings, whose rank is known."""
+    if role_of(dtype) != types.BOX or len(contents_of(dtype)) != 1:
+        return False
+    (type_,) = contents_of(dtype)
+    return type_.shape is not None and not role_of(type_.dtype)
 
 
 def _from_python() -> errors.OpError:
@@ -69,9 +78,23 @@ class Writer:
         ]
 
     def _tensor(self, array: np.ndarray, dtype: DType) -> list[Any]:
+        if is_plain_box(dtype) and array.size >= _MANY_BOXES:
+            return [dtype.name, array.shape, self._boxes(array, contents_of(dtype)[0])]
         if role_of(dtype):
             return [dtype.name, array.shape, [self._handle(item, dtype) for item in array.flat]]
         return [dtype.name, array.shape, self.packer.add(array, dtype)]
+
+    def _boxes(self, boxes: np.ndarray, type_: TensorType) -> dict[str, int]:
+        """Which of them are there, their shapes, and all their elements in one vector."""
+        is_there = np.fromiter((box is not None for box in boxes.flat), bool)
+        arrays = [box.load(0) for box in boxes.ravel()[is_there]]
+        shapes = np.array([array.shape for array in arrays], np.int64)
+        values = np.concatenate([np.empty(0, type_.dtype.numpy), *arrays], None)
+        return {
+            "there": self.packer.add(is_there, dtypes.bool_),
+            "shapes": self.packer.add(shapes, dtypes.int64),
+            "values": self.packer.add(values, type_.dtype),
+        }
 
     def _handle(self, item: Any, dtype: DType) -> int | str | None:
         if dtype is types.PYTHON:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from headrace._src.kernel.subset import copy_bytes, inline, kernel, null
+from headrace._src.kernel.subset import copy_bytes, fill_bytes, inline, kernel, null, view
 from headrace._src.kernel.types import Bytes, Ptr, Struct
 from headrace._src.runtime import blocks
 from headrace._src.runtime.structs import Block, Context, length_of, payload
@@ -24,6 +24,36 @@ def put_piece(context: Context, place: Strings, source: Block, start: int, end: 
     else:
         place[0] = blocks.new_string(context, payload(source) + start, end - start)
     return bool(place[0])
+
+
+_MANY_PIECES = 1 << 16
+
+
+@kernel
+def new_memory(context: Context, pieces: int) -> Block:
+    """Room for `share` to remember pieces in, or null if there will be too few to pay."""
+    if pieces < _MANY_PIECES:
+        return null(Block)
+    memory = blocks.allocate(context, 8 * _MANY_PIECES, 0)
+    if memory:
+        fill_bytes(payload(memory), 0, 8 * _MANY_PIECES)
+    return memory
+
+
+@kernel
+def share(context: Context, memory: Block, place: Strings) -> None:
+    """Replaces a new string by an equal one that was stored lately, as words come again and again.
+
+    `memory` holds no references, so every string given must outlive it.
+    """
+    data, code = payload(place[0]), 0
+    for at in range(place[0].length):
+        code = (code * 1021 + data[at]) & 0xFFFFFFFF
+    seen = view(Strings, payload(memory)) + ((code * 40503 >> 8) & (_MANY_PIECES - 1))
+    if seen[0] and blocks.strings_equal(seen[0], place[0]):
+        blocks.replace(context, place, seen[0])
+    else:
+        seen[0] = place[0]
 
 
 @inline

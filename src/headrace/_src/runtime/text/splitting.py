@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from headrace._src.kernel.subset import address, inline, kernel, null
+from headrace._src.kernel.subset import address, fill_bytes, inline, kernel, null, stack
 from headrace._src.kernel.types import Ptr
 from headrace._src.runtime import blocks, system
 from headrace._src.runtime.numbers import is_space, skip_spaces
 from headrace._src.runtime.structs import Block, Context, length_of, payload
-from headrace._src.runtime.text.pieces import DONE, NO_MEMORY, Strings, put_piece, write
+from headrace._src.runtime.text.pieces import (
+    DONE,
+    NO_MEMORY,
+    Strings,
+    new_memory,
+    put_piece,
+    share,
+    write,
+)
 
 
 @inline
@@ -26,7 +34,9 @@ def _find(string: Block, start: int, wanted: Block) -> int:
 
 
 @inline
-def _split(context: Context, out: Strings, string: Block, separator: Block, most: int) -> int:
+def _split(
+    context: Context, out: Strings, string: Block, separator: Block, most: int, memory: Block
+) -> int:
     """Returns the number of tokens, or NO_MEMORY. With a null `out` it only counts."""
     data, length = payload(string), length_of(string)
     by_space = length_of(separator) == 0 and most != 0
@@ -42,6 +52,8 @@ def _split(context: Context, out: Strings, string: Block, separator: Block, most
             end = _find(string, start, separator)
         if out and not put_piece(context, out + found, string, start, end):
             return NO_MEMORY
+        if memory and out[found]:
+            share(context, memory, out + found)
         found += 1
         start = skip_spaces(data, end, length) if by_space else end + max(length_of(separator), 1)
     return found
@@ -53,27 +65,45 @@ def count_tokens(
 ) -> int:
     """An empty separator means runs of white space. A negative `most` allows any number of cuts."""
     for i in range(count):
-        out[i] = _split(context, null(Strings), strings[i], separator, most)
+        out[i] = _split(context, null(Strings), strings[i], separator, most, null(Block))
     return DONE
+
+
+@inline
+def _total_length(strings: Strings, count: int) -> int:
+    total = 0
+    for i in range(count):
+        total += length_of(strings[i])
+    return total
 
 
 @kernel
 def cut_tokens(
     context: Context, out: Strings, strings: Strings, count: int, separator: Block, most: int
 ) -> int:
+    memory, status = new_memory(context, _total_length(strings, count) // 4), DONE
     for i in range(count):
-        found = _split(context, out, strings[i], separator, most)
+        found = _split(context, out, strings[i], separator, most, memory)
         if found < 0:
-            return NO_MEMORY
+            status = NO_MEMORY
+            break
         out += found
-    return DONE
+    blocks.release(context, memory)
+    return status
 
 
 @kernel
 def cut_bytes(context: Context, out: Strings, strings: Strings, count: int) -> int:
+    seen: Strings = stack(Block, 256)  # One string serves all bytes of a value.
+    fill_bytes(seen, 0, 8 * 256)
     for i in range(count):
         for at in range(length_of(strings[i])):
-            if not put_piece(context, out + at, strings[i], at, at + 1):
+            first = seen + int(payload(strings[i])[at])
+            if first[0]:
+                blocks.replace(context, out + at, first[0])
+            elif put_piece(context, out + at, strings[i], at, at + 1):
+                first[0] = out[at]
+            else:
                 return NO_MEMORY
         out += length_of(strings[i])
     return DONE

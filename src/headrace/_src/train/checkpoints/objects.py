@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -153,8 +153,11 @@ def is_trackable(target: Any) -> bool:
     )
 
 
-def children_of(target: Any) -> dict[Any, Any]:
-    """The parts that may hold state, by name. Only a dict's key can be other than a str."""
+def children_of(target: Any, but: Container[int] = ()) -> dict[Any, Any]:
+    """The parts that may hold state, by name, `but` for those with these ids.
+
+    Only a dict's key can be other than a str.
+    """
     named: Iterable[tuple[Any, Any]] = ()
     if state_of(target) is not None:
         return {}
@@ -166,10 +169,11 @@ def children_of(target: Any) -> dict[Any, Any]:
         named = ((str(key) if isinstance(key, int) else key, part) for key, part in target.items())
     elif isinstance(target, list | tuple):
         by_field = zip(getattr(target, "_fields", ()), target, strict=False)
-        named = [*by_field, *((str(place), part) for place, part in enumerate(target))]
+        by_place = [(str(place), part) for place, part in enumerate(target) if id(part) not in but]
+        named = [*by_field, *by_place]
     elif _is_dataclass(target):
         named = ((f.name, getattr(target, f.name, None)) for f in dataclasses.fields(target))
-    return {name: part for name, part in named if is_trackable(part)}
+    return {name: part for name, part in named if id(part) not in but and is_trackable(part)}
 
 
 class ObjectNode(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import itertools
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ _NAMES_SHOWN = 5
 class _Found(NamedTuple):
     matches: list[tuple[Any, int]]  # Objects that have a value to take, with their nodes.
     owners: list[tuple[Any, int]]  # Objects that may gain attributes, with their nodes.
-    # Each list or dict, its node, the nodes that it lacks, and the place of its owner, if any.
+    # Each list or dict, its node, the nodes that it may lack, and the place of its owner, if any.
     containers: list[tuple[Any, int, list[int], int | None]]
 
 
@@ -33,6 +34,7 @@ class Restoration:
         self._unused = saved.values
         self._used: set[int] = set()
         self._incomplete = objects.ancestors(self._unused, saved.children)
+        self._unused_when_counted = len(self._unused)
         self._has_begun = False
         self._restored: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
@@ -51,8 +53,11 @@ class Restoration:
             self._restored[id(target)] = target
             self._unused.pop(number, None)
             self._used.add(number)
-        if found.matches:
+            self._incomplete.discard(number)
+        # Not after each of many Variables. Waiting for a little too long restores nothing more.
+        if len(self._unused) <= 0.9 * self._unused_when_counted and found.matches:
             self._incomplete = objects.ancestors(self._unused, self._saved.children)
+            self._unused_when_counted = len(self._unused)
         self._wait(found)
 
     def _wait(self, found: _Found) -> None:
@@ -62,7 +67,7 @@ class Restoration:
                 delayed_restores.wait(owner, functools.partial(self._resume, number))
         for container, number, missing, place in found.containers:
             delayed_restores.cancel(container)
-            if any(node in self._incomplete for node in missing):
+            if not self._incomplete.isdisjoint(missing):
                 holder = None if place is None else weakref.ref(found.owners[place][0])
                 action = functools.partial(self._resume_container, number, holder)
                 delayed_restores.watch(container, action)
@@ -84,7 +89,8 @@ class Restoration:
         seen = {id(root) for root in roots}
         while queue:
             target, number, owner = queue.popleft()
-            children, saved_children = objects.children_of(target), self._saved.children[number]
+            children = objects.children_of(target, but=self._restored.data)  # type: ignore[attr-defined]
+            saved_children = self._saved.children[number]
             if objects.state_of(target) is not None:
                 if number in self._unused and id(target) not in self._restored:
                     found.matches.append((target, number))
@@ -92,8 +98,8 @@ class Restoration:
                 owner = len(found.owners)
                 found.owners.append((target, number))
             else:
-                missing = saved_children.keys() - children.keys()
-                nodes = [saved_children[name] for name in missing]
+                present = {saved_children.get(name) for name in children}
+                nodes = [*itertools.filterfalse(present.__contains__, saved_children.values())]
                 found.containers.append((target, number, nodes, owner))
             if self._has_all_slots(target):
                 self._check_slots(target, number)

@@ -1,0 +1,68 @@
+"""Programs that are cheap only if no step copies, or has code for, all of something large."""
+
+import numpy as np
+import pytest
+
+import headrace as tf
+
+
+def test_a_branch_picks_one_of_two_long_tables():
+    first, second = list(range(2000)), list(range(2000, 0, -1))
+
+    @tf.function
+    def pick(flag, place):
+        table = first if flag else second
+        return tf.gather(table, place), table[place + 1], len(table), tf.constant(table).shape[0]
+
+    for flag, table in [(True, first), (False, second)]:
+        found = pick(tf.constant(flag), tf.constant(3))
+        assert [*map(int, found)] == [table[3], table[4], 2000, 2000]
+        assert found[0].dtype == tf.int32
+    assert pick.explain(tf.constant(True), tf.constant(3)).count("%") < 500
+
+
+def test_a_list_serves_as_a_queue(function):
+    @function
+    def visit(count):
+        queue, order = list(tf.range(1, 3 + 0 * count)), []
+        while queue:
+            node = queue.pop(0)
+            order.append(node)
+            if 2 * node + 2 < count:
+                queue += [2 * node + 1, 2 * node + 2]
+        return tf.stack(order)
+
+    assert visit(tf.constant(41)).numpy().tolist() == [*range(1, 41)]
+
+
+def fill(count, places):
+    table = first = tf.zeros([count, 64])
+    for place in places:
+        try:
+            table = tf.tensor_scatter_nd_add(table, [[0], [place]], tf.ones([2, 64]))
+            tf.debugging.assert_less(place, 3)
+            table = tf.tensor_scatter_nd_add(table, [[1]], tf.ones([1, 64]))
+        except tf.errors.InvalidArgumentError:
+            pass
+    return table, first
+
+
+def test_a_handler_finds_a_table_as_it_was_though_it_is_updated_in_place(function):
+    table, first = function(fill)(tf.constant(5), tf.constant([2, 9, 4, 2]))
+    np.testing.assert_array_equal(table[:, 7], [3, 2, 2, 0, 1])
+    assert not first.numpy().any()
+
+
+def test_a_table_under_try_is_updated_in_its_cell():
+    report = tf.function(fill).explain(tf.constant(5), tf.constant([2]))
+    lines = [line for line in report.splitlines() if line.strip().startswith(("%", "write"))]
+    scatter = next(n for n, line in enumerate(lines) if "= scatter" in line)
+    assert "read(" in lines[scatter - 1] and "write(" in lines[scatter + 1]
+
+
+@pytest.mark.parametrize("separator", [None, " "])
+def test_a_long_text_with_repeated_words_is_split_rightly(separator):
+    words = [f"{n * n % 9973:x}" * (n % 7 > 0) for n in range(80_000)]
+    text = " ".join(words)
+    found = tf.strings.split([text, "a b"], separator).flat_values.numpy().tolist()
+    assert found == [word.encode() for word in [*text.split(separator), "a", "b"]]
