@@ -66,3 +66,39 @@ def test_a_long_text_with_repeated_words_is_split_rightly(separator):
     text = " ".join(words)
     found = tf.strings.split([text, "a b"], separator).flat_values.numpy().tolist()
     assert found == [word.encode() for word in [*text.split(separator), "a", "b"]]
+
+
+def test_a_tensor_picks_a_row_of_a_long_python_table():
+    table = [(k, k / 2, f"row {k}") for k in range(300)]
+    pick = tf.function(lambda place: table[place])
+    assert [tf.constant(x).numpy() for x in pick(tf.constant(-3))] == [297, 148.5, b"row 297"]
+    assert "if(" not in pick.explain(tf.constant(0))
+
+
+def test_a_list_that_grows_under_try_keeps_what_it_had_when_an_op_raised(function):
+    @function
+    def pick(x, ids):
+        found = [x[0]]
+        try:
+            for k in range(6):
+                found.append(x[ids[k]])
+        except tf.errors.InvalidArgumentError:
+            pass
+        return tf.stack(found)
+
+    x = tf.constant([5, 6, 7])
+    for ids, expected in [
+        ([2, 1, 0, 9, 1, 1], [5, 7, 6, 5]),
+        ([9] * 6, [5]),
+        ([1] * 6, [5, *[6] * 6]),
+    ]:
+        assert pick(x, tf.constant(ids)).numpy().tolist() == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*has been traced")
+def test_a_function_that_is_traced_for_every_call_gives_the_same_bits_when_called_again():
+    work = tf.function(lambda x: tf.reduce_sum(tf.tanh(x)))
+    inputs = [np.linspace(-1, 3, 30 + n, dtype="float32") for n in range(12)]
+    first = [float(work(x)) for x in inputs]
+    assert first == [float(work(x)) for x in inputs]
+    np.testing.assert_allclose(first, [np.tanh(x).sum() for x in inputs], rtol=1e-5)

@@ -34,6 +34,7 @@ from headrace._src.pylang import container_aliases, mutation_log
 from headrace._src.pylang.ledger import ledger
 from headrace._src.pylang.mutation_log import Journal, Key, Scope
 from headrace._src.pylang.places import Place, Untracked
+from headrace._src.pylang.python_lists import ListLayout, forwarded
 from headrace._src.tensor.binding import bind, value_of
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import host_call
@@ -158,7 +159,8 @@ def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outc
     places = [change.place for change in changes.values()]
     _follow_assigned(samples, finals, tensor_aliases.assigned_in(changes))
     for place in places:
-        values = [finals[place.key], *(x.values.get(place.key, place.get()) for x in samples)]
+        seen = [x.values.get(place.key, place.get()) for x in samples]
+        values = [finals[place.key], *_landmarks(seen)]
         layout = carried_values.join_all(
             map(carried_values.leaving, values), branches.subject_of(place)
         )
@@ -242,10 +244,10 @@ def _emit(
     saved: dict[Key, tuple[Tensor, int]] = {}
     for place in places:
         values = [sample.values.get(place.key, place.get()) for sample in samples]
-        found = map(carried_values.leaving, [*values, finals[place.key]])
+        found = map(carried_values.leaving, [*_landmarks(values), finals[place.key]])
         layout = carried_values.join_all(found, branches.subject_of(place))
         plans.append((place, layout))
-        sources[place.key] = tensor_aliases.tensors_in([*values, finals[place.key]])
+        sources[place.key] = tensor_aliases.tensors_in([*_landmarks(values), finals[place.key]])
         if layout.types() and not all(carried_values.same(value, place.get()) for value in values):
             dtype = types.handle(types.CELLS, layout.types())
             cells = bind(NewCells, *layout.encode(NOTHING), dtype=dtype)
@@ -289,26 +291,49 @@ def _emit(
     return results[0], results[1]
 
 
+def _extends(value: Any, before: Any) -> bool:
+    """Whether both are Python's lists, and `value` begins with the items of `before`."""
+    if type(value) is not list or type(before) is not list or len(value) < len(before):
+        return False
+    return forwarded(value) is value and all(map(carried_values.same, value, before))
+
+
+def _landmarks(values: list[Any]) -> list[Any]:
+    """Without the lists that are only a step in the growth of one, and so tell nothing new."""
+    grows = [False, *map(_extends, values[1:], values), False]
+    return [value for place, value in enumerate(values) if not (grows[place] and grows[place + 1])]
+
+
 def _save_before_each(
     samples: Sequence[_Sample], values: Sequence[Any], layout: Any, cells: Tensor, body: Region
 ) -> None:
     trace = regions.active_trace()
     around = _enclosing(body, [body])
     last: tuple[_Sample, Any] | None = None
+    is_list = isinstance(layout, ListLayout)
+    longest = max([len(value) for value in values if type(value) is list], default=0)
     for sample, value in zip(samples, values, strict=True):
         path = around[sample.op]
         region = path[-1]
-        if last and around[last[0].op][-1] is region and not last[0].op.regions:
-            if carried_values.same(last[1], value):
-                last = sample, value
-                continue
-        last = sample, value
+        follows = last and around[last[0].op][-1] is region and not last[0].op.regions
+        before, last = last[1] if last and follows else NOTHING, (sample, value)
+        grows = is_list and _extends(value, before)
+        if follows and (
+            carried_values.same(before, value) or (grows and len(value) == len(before))
+        ):
+            continue
         position = region.ops.index(sample.op)
         later, region.ops[position:] = region.ops[position:], []
         with contextlib.ExitStack() as stack:
             for outer in path:
                 stack.enter_context(trace.inside(outer))
-            for field, tensor in enumerate(layout.encode(value)):
+            if grows:
+                held = [bind(Read, cells, field=field) for field in range(len(layout.types()))]
+                tensors = layout.with_items(held, value, len(before))
+            else:
+                tensors = layout.encode(value)
+                tensors = layout.with_room(tensors, longest) if is_list and longest else tensors
+            for field, tensor in reversed([*enumerate(tensors)]):
                 bind(Write, cells, tensor, field=field)
         region.ops += later
 

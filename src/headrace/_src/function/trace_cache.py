@@ -47,6 +47,7 @@ class Variant:
         self.first = first  # It makes the Variables, and serves only the first call.
         self.types = tuple(traced.argument_types)
         self.is_kept = False
+        self.may_serve_once = False  # Its function is traced anew for nearly every call.
         self.keepalive: list[Any] = []
         # Takes the arguments' tensors and gives the whole result, or NotImplemented.
         self.gate: Callable[..., Any] = no_gate
@@ -66,6 +67,9 @@ class Variant:
         if traced.reads is not None:
             traced.reads.check()
         if current.trace is None and not current.recorders and not open_blocks:
+            if self.may_serve_once:
+                self.may_serve_once = False
+                return traced.results.build(traced.run(arguments.tensors, once=True), arguments)
             outputs = (self._outputs_gate or self._open_gates())(*arguments.tensors)
             if outputs is not NotImplemented:
                 if traced.results.form in ("tensor", "tuple"):
@@ -243,6 +247,7 @@ class TraceCache:
                 self._met.update(traced.named_handles, (id(x._value) for x in traced.captures))
             self._keep(variant, arguments)
             self._note_retracing(arguments)
+            variant.may_serve_once = len(self._traced_at) >= _RECENT_CALLS
         return variant
 
     @profiling.compiling()

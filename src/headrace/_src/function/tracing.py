@@ -80,7 +80,7 @@ class Traced:
     def captured_arrays(self) -> list[np.ndarray]:
         return [capture._concrete("an eager value") for capture in self.captures]
 
-    def run(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+    def run(self, tensors: Sequence[Tensor], once: bool = False) -> list[Tensor]:
         """Runs the compiled function on eager tensors, unseen by any tape."""
         session = profiling.session
         if session is None:
@@ -88,7 +88,7 @@ class Traced:
         else:
             program = session.program_for(self.program)
             arrays = [x._concrete("an eager value") for x in tensors]
-        outputs = program.run([*arrays, *self.captured_arrays])
+        outputs = (program.run_once if once else program.run)([*arrays, *self.captured_arrays])
         return [
             Tensor(a, v.type.dtype) for a, v in zip(outputs, self.function.results, strict=True)
         ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import hashlib
 from collections.abc import Hashable
 from typing import Any
@@ -15,21 +16,26 @@ from headrace._src.ir.primitive import Opaque, Primitive
 from headrace._src.ir.types import TensorType
 
 _PLAIN = (int, float, complex, str, bytes, type(None), enum.Enum, Primitive, np.generic)
+_DIMS = frozenset([int, type(None)])
+_dtype_name = functools.cache(str)  # NumPy's takes several microseconds.
 
 
 def attribute_key(value: Any) -> str:
     """Text that is equal for attributes that generate the same code."""
-    if isinstance(value, _PLAIN):
+    kind = type(value)
+    if kind is int or kind is str or isinstance(value, _PLAIN):
         return repr(value)
+    if kind is tuple and _DIMS.issuperset(map(type, value)):
+        return f"({','.join(map(repr, value))})"
     if isinstance(value, TensorType):
         return str(value)
-    if isinstance(value, tuple | list):
+    if isinstance(value, (tuple, list)):
         return f"({','.join(map(attribute_key, value))})"
     if isinstance(value, DType):
         return value.name
     if isinstance(value, np.ndarray):
         content = repr(value.tolist()) if value.dtype == object else value.tobytes().hex()
-        return f"{value.dtype}{value.shape}{content}"
+        return f"{_dtype_name(value.dtype)}{value.shape}{content}"
     if isinstance(value, Opaque):
         return "opaque"
     if isinstance(value, Function):

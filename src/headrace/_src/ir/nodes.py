@@ -87,8 +87,8 @@ class Op:
     def effects(self) -> Effect:
         effects = self.primitive.effects_of(self)
         for name in self.primitive.regions:
-            for op in self.attrs[name].ops:
-                effects |= op.effects
+            for found in {op.primitive.effects_of(op) for op in self.attrs[name].walk()}:
+                effects |= found
         return effects
 
     def walk(self) -> list[Op]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections import ChainMap
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,9 +32,7 @@ class _Scope:
         self.region = region
         self.parent = parent
         self.owner = owner
-        self.computed: ChainMap[Any, list[Value]] = (
-            parent.computed.new_child() if parent else ChainMap()
-        )
+        self.keys: list[Any] = []  # Of what it has computed.
         self.cells: dict[tuple[Value, int], Value] = {}
         self.truths: dict[Value, bool] = dict(parent.truths) if parent else {}
 
@@ -48,6 +45,7 @@ class Rewriter:
         self.function.argument_count = function.argument_count
         self.scope = _Scope(self.function, None, None)
         self._renamed: dict[Value, Value] = {}
+        self._computed: dict[Any, list[Value]] = {}  # In the open scopes.
         self._site = NOWHERE
         self.function.results = self.inline(function, self.function.parameters)
 
@@ -98,6 +96,8 @@ class Rewriter:
             if old.primitive is If:
                 self.scope.truths[operands[0]] = name == "then"
             region.results = self.inline(original, region.parameters)
+            for key in self.scope.keys:
+                del self._computed[key]
             self.scope = self.scope.parent or self.scope
         self._site = old.site
         op = self._op(old.primitive, operands, attrs, [value.type for value in old.results])
@@ -125,18 +125,19 @@ class Rewriter:
         replacement = self._folded(op) or op.primitive.simplify(self, op)
         if replacement is not None:
             return list(replacement)
-        effects = op.effects
+        effects = op.primitive.effects_of(op)
         if op.primitive is Read and (op.operands[0], op.attrs["field"]) in self.scope.cells:
             return [self.scope.cells[op.operands[0], op.attrs["field"]]]
         self._track_cells(op, effects)
         scope = self.scope
-        if not effects & ~Effect.RAISES and not op.primitive.regions:
+        if effects <= Effect.RAISES and not op.primitive.regions:
             facts = [id(a) if isinstance(a, Opaque) else identity_key(a) for a in op.attrs.values()]
             key = (op.primitive, *op.operands, *facts)
-            if key in scope.computed:
-                return scope.computed[key]
-            scope = scope if effects else self._earliest_scope(op)
-            scope.computed[key] = op.results
+            if key in self._computed:
+                return self._computed[key]
+            scope = scope if effects or not scope.parent else self._earliest_scope(op)
+            self._computed[key] = op.results
+            scope.keys.append(key)
         for value in op.results:
             value.region = scope.region
         scope.region.ops.append(op)
@@ -145,6 +146,8 @@ class Rewriter:
     def _folded(self, op: Op) -> list[Value] | None:
         is_exact = isinstance(op.primitive, Pointwise) and op.primitive.is_exact
         if not (is_exact or op.primitive in (Reshape, Broadcast)) or op.primitive.evaluate is None:
+            return None
+        if self.known(op.operands[0]) is None:
             return None
         arrays: list[Any] = [self.known(value) for value in op.operands]
         size = shapes.static_size(op.results[0].shape)

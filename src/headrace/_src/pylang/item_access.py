@@ -127,10 +127,21 @@ def select(items: Sequence[Any], index: Any) -> Any:
         dispatch(position, len(options), case)
 
     def read() -> Any:
-        picked = dispatch(position, len(options), options.__getitem__)
+        if len(options) > 8 and _is_table(options):
+            picked = type(options[0])(select(x, position) for x in zip(*options, strict=True))
+        else:
+            picked = dispatch(position, len(options), options.__getitem__)
         return container_aliases.link(picked, options, position, apply, read)
 
     return read()
+
+
+def _is_table(rows: list[Any]) -> bool:
+    """Whether they are lists or tuples of one length, with only numbers or strings in a column."""
+    if set(map(type, rows)) not in ({list}, {tuple}) or len(set(map(len, rows))) > 1:
+        return False
+    columns = (set(map(type, column)) for column in zip(*rows, strict=True))
+    return all(kinds <= {int, float} or kinds in ({bool}, {str}) for kinds in columns)
 
 
 def _key_position(mapping: dict[Any, Any], key: Tensor) -> Tensor:

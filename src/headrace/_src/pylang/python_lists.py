@@ -101,6 +101,18 @@ class ListLayout(Layout):
         columns = [column.append(part) for column, part in pairs]
         return _packed(columns[0].size if columns else tensors[0] + 1, columns)
 
+    def with_room(self, tensors: Sequence[Tensor], count: int) -> list[Tensor]:
+        return _packed(tensors[0], [column.grown(count) for column in self.columns(tensors)])
+
+    def with_items(self, tensors: Sequence[Tensor], items: list[Any], start: int) -> list[Tensor]:
+        """The list `items`, from one that has its first `start`, and room for the rest."""
+        columns = self.columns(tensors)
+        for place, item in enumerate(items[start:], start):
+            container_aliases.note_rows(item, is_stored=True, is_moved=True)
+            pairs = zip(columns, self.element.encode(item), strict=True)
+            columns = [column.write(place, part) for column, part in pairs]
+        return _packed(len(items), columns)
+
     def __str__(self) -> str:
         return "a list"
 

@@ -126,10 +126,11 @@ class Cells:
         """Secures what is borrowed from the cells that an op, or those inside it, may change."""
         if not op.primitive.regions and not may_synchronise(op):
             return
-        inside = op.walk()
+        borrowed = list(self.k.frame.borrowed_from_cells(operands))
+        inside = op.walk() if borrowed else []
         written = [(o.operands[0], o.attrs["field"]) for o in inside if o.primitive is Write]
         synchronises = any(map(may_synchronise, inside))
-        for storage, cell in list(self.k.frame.borrowed_from_cells(operands)):
+        for storage, cell in borrowed:
             is_shared = role_of(cell[0].type.dtype) == types.VARIABLE and cell[0] not in self.local
             if (is_shared and synchronises) or any(self._may_alias(cell, w) for w in written):
                 self.k.frame.secure(storage)

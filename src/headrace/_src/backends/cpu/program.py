@@ -11,14 +11,17 @@ from typing import Any
 import numpy as np
 
 from headrace._src.backends.cpu.single_ops import run_kernel
+from headrace._src.core import devices, shapes
 from headrace._src.core.collector import collecting_rarely
 from headrace._src.ir.interpreter import Interpreter
-from headrace._src.ir.nodes import Function
+from headrace._src.ir.nodes import Function, Op
 from headrace._src.ir.types import ITERATOR, TensorType, role_of
+from headrace._src.prims.control import Call, While
 from headrace._src.prims.pipelines import table_of
 from headrace._src.runtime import pushback
 
 _MOST_VARIANTS = 8
+_MOST_LIGHT_ELEMENTS = 1 << 16
 _interpreting = os.environ.get("HEADRACE_INTERPRET", "0") != "0"
 
 
@@ -130,6 +133,19 @@ class Program:
             raise TypeError(f"`{self.function.name}` was not traced for the shapes {found}.")
         return results
 
+    def run_once(self, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+        """Like `run`, for a call that may be the only one: a light function gets quick code."""
+        from headrace._src.runtime.bridge import make_gate
+        from headrace._src.runtime.records import record_of
+
+        if self._is_interpreted or not all(map(_is_light, self.function.walk())):
+            return self.run(arrays)
+        linkage = self._linkage(())
+        arguments = record_of(tuple(parameter.type for parameter in self.function.parameters))
+        results = record_of(self.function.result_types)
+        found = make_gate(linkage.load(optimised=False), linkage, arguments, results)(*arrays)
+        return self.run(arrays) if found is NotImplemented else found
+
     def gate(self, tensor_class: Any, captures: Sequence[np.ndarray], single: bool = False) -> Any:
         """A builtin `gate(*tensors)` that runs the function on these arguments and `captures`.
 
@@ -158,6 +174,12 @@ class Program:
         """The optimised IR for these arguments, against the user's lines."""
         tables = tuple(table_of(arrays[place].item()) for place in self._specialised)
         return self._linkage(tables).explain()
+
+
+def _is_light(op: Op) -> bool:
+    sizes = [shapes.static_size(value.shape) for value in op.operands + op.results]
+    is_small = all(size is not None and size <= _MOST_LIGHT_ELEMENTS for size in sizes)
+    return is_small and op.primitive not in (While, Call) and not devices.is_xla(op.site.device)
 
 
 def _remembered(memory: dict[Any, Any], key: Any, make: Callable[[], Any]) -> Any:

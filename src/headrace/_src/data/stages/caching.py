@@ -40,9 +40,7 @@ class Cache(Stage):
 
     def __init__(self, source: Stage) -> None:
         super().__init__(source.structure, source)
-        packing = Packing.of(
-            self.structure
-        )  # `packed_columns` then packs its source.
+        packing = Packing.of(self.structure)  # `packed_columns` then packs its source.
         kept = packing.structure(self.structure.types) if packing else self.structure
         columns = [*map(column_type, kept.types)]
         dtype = types.handle(types.VARIABLE, [INDEX, *columns])
