@@ -98,8 +98,7 @@ def repeating(scanned, target, start, *data):
 
     def run():
         nonlocal weights
-        with jax.default_matmul_precision("highest"):  # As Headrace does: no TensorFloat-32.
-            weights, losses = compiled(weights, *data)
+        weights, losses = compiled(weights, *data)
         return float(np.asarray(losses)[-1])
 
     return run

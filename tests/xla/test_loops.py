@@ -94,6 +94,13 @@ def test_iterator_carries_on_wherever_it_is_read_next(device):
     assert listed(iterator) == expected
 
 
+def test_counts_that_the_host_and_a_launch_both_use(device):
+    pair = tf.function(lambda source: tf.stack([next(source, -1), next(source, -2)]))
+    iterator = iter(Dataset.from_tensor_slices([4, 5, 6]))
+    with device():
+        assert listed(pair(iterator) for _ in range(3)) == [[4, 5], [6, -2], [-1, -2]]
+
+
 def test_break_leaves_the_rest(device):
     @tf.function
     def until(iterator, wanted):

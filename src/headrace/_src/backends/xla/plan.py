@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from headrace._src.backends.xla import report, rules, streams
@@ -69,9 +69,9 @@ class Plan:
         launch: list[Op] = []
         survey = Survey(self._around)
 
-        def end_host_ops() -> None:
+        def end_host_ops(also_needed: Collection[Value] = ()) -> None:
             if on_host:
-                steps.append(OnHost(list(on_host), self._outputs(on_host)))
+                steps.append(OnHost(list(on_host), self._outputs(on_host, also_needed)))
                 on_host.clear()
 
         def end_launch() -> None:
@@ -83,7 +83,7 @@ class Plan:
                 outputs = self._outputs(launch)
                 counting = [] if self._is_eager else self._counting(launch, outputs)
                 on_host.extend(counting)
-                end_host_ops()
+                end_host_ops(set(survey.inputs))  # The launch repeats those ops for itself.
                 outputs = [value for value in outputs if value.op not in counting]
                 self._launched.update(dict.fromkeys(outputs, survey.device))
                 is_watched = self._is_eager or launch[0] in self._guarded
@@ -186,9 +186,9 @@ class Plan:
             return None
         return WholeLoop(op, survey) if survey.device else None
 
-    def _outputs(self, ops: Sequence[Op]) -> list[Value]:
-        inside = _uses_in(ops)
-        return [value for op in ops for value in op.results if self._uses[value] > inside[value]]
+    def _outputs(self, ops: Sequence[Op], also: Collection[Value] = ()) -> list[Value]:
+        inside, made = _uses_in(ops), (value for op in ops for value in op.results)
+        return [value for value in made if self._uses[value] > inside[value] or value in also]
 
 
 def _is_count(value: Value) -> bool:
