@@ -55,6 +55,26 @@ def test_pooling(seed, kind):
         assert_near(with_open_shapes(run, given)(*given), wanted, 1e-5, at)
 
 
+@pytest.mark.parametrize(("window", "batch"), [(2, 4), (3, None)])
+def test_a_relu_before_a_max_pool_masks_the_pooled_gradient(window, batch):
+    rng = np.random.default_rng(0)
+    at = Geometry([33, 32], [window] * 2, [2, 2], [1, 1], "SAME")
+    (x, up), (_, spread) = pooling_case(rng, at, "MAX", 4, 16)
+
+    @tf.function(input_signature=[tf.TensorSpec([batch, *each.shape[1:]]) for each in (x, up)])
+    def gradients(x, up):
+        bias = tf.fill([16], -2.0)
+        with tf.GradientTape() as tape:
+            tape.watch([x, bias])
+            y = tf.nn.max_pool2d(tf.nn.relu(tf.nn.bias_add(x, bias)), window, 2, "SAME")
+        return y, *tape.gradient(y, [x, bias], up)
+
+    wanted = spread * (x > 2)
+    assert_near(gradients(x, up)[1:], [wanted, wanted.sum((0, 1, 2))], 1e-5)
+    text = gradients.explain(x, up)
+    assert text.count("max_pool_gradient(") == 1 and "33,32,16] = select(" not in text
+
+
 def compiled_with_filters_known(at, given):
     x, w, up = given
     specs = [[*[None] * (x.ndim - 1), x.shape[-1]], w.shape, [*[None] * (x.ndim - 1), up.shape[-1]]]

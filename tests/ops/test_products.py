@@ -120,6 +120,27 @@ def test_a_recurrence_packs_its_weights_and_gathers_their_gradient(batch):
     assert text.count("pack_weights(") == 2 and text.count("room(") >= 4
 
 
+@pytest.mark.parametrize(("steps", "are_multiplied_ahead"), [(9, True), (2, False)])
+def test_the_inputs_of_all_steps_are_multiplied_at_once(steps, are_multiplied_ahead):
+    rng = np.random.default_rng(0)
+    inputs, first = rng.normal(size=(9, 5, 90)), rng.normal(0, 0.1, (90, 100))
+    weights = tf.Variable(first, dtype=tf.float32)
+
+    @tf.function
+    def recur(inputs):
+        def step(i, state):
+            return i + 1, tf.tanh(inputs[i] @ weights + state)
+
+        start = tf.constant(0), tf.zeros([5, 100])
+        return tf.while_loop(lambda i, _: i < steps, step, start, maximum_iterations=steps)[1]
+
+    state = 0
+    for x in inputs[:steps]:
+        state = np.tanh(x @ first + state)
+    assert_near([recur(inputs.astype("f"))], [state], 1e-5)
+    assert ("float32[9,5,100]" in recur.explain(inputs.astype("f"))) == are_multiplied_ahead
+
+
 def test_weights_that_a_loop_assigns_are_read_anew():
     weights = tf.Variable(tf.eye(100))
 

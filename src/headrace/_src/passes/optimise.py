@@ -15,6 +15,7 @@ from headrace._src.passes.decoding import decode_natively
 from headrace._src.passes.decompose import decompose
 from headrace._src.passes.layers import fuse_biases, fuse_transposes
 from headrace._src.passes.pipelines import inline_pipelines, specialise
+from headrace._src.passes.pooled_masks import mask_before_spreading
 from headrace._src.passes.ranks import forget_ranks
 from headrace._src.passes.recurrences import speed_up_recurrences
 from headrace._src.passes.rolling import is_long, roll_loops
@@ -25,6 +26,7 @@ from headrace._src.prims.control import Call
 _DEEPEST_PIPELINES = 4
 _FOR_LARGE_OPS = (
     decode_natively,
+    mask_before_spreading,
     join_column_sums,
     fuse_transposes,
     fuse_biases,

@@ -1,6 +1,7 @@
 """Takes work out of the steps of a recurrent network, whose products have few rows each.
 
-Weights are packed before the loop, and their gradient is one product for many steps.
+The inputs of all steps are multiplied before the loop, the other weights are packed there, and the
+weights' gradient is one product for many steps.
 """
 
 from __future__ import annotations
@@ -8,19 +9,20 @@ from __future__ import annotations
 from headrace._src.core import dtypes, shapes
 from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
 from headrace._src.ir.types import INDEX, VARIABLE, TensorType, role_of
-from headrace._src.passes.editing import Builder, maker, rewrite, users_in
+from headrace._src.passes.editing import Builder, maker, number_in, rewrite, users_in
 from headrace._src.passes.layers import dense_attrs
 from headrace._src.prims.arithmetic import Add, Less, Maximum
 from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.control import If, While
 from headrace._src.prims.layers import DenseLayer, PackWeights
-from headrace._src.prims.layout import Room
+from headrace._src.prims.layout import Constant, Reshape, Room
 from headrace._src.prims.matmul import Matmul
 from headrace._src.prims.slicing import Slice, UpdateSlice
 
 _SMALLEST_WEIGHTS = 1 << 13  # Smaller ones stay in the first cache as they are.
 _MOST_ROWS = 128  # With more in a step, its products are efficient already.
 _GATHERED_ROWS = 512
+_ROOM = 1 << 24  # Elements, for the products of all steps' inputs.
 
 
 def speed_up_recurrences(function: Function) -> bool:
@@ -32,7 +34,7 @@ def speed_up_recurrences(function: Function) -> bool:
         body: Region = op.attrs["body"]
         if not any(inner.primitive in (Matmul, DenseLayer) for inner in body.ops):
             return None
-        changed = _pack_weights(build, body, function)
+        changed = _prepare_products(build, op, function)
         sums = _sums_of_products(op)
         gathered = {place: _gather_rows(build, op, place) for place in sums}
         build.region.ops.append(op)
@@ -51,7 +53,23 @@ def _has_few_rows(x: Value) -> bool:
     return (shapes.static_size(x.shape[:-1]) or 0) <= _MOST_ROWS
 
 
-def _pack_weights(before: Builder, body: Region, function: Function) -> bool:
+def _sequence_of(x: Value, loop: Op) -> Op | None:
+    """The slice that takes `x` from a sequence, if the loop may be expected to take all of that."""
+    reshape = maker(x, Reshape)
+    row = reshape and maker(reshape.operands[0], Slice)
+    if not row or len(row.operands) != 2 or not shapes.is_static(x.shape):
+        return None
+    (condition, body), sequence = loop.regions, row.operands[0]
+    is_row = row.results[0].shape == (1, *x.shape) and sequence.shape[1:] == x.shape
+    if sequence.region is body or not is_row or row.attrs["starts"] != (None, *[0] * len(x.shape)):
+        return None
+    tests = [op for op in condition.walk() if op.primitive not in (If, Constant)]
+    limits = {op.primitive is Less and number_in(op.operands[1]) for op in tests}
+    return row if limits == {sequence.shape[0]} and set(row.attrs["steps"]) == {1} else None
+
+
+def _prepare_products(before: Builder, loop: Op, function: Function) -> bool:
+    body: Region = loop.attrs["body"]
     inside = list(body.walk())
     # Nothing else can assign a Variable that the function has locked, unless it waits.
     runs_others = any(
@@ -73,6 +91,17 @@ def _pack_weights(before: Builder, body: Region, function: Function) -> bool:
         is_given = source in function.parameters and role_of(source.type.dtype) == VARIABLE
         if read and (runs_others or not is_given or source.type in written):
             return None
+        row, columns = _sequence_of(x, loop), attrs["shape"][1]
+        if (
+            row
+            and not bias
+            and shapes.typical_size([*row.operands[0].shape[:-1], columns]) <= _ROOM
+        ):
+            matrix = before(Read, source, **read.attrs) if read else source
+            steps = before(DenseLayer, row.operands[0], matrix, **attrs)
+            block = row.attrs | {"sizes": (1, *op.results[0].shape)}
+            found = build(Slice, steps, row.operands[1], **block)
+            return [build.reshape(found, op.results[0].shape)]
         key = source, attrs["layout"]
         if key not in packed:
             matrix = before(Read, source, **read.attrs) if read else source

@@ -16,6 +16,8 @@ from headrace._src.runtime.structs import Block, Context, payload, world
 from headrace._src.runtime.tiles import ROWS, Run, Sweep, ceiling, evenly, local
 
 _DEEPEST = 384  # Steps of the inner dimension in one block.
+# A transposed left matrix is copied for each block of columns, so those had better be wide.
+_DEEPEST_TRANSPOSED = 256
 # The gradient of a narrow layer has few tiles, which must prefetch all of the next block.
 _NARROW_RESULT, _DEEPEST_FOR_NARROW = 192, 96
 _TALLEST = 16 * ROWS  # Rows in one task, so that Ctrl-C is soon seen.
@@ -91,8 +93,10 @@ def _plan(job: Product, parts: int, tasks: int, element: Any) -> None:
     job.part_steps, job.block_steps = job.inner, max(job.inner, 1)
     job.block_rows, job.block_columns = job.rows, job.columns
     job.row_blocks = job.column_blocks = 1
-    is_narrow = job.a_inner != 1 and job.rows + job.columns <= _NARROW_RESULT
-    deepest = _DEEPEST_FOR_NARROW if is_narrow else _DEEPEST
+    deepest = _DEEPEST
+    if job.a_inner != 1:
+        is_narrow = job.rows + job.columns <= _NARROW_RESULT
+        deepest = _DEEPEST_FOR_NARROW if is_narrow else _DEEPEST_TRANSPOSED
     is_shallow = job.inner <= deepest and job.rows <= _TALLEST
     if is_small and is_shallow and tasks == 1 and job.columns <= 4 * full:
         return

@@ -53,7 +53,7 @@ def unravel(number: Any, dims: Sequence[Any]) -> list[Any]:
 
 
 def is_worth_sharing(dims: Sequence[Any]) -> bool:
-    return typical_size(dims) >= 4 * _LEAST_TO_SHARE
+    return typical_size(dims) >= 2 * _LEAST_TO_SHARE
 
 
 def shared(
