@@ -186,3 +186,59 @@ class TestAssertions(tf.test.TestCase):
         (by_tape,), (numeric,) = tf.test.compute_gradient(lambda x: x * tf.stop_gradient(x), [x])
         self.assertAllClose(by_tape, [[1, 0], [0, 2]])
         self.assertAllClose(numeric, [[2, 0], [0, 4]])
+
+
+class Gauge(tf.experimental.BatchableExtensionType):
+    depth: tf.Tensor
+    unit: str = "m"
+
+
+def test_mapping_over_records(function):
+    gauges = Gauge([[1.0, -2.0], [3.0, 4.0]], "cm")
+
+    def absolute(gauge):
+        return Gauge(-gauge.depth if gauge.depth[1] < 0 else gauge.depth, gauge.unit)
+
+    for mapper in (tf.map_fn, tf.vectorized_map):
+        found = function(lambda x, mapper=mapper: tf.identity(mapper(absolute, x)))(gauges)
+        assert found == Gauge([[-1.0, 2.0], [3.0, 4.0]], "cm")
+    sums = function(lambda x: tf.map_fn(lambda g: tf.reduce_sum(g.depth), x, tf.float32))(gauges)
+    assert sums.numpy().tolist() == [-1, 7]
+    made = function(lambda x: tf.map_fn(Gauge, x, Gauge.Spec(tf.TensorSpec([]))))(sums)
+    assert made == Gauge([-1.0, 7.0])
+
+
+def test_one_handler_serves_all_elementwise_ops(function):
+    class Wrapped(tf.experimental.ExtensionType):
+        x: tf.Tensor
+
+    with pytest.raises(TypeError, match="got an ExtensionType"):
+        tf.abs(Wrapped(1.0))
+    tf.experimental.dispatch_for_unary_elementwise_apis(Wrapped)(lambda op, a: Wrapped(op(a.x)))
+    tf.experimental.dispatch_for_binary_elementwise_apis(Wrapped, tf.Tensor)(
+        lambda op, a, b: Wrapped(op(a.x, b))
+    )
+    found = function(lambda a: tf.cast(tf.maximum(tf.abs(x=a), tf.constant(2.0)), tf.int32))
+    assert found(Wrapped([-3.5, 1.0])) == Wrapped([3, 2])
+
+
+def test_a_module_lists_its_atoms_with_their_paths():
+    outer, inner = tf.Module(), tf.Module()
+    inner.w, inner.parent = tf.Variable(1.0), outer
+    outer.parts = {"b": [inner], "a": inner.w}
+    found = outer._flatten(predicate=lambda x: isinstance(x, tf.Variable), with_path=True)
+    assert [path for path, _ in found] == [("parts", "a"), ("parts", "b", 0, "w")]
+    assert len(outer.variables) == 1 and list(outer._flatten(recursive=False))[1] is inner
+
+
+def test_older_ways_to_ask_for_compilation(function):
+    (total,) = function(lambda x: tf.xla.experimental.compile(tf.add, [x, 2]))(tf.constant(1))
+    assert total == 3
+    with pytest.raises(RuntimeError, match="tf.function"), tf.xla.experimental.jit_scope():
+        pass
+
+
+def test_quantised_dtypes_only_describe():
+    assert tf.as_dtype("quint16").is_quantized and tf.quint16.size == 2
+    with pytest.raises(TypeError, match="no tensors of tf.qint8"):
+        tf.zeros([1], tf.qint8)

@@ -146,3 +146,10 @@ def test_dense_table_refuses_its_reserved_keys(function):
     assert keep_later(tf.constant([1, 2])).numpy().tolist() == [-7, 20]
     with pytest.raises(tf.errors.InvalidArgumentError, match="empty_key"):
         keep_later(tf.constant([0, 2]))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_vocabulary_has_any_line_ends(tmp_path, end):
+    (tmp_path / "words").write_bytes(end.join(["mill", "race", ""]).encode())
+    words = tf.lookup.TextFileInitializer(tmp_path / "words", tf.string, LINE, tf.int64, NUMBER)
+    assert tf.lookup.StaticHashTable(words, -1).lookup(tf.constant("race")) == 1

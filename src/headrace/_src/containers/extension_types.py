@@ -20,7 +20,7 @@ from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import convert
 
-_KIND = "ExtensionType"
+KIND = "ExtensionType"
 _REQUIRED = inspect.Parameter.empty
 
 
@@ -207,7 +207,7 @@ class ExtensionType(trees.Composite):
         def is_among(arguments: Any) -> bool:
             return any(leaf is self for leaf in trees.flatten(arguments, composites=False)[0])
 
-        raise NotDenseError(_KIND, "one of its fields, or `dispatch_for_api`", is_among)
+        raise NotDenseError(KIND, "one of its fields, or `dispatch_for_api`", is_among)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if "_is_open" not in vars(self) or name not in self._declared():
@@ -265,47 +265,3 @@ class BatchableExtensionType(ExtensionType):
 def as_dict(value: ExtensionType) -> dict[str, Any]:
     """The fields of an ExtensionType, by name."""
     return value._by_name()
-
-
-def _matches(value: Any, annotation: Any) -> bool:
-    origin, inner = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin in (typing.Union, types.UnionType):
-        return any(_matches(value, option) for option in inner)
-    if origin is list:
-        return isinstance(value, list | tuple) and all(_matches(x, inner[0]) for x in value)
-    return isinstance(value, annotation)
-
-
-def dispatch_for_api(api: Any, *signatures: Mapping[str, Any]) -> Callable[[Any], Any]:
-    """Makes the decorated function what the op `api` does when it is given an ExtensionType.
-
-    Each signature gives a type for some parameters. With none, the function's annotations do.
-    """
-    if not hasattr(api, "versions"):
-        raise ValueError(f"{api} does not support dispatch.")
-    parameters = inspect.signature(api)
-
-    def register(handler: Any) -> Any:
-        hints = {k: v for k, v in typing.get_type_hints(handler).items() if k != "return"}
-        if not (signatures or hints):
-            raise ValueError("`dispatch_for_api` needs a signature, or type annotations.")
-        takes_name, earlier = "name" in inspect.signature(handler).parameters, api.versions[_KIND]
-
-        def version(op: Any, /, *args: Any, **kwargs: Any) -> Any:
-            bound = parameters.bind(*args, **kwargs)
-            given = bound.arguments
-            for signature in signatures or [hints]:
-                if all(name in given and _matches(given[name], x) for name, x in signature.items()):
-                    if not takes_name:
-                        given.pop("name", None)
-                    return handler(*bound.args, **bound.kwargs)
-            return (earlier or _unhandled)(op, *args, **kwargs)
-
-        api.versions[_KIND] = version
-        return handler
-
-    return register
-
-
-def _unhandled(op: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return op(*args, **kwargs)  # It raises again, with the op's own message.

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from headrace._src.core import delayed_restores, names, nests
@@ -12,6 +13,9 @@ from headrace._src.pylang.conversion import converted
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.trace import current
 from headrace._src.tensor.variable import Variable
+
+Path = tuple[Any, ...]
+_OWN = {"_name", "_scope_name"}
 
 
 class Module:
@@ -71,34 +75,51 @@ class Module:
         """The Modules among its attributes, and theirs."""
         return tuple(self._flatten(predicate=lambda x: isinstance(x, Module)))
 
-    def _flatten(self, *, predicate: Callable[[Any], bool]) -> Iterator[Any]:
-        return _search(self, predicate, {id(self)})
+    def _flatten(
+        self,
+        recursive: bool = True,
+        predicate: Callable[[Any], bool] | None = None,
+        attribute_traversal_key: Callable[[str], Any] | None = None,
+        with_path: bool = False,
+    ) -> Iterator[Any]:
+        """The atoms of the attributes that pass `predicate`, for a subclass's own listings.
+
+        `with_path` gives pairs of a path and an atom, which then comes once for each path to it.
+        """
+        seen = {id(self)}
+
+        def search(module: Module, start: Path, around: tuple[int, ...]) -> Iterator[Any]:
+            submodules = []
+            for name in sorted(vars(module).keys() - _OWN, key=attribute_traversal_key):
+                for path, atom in _atoms(vars(module)[name], (*start, name), ()):
+                    if id(atom) in (around if with_path else seen):
+                        continue
+                    seen.add(id(atom))
+                    if predicate is None or predicate(atom):
+                        yield (path, atom) if with_path else atom
+                    if recursive and isinstance(atom, Module):
+                        submodules.append((atom, path, (*around, id(atom))))
+            for submodule in submodules:
+                yield from search(*submodule)
+
+        return search(self, (), (id(self),))
 
 
-def _search(module: Module, predicate: Callable[[Any], bool], seen: set[int]) -> Iterator[Any]:
-    submodules = []
-    for _, attribute in sorted(vars(module).items()):
-        for atom in _atoms(attribute, ()):
-            if isinstance(atom, Module | Variable) and id(atom) not in seen:
-                seen.add(id(atom))
-                if predicate(atom):
-                    yield atom
-                if isinstance(atom, Module):
-                    submodules.append(atom)
-    for submodule in submodules:
-        yield from _search(submodule, predicate, seen)
-
-
-def _atoms(value: Any, around: tuple[int, ...]) -> Iterator[Any]:
+def _atoms(value: Any, path: Path, around: tuple[int, ...]) -> Iterator[tuple[Path, Any]]:
     """Like `nest.flatten`, but it bears with cycles, and with keys that cannot be sorted."""
     if id(value) in around or isinstance(value, range):
         return
+    keys: Iterable[Any]
     try:
         level = nests.level_of(value)
+        keys = getattr(value, "_fields", None) if level else None  # type: ignore[assignment]
+        if isinstance(value, Mapping):
+            keys = nests.sorted_keys(value)
     except TypeError:
-        level = ((), list(value.values())) if isinstance(value, Mapping) else None
+        is_mapping = isinstance(value, Mapping)
+        level, keys = (((), list(value.values())), list(value)) if is_mapping else (None, ())
     if level is None:
-        yield value
+        yield path, value
     else:
-        for child in level[1]:
-            yield from _atoms(child, (*around, id(value)))
+        for key, child in zip(keys or itertools.count(), level[1], strict=False):
+            yield from _atoms(child, (*path, key), (*around, id(value)))

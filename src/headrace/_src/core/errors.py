@@ -160,5 +160,6 @@ class NotDenseError(TypeError, ValueError):
     """
 
     def __init__(self, kind: str, fix: str, is_among: Any) -> None:
-        super().__init__(f"This op needs a dense tensor, and got a {kind}. Use {fix} first.")
+        got = f"an {kind}" if kind[0] in "AEIOU" else f"a {kind}"
+        super().__init__(f"This op needs a dense tensor, and got {got}. Use {fix} first.")
         self.kind, self.is_among = kind, is_among

@@ -173,7 +173,8 @@ def public(function: Any = None, *, ragged: Any = None, sparse: Any = None) -> A
     """
     if function is None:
         return functools.partial(public, ragged=ragged, sparse=sparse)
-    versions = {"RaggedTensor": ragged, "SparseTensor": sparse, "ExtensionType": None}
+    versions = {"RaggedTensor": ragged, "SparseTensor": sparse}
+    versions["ExtensionType"] = getattr(ragged, "for_extension_types", None)
 
     @functools.wraps(function)
     def public_call(*args: Any, **kwargs: Any) -> Any:

@@ -169,6 +169,8 @@ class Strategy:
         """What each replica of this process returned."""
         return self._replicas.local_results(value)
 
+    unwrap = experimental_local_results
+
     def experimental_distribute_dataset(self, dataset: Any, options: Any = None) -> Any:
         """A dataset that deals each batch out to the replicas."""
         return self._replicas.distribute(dataset)

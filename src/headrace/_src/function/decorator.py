@@ -39,6 +39,9 @@ class Function:
         if not callable(python_function):
             raise TypeError(f"`tf.function` needs a callable, and got {python_function!r}.")
         functools.update_wrapper(self, python_function, updated=())
+        for key, value in getattr(python_function, "__dict__", {}).items():
+            if not key.startswith("_") and not hasattr(Function, key):
+                setattr(self, key, value)
         self.input_signature = checked_input_signature(input_signature)
         self._unbound = python_function
         self._options = autograph, reduce_retracing

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.containers.extension_types import ExtensionType
 from headrace._src.core import dtypes
 from headrace._src.core.shapes import MAX_RANK
 from headrace._src.core.sites import public
@@ -21,7 +22,8 @@ from headrace._src.tensor.notes import noted
 
 def is_tensor(x: Any) -> bool:
     """Whether ops take `x` as it is: a tensor, a Variable, or a ragged or sparse tensor."""
-    return isinstance(x, Operand) or (hasattr(x, "_type_spec") and hasattr(x, "values"))
+    is_composite = hasattr(x, "_type_spec") and hasattr(x, "values")
+    return isinstance(x, Operand) or (is_composite and not isinstance(x, ExtensionType))
 
 
 @public

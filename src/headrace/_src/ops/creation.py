@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from headrace._src.autodiff.indexed_slices import IndexedSlices
-from headrace._src.core import buffers, devices, dtypes, shapes
+from headrace._src.containers.extension_types import ExtensionType
+from headrace._src.core import buffers, devices, dtypes, shapes, trees
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError
 from headrace._src.core.sites import public
@@ -78,6 +79,8 @@ def identity(input: TensorLike, name: str | None = None) -> Any:
     """Returns a tensor with the value that `input` has now."""
     if type(input) is IndexedSlices:
         return input.with_values(identity(input.values))
+    if isinstance(input, ExtensionType):
+        return trees.map_leaves(identity, input)
     x = convert(input)
     # A value of its own, so that a tape can tell the two apart.
     same = bind(AsShape, x, shape=x._type.shape) if x.dtype.kind in "fc" else x.__copy__()

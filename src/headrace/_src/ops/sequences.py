@@ -9,11 +9,12 @@ from typing import Any
 
 from headrace._src.autodiff.overrides import stop_gradient
 from headrace._src.autodiff.vectorizing import CannotVectorize, Rows, vectorized
+from headrace._src.containers.extension_types import BatchableExtensionType, ExtensionTypeSpec
 from headrace._src.containers.tensor_array import BadIndex, TensorArray
 from headrace._src.containers.tensor_list import TensorList, storage_types
 from headrace._src.control import regions
 from headrace._src.control.loops import while_loop
-from headrace._src.core import dtypes, nests, shapes
+from headrace._src.core import dtypes, nests, shapes, trees
 from headrace._src.core.errors import DTypeError, ShapeError
 from headrace._src.core.sites import public
 from headrace._src.core.specs import TensorSpec, TypeSpec
@@ -26,12 +27,12 @@ from headrace._src.ops.sparse.tensor import SparseTensor
 from headrace._src.ops.versions import sparse_ops
 from headrace._src.prims.arithmetic import Maximum, Minimum
 from headrace._src.prims.reductions import Reduce
-from headrace._src.pylang.conversion import converted
+from headrace._src.pylang.conversion import converted, do_not_convert, hook
 from headrace._src.pylang.mutation_log import not_carried
 from headrace._src.pylang.staged_iterators import row_count
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
-from headrace._src.tensor.box import Tensor, staged
+from headrace._src.tensor.box import Operand, Tensor, staged
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert
 from headrace._src.tensor.shaping import Dim, dim_tensor
@@ -39,6 +40,7 @@ from headrace._src.tensor.trace import current
 
 # Eagerly, `vectorized_map` compiles branches, loops and effects when there are more rows than this.
 _ROWS_WORTH_COMPILING = 64
+_COLUMNS = Operand, RaggedTensor, SparseTensor
 
 
 class _Elements:
@@ -220,6 +222,34 @@ def _collect_staged(parts_at: Callable[[Dim], list[Tensor]], count: Dim) -> Sequ
     return columns_of(final[1:])
 
 
+def _holds_records(nest: Any) -> bool:
+    kinds = BatchableExtensionType, ExtensionTypeSpec
+    return any(isinstance(atom, kinds) for atom in nests.flatten(nest))
+
+
+def _over_fields(mapper: Callable[..., Any], fn: Any, elems: Any, signature: Any = None) -> Any:
+    """`mapper(fn, elems)`, where rows or results are records: it is given their tensors."""
+
+    def opened(nest: Any) -> Any:
+        return trees.flatten(nest, is_leaf=lambda x: isinstance(x, _COLUMNS))
+
+    (columns, given), found = opened(elems), []
+    is_opened = signature is None or _holds_records(signature)
+
+    @do_not_convert
+    def on_tensors(rows: Any) -> Any:
+        result = hook(fn)(given.build(rows))
+        if is_opened:
+            result, tree = opened(result)
+            found.append(tree)
+        return result
+
+    if not is_opened:
+        return mapper(on_tensors, columns, signature)
+    results = mapper(on_tensors, columns)
+    return found[-1].build(results)
+
+
 def _finished(result: Any, back_prop: bool) -> Any:
     return result if back_prop else nests.map_structure(stop_gradient, result)
 
@@ -248,6 +278,8 @@ def map_fn(
     """
     _require_callable(fn)
     signature = dtype if fn_output_signature is None else fn_output_signature
+    if _holds_records((elems, signature)):
+        return _finished(_over_fields(map_fn, fn, elems, signature), back_prop)
     return _finished(_map_rows(fn, _Elements(elems), signature), back_prop)
 
 
@@ -258,6 +290,8 @@ def vectorized_map(
     """Like `map_fn`, with each op of `fn` applied to all rows at once, or if it cannot be, in a
     loop. A tensor with a single row is used for every row."""
     _require_callable(fn)
+    if _holds_records(elems):
+        return _over_fields(vectorized_map, fn, elems)
     elements = _Elements(elems, broadcasts=True)
     if current.trace is not None:
         with contextlib.suppress(CannotVectorize):

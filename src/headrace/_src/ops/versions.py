@@ -11,6 +11,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+from headrace._src.containers import dispatch
 from headrace._src.core import trees
 from headrace._src.core.protocols import StagedSequence
 from headrace._src.core.sites import Version
@@ -37,6 +38,9 @@ sparse_ops = _Deferred(f"{__package__}.sparse")
 UNARY: Version = functools.partial(ragged_ops.derived.broadcasting, 1)
 BINARY: Version = functools.partial(ragged_ops.derived.broadcasting, 2)
 TERNARY: Version = functools.partial(ragged_ops.derived.broadcasting, 3)
+# The ternary ones, such as `clip_by_value`, count as unary for an ExtensionType.
+for _version, _count in ((UNARY, 1), (BINARY, 2), (TERNARY, 1)):
+    vars(_version)["for_extension_types"] = functools.partial(dispatch.elementwise, _count)
 KEEPS_ZEROS: Version = sparse_ops.derived.on_values
 
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 import random
 import tempfile
+import types
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from absl.testing import absltest
 
 from headrace._src.core import dtypes, nests
-from headrace._src.core.errors import OpError
+from headrace._src.core.errors import InvalidArgumentError, OpError
 from headrace._src.ops.ragged import RaggedTensor
 from headrace._src.ops.randomness.stateful import set_seed
 from headrace._src.ops.sparse import SparseTensor
@@ -21,6 +23,12 @@ from headrace._src.tensor.box import Operand
 from headrace._src.tensor.conversion import convert
 
 _SEED = 0
+
+
+class SparseTensorValue(NamedTuple):
+    indices: np.ndarray
+    values: np.ndarray
+    dense_shape: np.ndarray
 
 
 def _array(value: Any) -> np.ndarray:
@@ -103,8 +111,21 @@ class TestCase(absltest.TestCase):
         return self._folder
 
     def evaluate(self, tensors: Any) -> Any:
-        """A structure with a NumPy value in the place of each dense tensor."""
-        return nests.map_structure(_evaluated, tensors() if callable(tensors) else tensors)
+        """A structure with NumPy values in the place of each dense or sparse tensor."""
+
+        def evaluated(x: Any) -> Any:
+            if isinstance(x, SparseTensor):
+                return SparseTensorValue(*map(_evaluated, (x.indices, x.values, x.dense_shape)))
+            return _evaluated(x)
+
+        return nests.map_structure(evaluated, tensors() if callable(tensors) else tensors)
+
+    @contextlib.contextmanager
+    def cached_session(self, *args: Any, **options: Any) -> Iterator[Any]:
+        """A block for tests that also ran on graphs. Its `run` is `evaluate`."""
+        yield types.SimpleNamespace(run=self.evaluate)
+
+    session = cached_session
 
     def assertAllEqual(self, a: Any, b: Any, msg: str | None = None) -> None:
         """Asserts equal shapes and elements. NaN counts as equal to NaN."""
@@ -200,6 +221,12 @@ class TestCase(absltest.TestCase):
     def assertRaisesOpError(self, expected_err_re_or_predicate: Any) -> Any:
         """A block that must raise a `tf.errors.OpError` whose text matches."""
         return self.assertRaisesWithPredicateMatch(OpError, expected_err_re_or_predicate)
+
+    def assertRaisesIncompatibleShapesError(
+        self, exception_type: Any = InvalidArgumentError
+    ) -> Any:
+        """A block that must fail on shapes that do not broadcast."""
+        return self.assertRaisesRegex(exception_type, "Incompatible shapes")
 
     def assertRaisesWithPredicateMatch(self, expected_exception: Any, predicate: Any) -> Any:  # type: ignore[override]
         """A block that must raise an error which passes a test, or matches a pattern."""

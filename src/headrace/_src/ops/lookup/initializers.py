@@ -90,7 +90,8 @@ class TextFileInitializer:
         self._offset = value_index_offset
 
     def _lines(self) -> list[bytes]:
-        file = io.BytesIO(services.read_file()(self._path))
+        content = services.read_file()(self._path)
+        file = io.BytesIO(content if b"\n" in content else content.replace(b"\r", b"\n"))
         lines = [line.rstrip(b"\r\n") for line in itertools.islice(file, self._size)]
         if not all(lines):
             raise InvalidArgumentError(f"Line {lines.index(b'') + 1} of {self._path} is empty.")
