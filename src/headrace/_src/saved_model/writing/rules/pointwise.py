@@ -20,7 +20,7 @@ same(
         basic.Sign: "Sign", basic.Absolute: "Abs", basic.Sqrt: "Sqrt",
         basic.Maximum: "Maximum", basic.Minimum: "Minimum",
         basic.Floor: "Floor", basic.Ceil: "Ceil", basic.Round: "Round",
-        basic.Equal: "Equal", basic.Less: "Less", basic.LessEqual: "LessEqual",
+        basic.Less: "Less", basic.LessEqual: "LessEqual",
         basic.ShiftLeft: "LeftShift", basic.ShiftRight: "RightShift",
         special.Sigmoid: "Sigmoid", special.Relu: "Relu", "relu6": "Relu6", "softplus": "Softplus",
         tr.Exp: "Exp", tr.Expm1: "Expm1", tr.Log: "Log", tr.Log1p: "Log1p", tr.Power: "Pow",
@@ -42,6 +42,14 @@ for _primitive, _names in {
     basic.Not: ("LogicalNot", "Invert"),
 }.items():
     rule(_primitive)(lambda g, *xs, names=_names: g(names[not xs[0].dtype.is_bool], *xs))
+
+
+@rule(basic.Equal)
+def _equal(g: Graph, x: Output, y: Output) -> Output:
+    # TensorFlow's optimiser would take a tensor to be equal to itself, even where it is NaN.
+    if x is y and x.dtype.is_floating:
+        return g("LogicalNot", g("IsNan", x))
+    return g("Equal", x, y)
 
 
 @rule(basic.Select)
