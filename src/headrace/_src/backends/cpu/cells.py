@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from headrace._src.backends.cpu.lowering import Lowering
 
 Cell = tuple[Value, int]
+_MOST_COPIES = 64  # More would not stay in registers, and each is loaded again in many places.
 
 
 def _local_cells(function: Function) -> set[Value]:
@@ -88,7 +89,8 @@ class Cells:
                     k.check(array.value != 0, NO_VALUE, error=FailedPreconditionError)
                     if op.primitive is Holding or role_of(record.type.dtype) == types.VARIABLE:
                         k.require(k.call(threads.hold, k.context, array.value))
-            if op.primitive is Read and is_inline(op.results[0].type):
+            is_number = op.primitive is Read and is_inline(op.results[0].type)
+            if is_number and len(self._copies) < _MOST_COPIES:
                 kind = k.lane_type(op.results[0].type.dtype)
                 self._copies[record, op.attrs["field"]] = Variable(k.code, kind)
         self.reload()
