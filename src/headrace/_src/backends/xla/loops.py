@@ -107,8 +107,8 @@ class WholeLoop:
             )
             ok = after[2][0]
             if self._undoes_steps and translation.can_fail:
-                after = jax.tree.map(lambda new, old: jnp.where(ok, new, old), after, before)
-                after[2][0] = ok
+                kept = jax.tree.map(functools.partial(jnp.where, ok), after[1:], before[1:])
+                after = after[0], kept[0], [ok, *kept[1][1:]]
             return count + ok, after
 
         first = jnp.asarray(True), carried, translation.state(cells)
@@ -182,7 +182,7 @@ class WholeLoop:
             if not ok and not self._undoes_steps:
                 return False
             progress.carried = [Buffer(self.launcher.device, array) for array in results]
-            progress.goes_on = bool(goes_on)
+            progress.goes_on = bool(goes_on or not ok)
             progress.launched_steps += count
             for chunk, place in zip(chunks, places, strict=True):
                 chunk.start = place

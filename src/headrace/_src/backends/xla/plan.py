@@ -25,6 +25,7 @@ from headrace._src.passes.decompose import decompose
 from headrace._src.passes.simplify import simplify
 from headrace._src.prims.control import If, Try, While
 from headrace._src.prims.layout import Constant, Dimension
+from headrace._src.prims.pipelines import Next
 from headrace._src.prims.replicas import RunReplicas
 
 
@@ -143,11 +144,13 @@ class Plan:
             if not all(shapes.is_static(value.shape) for value in op.results):
                 return False
             # Where it can, the host keeps the counts and flags that a loop goes by.
-            if op.primitive is If and any(map(_is_count, op.results)):
+            if op.primitive is If:
                 condition = op.operands[0]
                 is_computed = survey.device is not None and condition in survey.defined
+                is_found = condition.op is not None and condition.op.primitive is Next
                 if not is_computed and condition not in self._launched:
-                    return False
+                    if is_found or any(map(_is_count, op.results)):
+                        return False
         try:
             survey.add(op)
         except Obstacle as obstacle:
