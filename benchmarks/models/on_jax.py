@@ -84,7 +84,9 @@ def prepare(model, size, weights, inputs, labels, device, jit):
     epoch = jax.jit(functools.partial(lax.scan, step), donate_argnums=0)
     shape = (size["steps"], size["batch"])
     on_host = [rows.reshape(*shape, *rows.shape[1:]) for rows in (inputs, labels)]
-    w, batches = jax.device_put((weights, on_host))
+    kind, _, number = device.partition(":")
+    target = jax.devices(kind.removeprefix("XLA_").lower())[int(number)]
+    w, batches = jax.device_put((weights, on_host), target)
 
     def whole():
         nonlocal w

@@ -7,7 +7,8 @@
 A figure is milliseconds a step: the fastest epoch of a contender's faster form, which is either an
 epoch per call (`whole`) or a step per call (`stepwise`). In brackets are the seconds of that form's
 first epoch, with an empty compile cache. A contender whose first epoch ends at another loss than
-the others' gets no time.
+the others' gets no time. On an XLA device, each form of Headrace's, fed from the host, is also set
+against JAX's faster one, and its lead is that of its slower form. A missing device is a failure.
 
 On a CPU, a share of the peak is the step's arithmetic, counted as the direct method does it, over
 what the machine could do in that time. Winograd's convolution does less, so it may pass 100%.
@@ -80,6 +81,11 @@ def race(model, pythons, device, timeout, peak):
             line += f"  {rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of the peak"
         print(line, flush=True)
     ours = best.pop("headrace", None)
+    if ours and "jax" in best and not device.startswith("CPU"):
+        forms = runs["headrace"]["forms"]
+        ratios = (f"{form} {best['jax'] / warm:.2f}" for form, (warm, _) in forms.items())
+        print(f"{model:10} speed against JAX over preloaded data: {'  '.join(ratios)}", flush=True)
+        ours = max(warm for warm, _ in forms.values())
     return min(best.values()) / ours if ours and best else 0.0
 
 

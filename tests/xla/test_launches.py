@@ -111,6 +111,22 @@ def test_a_loop_that_the_host_drives_does_not_wait_for_its_steps(device, waits):
     assert not waits and float(result) == 100 * sum(range(31))
 
 
+def test_a_recurrent_step_is_one_launch(device):
+    weight = tf.Variable(tf.eye(3))
+
+    @tf.function
+    def gradient(sequence):
+        with tf.GradientTape() as tape:
+            states = tf.scan(lambda state, x: tf.tanh(state @ weight + x), sequence)
+        return tape.gradient(states, weight)
+
+    sequence = tf.ones([5, 2, 3]) / 4
+    with device():
+        found = gradient(sequence)
+    np.testing.assert_allclose(found, gradient.python_function(sequence), rtol=5e-3)
+    assert device.launches(gradient, sequence) == 1
+
+
 def warm_lookup(device):
     total, table = tf.Variable([0.0]), tf.constant([5.0, 6.0])
 

@@ -15,7 +15,7 @@ from headrace._src.core import services
 from headrace._src.core.sites import explained, user_site
 
 HOST = "CPU:0"
-FEED = "CPU:input"  # The host, preparing a step's input. It need not wait for the step before.
+FEED = "CPU:input"  # The host, moving a step's input or output, with no wait for earlier steps.
 _INSTALL = "Install it with `pip install 'headrace[xla]'`"
 _NAME = re.compile(r"(?:(?:job|replica|task):[^/]*/?)*(?:device:)?([A-Za-z]\w*)?(?::(\d+|\*))?")
 _ACCELERATORS = ("GPU", "TPU")
@@ -255,7 +255,7 @@ class _Block:
 
 
 def feeding() -> contextlib.AbstractContextManager[None]:
-    """A block of staged ops that prepare a step's input."""
+    """A block of staged ops that move a step's input or output."""
     return _Block(FEED)
 
 

@@ -186,7 +186,9 @@ def _device_names(given: Sequence[Any] | None) -> list[str]:
     if repeated := [name for name, count in collections.Counter(asked).items() if count > 1]:
         raise ValueError(f"A strategy's devices must differ, and {repeated[0]} is given twice.")
     if len(asked) > 1 and asked[0].startswith("XLA_CPU"):
-        services.accelerators().devices_of("XLA_CPU", at_least=len(asked))
+        services.accelerators().devices_of(
+            "XLA_CPU", at_least=1 + max(x.device_index or 0 for x in specs)
+        )
     logical = len(devices.list_logical_devices("CPU"))
     found = [xla_device(name) for name in asked]
     if any(found) and len({name.partition(":")[0] for name in found}) > 1:

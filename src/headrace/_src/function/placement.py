@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._src.backends.cpu.program import Program
@@ -11,6 +12,30 @@ from headrace._src.core import buffers, devices, services
 from headrace._src.ir.nodes import Function
 from headrace._src.passes import work
 from headrace._src.prims.replicas import RunReplicas
+
+
+def for_step(step: Function, shapes: Sequence[Any]) -> Callable[[], Any]:
+    """What makes the block for a loop around `step`, which will mostly get these shapes."""
+    if not devices.may_have_accelerators():
+        return contextlib.nullcontext
+    sizes = [shapes[place][axis] for place, axis in _open_dims(step) if place < len(shapes)]
+    pays = work.of_function(step, _leading(sizes)).pays
+
+    def block() -> Any:
+        chosen = devices.scope.device or (pays and devices.default_accelerator())
+        return devices.device(chosen or devices.HOST)
+
+    return block
+
+
+def _open_dims(function: Function) -> list[tuple[int, int]]:
+    shapes = enumerate(value.shape or () for value in function.parameters)
+    return [(at, axis) for at, shape in shapes for axis, dim in enumerate(shape) if dim is None]
+
+
+def _leading(sizes: Sequence[int]) -> tuple[int, ...]:
+    """The largest few, rounded down to powers of two so that few estimates are made."""
+    return tuple(sorted((1 << size.bit_length() >> 1 for size in sizes), reverse=True)[:3])
 
 
 class PlacedProgram(Program):
@@ -33,12 +58,10 @@ class PlacedProgram(Program):
 
     @functools.cached_property
     def _open_dims(self) -> list[tuple[int, int]]:
-        shapes = enumerate(value.shape or () for value in self.function.parameters)
-        return [(at, axis) for at, shape in shapes for axis, dim in enumerate(shape) if dim is None]
+        return _open_dims(self.function)
 
     def _estimate(self, arrays: Sequence[Any]) -> work.Estimate:
-        known = [arrays[place].shape[axis] for place, axis in self._open_dims]
-        sizes = tuple(sorted((1 << size.bit_length() >> 1 for size in known), reverse=True)[:3])
+        sizes = _leading([arrays[place].shape[axis] for place, axis in self._open_dims])
         if sizes not in self._estimates:
             self._estimates[sizes] = work.of_function(self.function, sizes)
         return self._estimates[sizes]

@@ -106,7 +106,8 @@ def compiled_when_hot(op: _F) -> _F:
             if len(usages) >= _MOST_SIGNATURES:
                 _forget_some(usages)
             usage = usages[signature] = _Usage()
-        if _has_become_hot(usage, tensors):
+        is_away = type(results) is Tensor and type(results._value) is not _Array  # On a device.
+        if not is_away and _has_become_hot(usage, tensors):
             from headrace._src.ops.op_kernels import kernel_for  # It loads the compiler.
 
             usage.kernel = kernel_for(op, args, kwargs, tensors)

@@ -122,6 +122,7 @@ class _Stager:
     def __init__(self, table: Table) -> None:
         self.program = Program(_staging_function(table), always_compiled=True)
         self.most_rows = _FIRST_ROWS  # As many as the pipeline makes in a short while.
+        self.first_rows = _FIRST_ROWS  # More, if the last loop over it was long.
 
 
 _stagers: weakref.WeakKeyDictionary[Table, _Stager] = weakref.WeakKeyDictionary()
@@ -141,18 +142,19 @@ class Feeder:
         self._iterator, self._stager, self._types = iterator, _stagers[table], table.element_types
         self._chunk: Chunk | None = None
         self._thread: threading.Thread | None = None
-        self._has_ended = False
+        self._has_ended, self._rows_used = False, 0
 
     def chunk(self, needed: int) -> Chunk | None:
         """One with so many elements left, or None if the host must read the next ones."""
         if self._chunk is None or not len(self._chunk):
+            self._rows_used += 0 if self._chunk is None else self._chunk.stop
             self._chunk = self._next_chunk()
         return self._chunk if self._chunk is not None and len(self._chunk) >= needed else None
 
     def _next_chunk(self) -> Chunk | None:
         self._wait()
         if not pushback.entries_of(self._iterator) and not self._has_ended:
-            self._start(_FIRST_ROWS)
+            self._start(self._stager.first_rows)
             self._wait()
         entries = pushback.entries_of(self._iterator)
         first = entries[0] if entries else None
@@ -167,6 +169,8 @@ class Feeder:
             pushback.replace(self._iterator, self._types, pushback.entries_of(self._iterator))
 
         self._wait()
+        if self._rows_used:
+            self._stager.first_rows = max(self._rows_used // _GROWTH**2, _FIRST_ROWS)
         self._iterator.atomically(drop_spent)
 
     def _start(self, rows: int) -> None:

@@ -57,7 +57,11 @@ class Launcher:
         self._survey, self._build, self._site = survey, build, site
         self.inputs = [value for value in survey.inputs if value not in survey.sizes]
         self._open_inputs = [v for v in self.inputs if not shapes.is_static(v.shape)]
-        self._parameters = [p for p, value in enumerate(self.inputs) if _is_parameter(value)]
+        self._parameters = {
+            place: value in value.region.parameters[value.region.argument_count :]
+            for place, value in enumerate(self.inputs)
+            if isinstance(value.region, Function) and value.op is None
+        }
         self._uploaded: dict[int, tuple[Any, Any]] = {}
         # Those that are written come last.
         self._variables = sorted(survey.variables, key=survey.written.__contains__)
@@ -144,9 +148,10 @@ class Launcher:
 
     def _arguments(self, values: Values) -> list[Any]:
         arrays = [self.admitted(values[value]) for value in self.inputs]
-        for place in self._parameters:  # A tensor that comes again is uploaded no more.
+        # A tensor that comes again is uploaded no more, unless another library may be changing it.
+        for place, is_capture in self._parameters.items():
             array = arrays[place]
-            if type(array) is np.ndarray:
+            if type(array) is np.ndarray and (is_capture or array.base is None):
                 known, uploaded = self._uploaded.get(place, (None, None))
                 if known is not array:
                     self._uploaded[place] = array, None
@@ -202,7 +207,3 @@ class Launcher:
             executable = (str(error) or repr(error)).splitlines()[0]
         self.variants[key] = executable
         return executable
-
-
-def _is_parameter(value: Value) -> bool:
-    return isinstance(value.region, Function) and value.op is None

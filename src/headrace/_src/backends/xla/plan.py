@@ -23,10 +23,13 @@ from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
 from headrace._src.passes.dead_code import remove_dead_code
 from headrace._src.passes.decompose import decompose
 from headrace._src.passes.simplify import simplify
+from headrace._src.prims.arithmetic import And, Less
 from headrace._src.prims.control import If, Try, While
 from headrace._src.prims.layout import Constant, Dimension
 from headrace._src.prims.pipelines import Next
 from headrace._src.prims.replicas import RunReplicas
+
+_MOST_STEPS = 4096  # Of a loop inside a launch, which cannot be interrupted.
 
 
 def prepared(function: Function) -> Function:
@@ -136,10 +139,11 @@ class Plan:
         return [op for op in ops if op in needed]
 
     def _joins(self, survey: Survey, op: Op) -> bool:
-        """Adds an op to a launch, if it can. The host drives loops, handlers, and branches that
-        have them or may give different shapes."""
+        """Adds an op to a launch, if it can. The host drives long loops, handlers, and branches
+        that have them or may give different shapes."""
         if op.regions:
-            if any(each.primitive in (While, Try) for each in op.walk()):
+            loops = (each for each in op.walk() if each.primitive in (While, Try))
+            if not all(map(_is_part_of_a_step, loops)):
                 return False
             if not all(shapes.is_static(value.shape) for value in op.results):
                 return False
@@ -192,6 +196,21 @@ class Plan:
     def _outputs(self, ops: Sequence[Op], also: Collection[Value] = ()) -> list[Value]:
         inside, made = _uses_in(ops), (value for op in ops for value in op.results)
         return [value for value in made if self._uses[value] > inside[value] or value in also]
+
+
+def _is_part_of_a_step(op: Op) -> bool:
+    """Whether it is a short loop that only computes, as over the time steps of a sequence."""
+    if op.primitive is not While or op.effects & ~(Effect.RAISES | Effect.READS):
+        return False
+    tests = [op.attrs["condition"].results[0].op]
+    for test in tests:
+        if test is not None and test.primitive is And:
+            tests += [value.op for value in test.operands]
+        elif test is not None and test.primitive is Less and _is_count(test.operands[1]):
+            limit = test.operands[1].op
+            if limit and limit.primitive is Constant and limit.attrs["value"].max() <= _MOST_STEPS:
+                return True
+    return False
 
 
 def _is_count(value: Value) -> bool:

@@ -177,7 +177,7 @@ def _sum_to(require: Require, x: Any, *sizes: int, shape: Any) -> Any:
 def _checked_indices(require: Require, x: Any, indices: Sequence[Any], axis: int) -> list[Any]:
     for index, dim in zip(indices, x.shape[axis:], strict=False):
         require(jnp.all(index.astype(np.uint64) < dim))
-    is_long = max(x.shape) >= 2**31
+    is_long = x.size >= 2**31
     return [index.astype(np.int64 if is_long else np.int32) for index in indices]
 
 

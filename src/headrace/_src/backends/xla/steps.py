@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -15,7 +16,7 @@ from headrace._src.backends.xla.survey import Survey
 from headrace._src.backends.xla.translation import Translation
 from headrace._src.core import devices
 from headrace._src.core.buffers import Buffer, on_host
-from headrace._src.core.sites import NOWHERE
+from headrace._src.core.sites import NOWHERE, explained
 from headrace._src.ir.clone import append_like, clone_attrs
 from headrace._src.ir.interpreter import Interpreter
 from headrace._src.ir.nodes import Function, Op, Region, Value
@@ -122,7 +123,7 @@ class OnDevice:
         self._site = next((op.site for op in reversed(ops) if op.site.line), NOWHERE)
         self.launcher = Launcher(survey, self._build, self._site, device=device)
         self._on_host = OnHost(ops, outputs)
-        self._streak = 0
+        self._streak, self._has_warned = 0, False
 
     def _build(self, translation: Translation, extras: Any) -> Any:
         before = dict(translation.cells)
@@ -144,6 +145,7 @@ class OnDevice:
         except Declined:
             streams.settle()
             self.run_on_host(values, has_failed=False)
+            self._warn_of_refusal()
             return
         if results is None:
             self.run_on_host(values, has_failed=True)
@@ -151,6 +153,13 @@ class OnDevice:
             device, verdict = self.launcher.device, streams.current.stream.latest
             for value, array in zip(self._outputs, results, strict=True):
                 values[value] = Buffer(device, array, verdict)
+
+    def _warn_of_refusal(self) -> None:
+        device, reasons, site = self.launcher.device, self.launcher.refusals, self._site
+        if device.platform != "cpu" and reasons and not self._has_warned:
+            self._has_warned = True
+            problem = f"This runs on the CPU, and not on {device.name}, as {next(iter(reasons))}"
+            warnings.warn_explicit(explained(problem, site=site), RuntimeWarning, *site[:2])
 
     def run_on_host(self, values: Values, has_failed: bool) -> None:
         self._on_host.run(values, briefly=has_failed and not self.survey.written)

@@ -9,6 +9,7 @@ from headrace._src.core import devices, dtypes, shapes, trees
 from headrace._src.data.engine import element_buffer
 from headrace._src.data.engine.structure import Structure
 from headrace._src.data.iterator import Iterator
+from headrace._src.function import placement
 from headrace._src.function.decorator import Function
 from headrace._src.function.tracing import Traced
 from headrace._src.ir import types
@@ -72,7 +73,8 @@ class Progress(NamedTuple):
 class Loop:
     """If it `joins`, it gives the outputs of all its steps, one after another along axis 0."""
 
-    def __init__(self, step: Traced, may_join: bool) -> None:
+    def __init__(self, step: Traced, may_join: bool, usual: Sequence[TensorType]) -> None:
+        self._place = placement.for_step(step.function, [type_.shape for type_ in usual])
         self.types = tuple(step.argument_types)
         self._step = step
         self._output_types = step.function.result_types
@@ -87,7 +89,9 @@ class Loop:
 
     def run(self, feed: Feed, count: int) -> Progress:
         """Takes `count` steps, unless the data ends, or `feed` is left holding a misfit."""
-        steps, *outputs = self._compiled(feed.iterator, feed.cells, convert(count, dtypes.int64))
+        limit = convert(count, dtypes.int64)
+        with self._place():
+            steps, *outputs = self._compiled(feed.iterator, feed.cells, limit)
         return Progress(int(steps), self._step.results.build(outputs) if steps else None)
 
 
@@ -142,9 +146,10 @@ class _Rows(NamedTuple):
         return _Rows(shaping.as_shape(blank(open_type), open_type.shape), convert(0, dtypes.int64))
 
     def with_more(self, rows: Tensor) -> _Rows:
-        end = self.filled + shaping.dims_of(rows)[0]
-        buffer = converted(_with_room)(self.buffer, end)
-        return _Rows(shaping.with_block(buffer, rows, [self.filled]), end)
+        with devices.feeding():  # A device would compile the step again for each size of buffer.
+            end = self.filled + shaping.dims_of(rows)[0]
+            buffer = converted(_with_room)(self.buffer, end)
+            return _Rows(shaping.with_block(buffer, rows, [self.filled]), end)
 
     def filled_part(self) -> Tensor:
         return shaping.block(self.buffer, [0], [self.filled])

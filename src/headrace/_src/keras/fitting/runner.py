@@ -114,7 +114,7 @@ class Runner:
             if step is None and (loop := _first_for(known, exact)) is None:
                 step = trace_step(self._step, structure, exact, exact)
             if step is not None:
-                known.append(loop := Loop(step.steady, self._predicts))
+                known.append(loop := Loop(step.steady, self._predicts, exact))
                 if step.first is not None:
                     progress = Progress(1, step.first.call(Arguments(feed.pull()[1])))
         assert loop is not None
