@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from headrace._src.backends.xla.steps import (
     Step,
     StepList,
 )
-from headrace._src.backends.xla.survey import LARGEST_KNOWN, Obstacle, Survey
+from headrace._src.backends.xla.survey import LARGEST_KNOWN, Obstacle, Survey, follows_from_shapes
 from headrace._src.core import shapes
 from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
 from headrace._src.passes.dead_code import remove_dead_code
@@ -68,6 +69,9 @@ class Plan:
         return report.explain(self.block, self.obstacles, arrays)
 
     def _block(self, region: Region) -> StepList:
+        return StepList(region, self._steps(region.ops, joins_loops=True))
+
+    def _steps(self, ops: Sequence[Op], joins_loops: bool) -> list[Step]:
         steps: list[Step] = []
         on_host: list[Op] = []
         launch: list[Op] = []
@@ -91,16 +95,18 @@ class Plan:
                 outputs = [value for value in outputs if value.op not in counting]
                 self._launched.update(dict.fromkeys(outputs, survey.device))
                 is_watched = self._is_eager or launch[0] in self._guarded
-                steps.append(OnDevice(list(launch), outputs, survey, is_watched))
+                steps.append(step := OnDevice(list(launch), outputs, survey, is_watched))
+                if any(each.primitive is While for op in launch for each in op.walk()):
+                    step.apart = functools.cache(functools.partial(self._steps, step.ops, False))
             launch.clear()
             survey = Survey(self._around)
 
-        for op in region.ops:
+        for op in ops:
             if op.primitive is Constant:
                 continue
-            if not self._joins(survey, op):
+            if not self._joins(survey, op, joins_loops):
                 end_launch()
-                if not self._joins(survey, op):
+                if not self._joins(survey, op, joins_loops):
                     if step := self._structured(op):
                         end_host_ops()
                         steps.append(step)
@@ -110,7 +116,7 @@ class Plan:
             launch.append(op)
         end_launch()
         end_host_ops()
-        return StepList(region, steps)
+        return steps
 
     def _drawn_to(self, ops: Sequence[Op]) -> str | None:
         """Light work on a device's results, such as a sum of losses, goes on there with no wait."""
@@ -138,14 +144,14 @@ class Plan:
                 needed.update(value.op for value in op.operands if value.op in known)
         return [op for op in ops if op in needed]
 
-    def _joins(self, survey: Survey, op: Op) -> bool:
+    def _joins(self, survey: Survey, op: Op, joins_loops: bool) -> bool:
         """Adds an op to a launch, if it can. The host drives long loops, handlers, and branches
         that have them or may give different shapes."""
         if op.regions:
             loops = (each for each in op.walk() if each.primitive in (While, Try))
-            if not all(map(_is_part_of_a_step, loops)):
+            if not all(joins_loops and _is_part_of_a_step(each) for each in loops):
                 return False
-            if not all(shapes.is_static(value.shape) for value in op.results):
+            if op.primitive is If and not all(shapes.is_static(v.shape) for v in op.results):
                 return False
             # Where it can, the host keeps the counts and flags that a loop goes by.
             if op.primitive is If:
@@ -202,13 +208,18 @@ def _is_part_of_a_step(op: Op) -> bool:
     """Whether it is a short loop that only computes, as over the time steps of a sequence."""
     if op.primitive is not While or op.effects & ~(Effect.RAISES | Effect.READS):
         return False
-    tests = [op.attrs["condition"].results[0].op]
+    condition = op.attrs["condition"]
+    starts = dict(zip(condition.parameters, op.operands, strict=True))
+    tests = [condition.results[0].op]
     for test in tests:
         if test is not None and test.primitive is And:
             tests += [value.op for value in test.operands]
         elif test is not None and test.primitive is Less and _is_count(test.operands[1]):
-            limit = test.operands[1].op
-            if limit and limit.primitive is Constant and limit.attrs["value"].max() <= _MOST_STEPS:
+            limit = starts.get(test.operands[1], test.operands[1])
+            if limit.op is not None and limit.op.primitive is Constant:
+                return bool(limit.op.attrs["value"].max() <= _MOST_STEPS)
+            # A gradient's loop counts down the steps that another has taken.
+            if follows_from_shapes(limit) or (limit.op and _is_part_of_a_step(limit.op)):
                 return True
     return False
 

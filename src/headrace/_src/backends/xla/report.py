@@ -53,7 +53,11 @@ class _Report:
                 span = f", from line {lines[0]} to line {lines[-1]}" if lines else ""
                 size = _count(len(step.ops), "op")
                 yield f"{indent}{launcher.device.name}: {size} in one launch{span}"
-                yield from self._history(launcher, indent)
+                if step.apart is not None and launcher.refusals:
+                    yield f"{indent}  has been taken apart, as {next(iter(launcher.refusals))}"
+                    yield from self.block(StepList(block.region, step.apart()), indent + "  ")
+                else:
+                    yield from self._history(launcher, indent)
             elif isinstance(step, OnReplicas):
                 self.places[step.op] = "replicas"
                 yield from (indent + line for line in step.step.describe())

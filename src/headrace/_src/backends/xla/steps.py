@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from headrace._src.backends.cpu.program import Program
@@ -124,6 +124,8 @@ class OnDevice:
         self.launcher = Launcher(survey, self._build, self._site, device=device)
         self._on_host = OnHost(ops, outputs)
         self._streak, self._has_warned = 0, False
+        # If it has loops: the same ops with the host driving those, so that shapes may change.
+        self.apart: Callable[[], Sequence[Step]] | None = None
 
     def _build(self, translation: Translation, extras: Any) -> Any:
         before = dict(translation.cells)
@@ -143,6 +145,10 @@ class OnDevice:
         try:
             results = self.launch(values)
         except Declined:
+            if self.apart is not None:
+                for step in self.apart():
+                    step.run(values)
+                return
             streams.settle()
             self.run_on_host(values, has_failed=False)
             self._warn_of_refusal()
