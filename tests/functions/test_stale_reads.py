@@ -1,5 +1,6 @@
 """What a trace has read from an object stays fixed. If it is replaced, there is one warning."""
 
+import collections
 import gc
 import types
 import weakref
@@ -90,3 +91,45 @@ def test_watching_keeps_no_object_alive():
     del model
     gc.collect()
     assert watcher() is None
+
+
+@pytest.mark.parametrize(
+    "replace",
+    [
+        lambda net: net.gains.append(tf.Variable(0.0)),
+        lambda net: net.gains.reverse(),
+        lambda net: setattr(net, "activation", tf.square),
+    ],
+)
+def test_a_replaced_function_or_item_of_a_list_warns(replace):
+    net = types.SimpleNamespace(gains=[tf.Variable(2.0), tf.Variable(3.0)], activation=tf.abs)
+    run = tf.function(lambda x: net.activation(x * tf.reduce_prod(net.gains)))
+    assert run(ONE) == 6
+    replace(net)
+    with pytest.warns(UserWarning, match="net.activation"):
+        assert run(ONE) == 6
+
+
+@pytest.mark.parametrize("start", [None, [ONE]])
+def test_a_tensor_left_for_the_next_call_warns(start):
+    state = types.SimpleNamespace(last=start)
+
+    @tf.function
+    def change(x):
+        if start is None:
+            before, state.last = state.last, x
+        else:
+            before, state.last[0] = state.last[0], x
+        return x if before is None else x - before
+
+    change(ONE)
+    with pytest.warns(UserWarning, match="before, state.last"):
+        change(ONE)
+
+
+@pytest.mark.parametrize("kind", [collections.deque, collections.UserList, bytearray])
+def test_a_sequence_of_another_class_is_an_argument_by_its_items(kind):
+    first, items = tf.function(lambda items: items[0]), kind([1])
+    assert first(items) == 1
+    items[0] = 5
+    assert first(items) == 5

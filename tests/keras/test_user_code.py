@@ -268,3 +268,17 @@ def test_a_plain_function_may_branch_as_a_regularizer_or_a_constraint(regression
     model = regression(dense, optimizer=keras.optimizers.SGD(0.0))
     assert model.fit(0 * rows, 0 * rows[:, 0], 70, verbose=0).history["loss"] == [3]
     assert dense.kernel.numpy().tolist() == [[1]] * 3
+
+
+def test_a_resumed_run_drops_out_what_one_that_never_stopped_does(tmp_path):
+    def start():
+        model = tf.keras.Sequential([tf.keras.Input([64]), tf.keras.layers.Dropout(0.5)])
+        return tf.train.Checkpoint(model=model, rows=tf.data.Dataset.range(2)), model
+
+    checkpoint, model = start()
+    first, path = model(tf.ones([1, 64]), training=True), checkpoint.save(tmp_path / "run")
+    second = model(tf.ones([1, 64]), training=True)
+    checkpoint, model = start()
+    checkpoint.restore(path).assert_consumed()
+    assert tf.reduce_all(model(tf.ones([1, 64]), training=True) == second)
+    assert tf.reduce_any(first != second)

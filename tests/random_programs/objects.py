@@ -54,7 +54,7 @@ _EXPRESSIONS = {
     "list": (
         *("({list} if {test} else {list})", "table[{index}]", "{box}.items", "list({list})"),
         *("[{number}, {number}]", "({list} + [{number}])", "[v + 1.0 for v in {list}]"),
-        *("{list}[:]", "copy.copy({list})"),
+        *("{list}[:]", "copy.copy({list})", "([{number}] * (int(n) + 2))"),
     ),
     "dict": (
         *("({dict} if {test} else {dict})", "records[-1]", "records[0]", "[d0, d1][{index}]"),

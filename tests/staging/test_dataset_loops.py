@@ -2,6 +2,7 @@
 
 import itertools
 
+import pytest
 from agreement import agrees
 
 import headrace as tf
@@ -124,3 +125,14 @@ def test_reduce_retracing_leaves_open_the_dimensions_of_elements():
         assert [first(iterator), first(iterator)] == [width, 2 * width]
         assert next(iterator)["x"][0] == 3 and total(rows) == 3 * width
     assert first.experimental_get_tracing_count() == total.experimental_get_tracing_count() == 2
+
+
+@pytest.mark.parametrize("pull", [next, lambda iterator: iterator.get_next()])
+def test_an_endless_python_loop_over_an_iterator_is_refused(pull):
+    @tf.function(autograph=False)
+    def drain(iterator):
+        while True:
+            pull(iterator)
+
+    with pytest.raises(TypeError, match="Python cannot loop here"):
+        drain(iter(tf.data.Dataset.range(3)))

@@ -128,6 +128,8 @@ class Iterator(_Saveable, trees.Composite, StagedIterator, Relaxable):
     @public
     def get_next(self) -> Any:
         """The next element. Raises OutOfRangeError at the end."""
+        if current.trace is not None:
+            note_pull(self)
         found, element = self._pull()
         check(found, lambda: OutOfRangeError(_END))
         return element

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import collections
 import operator
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -21,6 +22,7 @@ from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.variable import Variable
 
 _PLAIN = frozenset({int, bool, str, bytes, type(None)})
+_NUMBERS_AND_TEXT = _PLAIN | {float}
 _NOT_ARRAYS = (str, bytes, Operand, trees.Composite)
 _NOWHERE = Region()
 
@@ -148,8 +150,14 @@ class Arguments:
         return self._describe_object(value, kind)
 
     def _describe_object(self, value: Any, kind: type) -> Hashable:
-        if isinstance(value, set):
-            return kind, frozenset(value)
+        if isinstance(value, set | frozenset):
+            return kind, frozenset((type(member), member) for member in value)
+        if isinstance(value, bytearray | array.array):
+            return kind, getattr(value, "typecode", ""), bytes(value)
+        if isinstance(value, collections.deque | collections.UserList):
+            self.objects += [value, *(x for x in value if type(x) not in _NUMBERS_AND_TEXT)]
+            items = ((type(x), x if type(x) in _NUMBERS_AND_TEXT else id(x)) for x in value)
+            return id, id(value), *items
         if kind.__eq__ is not object.__eq__ and kind.__hash__ is not None:
             try:
                 hash(value)

@@ -308,6 +308,16 @@ def note_rows(item: Any, is_stored: bool, is_moved: bool = False) -> None:
                 note_birth(part)
 
 
+def note_repeats(items: Sequence[Any]) -> None:
+    """Notes the objects that are in more than one row of a list that is being staged."""
+    seen: set[int] = set()
+    for item in () if current.trace is None or INERT.issuperset(map(type, items)) else items:
+        for part, _ in within(item):
+            if id(part) in seen:
+                aliases().shared.add(type(part))
+            seen.add(id(part))
+
+
 def detach(item: Any) -> None:
     """Notes that a row has been taken out of its list."""
     known = _known()

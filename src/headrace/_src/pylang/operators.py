@@ -23,13 +23,14 @@ from headrace._src.pylang import (
     container_aliases,
     dynamic_shapes,
     eager_classes,
+    mutation_log,
     stand_ins,
 )
 from headrace._src.pylang.callees import callee
 from headrace._src.pylang.conversion import converted
 from headrace._src.pylang.item_access import load
 from headrace._src.pylang.ledger import INERT, ledger
-from headrace._src.pylang.python_lists import StagedList, forwarded
+from headrace._src.pylang.python_lists import Contents, StagedList, forwarded
 from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor.box import Operand, Tensor, marked
 from headrace._src.tensor.conversion import convert
@@ -55,6 +56,10 @@ def binary(name: str, left: Any, right: Any) -> Any:
             return result
     left, right = (load(x) if type(x) in (Perhaps, NumberOrTensor) else x for x in (left, right))
     left, right = forwarded(left), forwarded(right)
+    if name in ("__mul__", "__imul__") and weak_numbers.WeakNumber in (type(left), type(right)):
+        items, count = (right, left) if type(left) is weak_numbers.WeakNumber else (left, right)
+        if type(items) in (list, tuple, str) and weak_numbers.kind_of(count) != "f":
+            return _repeated(items, count, is_in_place=name == "__imul__" and items is left)
     if type(left) is str and "mod" in name:
         return _formatted(left, right)
     if {type(left), type(right)} <= {str, Text} and Text in (type(left), type(right)):
@@ -93,6 +98,19 @@ def _as_sequences(name: str, left: Any, right: Any) -> Any:
     result = getattr(operator, name.replace("__i", "__"))(left, right)
     eager_classes.note((), result)
     return result
+
+
+def _repeated(items: Any, count: Any, is_in_place: bool) -> Any:
+    """`[0] * n`, which a tensor would take for a product."""
+    if type(items) is str:
+        raise Text.refusal()
+    result = converted(consuming_builtins.repeated)(items, count)
+    eager_classes.note(items[:0], result)
+    if not is_in_place or type(items) is tuple:
+        return result
+    mutation_log.will_change(Contents(items))
+    Contents(items).set(result)
+    return items
 
 
 def _formatted(template: str, given: Any) -> str:
@@ -160,6 +178,8 @@ def _in(item: Any, container: Any) -> Any:
     if current.trace is None:
         return item in container
     dynamic_shapes.searched(item, container)
+    if type(container) is dynamic_shapes.MeasuredShape:
+        container = container.as_list()
     if isinstance(container, dict) and type(item) in (str, int):
         stand_ins.require_exact_keys(container)
         if stand_ins.is_missing(found := dict.get(container, item)):

@@ -20,7 +20,7 @@ from headrace._src.core.trees import Composite
 from headrace._src.ir.types import INDEX, TensorType
 from headrace._src.prims.reductions import Reduce
 from headrace._src.pylang import consuming_builtins, container_aliases, mutation_log
-from headrace._src.pylang.ledger import note_birth
+from headrace._src.pylang.ledger import birth_of, note_birth
 from headrace._src.pylang.places import Place
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
@@ -58,6 +58,7 @@ class ListLayout(Layout):
             numbers = convert(value, weak_numbers.wide_dtype(self.element.kind))
             return [dim_tensor(len(value)), numbers]
         rows = [self.element.encode(item) for item in value]
+        container_aliases.note_repeats(value)
         for item in value:
             container_aliases.note_rows(item, is_stored=True, is_moved=True)
         columns = []
@@ -107,6 +108,7 @@ class ListLayout(Layout):
     def with_items(self, tensors: Sequence[Tensor], items: list[Any], start: int) -> list[Tensor]:
         """The list `items`, from one that has its first `start`, and room for the rest."""
         columns = self.columns(tensors)
+        container_aliases.note_repeats(items)
         for place, item in enumerate(items[start:], start):
             container_aliases.note_rows(item, is_stored=True, is_moved=True)
             pairs = zip(columns, self.element.encode(item), strict=True)
@@ -267,6 +269,9 @@ class StagedList(Composite, StagedSequence):
         (layout, tensors), index = self._widened(item), self.size
         self._update(layout, layout.appended(tensors, item), keeps_places=True)
         container_aliases.note_rows(item, is_stored=True)
+        loops = [notes for notes in mutation_log.state.journals if notes.loop is not None]
+        if loops and (birth_of(item) or loops[-1].start) < loops[-1].start:
+            container_aliases.note_repeats([item, item])  # Each iteration adds the same object.
         self._linked(item, index, is_copy=False)
 
     def _row(self, index: Tensor) -> Any:

@@ -6,9 +6,13 @@ The trace goes on using what it read, as in TensorFlow.
 from __future__ import annotations
 
 import enum
+import functools
 import operator
 from collections.abc import Callable, Hashable
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from headrace._src.core.sites import Site, user_site
 from headrace._src.core.staging_warnings import warn
@@ -39,17 +43,26 @@ def _is_watched(value: Any) -> bool:
         return isinstance(first, Operand) or hasattr(type(first), "variables")
     if isinstance(value, Tensor):
         return not isinstance(value._value, Value)
-    if isinstance(value, bool | str | enum.Enum | Operand | Composite | None):
+    if isinstance(value, bool | str | enum.Enum | Operand | Composite | np.ndarray | None):
         return True
     return is_users_class(type(value)) or hasattr(type(value), "variables")
 
 
 def note_attribute(owner: Any, name: str, value: Any) -> None:
-    if _is_watched(value) and birth_of(owner) is None and not name.startswith("__"):
+    is_choice = type(value) is FunctionType and not isinstance(owner, type | ModuleType)
+    is_choice = is_choice and name in getattr(owner, "__dict__", ())
+    if (is_choice or _is_watched(value)) and birth_of(owner) is None and not name.startswith("__"):
         is_bookkeeping = name.startswith("_") and is_ours(type(owner))
         place = Attribute(owner, name)
         if place.key not in ledger().reads and not is_bookkeeping and place.get() is value:
             _note(place, operator.attrgetter(name), value)
+            if type(value) is list and len(value) <= _MOST_READS and birth_of(value) is None:
+                is_same = functools.partial(_has_items, tuple(value))
+                _note(Place(value, name=f"Part of the list `{name}`"), is_same, True)
+
+
+def _has_items(items: tuple[Any, ...], now: list[Any]) -> bool:
+    return len(items) == len(now) and all(map(operator.is_, items, now))
 
 
 def note_item(owner: Any, key: Any, value: Any) -> None:

@@ -67,6 +67,8 @@ def call_ours(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Calls Headrace or Keras, whose own bookkeeping is no concern of the user's."""
     if current.trace is not None and ledger().has_merged:
         args, kwargs = stand_ins.for_ops(args), stand_ins.for_ops(kwargs)
+    if current.trace is not None and ledger().pulls and args:
+        ledger().pulls.pop(id(args[0]), None)  # Converted loops see to their own end.
     result = function(*args, **kwargs)
     if isinstance(function, type) and getattr(function, "_is_made_while_tracing", False):
         _require_kept(result)

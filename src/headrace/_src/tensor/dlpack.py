@@ -59,7 +59,7 @@ def export(value: Operand, **request: Any) -> Any:
     array = value._concrete("a DLPack tensor")
     # Not every consumer takes a view with gaps, and old capsules cannot say "read-only".
     is_versioned = (request.get("max_version") or (0,))[0] >= 1
-    is_plain = array.flags.c_contiguous or array.flags.f_contiguous
+    is_plain = array.flags.c_contiguous
     if not (is_plain and (array.flags.writeable or is_versioned)):
         if request.get("copy") is False:
             raise BufferError("This tensor is a view that DLPack can only give as a copy.")

@@ -184,7 +184,20 @@ class ObjectNode(NamedTuple):
     children: dict[Any, int]
 
 
-def walk(roots: list[Any]) -> list[ObjectNode]:
+def seed_states_of(target: Any) -> dict[str, Any]:
+    """What decides the draws of a Keras layer, which TensorFlow's checkpoints leave out."""
+    generators = vars(target).get("_seed_generators", ()) if isinstance(target, Trackable) else ()
+    return {f"_seed_state_{place}": each.state for place, each in enumerate(generators)}
+
+
+def walk_to_save(roots: list[Any]) -> list[ObjectNode]:
+    """A checkpoint that holds a pipeline is that of a run, whose later draws it must decide."""
+    nodes = walk(roots)
+    is_run = any(hasattr(type(node.target), "_save_state") for node in nodes)
+    return walk(roots, with_seeds=True) if is_run else nodes
+
+
+def walk(roots: list[Any], with_seeds: bool = False) -> list[ObjectNode]:
     """The objects that hold state or lead to it, breadth first. All roots together come first."""
     nodes = [ObjectNode(roots[-1], "", {})]
     places = {id(root): 0 for root in roots}
@@ -206,6 +219,8 @@ def walk(roots: list[Any]) -> list[ObjectNode]:
                     postponed.append((node, name, child))
                 else:
                     link(node, name, child)
+            if with_seeds:
+                postponed.extend((node, *named) for named in seed_states_of(parent).items())
         while postponed and node is nodes[-1]:
             link(*postponed.popleft())
     return _pruned(nodes)

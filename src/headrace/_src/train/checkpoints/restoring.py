@@ -103,7 +103,7 @@ class Restoration:
                 found.containers.append((target, number, nodes, owner))
             if self._has_all_slots(target):
                 self._check_slots(target, number)
-            for name, child in children.items():
+            for name, child in (children | objects.seed_states_of(target)).items():
                 if name in saved_children and id(child) not in seen:
                     seen.add(id(child))
                     queue.append((child, saved_children[name], owner))

@@ -24,7 +24,7 @@ _MOST_REREADS = 8
 
 def serialize(roots: list[Any]) -> dict[str, np.ndarray]:
     """The arrays of a checkpoint of `roots`, which together are node 0."""
-    nodes = objects.walk(roots)
+    nodes = objects.walk_to_save(roots)
     graph = protos.TrackableObjectGraph()
     arrays = {}
     for node in nodes:
