@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.prims import random
@@ -40,7 +42,9 @@ def _source(x: Output) -> str:
 
 @rule(random.Random)
 def _draw(g: Graph, key: Output, counters: Output, *, distribution: str, dtype: DType) -> Output:
-    is_sequence = _source(counters) == "Range"
+    known = counters.value  # A short range has been folded.
+    is_folded = known is not None and np.array_equal(known, np.arange(np.size(known)))
+    is_sequence = is_folded or _source(counters) == "Range"
     if key.shape != () or not (is_sequence or counters.shape == ()):
         raise CannotExportError("it draws with many keys at once")
     is_first = is_sequence or (counters.value is not None and not counters.value)
