@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import array
+from typing import Any
 
 from headrace._src.kernel.subset import (
     copy_bytes,
     fill_bytes,
     inline,
+    intrinsic,
     kernel,
     load_lanes,
     stack,
@@ -15,9 +17,10 @@ from headrace._src.kernel.subset import (
     table,
     view,
 )
-from headrace._src.kernel.types import U8, U16, Bytes, Ptr
+from headrace._src.kernel.types import INT, U8, U16, Bytes, Kind, Ptr
 
 SLACK = 32  # Bytes past the end of the input that may be read, and of the output written.
+_LANES, _SUMMED = 16, 1 << 14  # So few bytes cannot overflow a checksum's 32-bit lanes.
 _QUICK_BITS, _LONGEST = 10, 15
 # A code is a table of `symbol << 4 | length` for its first bits, then its lengths' counts, then
 # its symbols in order.
@@ -114,15 +117,30 @@ def _read_codes(data: Bytes, place: int, end: int, symbols: Ptr[U16], gaps: Ptr[
     return place if is_valid and _build(gaps, lengths + first, second, True) else -1
 
 
+@intrinsic
+def _running_sums(code: Any, data: Any, count: Any, sums: Any) -> None:
+    """Of whole vectors of bytes: the sum, and the sum of all the running sums."""
+    wide = Kind("u", 32)
+    low, high = (code.variable(code.value(0, wide.wide(_LANES))) for _ in range(2))
+    with code.loop(count, step=_LANES) as at:
+        low.value += code.load(data + at, _LANES).to(wide)
+        high.value += low.value
+    weighted = high.value * _LANES - low.value * code.lane_numbers(_LANES, wide)
+    for place, lanes in enumerate((low.value, weighted)):
+        sums[place] = lanes.to(INT).folded(lambda a, b: a + b)
+
+
 @kernel
 def _adler32(data: Bytes, length: int) -> int:
-    low, high = 1, 0
-    for start in range(0, length, 1 << 20):  # So few bytes cannot overflow the sums.
-        for place in range(start, min(start + (1 << 20), length)):
-            low += data[place]
-            high += low
-        low, high = low % 65521, high % 65521
-    return high << 16 | low
+    low, high, sums = 1, 0, stack(int, 2)
+    for start in range(0, length & -_LANES, _SUMMED):
+        count = min(_SUMMED, (length & -_LANES) - start)
+        _running_sums(data + start, count, sums)
+        low, high = (low + sums[0]) % 65521, (high + count * low + sums[1]) % 65521
+    for place in range(length & -_LANES, length):
+        low += data[place]
+        high += low
+    return high % 65521 << 16 | low % 65521
 
 
 @inline
