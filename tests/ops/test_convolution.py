@@ -99,6 +99,12 @@ def test_kernels(seed):
         at = smaller if min(smaller.counts()) > 0 else at
 
 
+def test_a_wide_convolution_of_one_cell_with_a_stride():
+    at = Geometry([9, 8], [1, 1], [3, 2], [1, 1], [[0, 0], [1, 2], [0, 1], [0, 0]])
+    given, wanted = convolution_case(np.random.default_rng(0), at, 3, 1, 130, 20, np.float32)
+    assert_near(compiled_with_filters_known(at, given)(*given), wanted, 1e-5)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_very_few_filters_in_all_or_for_each_channel(seed):
     rng, rank = np.random.default_rng(seed), (2, 1, 2, 3)[seed % 4]

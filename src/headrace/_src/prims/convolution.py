@@ -25,6 +25,8 @@ from headrace._src.prims.matmul import Matmul
 from headrace._src.prims.reductions import Reduce
 from headrace._src.prims.windows import Padding, Slide
 
+_WIDE = 128  # Channels, from which on the pixels of a row evict one another from the cache.
+
 
 def _output_shape(x: Shape, filters: Shape, slide: Slide, padding: Padding) -> Shape:
     found = f"An input of shape {describe(x)} and filters of shape {describe(filters)}"
@@ -363,6 +365,9 @@ class ConvolutionFilterGradient(_Bilinear):
         return by.unstacked(found, by.cells * by.depth, 1, by.count // by.groups, filters)
 
     def has_kernel(self, types: Sequence[TensorType], attrs: dict[str, Any]) -> bool:
+        *window, depth, _ = attrs["shape"]
+        if set(window) == {1} and (depth or 0) >= _WIDE and depth == types[0].dims[-1]:
+            return False  # Its patches are just some pixels, which a product reads better.
         return _has_kernel(types[0].dtype, types[0].dims[-1], attrs["shape"], attrs)
 
     def lower(

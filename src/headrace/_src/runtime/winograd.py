@@ -242,29 +242,46 @@ def slide(
     rectifies: bool,
 ) -> bool:
     """As `convolution.slide`."""
-    layer = regions.new_layer(source, target, facts, sizes, transposed)
-    layer.filters, layer.bias, layer.rectifies, layer.is_finite = filters, bias, rectifies, False
-    if _choose_tile(layer, 4 if transposed else 2):
-        depth, columns, cells = layer.source_channels, layer.target_channels, _cells_of(layer)
-        column_blocks = ceiling(columns, _WIDTH)
-        room = blocks.allocate(context, 4 * cells * column_blocks * _filter_plane(layer), 0)
-        if not room:
-            return False
-        work = cells * _tiles_of(layer) * depth * columns
-        layer.partials, layer.is_finite = payload(room), True
-        each = max(ceiling(_tiles_of(layer), products.count_tasks(work)), _FEWEST_TILES)
-        most = min(_ROWS, _PLANES // (depth + _WIDTH)) // cells
-        layer.block_depth = evenly(_tiles_of(layer), min(each, most), 6)
-        layer.boxes = ceiling(_tiles_of(layer), layer.block_depth)
-        preparing = 8 * cells * depth * columns
-        regions.share(context, view(Bytes, _prepare_filters), layer, column_blocks, preparing)
-        regions.share(context, view(Bytes, _slide_blocks), layer, layer.boxes, work)
-        blocks.release(context, room)
-    if layer.is_finite:
-        return layer.has_room != 0
+    if _slid(context, source, filters, target, facts, sizes, transposed, bias, rectifies):
+        return True
     return convolution.slide(
         context, source, filters, target, facts, sizes, transposed, bias, rectifies
     )
+
+
+@kernel
+def _slid(
+    context: Context,
+    source: Bytes,
+    filters: Bytes,
+    target: Bytes,
+    facts: Ptr[int],
+    sizes: Ptr[int],
+    transposed: bool,
+    bias: Bytes,
+    rectifies: bool,
+) -> bool:
+    """Whether it did the work. Its tables leave the stack before the direct sum needs its own."""
+    layer = regions.new_layer(source, target, facts, sizes, transposed)
+    layer.filters, layer.bias, layer.rectifies = filters, bias, rectifies
+    if not _choose_tile(layer, 4 if transposed else 2):
+        return False
+    depth, columns, cells = layer.source_channels, layer.target_channels, _cells_of(layer)
+    column_blocks = ceiling(columns, _WIDTH)
+    room = blocks.allocate(context, 4 * cells * column_blocks * _filter_plane(layer), 0)
+    if not room:
+        return False
+    work = cells * _tiles_of(layer) * depth * columns
+    layer.partials, layer.is_finite = payload(room), True
+    each = max(ceiling(_tiles_of(layer), products.count_tasks(work)), _FEWEST_TILES)
+    most = min(_ROWS, _PLANES // (depth + _WIDTH)) // cells
+    layer.block_depth = evenly(_tiles_of(layer), min(each, most), 6)
+    layer.boxes = ceiling(_tiles_of(layer), layer.block_depth)
+    preparing = 8 * cells * depth * columns
+    regions.share(context, view(Bytes, _prepare_filters), layer, column_blocks, preparing)
+    regions.share(context, view(Bytes, _slide_blocks), layer, layer.boxes, work)
+    blocks.release(context, room)
+    return layer.is_finite != 0 and layer.has_room != 0
 
 
 @kernel
@@ -318,18 +335,27 @@ def filter_gradient(
     context: Context, x: Bytes, y: Bytes, filters: Bytes, facts: Ptr[int], sizes: Ptr[int]
 ) -> bool:
     """As `convolution.filter_gradient`."""
+    if _summed(context, x, y, filters, facts, sizes):
+        return True
+    return convolution.filter_gradient(context, x, y, filters, facts, sizes)
+
+
+@kernel
+def _summed(
+    context: Context, x: Bytes, y: Bytes, filters: Bytes, facts: Ptr[int], sizes: Ptr[int]
+) -> bool:
     layer = regions.new_layer(x, y, facts, sizes, False)
-    layer.filters, layer.is_finite = filters, _choose_tile(layer, 4)
-    if layer.is_finite:
-        size = 9 * layer.source_channels * layer.target_channels
-        parts = products.count_parts(regions.pixels_of(layer), size)
-        layer.block_depth = evenly(ceiling(_tiles_of(layer), parts), _STEPS // _cells_of(layer), 1)
-        layer.boxes = ceiling(_tiles_of(layer), layer.block_depth)
-        layer.parts = min(parts, layer.boxes)
-        count = ceiling(layer.source_channels, _WIDTH) * ceiling(layer.target_channels, _WIDTH)
-        if not convolution.sum_in_parts(context, layer, size, view(Bytes, _sum_blocks), count):
-            return False
-    return layer.is_finite != 0 or convolution.filter_gradient(context, x, y, filters, facts, sizes)
+    layer.filters, layer.is_finite = filters, True
+    if not _choose_tile(layer, 4):
+        return False
+    size = 9 * layer.source_channels * layer.target_channels
+    parts = products.count_parts(regions.pixels_of(layer), size)
+    layer.block_depth = evenly(ceiling(_tiles_of(layer), parts), _STEPS // _cells_of(layer), 1)
+    layer.boxes = ceiling(_tiles_of(layer), layer.block_depth)
+    layer.parts = min(parts, layer.boxes)
+    count = ceiling(layer.source_channels, _WIDTH) * ceiling(layer.target_channels, _WIDTH)
+    has_room = convolution.sum_in_parts(context, layer, size, view(Bytes, _sum_blocks), count)
+    return has_room and layer.is_finite != 0
 
 
 @kernel
