@@ -1,10 +1,10 @@
 """Keras models that between them have each of its layers. Both libraries run this file."""
 
 import functools
-import tempfile
 
 import numpy as np
 from ops.table import array, sample
+from saved_models.modules import vocabulary_file
 
 CASES = {}
 WORDS = array(["The mill, the race!", "a weir", "", "Mill mill pond and more"], "string")
@@ -210,14 +210,12 @@ def text_modes(keras, layers, x):
 
 @case(array([["mill"], ["weir"], ["sea"], [""]], "string"))
 def string_lookups(keras, layers, x):
-    with tempfile.NamedTemporaryFile("w", suffix=".txt", delete=False) as file:
-        file.write("mill\nrace\nweir\n")
     words = ["weir", "mill"]
     numbers = layers.StringLookup(vocabulary=words, num_oov_indices=3, mask_token="")(x)
     return [
         *(numbers, layers.StringLookup(vocabulary=[*"abcd", *words], invert=True)(numbers)),
         layers.StringLookup(vocabulary=words, output_mode="one_hot")(x),
-        layers.StringLookup(vocabulary=file.name)(x),
+        layers.StringLookup(vocabulary=vocabulary_file())(x),
         *(layers.Hashing(5)(x), layers.Hashing(7, salt=3, mask_value="")(x)),
     ]
 

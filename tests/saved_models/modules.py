@@ -1,7 +1,7 @@
 """Modules to exchange. Both libraries run this file, so it gets `tf` as an argument."""
 
 import collections
-import tempfile
+import os
 
 import numpy as np
 from ops.table import array, sample
@@ -10,6 +10,11 @@ CASES = {}
 USES = {}  # For some cases, what else must work on the loaded object.
 X = sample("float32", 4, 3, low=-1, high=1)
 WORDS = array(["Mill race", "a WEIR too", "", "née 12"], "string")
+
+
+def vocabulary_file():
+    """TensorFlow keeps this path in a model, so it is a relative one."""
+    return os.path.relpath(os.path.join(os.path.dirname(__file__), "words.txt"))
 
 
 def case(build):
@@ -156,19 +161,17 @@ def gradient_of_a_loop(tf, model):
 
 @case
 def tables(tf, model):
-    with tempfile.NamedTemporaryFile("w", suffix=".txt", delete=False) as file:
-        file.write("mill\nrace\nweir\n")
     lookup, index = tf.lookup, tf.lookup.TextFileIndex
     source = lookup.TextFileInitializer(
-        file.name, tf.string, index.WHOLE_LINE, tf.int64, index.LINE_NUMBER
+        vocabulary_file(), tf.string, index.WHOLE_LINE, tf.int64, index.LINE_NUMBER
     )
     model.ids = lookup.StaticVocabularyTable(source, 3)
     model.names = lookup.StaticHashTable(lookup.KeyValueTensorInitializer([0, 2], ["a", "c"]), "?")
     model.counts = lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
     model.counts.insert(["mill"], tf.constant([10], tf.int64))
-    model.dense = lookup.experimental.DenseHashTable(tf.int64, tf.float32, [0.0, 0.0], -1, -2)
+    model.dense = lookup.experimental.DenseHashTable(tf.int64, tf.float32, [0.0, 0.0], -1, -2, 8)
     model.dense.insert(tf.constant([1], tf.int64), [[1.0, 2.0]])
-    model.notes = tf.saved_model.Asset(file.name)
+    model.notes = tf.saved_model.Asset(vocabulary_file())
 
     def encode(lines):
         words = tf.strings.split(tf.strings.lower(lines)).flat_values

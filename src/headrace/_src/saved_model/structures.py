@@ -101,7 +101,7 @@ def message(value: Any) -> dict[str, Any]:
     for plain, field in _PLAIN.items():
         if isinstance(value, plain):
             return {field: value}
-    raise UnsupportedValueError(f"a {type(value).__name__}")
+    raise UnsupportedValueError(f"a {type(value).__qualname__}")
 
 
 def spec_message(spec: TypeSpec) -> dict[str, Any]:

@@ -29,10 +29,16 @@ class NoModelError(NotFoundError, OSError):
     """TensorFlow raises an OSError."""
 
 
+def _under(folder: str) -> Iterator[str]:
+    for parent, folders, others in os.walk(folder):
+        yield from (os.path.join(parent, name) for name in (*folders, *others))
+
+
 class ModelFolder:
     def __init__(self, path: Any, tags: Any = None, allows_files: bool = False) -> None:
         self.path = files.path_of(path)
         with self.reading():
+            self._graph_file = gfile.join(self.path, layout.SAVED_MODEL_FILENAME_PB)
             self.meta_graph = self._meta_graph(tags)
             self.nodes = self.meta_graph.object_graph_def.nodes
             self.traces = self.meta_graph.object_graph_def.concrete_functions
@@ -52,7 +58,7 @@ class ModelFolder:
             yield
         except (
             *(DataLossError, InvalidArgumentError, DecodeError, RecursionError),
-            *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
+            *(ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError),
         ) as error:
             if str(error).startswith("The SavedModel "):
                 raise
@@ -60,13 +66,17 @@ class ModelFolder:
             raise DataLossError(f"The SavedModel {self.path} is damaged: {why}.") from error
 
     def _meta_graph(self, tags: Any) -> Any:
-        name = gfile.join(self.path, layout.SAVED_MODEL_FILENAME_PB)
+        name = self._graph_file
         if not gfile.exists(name):
             raise NoModelError(f"SavedModel file does not exist at: {name}")
-        if gfile.stat(name).length > layout.LARGEST_GRAPH:
+        self._facts = gfile.stat(name)
+        if self._facts.length > layout.LARGEST_GRAPH:
             raise DataLossError("its graph is over 2 GB, which no protocol buffer can be")
-        if not files.is_url(name) and not os.path.isfile(name):
-            raise DataLossError(f"{name} is not an ordinary file")
+        if not files.is_url(name):
+            # A device or a pipe might never end.
+            for path in (name, *_under(os.path.join(self.path, layout.VARIABLES_DIRECTORY))):
+                if not os.path.isfile(path) and (path == name or not os.path.isdir(path)):
+                    raise DataLossError(f"{path} is not an ordinary file")
         model = protos.SavedModel.FromString(files.read_bytes(name))
         if model.saved_model_schema_version > layout.SAVED_MODEL_SCHEMA_VERSION:
             raise UnimplementedError(
@@ -86,14 +96,21 @@ class ModelFolder:
         is_inside = not os.path.isabs(name) and ".." not in name.replace("\\", "/").split("/")
         if is_inside and not files.is_url(self.path):
             path, top = os.path.abspath(path), os.path.realpath(self.path)
-            is_inside = os.path.commonpath([top, os.path.realpath(path)]) == top
-            # A device or a pipe could give another file's contents, or never end.
-            is_inside &= os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path)
+            is_inside = all(
+                os.path.commonpath([top, os.path.realpath(x)]) == top
+                and (os.path.isfile(x) or os.path.isdir(x) or not os.path.exists(x))
+                for x in (path, *_under(path))
+            )
         if not is_inside or files.is_url(name):
             raise PermissionDeniedError(
                 f"The SavedModel {self.path} names an asset outside its folder: {name[:200]!r}."
             )
         return path
+
+    @property
+    def was_replaced(self) -> bool:
+        """Whether a save has put another model here since the graph was read."""
+        return gfile.exists(self._graph_file) and gfile.stat(self._graph_file) != self._facts
 
     def node(self, number: int) -> Any:
         if not 0 <= number < len(self.nodes):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import graphlib
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -28,6 +29,7 @@ from headrace._src.tensor.conversion import static_value
 _MOST_NODES = 2_000_000
 _DEEPEST_CALLS = 64
 _LONGEST_LIST = 100_000
+_MOST_CONSTANT_BYTES = 2**32  # A few bytes of a file can stand for a constant of any size.
 
 Slot = tuple[str, int]  # The name of a node or of an argument, and a place among its tensors.
 
@@ -87,6 +89,8 @@ class GraphFunction:
         self.lacks.update(f"{node.op} ({x}={attrs[x]!r})" for x in entry.unsupported(attrs))
         if self.lacks:
             return
+        if node.op == "Const":
+            self.library.count_constant(attrs["value"])
         inputs = [self._slot(name) for name in node.input if not name.startswith("^")]
         lengths = [argument.length(attrs) for argument in (*signature.inputs, *signature.outputs)]
         is_sane = all(0 <= length <= _LONGEST_LIST for length in lengths)
@@ -214,6 +218,7 @@ class Library:
             found.registered_op_type: found.gradient_func for found in message.registered_gradients
         }
         self._readable = readable
+        self._constant_bytes = 0
         self._function = functools.cache(self._read)
 
     def _read(self, name: str) -> GraphFunction:
@@ -223,6 +228,12 @@ class Library:
 
     def __getitem__(self, name: str) -> GraphFunction:
         return self._function(name)
+
+    def count_constant(self, tensor: Any) -> None:
+        count = math.prod(abs(dim.size) for dim in tensor.tensor_shape.dim[: shapes.MAX_RANK])
+        self._constant_bytes += count * attributes.read_dtype(tensor.dtype).numpy.itemsize
+        if self._constant_bytes > _MOST_CONSTANT_BYTES:
+            raise DataLossError(f"its constants come to over {_MOST_CONSTANT_BYTES:,} bytes")
 
     def needed_by(self, names: Collection[str]) -> list[GraphFunction]:
         """These functions and all that they call, which must be possible to inline."""

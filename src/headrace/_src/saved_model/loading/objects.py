@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._src.core import shapes
-from headrace._src.core.errors import DataLossError, UnimplementedError
+from headrace._src.core.errors import AbortedError, DataLossError, OpError, UnimplementedError
 from headrace._src.core.sites import public
 from headrace._src.formats import tensor_protos
 from headrace._src.ir.types import blank_array
@@ -31,6 +31,10 @@ from headrace._src.train.checkpoints import saved_graph
 from headrace._src.train.trackable import AutoTrackable
 
 _LONGEST_LIST = 1_000_000
+_MOST_REREADS = 8
+# Besides the ops on tables, all that loading itself runs. None can loop, or make a large tensor.
+_SETTING_UP = """Cast Const Identity IdentityN NoOp PartitionedCall StatefulPartitionedCall Reshape
+ExpandDims ReadVariableOp AssignVariableOp StringJoin""".split()
 _CONTAINERS = {layout.LIST: list, layout.TUPLE: list, layout.DICT: dict, layout.SIGNATURES: dict}
 
 
@@ -129,6 +133,7 @@ class Loader:
 
     def _constant(self, number: int, message: Any) -> Tensor:
         value = self._graph_nodes[message.operation].attr["value"].tensor
+        self.folder.library.count_constant(value)
         return Tensor(tensor_protos.make_ndarray(value), attributes.read_dtype(value.dtype))
 
     def _trace(self, name: str) -> SavedTrace:
@@ -156,6 +161,14 @@ class Loader:
     def _run(self, number: int, child: str) -> Any:
         """Runs one of a resource's functions op by op, as it runs only once."""
         (name,) = self.folder.trace_names(self.folder.children(number)[child])
+        called = self.folder.library.needed_by([name])
+        ops = {node.entry.name for function in called for node in function.nodes.values()}
+        others = sorted(op for op in ops if "Table" not in op and op not in _SETTING_UP)
+        if others:
+            raise UnimplementedError(
+                f"Headrace loads no resources other than tables of constants and of files, and "
+                f"one is made with {', '.join(others)}."
+            )
         return self.trace(name).apply()
 
     def _resource(self, number: int, message: Any) -> Any:
@@ -231,4 +244,13 @@ def load(export_dir: Any, tags: Any = None, options: layout.LoadOptions | None =
     It runs no Python from the folder. A function is compiled when it is first called.
     """
     options = options or layout.LoadOptions()
-    return load_folder(ModelFolder(export_dir, tags, options.allow_file_access), options)
+    for _ in range(_MOST_REREADS):
+        folder = ModelFolder(export_dir, tags, options.allow_file_access)
+        try:
+            root = load_folder(folder, options)
+        except OpError:
+            if not folder.was_replaced:
+                raise
+        if not folder.was_replaced:  # Otherwise the graph and the values may be of two models.
+            return root
+    raise AbortedError(f"The SavedModel {folder.path} is being replaced again and again.")

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.core import trees
+from headrace._src.core.errors import StagingError
+from headrace._src.core.sites import explained
 from headrace._src.core.specs import TensorSpec, TypeSpec, type_spec_from_value
 from headrace._src.function.arguments import Arguments
 from headrace._src.function.tracing import Traced, record
@@ -38,13 +40,28 @@ def parameters_of(function: Any) -> inspect.Signature:
 
 
 def concrete_functions(function: Any) -> list[Any]:
-    """A function's traces, apart from those for arguments that a SavedModel cannot describe."""
+    """A function's traces, less those of calls with arguments that a SavedModel cannot describe."""
+    if function.input_signature is not None:
+        return list(function._list_all_concrete_functions())
     found = []
     for concrete in function._list_all_concrete_functions():
         with contextlib.suppress(structures.UnsupportedValueError):
             structures.message(concrete.structured_input_signature)
             found.append(concrete)
     return found
+
+
+def described(name: str, structure: Any) -> dict[str, Any]:
+    """The message for the arguments, or for the results, of the function `name`."""
+    try:
+        return structures.message(structure)
+    except structures.UnsupportedValueError as error:
+        raise StagingError(
+            explained(
+                f"`{name}` cannot be put in a SavedModel, as it takes or gives {error}.",
+                "Use dense, ragged or sparse tensors and plain values, in lists, tuples and dicts.",
+            )
+        ) from None
 
 
 def _keywords(parameters: inspect.Signature, args: Sequence[Any], kwargs: Any) -> list[str]:
@@ -65,7 +82,7 @@ def _keywords(parameters: inspect.Signature, args: Sequence[Any], kwargs: Any) -
     return found
 
 
-def _described(value: Any) -> Any:
+def _spec_of(value: Any) -> Any:
     if isinstance(value, Operand):
         value = convert(value)
     return type_spec_from_value(value) if isinstance(value, Tensor | trees.Composite) else value
@@ -82,22 +99,24 @@ def _mapped(function: Callable[[Any], Any], structure: Any) -> Any:
 
 def _traced(name: str, specs: Sequence[TensorSpec], body: Callable[..., Any]) -> tuple[Traced, Any]:
     """Traces `body`, and gives the specs of its result too."""
-    described = []
+    found = []
 
     def flat(*tensors: Tensor) -> tuple[Tensor, ...]:
         result = body(*tensors)
-        described.append(_mapped(_described, result))
-        pairs = zip(structures.leaves(result), structures.leaves(described[0]), strict=True)
+        found.append(_mapped(_spec_of, result))
+        described(name, found[0])
+        pairs = zip(structures.leaves(result), structures.leaves(found[0]), strict=True)
         values = [(x, spec) for x, spec in pairs if isinstance(spec, TypeSpec)]
         return tuple(part for x, spec in values for part in structures.components(x, spec))
 
     arguments = Arguments(specs)
-    return record(Trace(name, arguments.types), flat, arguments, False), described[0]
+    return record(Trace(name, arguments.types), flat, arguments, False), found[0]
 
 
 def _flat_call(concrete: Any) -> tuple[list[TensorSpec], Callable[..., Any]]:
     signature = concrete.structured_input_signature
     specs = structures.specs_in(signature)
+    described(concrete.name, signature)
 
     def call(*tensors: Tensor) -> Any:
         remaining = iter(tensors)

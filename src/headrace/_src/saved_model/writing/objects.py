@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import shapes
-from headrace._src.core.errors import StagingError
-from headrace._src.core.sites import explained
 from headrace._src.ir import types
 from headrace._src.ir.nodes import Function, Value
 from headrace._src.ops.lookup.lookup_table import LookupInterface
 from headrace._src.raw_ops.signatures import RESOURCE
-from headrace._src.saved_model import attributes, layout, structures, tracking
+from headrace._src.saved_model import attributes, layout, tracking
 from headrace._src.saved_model.writing import functions
 from headrace._src.saved_model.writing.functions import FlatTrace
 from headrace._src.saved_model.writing.graph import Graph, Output, at_top
@@ -205,19 +203,11 @@ class ObjectGraph:
     ) -> SavedFunction:
         stem = "__inference_" + re.sub(r"\W", "_", name, flags=re.ASCII)
         signature = self.library.add(g, outputs, stem, is_shared=False)
-        try:
-            message = {
-                "bound_inputs": captures,
-                "canonicalized_input_signature": structures.message(arguments),
-                "output_signature": structures.message(results),
-            }
-        except structures.UnsupportedValueError as error:
-            raise StagingError(
-                explained(
-                    f"`{name}` cannot be put in a SavedModel, as it takes or gives {error}.",
-                    "Use tensors and plain values, in lists, tuples and dicts with string keys.",
-                )
-            ) from None
+        message = {
+            "bound_inputs": captures,
+            "canonicalized_input_signature": functions.described(name, arguments),
+            "output_signature": functions.described(name, results),
+        }
         saved = self.functions[signature.name] = SavedFunction(signature, captures, message)
         return saved
 

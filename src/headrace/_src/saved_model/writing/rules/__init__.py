@@ -18,6 +18,21 @@ Rule = Callable[..., Any]
 _R = TypeVar("_R", bound=Rule)
 _FAMILIES = """control effects examples gradients images indexing layout linear pointwise
 randomness ranks reductions sequences state text windows""".split()
+# The primitives that have no rule, by the reason. Where a graph needs one, the save is refused.
+WITHOUT_RULES = {
+    "it is covered by a noted call": """note join_windows parse_float32 parse_float64 parse_signed
+        parse_unsigned format_integers format_decimals hash_strong hash_murmur match_start
+        replace_matches count_edits suppress_boxes find_keys enter_keys remove_keys locate_features
+        decode_fixed split_values decode_values split_steps locate_steps measure_raw copy_raw
+        decode_rows""",
+    "only passes make it, after the trace": """decode_usual_image column_sums column_moments
+        pack_weights dense_layer convolution_layer schedule border kept_border enter_lane leave_lane
+        reach tally detach""",
+    "it is part of a dataset": """erase peek cardinality start next holding take_item scan_line
+        scan_tfrecord scan_fixed scan_row""",
+    "it is part of a strategy": "run_replicas replica_number from_first all_sum all_gather",
+    "a graph has nothing like it": "try call host_call py_function sylvester",
+}
 _RULES: dict[AnyPrimitive | str, Rule] = {}
 
 
