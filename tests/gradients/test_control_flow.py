@@ -552,3 +552,22 @@ def test_a_counted_loop_with_maximum_iterations_makes_room_for_its_residuals_onc
     power = max(min(count, most), 0)
     assert slope(*given).numpy().tolist() == [(power + 1) * x**power for x in (2, 3)]
     assert "concat(" not in slope.explain(*given)
+
+
+@pytest.mark.parametrize("count", [0, 3])
+def test_two_derivatives_of_a_counted_loop_with_large_residuals(count):
+    @tf.function
+    def derivatives(x, count):
+        with tf.GradientTape() as outer:
+            outer.watch(x)
+            with tf.GradientTape() as inner:
+                inner.watch(x)
+                y = x * x
+                for _ in tf.range(count):
+                    y *= x
+            slope = inner.gradient(y, x)
+        return slope, outer.gradient(slope, x)
+
+    x, n = np.linspace(1, 2, 100), count + 2
+    wanted = n * x ** (n - 1), n * (n - 1) * x ** (n - 2)
+    np.testing.assert_allclose(derivatives(x, tf.constant(count)), wanted)

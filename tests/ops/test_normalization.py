@@ -69,3 +69,22 @@ def test_a_variance_far_from_zero_and_around_another_centre(rows):
     np.testing.assert_allclose(total, wide.sum(0), 1e-6)
     np.testing.assert_allclose(squares, ((wide - centre) ** 2).sum(0), 1e-5, 1e-6)
     np.testing.assert_allclose(variance, wide.var(0) if rows else np.nan, 1e-4, 1e-6)
+
+
+def test_the_gradient_of_a_large_cross_entropy_stores_no_exponentials():
+    rng = np.random.default_rng(0)
+    logits, labels = rng.normal(300, 3, (5, 5000)).astype("f"), rng.integers(1, 5000, 5)
+    logits[:, 0] = -np.inf
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 5000]), tf.TensorSpec([None], tf.int64)])
+    def slopes(logits, labels):
+        with tf.GradientTape() as tape:
+            tape.watch(logits)
+            loss = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+        return tape.gradient(loss, logits)
+
+    powers = np.exp(logits.astype(float) - 300)
+    wanted = powers / powers.sum(1, keepdims=True) - (labels[:, None] == np.arange(5000))
+    np.testing.assert_allclose(slopes(logits, labels), wanted, rtol=1e-5)
+    lines = slopes.explain(logits, labels).splitlines()
+    assert ["fused" in line for line in lines if " exp(" in line] == [True, True]

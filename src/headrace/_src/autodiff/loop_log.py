@@ -16,6 +16,7 @@ from headrace._src.prims.arithmetic import Add, Less, Maximum, Minimum
 from headrace._src.prims.cells import NewCells, Read
 from headrace._src.prims.control import If
 from headrace._src.prims.conversion import Cast
+from headrace._src.prims.layout import Room
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind, value_of
 from headrace._src.tensor.box import Tensor, staged
@@ -60,11 +61,18 @@ class LoopLog:
             self._lists[value] = self._new_list(value, packing)
         return lambda index: packing.unpack(self._lists[value].read(index))
 
+    def _first_storage(self, element: TensorType) -> list[Tensor]:
+        if self._expected is None:
+            return tensor_list.TensorList(0, element).storage
+        if element.dtype.is_handle or (shapes.static_size(element.shape) or 0) <= _LARGEST_COPY:
+            return tensor_list.TensorList(self._expected, element).storage
+        # Only the rows that an iteration wrote are read, so they need not be cleared.
+        return [bind(Room, self._expected, shape=(None, *element.dims), dtype=element.dtype)]
+
     def _new_list(self, value: Value, packing: _Packing) -> tensor_list.TensorList:
         element = packing.element
         with residuals.before(self._op):
-            start = tensor_list.TensorList(0 if self._expected is None else self._expected, element)
-            storage = self._carry(start.storage, tensor_list.storage_types(element))
+            storage = self._carry(self._first_storage(element), tensor_list.storage_types(element))
         with residuals.after(value):
             item = packing.pack(staged(value))
             rows = tensor_list.TensorList(self._iteration, element, storage)

@@ -27,6 +27,8 @@ from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert
 from headrace._src.tensor.shaping import dims_of, expand, rank_of
 
+_MOST_STORED_POWERS = 1 << 22  # More are quicker to compute again than to fetch from memory.
+
 
 def _targets_like(labels: TensorLike, logits: Tensor) -> Tensor:
     targets = convert(labels, logits._dtype)
@@ -113,7 +115,10 @@ def _pick(scores: Tensor, classes: Tensor) -> Tensor:
 def _sparse_gradient(upstream: Tensor, loss: Tensor, labels: Tensor, logits: Tensor) -> list[Any]:
     last = rank_of(labels)
     is_label = cast(shaping.iota(dims_of(logits)[-1]), labels._dtype) == expand(labels, last)
-    return [None, expand(upstream, last) * (softmax(logits) - cast(is_label, logits._dtype))]
+    # `softmax` would share the loss's exponentials, which must then be stored.
+    is_large = shapes.typical_size(logits._type.shape) >= _MOST_STORED_POWERS
+    odds = exp(log_softmax(logits)) if is_large else softmax(logits)
+    return [None, expand(upstream, last) * (odds - cast(is_label, logits._dtype))]
 
 
 @with_gradient(_sparse_gradient)
