@@ -31,7 +31,7 @@ def differentiate(backward: Backward, step: Step, upstream: Sequence[Cotangent |
         for place, cotangent in enumerate(upstream)
         if cotangent is not None
     }
-    conditions = [cotangent and cotangent.condition for cotangent in upstream]
+    conditions = [None if found is None else found.condition for found in upstream]
     outer = outer_values(backward, op, op.regions)
     # The sums so far enter the branches, which can then add to them in place.
     starts = [item.sum_so_far(backward) for item in outer]

@@ -104,9 +104,8 @@ class GradientTape:
         unseen = self._unseen_regions()
         if not unseen or not isinstance(leaf, Tensor | Variable):
             return
-        is_variable = isinstance(leaf, Variable)
-        held = (leaf._handle if is_variable else leaf)._value
-        if is_variable and self._watches_variables and leaf.trainable:
+        held = (leaf._handle if isinstance(leaf, Variable) else leaf)._value
+        if isinstance(leaf, Variable) and self._watches_variables and leaf.trainable:
             return
         is_own = getattr(held, "region", None) in unseen or active_trace().is_literal(held)
         if not is_own and not self._recorder.tracks(held):

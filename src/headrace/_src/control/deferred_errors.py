@@ -57,7 +57,7 @@ class Caught(Exception):
 
     def is_instance(self, classes: Any) -> Tensor:
         def test(error: np.ndarray) -> list[np.ndarray]:
-            return [np.array(is_instance(error[()], classes))]
+            return [np.array(is_instance(error.item(), classes))]
 
         return host_call(test, [self.handle], [BOOL])[0]
 

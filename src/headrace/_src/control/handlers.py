@@ -284,8 +284,8 @@ def _emit(
         for part in parts:
             tensor_aliases.may_be(part, [x for x in sources[place.key] if x._dtype is part._dtype])
         value = tensor_aliases.one_of(layout.decode(iter(parts)), sources[place.key])
-        for pairs, values in zip(paths, moments, strict=True):
-            pairs += branches.copies_at(place, values.get(place.key, place.get()), value)
+        for pairs, moment in zip(paths, moments, strict=True):
+            pairs += branches.copies_at(place, moment.get(place.key, place.get()), value)
         mutation_log.settle(place, value)
     container_aliases.crossed(paths)
     return results[0], results[1]
@@ -316,7 +316,8 @@ def _save_before_each(
         path = around[sample.op]
         region = path[-1]
         follows = last and around[last[0].op][-1] is region and not last[0].op.regions
-        before, last = last[1] if last and follows else NOTHING, (sample, value)
+        before: Any = last[1] if last and follows else NOTHING
+        last = sample, value
         grows = is_list and _extends(value, before)
         if follows and (
             carried_values.same(before, value) or (grows and len(value) == len(before))
@@ -354,7 +355,7 @@ def _matching(exception: Tensor, classes: list[Any]) -> Tensor:
 
     def find_handler(error: np.ndarray) -> list[np.ndarray]:
         for place, wanted in enumerate(classes):
-            if deferred_errors.is_instance(error[()], wanted):
+            if deferred_errors.is_instance(error.item(), wanted):
                 return [np.array(place, np.int64)]
         raise error.item()
 

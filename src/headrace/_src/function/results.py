@@ -203,7 +203,8 @@ class Collector:
         def recipe(outputs: Iterator[Tensor], arguments: Any) -> Any:
             made = {}
             for key, flag, part in entries:
-                present, value = flag and flag(outputs, arguments), part(outputs, arguments)
+                present: Any = flag and flag(outputs, arguments)
+                value = part(outputs, arguments)
                 if flag and isinstance(present._value, Value):
                     made[key] = Perhaps(value, present, UNBOUND, f"The entry {key!r}")
                 elif not flag or present:

@@ -88,7 +88,7 @@ def kind_of(annotation: Any) -> Kind:
     if origin is Ptr:
         return pointer_to(kind_of(arguments[0]))
     if isinstance(annotation, type) and issubclass(annotation, Struct):
-        return pointer_to(annotation)
+        return pointer_to(annotation)  # type: ignore[arg-type]  # A class is hashable.
     return {bool: BOOL, int: INT, float: FLOAT}[annotation]
 
 

@@ -396,8 +396,9 @@ def _consuming(overload: Callable[..., Any]) -> Callable[..., Any]:
 for _builtin, _overload in OVERLOADS.items():
     if _builtin not in (len, bool, next, print, setattr, delattr):
         OVERLOADS[_builtin] = _consuming(_overload)
-for _builtin, _overload in {
+_INSPECTING: dict[Any, Callable[..., Any]] = {
     **{isinstance: stand_ins.is_instance, type: _type, id: _id, callable: callable},
     **{str: _str, repr: _repr, getattr: _getattr, hasattr: _hasattr},
-}.items():
+}
+for _builtin, _overload in _INSPECTING.items():
     OVERLOADS[_builtin] = stand_ins.on_each_path(_overload)

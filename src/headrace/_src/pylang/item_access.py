@@ -407,7 +407,7 @@ def _set_attribute(owner: Any, name: str, value: Any) -> None:
             mutation_log.will_change(untracked(owner))
         _callee(stored.fset)(owner, value)
     elif inspect.isdatadescriptor(stored) and is_users_class(type(stored)):
-        _callee(stored.__set__)(owner, value)
+        _callee(stored.__set__)(owner, value)  # type: ignore[union-attr]
     else:
         is_stored = inspect.ismemberdescriptor(stored) or not inspect.isdatadescriptor(stored)
         if is_stored:
@@ -450,7 +450,7 @@ class _Properties:
             if name in _OF_ONE_VARIABLE and container_aliases.is_picked(owner):
                 container_aliases.report_identity()
             return getattr(dynamic_shapes.viewed(owner), name)
-        stored = next((vars(c)[name] for c in type(owner).__mro__ if name in vars(c)), None)
+        stored: Any = next((vars(c)[name] for c in type(owner).__mro__ if name in vars(c)), None)
         if type(stored) is property and stored.fget is not None:
             return _callee(stored.fget)(owner)
         if _is_open(stored, "__get__") and not is_ours(type(stored)):

@@ -274,7 +274,7 @@ class StagedList(Composite, StagedSequence):
             container_aliases.note_repeats([item, item])  # Each iteration adds the same object.
         self._linked(item, index, is_copy=False)
 
-    def _row(self, index: Tensor) -> Any:
+    def _row(self, index: Dim) -> Any:
         item = self._read(index)
         container_aliases.note_rows(item, is_stored=False)
         return self._linked(item, dim_tensor(shaping.to_dim(index)), is_copy=True)
@@ -395,10 +395,8 @@ class StagedList(Composite, StagedSequence):
         return converted(consuming_builtins.equal)(self, other)
 
     def __ne__(self, other: object) -> Any:
-        is_equal = self == other
-        return (
-            weak_numbers.weaken(~truth(is_equal)) if isinstance(is_equal, Tensor) else not is_equal
-        )
+        test = truth(self == other)
+        return weak_numbers.weaken(~test) if isinstance(test, Tensor) else not test
 
     __hash__ = None  # type: ignore[assignment]
 

@@ -14,7 +14,7 @@ import operator
 import random
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Hashable, Iterable, Iterator, Sized
 from types import FunctionType, GeneratorType, MemberDescriptorType, MethodType
 from typing import Any
 
@@ -27,7 +27,7 @@ from headrace._src.pylang.escape_analysis import names_in
 from headrace._src.pylang.ledger import INERT
 from headrace._src.pylang.places import Attribute, Box, Cell, Item, Order, Place, Untracked
 from headrace._src.pylang.python_lists import Contents, forwarded
-from headrace._src.pylang.user_code import is_ours, is_users_class
+from headrace._src.pylang.user_code import is_ours, is_users_class, per_class
 from headrace._src.tensor.box import Tensor
 
 # What is handed over is compared in full. Of what that leads to, only so much is.
@@ -168,7 +168,7 @@ def _fields(value: Any) -> dict[str, Any]:
     return fields
 
 
-@functools.lru_cache(maxsize=256)
+@per_class
 def _slots(kind: type) -> list[Any]:
     stored = (x for base in kind.__mro__ if "__slots__" in vars(base) for x in vars(base).values())
     return [x for x in stored if type(x) is MemberDescriptorType]
@@ -218,7 +218,7 @@ def _summary(value: Any, is_root: bool) -> Any:
 def _hidden_state(value: Any) -> Any:
     """What shows of the state of an object of the standard library, such as an event or a hash."""
     kind = type(value)
-    if (kind.__hash__ and kind.__eq__ is not object.__eq__) or callable(value):
+    if (isinstance(value, Hashable) and kind.__eq__ is not object.__eq__) or callable(value):
         return None  # It is a value, like a path, and changes only its caches.
     if isinstance(value, random.Random):
         return None  # What is drawn from it is fixed anyway.

@@ -7,9 +7,11 @@ import functools
 import sys
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from headrace._src.core.sites import is_library_file
+
+_T = TypeVar("_T")
 
 
 def is_users_module(module: object) -> bool:
@@ -20,16 +22,19 @@ def is_users_module(module: object) -> bool:
     return not is_library_file(filename)
 
 
-def _is_users_class(cls: Any) -> bool:
+def per_class(compute: Callable[[Any], _T]) -> Callable[[type], _T]:
+    """Caches a question about a class, for so few that discarded classes are let go."""
+    return functools.lru_cache(maxsize=512)(compute)
+
+
+@per_class
+def is_users_class(cls: Any) -> bool:
     if cls is types.SimpleNamespace:
         return True
     return is_users_module(sys.modules.get(cls.__module__)) and not issubclass(cls, enum.Enum)
 
 
-is_users_class: Callable[[type], bool] = functools.lru_cache(maxsize=256)(_is_users_class)
-
-
-@functools.lru_cache(maxsize=512)
+@per_class
 def is_ours(cls: type) -> bool:
     """Whether Headrace or Keras keeps state in a class's objects, as Keras does in any layer."""
     if str(cls.__module__).startswith("headrace."):
@@ -43,7 +48,7 @@ _SEEN_OTHERWISE = frozenset(
 )
 
 
-@functools.lru_cache(maxsize=512)
+@per_class
 def has_special_methods(cls: type) -> bool:
     """Whether Python may run a user's code by itself for such an object, as `with` does."""
     if not is_users_class(cls) or is_ours(cls):

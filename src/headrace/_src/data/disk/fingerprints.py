@@ -61,7 +61,7 @@ class Fingerprint:
         if self._known is None or arrays:
             digest = _Digest()
             digest.add(self._facts)
-            handle, *seeds = [*self._eager, *arrays]
+            handle, *seeds = self._eager + list(arrays)
             digest.add_cells(handle.item(), types.handle(types.DATASET))
             digest.add([seeds, random_state.global_seed() if digest.is_random else None])
             self._known, self.names = digest.hash.digest(), digest.possible_names()
@@ -134,20 +134,22 @@ class _Digest:
         if isinstance(value, str | bytes) and len(self._texts) < inputs.MOST_NAMES:
             self._texts.append(value.encode(errors="replace") if isinstance(value, str) else value)
         if isinstance(value, memoryview):
-            return self.hash.update(value if value.c_contiguous else value.tobytes())
+            self.hash.update(value if value.c_contiguous else value.tobytes())
+            return None
         if isinstance(value, _PLAIN):  # NumPy's numbers print as its options say.
-            return self._note(
-                (value.dtype, value.tobytes()) if isinstance(value, np.generic) else value
-            )
+            self._note((value.dtype, value.tobytes()) if isinstance(value, np.generic) else value)
+            return None
         is_method = isinstance(value, MethodType)  # Each look-up makes a new one.
         key = (id(value.__func__), id(value.__self__)) if is_method else id(value)
         if key in self._seen:
-            return self._note(("again", self._seen[key][0]))
+            self._note(("again", self._seen[key][0]))
+            return None
         if type(value) is not tuple:  # Whether equal tuples are one object is a matter of chance.
             self._seen[key] = len(self._seen), value
         self._note(type(value).__qualname__)
         if isinstance(value, Tensor) and type(value.cpu()._value) is np.ndarray:
-            return self._add_array(value.cpu()._value, value.dtype)
+            self._add_array(value.cpu()._value, value.dtype)
+            return None
         if isinstance(value, set | frozenset):
             return sorted(map(self._apart, value))
         return _parts(value)

@@ -45,7 +45,7 @@ def parts_of(value: Any) -> Iterable[Any]:
         return _of_class(value)
     if isinstance(value, np.random.Generator):
         seeds: Any = value.bit_generator.seed_seq  # Without a seed, it took 128 random bits.
-        entropy = getattr(seeds, "entropy", None)
+        entropy: Any = getattr(seeds, "entropy", None)
         return [] if np.ndim(entropy) == 0 and (entropy or 0) >> 64 else [entropy, seeds.spawn_key]
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords

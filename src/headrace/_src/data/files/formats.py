@@ -125,11 +125,11 @@ class CsvFormat(Format):
         return tuple(options[: len(scanning.FIELD_DTYPES)])
 
     def warn(self, name: np.ndarray, line: np.ndarray) -> list[Any]:
-        if name[()] not in self._warned_of:
-            self._warned_of.add(name[()])
+        if name.item() not in self._warned_of:
+            self._warned_of.add(name.item())
             warn(
                 self._site,
-                self.place(name[()].decode(errors="backslashreplace"), 0, int(line)),
+                self.place(name.item().decode(errors="backslashreplace"), 0, int(line)),
                 "The row has only separators, so it is read as a row of defaults.",
                 "Delete such rows from the file, or `filter` them out. Later ones draw no warning.",
             )
