@@ -14,6 +14,7 @@ from saved_models import exchange, op_rows
 
 import headrace as tf
 from headrace._src import prims
+from headrace._src.backends.cpu.program import interpreted
 from headrace._src.formats import gfile
 from headrace._src.ir.primitive import Primitive
 from headrace._src.prims.composite import Composite
@@ -24,6 +25,13 @@ from headrace._src.saved_model.writing import rules
 PYTHON = os.environ.get("HEADRACE_TENSORFLOW_PYTHON")
 CASES = """loops counter gradient_of_a_loop tables strings parsing composite_signature detector
 custom_gradient any_rank parts random_numbers keras_convnet keras_masked_lstm keras_text""".split()
+
+
+@pytest.fixture(autouse=True)
+def without_compiling():
+    """These are about what is written. `test_loading.py` compiles what is loaded."""
+    with interpreted():
+        yield
 
 
 @pytest.mark.parametrize("name", CASES)

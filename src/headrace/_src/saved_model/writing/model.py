@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 from google.protobuf.message import EncodeError
 
 from headrace._src.core import dtypes, shapes
+from headrace._src.core.dtypes import DType
+from headrace._src.core.shapes import Shape
 from headrace._src.core.specs import TensorSpec
 from headrace._src.core.version import GIT_VERSION, TENSORFLOW_VERSION
 from headrace._src.formats import files
@@ -60,6 +63,7 @@ class Model:
         self.arrays: dict[str, np.ndarray] = {}
         self.assets: dict[str, str] = {}
         self._graph, self._top = graph, Graph()
+        self._labels: set[str] = set()
         self._asset_files: list[dict[str, Any]] = []
         self._checkpoint = checkpoint_protos.TrackableObjectGraph()
         self._tensors = [self._declare(*pair) for pair in enumerate(graph.objects)]
@@ -68,8 +72,15 @@ class Model:
     def _fresh(self, name: str, label: str, **attrs: Any) -> Output:
         """An op that a server feeds or finds by its name, and so must not be shared."""
         made = self._top.unshared(name, **attrs)
-        taken = {node.name for node in self._top.nodes}
-        made.node.name = label if label not in taken else f"{label}_{len(self._top.nodes)}"
+        made.node.name = label if label not in self._labels else f"{label}_{len(self._top.nodes)}"
+        self._labels.add(made.node.name)
+        return made
+
+    def _variable(self, label: str, dtype: DType, shape: Shape | None) -> Output:
+        """Converters find a Variable's node by the name that it shares."""
+        made = self._fresh("VarHandleOp", label, dtype=dtype, shape=shape)
+        assert made.node is not None
+        made.node.attrs["shared_name"] = made.node.name
         return made
 
     def _declare(self, number: int, node: SavedObject) -> Output | None:
@@ -80,8 +91,7 @@ class Model:
             key, name = f"{node.path}/.ATTRIBUTES/VARIABLE_VALUE", node.message["variable"]["name"]
             saved.attributes.add(name="VARIABLE_VALUE", full_name=name, checkpoint_key=key)
             self.arrays[key] = target._concrete("a SavedModel")
-            dtype, shape = target._type
-            return g("VarHandleOp", dtype=dtype, shape=shape, shared_name=f"{name}_{number}")
+            return self._variable(f"{name}/handle_{number}", *target._type)
         if isinstance(target, Table):
             if target.is_mutable:
                 key = f"{node.path}/.ATTRIBUTES/table"
@@ -101,8 +111,7 @@ class Model:
             name = f"{stem}{len(self._asset_files)}{name[len(stem) :]}"
         # A server feeds the path only while it restores and initialises, so a Variable keeps it.
         path = self._fresh("Placeholder", "asset_path", dtype=dtypes.string, shape=())
-        g, label = self._top, f"asset_{len(self._asset_files)}"
-        kept = g("VarHandleOp", dtype=dtypes.string, shape=(), shared_name=label)
+        g, kept = self._top, self._variable(f"asset_{len(self._asset_files)}", dtypes.string, ())
         g("AssignVariableOp", kept, path)
         g.effects.append(g.nodes[-1])
         node.message = {"asset": {"asset_file_def_index": len(self._asset_files)}}
@@ -138,7 +147,11 @@ class Model:
             label, shape = attributes.node_name(f"{key}_{name}"), shapes.as_shape(spec.shape)
             inputs.append(self._fresh("Placeholder", label, dtype=spec.dtype, shape=shape))
             infos[name] = _info(inputs[-1], spec.shape)
-        found = iter(self._call(saved, inputs))
+        results = self._call(saved, inputs)
+        parts = map(structures.component_specs, structures.specs_in(trace.results))
+        for result, spec in zip(results, itertools.chain(*parts), strict=True):
+            result.shape = shapes.as_shape(spec.shape)
+        found = iter(results)
         outputs = {name: _output_info(trace.results[name], found) for name in sorted(trace.results)}
         return {"inputs": infos, "outputs": outputs, "method_name": layout.PREDICT_METHOD_NAME}
 
