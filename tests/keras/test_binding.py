@@ -21,6 +21,8 @@ probe = compile("found = importlib.util.find_spec('tensorflow')", "site-packages
 exec(probe)
 assert found is None
 import keras
+assert not {"jax", "scipy.signal", "IPython"} & sys.modules.keys()
+assert len(keras.src.utils.audio_dataset_utils.signal.resample([1.0, 2.0], 4)) == 4
 assert sys.modules["tensorflow"] is tf and tf.__version__.startswith("0.")
 assert tf.is_tensor(keras.ops.ones([1])) and tf.keras.layers.Dense is keras.layers.Dense
 from tensorflow.keras import layers

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from headrace._src.core import sites
@@ -54,9 +54,7 @@ def _keras_needs_it() -> bool:
 
 def _user_asks() -> bool:
     """Libraries that only probe for TensorFlow must go on finding none."""
-    frame: FrameType | None = sys._getframe(2)
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("importlib"):
-        frame = frame.f_back
+    frame = sites.importer(sys._getframe(2))
     return frame is not None and f"-packages{os.sep}" not in frame.f_code.co_filename
 
 
@@ -70,11 +68,12 @@ class _KerasLoader:
         return getattr(self._loader, name)
 
     def exec_module(self, keras: ModuleType) -> None:
-        from headrace._src.keras import choice
+        from headrace._src.keras import choice, slow_imports
 
         keras.__loader__ = vars(keras)["__spec__"].loader = self._loader
         sites.hide_package(keras.__path__[0])
-        self._loader.exec_module(keras)
+        with slow_imports.deferred():
+            self._loader.exec_module(keras)
         if choice.runs_on_headrace(keras):
             from headrace._src.keras import adaptation
 

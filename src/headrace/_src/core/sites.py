@@ -121,6 +121,13 @@ def add_site(error: BaseException, site: Site) -> BaseException:
     return error
 
 
+def importer(frame: FrameType | None) -> FrameType | None:
+    """The code that asked for a module, given the frame that calls a finder."""
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("importlib"):
+        frame = frame.f_back
+    return frame
+
+
 def hide_internal_frames(error: BaseException, hides: Callable[[str], bool] = is_internal) -> None:
     """Drops Headrace's frames from a traceback, unless HEADRACE_FULL_TRACEBACK is set."""
     if os.environ.get("HEADRACE_FULL_TRACEBACK", "0") != "0":
