@@ -143,3 +143,9 @@ def test_an_eager_optimizer_gets_compiled_and_still_follows_its_settings(monkeyp
     assert moves(1) == 2 and len(traced) == 3
     optimizer.clipvalue = 1.0
     assert moves(1) == 0.5 and int(optimizer.iterations) == 8
+
+
+def test_the_sum_of_a_sparse_tensor_is_a_sparse_scalar(function):
+    total = function(keras.ops.sum)(tf.sparse.from_dense([[1.0, 0.0], [2.0, 3.0]]))
+    assert total.indices.shape == (1, 0) and total.shape == ()
+    assert function(tf.sparse.to_dense)(total).numpy() == 6

@@ -56,7 +56,7 @@ def _reduce(x: SparseTensor, axis: Any, keepdims: Any, output_is_sparse: bool, k
     if not output_is_sparse:
         return shaping.reshape(layout.to_dense(result, validate_indices=False), shape)
     if not kept:
-        raise ShapeError("A sparse result needs an axis. Pass `keepdims=True`.")
+        return SparseTensor(result._indices[:, :0], result._values, [])
     return from_columns([result._indices[:, one] for one in kept], result._values, shape)
 
 

@@ -62,6 +62,11 @@ def to_dense(
     """The dense tensor, with `default_value` in the cells that hold nothing."""
     x = require_sparse(sp_input)
     dims, columns = x._dims, x._columns
+    if not dims:  # The one cell of a scalar has no index to be put at.
+        cell = SparseTensor(
+            shaping.zeros([*shaping.dims_of(x._values), 1], x._indices.dtype), x._values, [1]
+        )
+        return shaping.reshape(to_dense(cell, default_value, validate_indices), [])
     if validate_indices:
         require_order(x)
     empty = shaping.zeros([], x.dtype) if default_value is None else convert(default_value, x.dtype)
