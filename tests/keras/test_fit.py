@@ -235,3 +235,13 @@ def test_an_epochs_results_are_the_metrics_as_they_stand_at_its_end(regression, 
         on_train_batch_end=lambda batch, logs: model.reset_metrics()
     )
     assert model.fit(*ones, callbacks=[forget], **QUIET).history["loss"] == [0]
+
+
+def test_one_trace_serves_data_of_any_length(regression, rows):
+    shapes = Shapes()
+    model, pairs = regression(shapes), Dataset.from_tensor_slices((rows, rows[:, 0]))
+    model.fit(pairs.batch(7).concatenate(pairs.take(3).batch(7)), **QUIET)
+    for count in (32, 1, 70):
+        model.evaluate(rows[:count], rows[:count, 0], verbose=0)
+        model.predict(rows[:count], verbose=0)
+    assert shapes.seen == {(None, 3)}

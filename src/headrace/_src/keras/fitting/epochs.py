@@ -62,7 +62,10 @@ class Epochs(TFEpochIterator):
 
     @functools.cached_property
     def _are_even(self) -> bool:
-        batches = self._distributed_dataset
+        """Only training counts on it, as a model is tested and used on data of many lengths."""
+        batches, call = self._distributed_dataset, calls.state.call
+        if call is None or call.mode != "train":
+            return False
         return batches.are_even if isinstance(batches, ArrayBatches) else _is_even(batches._stage)
 
     def _enumerate_iterator(self) -> Iterator[Span]:
@@ -135,9 +138,19 @@ def _is_dense(structure: Structure) -> bool:
 
 def _is_even(stage: Stage) -> bool:
     """Whether all batches are likely to have one size. A wrong guess only costs a compilation."""
+    sizes = _batch_sizes(stage)
+    return len(sizes) == 1 and None not in sizes
+
+
+def _batch_sizes(stage: Stage) -> set[int | None]:
+    """None stands for a size that is not known, or may be short."""
     if not isinstance(stage, Batch | Collect):
-        return bool(stage.sources) and all(map(_is_even, stage.sources))
+        return {size for source in stage.sources for size in _batch_sizes(source)} or {None}
     count, size = stage.source.cardinality(), stage.size
-    if stage.drop_remainder or type(count) is not int or type(size) is not int:
-        return stage.drop_remainder
-    return count == INFINITE or 0 <= count <= size or (count > 0 and count % size == 0)
+    if type(size) is not int:
+        return {None}
+    if stage.drop_remainder:
+        return {size}
+    if type(count) is int and (count == INFINITE or (count > 0 and count % size == 0)):
+        return {size}
+    return {count if type(count) is int and 0 <= count < size else None}
