@@ -92,6 +92,32 @@ def test_precision_follows_the_switch_and_the_dtype(device, programs):
     assert half and all("f32" not in line.rpartition(" : ")[2].partition("->")[0] for line in half)
 
 
+@pytest.mark.skipif(not hasattr(tf.keras, "ops"), reason="needs Keras")
+def test_attention_in_half_types_reaches_xla_whole(device, monkeypatch):
+    from headrace._src.core import devices
+
+    rng = np.random.default_rng(0)
+    weights, *given = [tf.constant(rng.normal(size=(2, 4, 2, 8)), tf.float16) for _ in range(4)]
+    mask = tf.constant([[True, True, False, True], [True] * 4])[:, None, None]
+
+    def attend(*operands):
+        with tf.GradientTape() as tape:
+            tape.watch(operands)
+            mixed = tf.keras.ops.dot_product_attention(*operands, mask=mask, is_causal=True)
+            weighted = mixed * weights
+        return [mixed, *tape.gradient(weighted, operands)]
+
+    expected, compiled = attend(*given), tf.function(attend)  # In Keras's own plain ops.
+    monkeypatch.setattr(devices, "may_have_accelerators", lambda: True)
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    with device():
+        whole, text = compiled(*given), compiled.explain(*given)
+    assert "attention(" in text and "attention_gradient(" in text and "matmul" not in text
+    assert device.launches(compiled, *given) == 1
+    for found in (whole, attend(*given), compiled(*given)):
+        np.testing.assert_allclose(found, expected, atol=0.02)
+
+
 def test_a_loop_that_the_host_drives_does_not_wait_for_its_steps(device, waits):
     total = tf.Variable(tf.zeros([100]))
     rows = tf.data.Dataset.from_generator(lambda: iter(np.ones([40, 100])), tf.float32, [100])

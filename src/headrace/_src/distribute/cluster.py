@@ -56,13 +56,13 @@ class ClusterResolver:
         addresses = [address for job in ("chief", "worker") for address in jobs.get(job, ())]
         if len(addresses) < 2 or self.task_type == "evaluator":
             return [""], 0
-        own = jobs.get(self.task_type, ()) if self.task_type in ("chief", "worker") else ()
+        own = jobs.get(self.task_type, []) if self.task_type in ("chief", "worker") else []
         if self.task_id not in range(len(own)):
             task = f"task {self.task_id} of the job {self.task_type!r}"
             raise ValueError(f"This process is {task}, which is no worker of the cluster {jobs}.")
         if len(set(addresses)) < len(addresses) or not all(map(_ADDRESS.fullmatch, addresses)):
             raise ValueError(f"Each worker needs a host:port of its own, and they are {addresses}.")
-        return addresses, addresses.index(own[self.task_id])
+        return addresses, addresses.index(own[self.task_id or 0])
 
     def master(self) -> str:
         """This process's address, or "" if it is alone."""

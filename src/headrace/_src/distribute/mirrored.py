@@ -66,7 +66,8 @@ class Replicas:
                 self._group, take_step, arguments, getattr(fn, "__name__", "step")
             )
         if isinstance(fn, Function | BoundFunction) and not settings.run_eagerly:
-            return self._compiled_run(getattr(fn, "_function", fn))(*arguments)
+            function = fn._function if isinstance(fn, BoundFunction) else fn
+            return self._compiled_run(function)(*arguments)
         return eager_steps.run(self._group, take_step, arguments)
 
     def _compiled_run(self, function: Function) -> Function:
@@ -175,7 +176,7 @@ def _owned(values: Any) -> Any:
     return tree.build(Own(leaf) if is_own(leaf) else leaf for leaf in leaves)
 
 
-def _device_names(given: Sequence[Any] | None) -> list[str]:
+def _device_names(given: Any) -> list[str]:
     """With none given, all visible GPUs, or else all logical CPUs."""
     given = given or devices.list_logical_devices("GPU") or devices.list_logical_devices("CPU")
     specs = [

@@ -41,7 +41,7 @@ class PerReplica(DistributedValues, trees.Composite):
         self._values = tuple(values)
 
     @property
-    def values(self) -> tuple[Any, ...]:  # type: ignore[override]
+    def values(self) -> tuple[Any, ...]:
         return self._values
 
     @staticmethod
@@ -87,7 +87,7 @@ class Own(PerReplica):
         super().__init__([value])
 
     @property
-    def values(self) -> tuple[Any, ...]:  # type: ignore[override]
+    def values(self) -> tuple[Any, ...]:
         group = scope.here.strategy._group
         stack = group.stack(convert(self._values[0]))
         return tuple(stack[group.first_number + place] for place in range(group.local_count))

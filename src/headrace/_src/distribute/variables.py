@@ -149,18 +149,18 @@ class MirroredVariable(Variable, DistributedValues):
         return self._copies.group.own_number() if self._copies and is_stepping else None
 
     @public
-    def assign(self, value: TensorLike, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def assign(self, value: TensorLike, *args: Any, **kwargs: Any) -> Any:
         result = super().assign(self._aggregated(value), *args, **kwargs)
         if self._copies is not None and not self._copies.group.is_stepping:
             self._copies.reset(convert(value, self.dtype))
         return result
 
     @public
-    def assign_add(self, delta: TensorLike, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def assign_add(self, delta: TensorLike, *args: Any, **kwargs: Any) -> Any:
         return super().assign_add(self._aggregated(delta), *args, **kwargs)
 
     @public
-    def assign_sub(self, delta: TensorLike, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def assign_sub(self, delta: TensorLike, *args: Any, **kwargs: Any) -> Any:
         return super().assign_sub(self._aggregated(delta), *args, **kwargs)
 
     def _scatter(self, indices: Sequence[Tensor], updates: Tensor, combine: str) -> Self:
@@ -186,7 +186,7 @@ class MirroredVariable(Variable, DistributedValues):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         assert self._copies is not None
         memo[id(self._copies)] = self._copies
-        twin = super().__deepcopy__(memo)
+        twin: Any = super().__deepcopy__(memo)
         _register(self._copies.group, twin, twin._handle)
         return twin
 

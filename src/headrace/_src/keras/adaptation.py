@@ -15,6 +15,7 @@ from keras.src.losses.losses import LossFunctionWrapper
 
 from headrace._src.core import sites
 from headrace._src.keras import (
+    attention,
     hot_updates,
     loose_inputs,
     optimizers,
@@ -62,6 +63,7 @@ def adapt() -> None:
     rnn._is_gpu_available = lambda: False  # It would then call cuDNN's ops.
     trainer.install()
     replicas.install()
+    attention.install()
     optimizers.install()
     hot_updates.install()
     released.install()

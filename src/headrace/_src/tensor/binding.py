@@ -153,7 +153,7 @@ def _run_on_device(
     device = buffers.device_of(arrays)
     if device is None and _is_large(primitive, given, types, attrs) and devices.for_large_work():
         device = services.accelerators().device_named(devices.for_large_work())
-    return device and device.launch(primitive, given, arrays, attrs)
+    return None if device is None else device.launch(primitive, given, arrays, attrs)
 
 
 def _fold(

@@ -115,7 +115,7 @@ class Variable(Scatters, Composite):
     def device(self) -> str:
         """Where its value is now."""
         held = self._handle._value
-        resident = held.item().resident if type(held) is np.ndarray else None
+        resident: Any = held.item().resident if type(held) is np.ndarray else None
         is_away = resident is not None and resident.is_current(held.item())
         return devices.full_name(resident.device.name if is_away else devices.HOST)
 
@@ -243,8 +243,9 @@ class Variable(Scatters, Composite):
             return Tensor(value, cell.dtype.contents[0].dtype)
         self._note_read()
         held = self._handle._value
-        if current.trace is None and type(held) is np.ndarray and held[()].resident is not None:
-            result = Tensor(held[()].resident.read(held[()]), self.dtype)
+        cell = held.item() if current.trace is None and type(held) is np.ndarray else None
+        if cell is not None and cell.resident is not None:
+            result = Tensor(cell.resident.read(cell), self.dtype)
             for recorder in current.recorders:
                 recorder.record(Read, [self._handle], [result], {"field": 0})
             return result

@@ -21,7 +21,7 @@ _PLATFORMS = {"XLA_CPU": "cpu", "GPU": "gpu", "TPU": "tpu"}
 def devices_of(kind: str, at_least: int = 1) -> list[Any]:
     wanted = max(at_least, len(devices.list_logical_devices("CPU")))
     is_chosen = "host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if wanted > max(jax.config.jax_num_cpu_devices, 1) and not is_chosen:
+    if wanted > max(jax.config.values["jax_num_cpu_devices"], 1) and not is_chosen:
         with contextlib.suppress(RuntimeError):  # jax has started, with the devices that it has.
             jax.config.update("jax_num_cpu_devices", wanted)
     if devices.may_have_accelerators():

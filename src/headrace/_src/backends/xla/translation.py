@@ -114,7 +114,7 @@ class Translation:
         sizes = operands[len(operands) - len(rules.sizes_of(op)) :]
         if all(map(_is_known, operands)) and all(_is_small(t, sizes) for t in types):
             return interpreter.evaluate(op.primitive, operands, op.attrs, types)
-        results = rules.apply(op, self.require, operands)
+        results = rules.apply(op, self.require, operands, self._device.platform)
         results = results if op.primitive.multiple_results else [results]
         if any(x.size * x.dtype.itemsize > _MEMORY for x in results):
             raise Untranslatable("a tensor would not fit in memory")
