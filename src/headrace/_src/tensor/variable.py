@@ -293,9 +293,11 @@ class Variable(Scatters, Composite):
         return value
 
     def _write(self, value: Tensor) -> None:
-        cell, value = self._cell, self._fitting(value)
+        cell, held = self._cell, value._value
+        if held.shape != self._type.shape:
+            self._fitting(value)
         if cell is not None and cell.resident is None:
-            cell.store(0, value._concrete("an eager value"))
+            cell.store(0, held if type(held) is np.ndarray else value._concrete("an eager value"))
         elif current.trace is None:
             self._update(lambda _: value)
         else:
