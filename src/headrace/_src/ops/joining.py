@@ -18,6 +18,7 @@ from headrace._src.tensor.binding import bind, plain_array
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check, check_shape
 from headrace._src.tensor.conversion import cast, convert, convert_alike, is_typed
+from headrace._src.tensor.notes import noted
 from headrace._src.tensor.shaping import Dim, dims_of, rank_of, to_axis, to_dim, to_dims
 
 
@@ -191,19 +192,23 @@ def pad(
     x, mode = convert(tensor), mode.upper()
     if mode not in ("CONSTANT", "REFLECT", "SYMMETRIC"):
         raise ValueError(f"The mode must be CONSTANT, REFLECT or SYMMETRIC, and is {mode!r}.")
-    dims = dims_of(x)
-    margins = to_margins(paddings, len(dims))
-    if not dims:
+    margins = to_margins(paddings, rank_of(x))
+    if not margins:
         return x.__copy__()
+    is_zero = mode != "CONSTANT" or (type(constant_values) is int and constant_values == 0)
+    filler = None if is_zero else shaping.as_shape(convert(constant_values, x.dtype), ())
+    return _padded(x, margins, mode, filler)
+
+
+@noted("pad")
+def _padded(x: Tensor, margins: list[list[Dim]], mode: str, filler: Tensor | None) -> Tensor:
+    dims = dims_of(x)
     if mode != "CONSTANT":
         for axis, (before, after) in enumerate(margins):
             x = _mirrored(x, axis, before, after, skipped=int(mode == "REFLECT"))
         return x
     padded = [before + dim + after for dim, (before, after) in zip(dims, margins, strict=True)]
-    if type(constant_values) is int and constant_values == 0:
-        canvas = shaping.zeros(padded, x.dtype)
-    else:
-        canvas = shaping.broadcast(shaping.as_shape(convert(constant_values, x.dtype), ()), padded)
+    canvas = shaping.zeros(padded, x.dtype) if filler is None else shaping.broadcast(filler, padded)
     return shaping.with_block(canvas, x, [before for before, _ in margins])
 
 

@@ -114,6 +114,21 @@ def _slice(g: Graph, x: Output, *dynamic: Output, **block: Shape) -> Output:
     return g("Slice", x, g.vector(begins), g.vector(extents))
 
 
+@rule("pad")
+def _pad(g: Graph, x: Output, margins: Sequence[Any], mode: str, filler: Output | None) -> Output:
+    flat = g.vector(size for pair in margins for size in pair)
+    shape = len(margins), 2
+    paddings = (
+        g.reshape(flat, shape) if flat.value is None else g.constant(flat.value.reshape(shape))
+    )
+    if mode != "CONSTANT":
+        return g("MirrorPad", x, paddings, mode=mode)
+    filler = filler or blank(g, x.dtype)
+    if x.dtype.is_numeric and filler.value is not None and not any(filler.value.tobytes()):
+        return g("Pad", x, paddings)
+    return g("PadV2", x, paddings, filler)
+
+
 @rule(slicing.UpdateSlice)
 def _update(g: Graph, x: Output, update: Output, *dynamic: Output, **block: Shape) -> Output:
     values = iter(dynamic)
@@ -127,15 +142,7 @@ def _update(g: Graph, x: Output, update: Output, *dynamic: Output, **block: Shap
             (start, 0 if _same(dim, size) else dim - size - start)
             for start, size, dim in zip(starts, sizes, whole, strict=True)
         ]
-        paddings = g.reshape(g.vector(x for pair in margins for x in pair), [len(margins), 2])
-        if all(isinstance(x, int) for pair in margins for x in pair):
-            paddings = g.constant(margins)
-        is_zero = (
-            value.value is not None
-            and value.dtype.is_numeric
-            and not value.value.tobytes().strip(b"\0")
-        )
-        return g("Pad", update, paddings) if is_zero else g("PadV2", update, paddings, value)
+        return _pad(g, update, margins, "CONSTANT", value)
     # TensorFlow would cut the block short, and broadcast a single row into none.
     for start, size, dim in zip(starts, sizes, g.dims(x), strict=True):
         if isinstance(start, Output) and _same(size, 1):
