@@ -56,6 +56,10 @@ for_gpus = recurrent._cudnn_unrolled_lstm(sequence, lstm.initial_state(2), *part
 for found in (*outputs, for_gpus):
     np.testing.assert_allclose(found[-1], hidden, atol=1e-5)
 
+replicator, made = snt.distribute.Replicator(), []
+replicator.run(lambda: made.append(tf.Variable(1.0)))
+assert made[0].values[0].synchronization is tf.VariableSynchronization.ON_READ
+
 # The functional API puts a class of its own in the place of Variables.
 with snt.functional.variables():
     layer = snt.Linear(1, with_bias=False, w_init=snt.initializers.Ones())

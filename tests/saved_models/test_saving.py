@@ -40,6 +40,14 @@ def test_a_model_gives_the_answers_that_it_gave_before(name, tmp_path):
     exchange.read(tf, tmp_path / name)
 
 
+def test_a_draw_of_few_numbers(tmp_path):
+    model = tf.Module()
+    model.draw = tf.function(lambda: tf.random.uniform([3, 3]), [])
+    tf.saved_model.save(model, tmp_path)
+    draw = tf.saved_model.load(tmp_path).draw
+    assert len(np.unique([draw(), draw()])) > 9
+
+
 def test_a_sample_of_the_ops_gives_tensorflows_answers(tmp_path):
     """`op_rows.py` runs them all."""
     plain = "math- linalg- shapes- indexing- nn- windows- signal- sorting- segments-".split()

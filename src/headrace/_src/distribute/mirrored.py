@@ -207,6 +207,8 @@ class _Mirrored(Strategy):
         if len(names) * workers.count > 1:
             self._group = Group(names, workers)
             self._replicas = Replicas(self, self._group)
+        else:
+            self._replicas.creators = (variables.create_sole,)
 
 
 class MirroredStrategy(_Mirrored):

@@ -68,7 +68,8 @@ class _Entry:
 class OneReplica:
     """What a `Strategy` asks of its replicas. With one, its values are plain tensors."""
 
-    count, creators = 1, ()
+    count = 1
+    creators: tuple[Callable[..., Any], ...] = ()
 
     def __init__(self, strategy: Strategy) -> None:
         self._strategy = strategy
@@ -151,7 +152,9 @@ class Strategy:
         """Calls `fn` once for each replica."""
         if not isinstance(args, list | tuple):
             raise ValueError(f"`args` must be a list or a tuple, not a {type(args).__name__}.")
-        return self._replicas.run(fn, args, kwargs)
+        # A subclass's scope, such as Sonnet's, may say how the step's Variables are made.
+        with contextlib.nullcontext() if type(self).scope is Strategy.scope else self.scope():
+            return self._replicas.run(fn, args, kwargs)
 
     @public
     def reduce(self, reduce_op: ReduceOp | str, value: Any, axis: int | None = None) -> Any:

@@ -219,3 +219,25 @@ def create(group: Group, make: Callable[..., Any], **arguments: Any) -> Any:
             write(handle, value)
             copies.first_value = value._concrete("a Variable")
     return variable
+
+
+class SoleCopy(Variable):
+    """Made in the scope of a mirrored strategy that has one replica."""
+
+    @property
+    def values(self) -> tuple[Variable, ...]:
+        """The Variable of each replica, which is this one."""
+        return (self,)
+
+    _values = values
+
+    def __reduce__(self) -> Any:
+        rebuild, (_, *cell), state = super().__reduce__()
+        return rebuild, (Variable, *cell), state
+
+
+def create_sole(make: Callable[..., Any], **arguments: Any) -> Any:
+    variable = make(**arguments)
+    if type(variable) is Variable:
+        variable.__class__ = SoleCopy
+    return variable
