@@ -99,25 +99,25 @@ def test_a_bias_and_a_relu_are_fused(depth, count):
     assert " add(" not in compiled.explain(x, filters, weights, bias)
 
 
-def recur_and_back(weights, inputs):
+def recur_and_back(weights, others, inputs):
     with tf.GradientTape() as tape:
         state = inputs[0]
         for x in inputs:
-            state = tf.tanh(x + state @ weights)
-    return state, tape.gradient(state, weights)
+            state = tf.tanh(x[:, :90] @ others + state @ weights)
+    return state, *tape.gradient(state, [weights, others])
 
 
 @pytest.mark.parametrize("batch", [20, None])
 def test_a_recurrence_packs_its_weights_and_gathers_their_gradient(batch):
     rng = np.random.default_rng(0)
-    weights = tf.Variable(rng.normal(0, 0.07, (100, 100)).astype(np.float32))
+    weights = [tf.Variable(rng.normal(0, 0.07, (n, 100)).astype("f")) for n in (100, 90)]
     spec = tf.TensorSpec([None, batch, 100])
-    compiled = tf.function(lambda x: recur_and_back(weights, x), input_signature=[spec])
+    compiled = tf.function(lambda x: recur_and_back(*weights, x), input_signature=[spec])
     for steps, rows in [(1, 20), (60, 20), *([] if batch else [(3, 600), (600, 1), (2, 0)])]:
         inputs = tf.constant(rng.normal(0, 0.3, (steps, rows, 100)), tf.float32)
-        assert_near(compiled(inputs), [x.numpy() for x in recur_and_back(weights, inputs)], 2e-5)
+        assert_near(compiled(inputs), [x.numpy() for x in recur_and_back(*weights, inputs)], 2e-5)
     text = compiled.explain(tf.zeros([1, 20, 100]))
-    assert text.count("pack_weights(") == 2 and text.count("room(") >= 4
+    assert text.count("pack_weights(") == 3 and text.count("transpose_a=True") == 4
 
 
 @pytest.mark.parametrize(("steps", "are_multiplied_ahead"), [(9, True), (2, False)])

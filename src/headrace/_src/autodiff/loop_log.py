@@ -12,6 +12,7 @@ from headrace._src.containers import tensor_list
 from headrace._src.core import dtypes, shapes
 from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.ir.types import BOX, INDEX, PYTHON, TensorType, handle, object_scalar
+from headrace._src.prims import dims
 from headrace._src.prims.arithmetic import Add, Less, Maximum, Minimum
 from headrace._src.prims.cells import NewCells, Read
 from headrace._src.prims.control import If
@@ -67,7 +68,8 @@ class LoopLog:
         if element.dtype.is_handle or (shapes.static_size(element.shape) or 0) <= _LARGEST_COPY:
             return tensor_list.TensorList(self._expected, element).storage
         # Only the rows that an iteration wrote are read, so they need not be cleared.
-        return [bind(Room, self._expected, shape=(None, *element.dims), dtype=element.dtype)]
+        shape, sizes = dims.split([shaping.to_dim(self._expected), *element.dims])
+        return [bind(Room, *sizes, shape=shape, dtype=element.dtype)]
 
     def _new_list(self, value: Value, packing: _Packing) -> tensor_list.TensorList:
         element = packing.element

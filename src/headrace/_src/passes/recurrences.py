@@ -36,11 +36,13 @@ def speed_up_recurrences(function: Function) -> bool:
             return None
         changed = _prepare_products(build, op, function)
         sums = _sums_of_products(op)
-        gathered = {place: _gather_rows(build, op, place) for place in sums}
+        gathered = [_gather_rows(build, op, products) for products in sums]
         build.region.ops.append(op)
         results = list(op.results)
-        for place, (used, *buffers) in gathered.items():
-            results[place] = _with_rows(build, results[place], used, buffers)
+        for places, left in zip(sums, gathered, strict=True):
+            totals = _with_rows(build, [results[place] for place in places], *left)
+            for place, total in zip(places, totals, strict=True):
+                results[place] = total
         changes.append(changed or bool(sums))
         return results
 
@@ -117,10 +119,11 @@ def _product_added(body: Region, place: int) -> Op | None:
     return maker(others[0], Matmul) if len(others) == 1 else None
 
 
-def _sums_of_products(loop: Op) -> list[int]:
-    """The carried values that are only ever added `transpose(a) @ b` to."""
+def _sums_of_products(loop: Op) -> list[dict[int, Op]]:
+    """For each `b`, the carried values that are only ever added some `transpose(a) @ b` to."""
     condition, body = loop.regions
-    users, tested, found = users_in(body), users_in(condition), []
+    users, tested = users_in(body), users_in(condition)
+    found: dict[Value, dict[int, Op]] = {}
     for place, total in enumerate(body.parameters):
         product = _product_added(body, place)
         if product is None or product.attrs != {"transpose_a": True, "transpose_b": False}:
@@ -139,32 +142,35 @@ def _sums_of_products(loop: Op) -> list[int]:
                 and len(total.shape) == 2
                 and _has_few_rows(a)
             ):
-                found.append(place)
-    return found
+                found.setdefault(product.operands[1], {})[place] = product
+    return list(found.values())
 
 
-def _with_rows(build: Builder, total: Value, used: Value, buffers: list[Value]) -> Value:
-    """`total` plus the product of the rows that have been gathered."""
-    a, b = (
+def _with_rows(build: Builder, totals: list[Value], used: Value, *buffers: Value) -> list[Value]:
+    """Each total plus the product of its gathered rows. The last buffer serves them all."""
+    *lefts, right = (
         build(Slice, x, used, starts=(0, 0), sizes=(None, x.shape[1]), steps=(1, 1))
         for x in buffers
     )
-    result: Value = build(Add, total, build(Matmul, a, b, transpose_a=True, transpose_b=False))
-    return result
+    products = [build(Matmul, x, right, transpose_a=True, transpose_b=False) for x in lefts]
+    return [build(Add, total, product) for total, product in zip(totals, products, strict=True)]
 
 
-def _gather_rows(before: Builder, loop: Op, place: int) -> list[Value]:
-    """Has the loop carry a count and two buffers of rows, and gives what it leaves of them."""
-    condition, body = loop.regions
-    total, product = body.parameters[place], _product_added(body, place)
-    assert product is not None
-    dtype = total.type.dtype
+def _gather_rows(before: Builder, loop: Op, products: dict[int, Op]) -> list[Value]:
+    """Has the loop carry a count and buffers of rows, and gives what it leaves of them.
+
+    The `products` are added to the carried values at their places, and share their right operand.
+    """
+    (condition, body), last = loop.regions, list(products.values())[-1]
+    totals = [body.parameters[place] for place in products]
+    operands = [*(product.operands[0] for product in products.values()), last.operands[1]]
+    dtype = last.results[0].type.dtype
 
     def empty(build: Builder, rows: Value) -> list[Value]:
-        rooms = [build(Room, rows, shape=(None, width), dtype=dtype) for width in total.shape]
+        rooms = [build(Room, rows, shape=(None, x.shape[1]), dtype=dtype) for x in operands]
         return [build.constant(0, dtypes.int64), *rooms]
 
-    types = [INDEX, *(TensorType(dtype, (None, width)) for width in total.shape)]
+    types = [INDEX, *(TensorType(dtype, (None, x.shape[1])) for x in operands)]
     loop.operands += empty(before, before.constant(_GATHERED_ROWS, dtypes.int64))
     used, *buffers = (body.add_parameter(type_) for type_ in types)
     for type_ in types:
@@ -172,21 +178,25 @@ def _gather_rows(before: Builder, loop: Op, place: int) -> list[Value]:
     results = [Value(type_, before.region, loop) for type_ in types]
     loop.results += results
 
-    body.ops = [op for op in body.ops if op is not product and op is not body.results[place].op]
-    build, full, has_room = Builder(body, product), Region(), Region()
-    count = build.dims(product.operands[0])[0]
+    dropped = {*products.values(), *(body.results[place].op for place in products)}
+    body.ops = [op for op in body.ops if op not in dropped]
+    build, full, has_room = Builder(body, last), Region(), Region()
+    count = build.dims(operands[0])[0]
     rows = build.constant(count, dtypes.int64) if isinstance(count, int) else count
     most = build.constant(_GATHERED_ROWS, dtypes.int64)
-    flush = Builder(full, product)
+    flush = Builder(full, last)
     full.results = [
-        _with_rows(flush, total, used, buffers),
+        *_with_rows(flush, totals, used, *buffers),
         *empty(flush, flush(Maximum, rows, most)),
     ]
-    has_room.results = [total, used, *buffers]
+    has_room.results = [*totals, used, *buffers]
     is_full = build(Less, most, build(Add, used, rows))
-    body.results[place], used, *buffers = build(If, is_full, then=full, otherwise=has_room)
+    found = iter(build(If, is_full, then=full, otherwise=has_room))
+    for place in products:
+        body.results[place] = next(found)
+    used, *buffers = found
     body.results.append(build(Add, used, rows))
-    for buffer, x in zip(buffers, product.operands, strict=True):
+    for buffer, x in zip(buffers, operands, strict=True):
         block = build.reshape(x, [count, x.shape[1]])  # It raises as the product would.
         body.results.append(build(UpdateSlice, buffer, block, used, starts=(None, 0), steps=(1, 1)))
     return results
