@@ -4,6 +4,7 @@ import collections
 import copy
 import dataclasses
 import gc
+import inspect
 import math
 import pickle
 import threading
@@ -419,3 +420,14 @@ def test_specs():
     assert tf.type_spec_from_value([[1, 2]]).is_subtype_of(spec)
     assert not spec.is_subtype_of(tf.TensorSpec.from_tensor(tf.constant([[1, 2]])))
     assert repr(spec) == "TensorSpec(shape=(None, 2), dtype=tf.int32, name=None)"
+
+
+def test_inspect_sees_the_parameters_of_a_compiled_function_or_method():
+    class Scaler:
+        @tf.function
+        def scale(self, x, by=2):
+            return x * by
+
+    assert str(inspect.signature(Scaler().scale)) == "(x, by=2)"
+    assert inspect.getfullargspec(Scaler().scale).args == ["x", "by"]
+    assert inspect.getfullargspec(Scaler.scale).args == ["self", "x", "by"]

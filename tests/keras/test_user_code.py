@@ -282,3 +282,14 @@ def test_a_resumed_run_drops_out_what_one_that_never_stopped_does(tmp_path):
     checkpoint.restore(path).assert_consumed()
     assert tf.reduce_all(model(tf.ones([1, 64]), training=True) == second)
     assert tf.reduce_any(first != second)
+
+
+def test_call_may_be_a_compiled_method(regression, rows):
+    class Shift(keras.layers.Layer):
+        @tf.function
+        def call(self, x, training=False):
+            return x + 1 if training else x
+
+    model = regression(Shift(), optimizer=keras.optimizers.SGD(0.0))
+    assert model.fit(0 * rows, 0 * rows[:, 0], verbose=0).history["loss"] == [9]
+    assert model(0 * rows).numpy().max() == model.predict(0 * rows, verbose=0).max() == 0

@@ -17,7 +17,12 @@ from headrace._src.function.arguments import Arguments, are_all_tensors
 from headrace._src.function.concrete import ConcreteFunction
 from headrace._src.function.modes import settings
 from headrace._src.function.recursion import like_outer_call
-from headrace._src.function.signature import Signature, checked_input_signature, conform
+from headrace._src.function.signature import (
+    Signature,
+    checked_input_signature,
+    conform,
+    signature_of,
+)
 from headrace._src.function.trace_cache import TraceCache, Variant, no_gate
 from headrace._src.function.tracing import Traced
 from headrace._src.pylang.conversion import converted
@@ -25,8 +30,17 @@ from headrace._src.pylang.mutation_log import ChangesCapture
 from headrace._src.tensor.trace import current
 
 
+class _Parameters:
+    """What `inspect` reports of a compiled function. Keras decides by it what to pass to `call`."""
+
+    def __get__(self, function: Function | None, owner: type | None = None) -> Any:
+        return None if function is None else signature_of(function.python_function)
+
+
 class Function:
     """What `tf.function` returns. Call it as you would the Python function."""
+
+    __signature__ = _Parameters()
 
     def __init__(
         self,
@@ -51,7 +65,10 @@ class Function:
 
         name = getattr(python_function, "__name__", type(python_function).__name__)
         self._get_function = get_function
-        self._signature = Signature(get_function(), unwraps=input_signature is not None)
+        innermost = get_function()
+        while isinstance(innermost, Function):  # Its `__signature__` sees through decorators.
+            innermost = innermost.python_function
+        self._signature = Signature(innermost, unwraps=input_signature is not None)
         self._cache = TraceCache(name, get_function, self._signature, autograph, reduce_retracing)
         # The compiled entry of the last call that had only tensors. It declines other arguments.
         self._gate: Callable[..., Any] = no_gate
