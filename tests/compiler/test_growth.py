@@ -102,3 +102,12 @@ def test_a_function_that_is_traced_for_every_call_gives_the_same_bits_when_calle
     first = [float(work(x)) for x in inputs]
     assert first == [float(work(x)) for x in inputs]
     np.testing.assert_allclose(first, [np.tanh(x).sum() for x in inputs], rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
+@pytest.mark.parametrize("kind", ["sum", "prod", "max", "min"])
+def test_many_short_rows_reduce_eagerly_as_a_few_do(dtype, kind):
+    x = (np.random.default_rng(0).normal(size=(300, 5)) * 3).astype(dtype)
+    reduce = getattr(tf, f"reduce_{kind}")
+    in_parts = np.concatenate([reduce(part, -1).numpy() for part in np.split(x, 2)])
+    np.testing.assert_array_equal(reduce(x, -1).numpy(), in_parts, strict=True)

@@ -47,7 +47,7 @@ def expected_batches(name, width):
         columns = wide_pipelines.table(batch["id"], width)
         if name == "cached":
             columns = {key: x * 2 if key[0] == "n" else x for key, x in columns.items()}
-        if name == "padded":
+        if name in ("padded", "uneven"):
             columns |= {k: np.where(batch["id"], x, b"") for k, x in columns.items() if k[0] == "w"}
         yield columns
 

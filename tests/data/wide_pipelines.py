@@ -26,6 +26,10 @@ def _repeated(row):
     return {key: tf.fill([row["id"] % 3], x) for key, x in row.items()}
 
 
+def _is_filled(row):
+    return tf.size(row["id"]) > 0
+
+
 def _is_kept(row):
     return row["id"] % 4 != 1
 
@@ -34,6 +38,9 @@ PIPELINES = {
     "cached": lambda rows: rows.filter(_is_kept).map(_doubled).cache().repeat(2).batch(3),
     "shuffled": lambda rows: (
         rows.skip(1).map(_renamed).shuffle(4, seed=1).batch(2).map(_renamed).shuffle(3, seed=2)
+    ),
+    "uneven": lambda rows: (
+        rows.map(_repeated).shuffle(3, seed=1).cache().filter(_is_filled).padded_batch(2)
     ),
     "padded": lambda rows: rows.take_while(lambda x: x["id"] < 9).map(_repeated).padded_batch(2),
 }

@@ -10,6 +10,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
+from headrace._src.core.shapes import is_static
 from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
 from headrace._src.ir.primitive import Opaque
 from headrace._src.ir.types import VARIABLE, role_of
@@ -21,6 +22,7 @@ from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.control import If, While
 from headrace._src.prims.layout import Constant
 from headrace._src.prims.schedules import Plan, Schedule
+from headrace._src.prims.stacking import MANY
 
 # An op's weight is 1 for scalars, and these for tensors: a launch costs little beside a large op.
 _SMALL_WEIGHT, _LARGE_WEIGHT = 4, 32
@@ -34,9 +36,15 @@ _PURE = int(Effect.RAISES | Effect.FRESH)
 def outline(functions: Sequence[Function], dry_run: DryRun) -> None:
     numbers = itertools.count()
     for function in functions:
-        if sum(map(_weight, function.walk())) >= LEAST_FUNCTION_WEIGHT:
+        if sum(map(_weight, function.walk())) >= _least_weight(function):
             detach_slices(function)
             _Outliner(function, dry_run, numbers).rewrite(function, in_loop=False)
+
+
+def _least_weight(function: Function) -> int:
+    """The many columns of a table need a buffer each, so they gain little from being inline."""
+    is_wide = sum(not is_static(value.shape) for value in function.results) >= MANY
+    return LEAST_FUNCTION_WEIGHT // 10 if is_wide else LEAST_FUNCTION_WEIGHT
 
 
 def _weight(op: Op) -> int:
@@ -47,17 +55,18 @@ def _weight(op: Op) -> int:
     return _SMALL_WEIGHT if any(v.type.shape for v in (*op.operands, *op.results)) else 1
 
 
-def _is_worth_scheduling(run: Sequence[Op], in_loop: bool) -> bool:
+def _is_worth_scheduling(run: Sequence[Op], in_loop: bool, least: int) -> bool:
     """In a loop, the small ops of a run that is not very long are quicker inline."""
     weights = [_weight(inner) for op in run for inner in op.walk()]
     large = _LARGE_WEIGHT * weights.count(_LARGE_WEIGHT)
     total = sum(weights)
-    return total >= LEAST_FUNCTION_WEIGHT or (large if in_loop else total) >= LEAST_RUN_WEIGHT
+    return total >= least or (large if in_loop else total) >= LEAST_RUN_WEIGHT
 
 
 class _Outliner:
     def __init__(self, function: Function, dry_run: DryRun, numbers: Iterator[int]) -> None:
         self.function, self.numbers = function, numbers
+        self.least_weight = _least_weight(function)
         self.dims = SymbolicDims(function, dry_run)
         self.fusion = Fusion(function)
         self.captures = set(function.parameters[function.argument_count :])
@@ -95,7 +104,7 @@ class _Outliner:
         parts: list[tuple[bool, list[Op]]] = []
         for fits, some in itertools.groupby(ops, self.fits_kernel):
             run = list(some)
-            parts.append((fits and _is_worth_scheduling(run, in_loop), run))
+            parts.append((fits and _is_worth_scheduling(run, in_loop, self.least_weight), run))
             for op in () if fits else run:
                 for inner in op.regions:
                     self.rewrite(inner, in_loop or op.primitive is While)

@@ -116,7 +116,13 @@ class Reduce(Primitive):
         count = math.prod([x.shape[axis] for axis in axes])
         wide = _accumulator(dtype, kind, count).numpy
         ufunc = getattr(xp, COMBINERS[kind].ufunc)
-        result = ufunc.reduce(x, axes, dtype=wide, initial=identity(kind, dtype))
+        if xp is np and axes == (x.ndim - 1,) and 0 < count < 8 and x.size > 256 * count:
+            # NumPy is slow to begin each row. It too takes so few elements in their order.
+            result = np.full(x.shape[:-1], identity(kind, dtype), wide)
+            for column in range(count):
+                ufunc(result, x[..., column], out=result)
+        else:
+            result = ufunc.reduce(x, axes, dtype=wide, initial=identity(kind, dtype))
         return result if wide == x.dtype else result.astype(x.dtype)
 
     def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:

@@ -5,7 +5,7 @@ A stage has code for each tensor of its element, so hundreds of them would take 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from headrace._src.data.engine import element_buffer
@@ -21,23 +21,34 @@ from headrace._src.tensor.box import Tensor
 class Packing(NamedTuple):
     """Each of `groups` has the places of the tensors that go together.
 
-    They lie along `axis`, which follows those of batches.
+    They lie along `axis`, which follows those of batches. Large tensors go in boxes, and `boxed`
+    has their type by the number of their group.
     """
 
     groups: list[list[int]]
     axis: int = 0
+    boxed: Mapping[int, TensorType] = {}
 
     @staticmethod
     def of(structure: Structure, least_saved: int = MANY) -> Packing | None:
         """That of the small tensors, if it leaves at least so many fewer."""
-        alike: dict[TensorType, list[int]] = {}
-        for place, type_ in enumerate(structure.types):
-            alike.setdefault(type_, []).append(place)
         groups: list[list[int]] = []
-        for type_, places in alike.items():
+        for type_, places in _alike(structure).items():
             is_small = element_buffer.stored_type(type_) is type_ and not role_of(type_.dtype)
             groups += [places] if is_small else [[place] for place in places]
         return Packing(groups) if len(structure.types) - len(groups) >= least_saved else None
+
+    @staticmethod
+    def with_boxes(structure: Structure) -> Packing | None:
+        """That of all tensors, if there are many large ones. It is worth it for a buffer."""
+        groups: list[list[int]] = []
+        boxed = {}
+        for type_, places in _alike(structure).items():
+            if element_buffer.stored_type(type_) is not type_ and not role_of(type_.dtype):
+                boxed |= {len(groups): type_} if places[1:] else {}
+            groups += [[place] for place in places] if role_of(type_.dtype) else [places]
+        saved = sum(len(groups[number]) - 1 for number in boxed)
+        return Packing(groups, 0, boxed) if saved >= MANY else None
 
     @property
     def is_wide(self) -> bool:
@@ -53,7 +64,6 @@ class Packing(NamedTuple):
         return flat_structure([*map(packed, self.groups)])
 
     def pack(self, tensors: Tensors) -> list[Tensor]:
-        """Large tensors go in boxes."""
         return [
             shaping.stack([element_buffer.stored(tensors[n], tensors[n]._type) for n in group])
             if group[1:]
@@ -63,10 +73,19 @@ class Packing(NamedTuple):
 
     def unpack(self, tensors: Tensors) -> list[Tensor]:
         by_place: dict[int, Tensor] = {}
-        for group, x in zip(self.groups, tensors, strict=True):
+        for number, (group, x) in enumerate(zip(self.groups, tensors, strict=True)):
             rows = shaping.rows_of(shaping.move_axis(x, self.axis, 0)) if group[1:] else [x]
+            if number in self.boxed:
+                rows = [element_buffer.restored(box, self.boxed[number]) for box in rows]
             by_place.update(zip(group, rows, strict=True))
         return [by_place[place] for place in range(len(by_place))]
+
+
+def _alike(structure: Structure) -> dict[TensorType, list[int]]:
+    alike: dict[TensorType, list[int]] = {}
+    for place, type_ in enumerate(structure.types):
+        alike.setdefault(type_, []).append(place)
+    return alike
 
 
 class _Repacking(Computed):
@@ -92,7 +111,7 @@ class Unpack(_Repacking):
         return self.packing.unpack(tensors)
 
     def next(self, state: State) -> Step:
-        if not self.packing.is_wide:
+        if self.packing.boxed or not self.packing.is_wide:
             return staged_python(Computed.next)(self, state)
         given = state.upstream.next()  # Unpacked even at the end, as a branch costs code for each.
         return self.step(given.found, self.computed(given.tensors))

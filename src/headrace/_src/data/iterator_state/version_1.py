@@ -1,7 +1,6 @@
 """Reads the cells of a state of version 1, which differs for elements of many like columns.
 
-It names the stages that pack those columns. Its caches and padded batches hold each column by
-itself.
+It names the stages that pack those columns. Its buffers hold most columns by themselves.
 """
 
 from __future__ import annotations
@@ -13,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.ir.types import TensorType, blank_array, contents_of, role_of
+from headrace._src.ir.types import TensorType, blank_array, contents_of
 from headrace._src.runtime.handles import Handle
 
 _PACKING = re.compile(r"\b(Pack|Unpack)/upstream/")
-_COLUMN = re.compile(r"(.*\b(?:Cache/elements|Collect/buffer)/columns/)\d+")
+_COLUMN = re.compile(r"(.*\b(?:Cache/elements|Shuffle/buffer|Collect/buffer)/columns/)\d+")
 Read = Callable[[Any, TensorType], np.ndarray]
 
 
@@ -32,7 +31,7 @@ def cells(saved: dict[str, Any], wanted: dict[str, TensorType], read: Read) -> l
     found: dict[str, np.ndarray] = {}
     for buffer, names in ours.items():
         types, columns = [wanted[x] for x in names], [saved[x] for x in theirs[buffer]]
-        if buffer.endswith("buffer/columns/"):  # It holds nothing from one batch to the next.
+        if buffer.endswith("Collect/buffer/columns/"):  # Nothing in it outlasts a batch.
             arrays = [blank_array(type_.dtype, (0, *type_.dims[1:])) for type_ in types]
             found.update(zip(names, arrays, strict=True))
         elif len(columns) != len(names):
@@ -58,8 +57,8 @@ def _packed(columns: list[Any], types: list[TensorType], read: Read) -> Iterator
             yield from (read(column, pending.popleft()) for column in group)
             continue
         dtype, shape = pending[0].dtype, pending.popleft().dims[1:]
-        row = contents_of(dtype)[0] if role_of(dtype) else TensorType(dtype, shape)
+        row = TensorType(dtype, shape) if shape else contents_of(dtype)[0]
         rows = np.stack([read(x, row.with_shape((None, *row.dims[1:]))) for x in group], 1)
         if rows.shape[1:] != row.shape:
             raise ValueError("It has another number of columns.")
-        yield np.fromiter((Handle(dtype, [x]) for x in rows), object) if role_of(dtype) else rows
+        yield rows if shape else np.fromiter((Handle(dtype, [x]) for x in rows), object)

@@ -114,9 +114,12 @@ def packed(stage: Stage) -> Stage:
     kind, packing = Unpack, None
     if type(stage) is Batch or isinstance(stage, Shuffle):
         kind, packing = _Batched, Packing.of(source.structure, _LEAST_SAVED)
-        packing = source.packing if isinstance(source, _Batched) else packing
+        if isinstance(source, _Batched):
+            packing = source.packing
+        elif isinstance(stage, Shuffle) and (in_boxes := Packing.with_boxes(source.structure)):
+            kind, packing = Unpack, in_boxes
     elif isinstance(stage, Cache):
-        packing = Packing.of(stage.structure)
+        packing = stage.packing
     elif stage.only_moves and isinstance(source, Unpack):
         kind, packing = type(source), source.packing
     elif stage.only_moves or type(stage) in (Filter, TakeWhile, IgnoreErrors):

@@ -40,12 +40,17 @@ class Cache(Stage):
 
     def __init__(self, source: Stage) -> None:
         super().__init__(source.structure, source)
-        packing = Packing.of(self.structure)  # `packed_columns` then packs its source.
+        packing = self.packing
         kept = packing.structure(self.structure.types) if packing else self.structure
         columns = [*map(column_type, kept.types)]
         dtype = types.handle(types.VARIABLE, [INDEX, *columns])
         empty = shaping.dim_tensor(_NOT_WHOLE), *map(blank, columns)
         self.shared = bind(NewCells, *empty, dtype=dtype)
+
+    @property
+    def packing(self) -> Packing | None:
+        """With one, `packed_columns` packs its source before it is traced."""
+        return Packing.with_boxes(self.structure) or Packing.of(self.structure)
 
     def cardinality(self) -> Dim:
         return self.source.cardinality()
