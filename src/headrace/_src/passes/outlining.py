@@ -22,7 +22,7 @@ from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.control import If, While
 from headrace._src.prims.layout import Constant
 from headrace._src.prims.schedules import Plan, Schedule
-from headrace._src.prims.stacking import MANY
+from headrace._src.prims.stacking import MANY, Unstack
 
 # An op's weight is 1 for scalars, and these for tensors: a launch costs little beside a large op.
 _SMALL_WEIGHT, _LARGE_WEIGHT = 4, 32
@@ -84,6 +84,8 @@ class _Outliner:
         """Whether it never waits, runs Python or touches other state than given Variables."""
         values = (*op.operands, *op.results)
         if any(value.type.shape is None for value in values):
+            return False
+        if op.primitive is Unstack:  # It only makes views, and nothing would share its kernel.
             return False
         if self.uses_given_variable(op):
             return True
