@@ -36,6 +36,9 @@ class Effect(enum.IntFlag):
     def __invert__(self) -> Effect:
         return _EFFECTS[int.__invert__(self)]
 
+    def __contains__(self, other: int) -> bool:
+        return int.__and__(self, other) == other
+
     __bool__ = int.__bool__
 
 
