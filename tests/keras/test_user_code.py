@@ -293,3 +293,24 @@ def test_call_may_be_a_compiled_method(regression, rows):
     model = regression(Shift(), optimizer=keras.optimizers.SGD(0.0))
     assert model.fit(0 * rows, 0 * rows[:, 0], verbose=0).history["loss"] == [9]
     assert model(0 * rows).numpy().max() == model.predict(0 * rows, verbose=0).max() == 0
+
+
+@pytest.mark.parametrize("signature", [None, [tf.TensorSpec([None, 3])]])
+def test_the_trace_that_finds_a_models_shapes_is_not_the_one_that_trains_it(rows, signature):
+    def weights(decorate):
+        class Normalized(keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.norm = keras.layers.BatchNormalization()
+
+            @decorate
+            def call(self, x):
+                return self.norm(x, training=True)
+
+        model = Normalized()
+        model.compile("sgd", "mse")
+        model.fit(rows, rows + 1, 35, shuffle=False, verbose=0)
+        return np.stack(model.get_weights())
+
+    compiled = weights(tf.function(input_signature=signature))
+    np.testing.assert_allclose(compiled, weights(lambda plain: plain), rtol=1e-4)

@@ -107,6 +107,11 @@ class Function:
         return result
 
     def _inline(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if current.trace is not None and current.trace.is_scratch:
+            if self.input_signature is not None:
+                values = self._conform(self._signature.bind(args, kwargs))[0]
+                args, kwargs = self._signature.unbind(values)
+            return converted(self._get_function())(*args, **kwargs)
         with contextlib.suppress(ChangesCapture):
             variant, arguments = self._find(args, kwargs)
             changes = type(variant) is Variant and variant.traced.results.changes_arguments

@@ -66,6 +66,9 @@ class Trace:
         # Whether each run makes its own Variables, and whether one call may run it many times.
         self.makes_local_variables: bool = bool(self.parent and self.parent.makes_local_variables)
         self.is_repeated = False
+        # Whether it is made only for its shapes, perhaps with stand-ins for Variables. Then nothing
+        # that is traced in it may be kept.
+        self.is_scratch: bool = bool(self.parent and self.parent.is_scratch)
         # What the open `with` blocks have set for the functions called in them, such as where
         # summaries go. The trace of such a function is reused only under the same object.
         self.ambient: object = self.parent and self.parent.ambient

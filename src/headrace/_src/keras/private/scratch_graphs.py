@@ -16,23 +16,21 @@ from headrace._src.tensor.box import Tensor, staged
 from headrace._src.tensor.trace import Trace, current
 
 
-class _Scratch(Trace):
-    """A trace that is never run."""
-
-
 class FuncGraph:
     def __init__(self, name: str) -> None:
         self.name = name
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[FuncGraph]:
-        with _Scratch(self.name).active():
+        trace = Trace(self.name)
+        trace.is_scratch = True
+        with trace.active():
             yield self
 
 
 def _stand_in(spec: TypeSpec) -> Any:
     trace = current.trace
-    if not isinstance(trace, _Scratch):
+    if trace is None or not trace.is_scratch:
         raise RuntimeError(
             explained(
                 "A placeholder belongs to a session's graph, and Headrace has no sessions.",
