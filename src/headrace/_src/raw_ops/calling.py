@@ -31,7 +31,7 @@ def _inputs(signature: OpSignature, given: list[Any]) -> list[Any]:
     """Python values take the dtype of the tensors that share their type."""
     known = dict(GRAPH_DTYPES)
     for argument, value in zip(signature.inputs, given, strict=True):
-        if argument.count or not argument.is_list:
+        if argument.number or not argument.is_list:
             for item in value if argument.is_list else [value]:
                 if isinstance(item, Operand):
                     known.setdefault(argument.type, item.dtype)
@@ -44,7 +44,7 @@ def _inputs(signature: OpSignature, given: list[Any]) -> list[Any]:
         return result
 
     return [
-        [tensor(item, x.type, bool(x.count)) for item in value]
+        [tensor(item, x.type, bool(x.number)) for item in value]
         if x.is_list
         else tensor(value, x.type, True)
         for x, value in zip(signature.inputs, given, strict=True)

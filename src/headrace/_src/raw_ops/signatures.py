@@ -21,23 +21,23 @@ GRAPH_DTYPES = {dtype.name: dtype for dtype in (*dtypes.ALL, RESOURCE, VARIANT)}
 
 
 class Argument(NamedTuple):
-    """`type` names a dtype or an attribute. A list of one dtype has the attribute `count`."""
+    """`type` names a dtype or an attribute. A list of one dtype has the attribute `number`."""
 
     name: str
     type: str
     is_list: bool
-    count: str
+    number: str
 
     def dtypes(self, attrs: Mapping[str, Any]) -> list[DType]:
         """The dtype of each of its tensors."""
-        found = GRAPH_DTYPES.get(self.type) or attrs[self.type]
-        if self.count:
-            return [found] * attrs[self.count]
+        found: Any = GRAPH_DTYPES.get(self.type) or attrs[self.type]
+        if self.number:
+            return [found] * attrs[self.number]
         return list(found) if self.is_list else [found]
 
     def length(self, attrs: Mapping[str, Any]) -> int:
-        if self.count:
-            return int(attrs[self.count])
+        if self.number:
+            return int(attrs[self.number])
         return len(attrs[self.type]) if self.is_list else 1
 
 
@@ -53,16 +53,16 @@ class OpSignature(NamedTuple):
     @property
     def inferred(self) -> set[str]:
         """The attributes that follow from the inputs."""
-        return {name for x in self.inputs for name in (x.type, x.count) if name in self.kinds}
+        return {name for x in self.inputs for name in (x.type, x.number) if name in self.kinds}
 
     def infer(self, inputs: list[Any]) -> dict[str, Any]:
         """Those attributes, for inputs that have a `dtype` or are lists of such."""
         found: dict[str, Any] = {}
         for argument, given in zip(self.inputs, inputs, strict=True):
             types = [x.dtype for x in given] if argument.is_list else [given.dtype]
-            if argument.count:
-                found[argument.count] = len(types)
-            if argument.is_list and not argument.count:
+            if argument.number:
+                found[argument.number] = len(types)
+            if argument.is_list and not argument.number:
                 found[argument.type] = types
             elif argument.type in self.kinds and types:
                 found.setdefault(argument.type, types[0])

@@ -61,7 +61,7 @@ class Entry:
         """Those of the attributes that ask for something which the entry does not do."""
         signature = self.signature
         served = self._taken | _HINTS | signature.inferred
-        served |= {name for output in signature.outputs for name in (output.type, output.count)}
+        served |= {name for output in signature.outputs for name in (output.type, output.number)}
         return [
             name
             for name, value in attrs.items()

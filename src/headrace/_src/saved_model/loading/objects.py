@@ -221,7 +221,10 @@ def load_folder(folder: ModelFolder, options: layout.LoadOptions) -> Any:
             loader.refuse_file_access()
         if isinstance(root, LoadedObject):
             facts = folder.meta_graph.meta_info_def
-            vars(root).setdefault("signatures", types.MappingProxyType({}))
+            signatures = vars(root).setdefault("signatures", types.MappingProxyType({}))
+            is_named = isinstance(signatures, types.MappingProxyType)
+            if not is_named or not all(map(callable, signatures.values())):
+                raise DataLossError("its signatures are not functions")
             root.tensorflow_version = facts.tensorflow_version
             root.tensorflow_git_version = facts.tensorflow_git_version
             if options.experimental_load_function_aliases:

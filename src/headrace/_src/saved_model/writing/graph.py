@@ -158,7 +158,7 @@ class Graph:
         known = dict(GRAPH_DTYPES)
         for argument, given in zip(signature.inputs, inputs, strict=True):
             for x in given if argument.is_list else [given]:
-                if isinstance(x, Output) and (argument.count or not argument.is_list):
+                if isinstance(x, Output) and (argument.number or not argument.is_list):
                     known.setdefault(argument.type, x.dtype)
 
         def tensor(x: Any, kind: str) -> Output:

@@ -20,7 +20,7 @@ same(
         basic.Sign: "Sign", basic.Absolute: "Abs", basic.Sqrt: "Sqrt",
         basic.Maximum: "Maximum", basic.Minimum: "Minimum",
         basic.Floor: "Floor", basic.Ceil: "Ceil", basic.Round: "Round",
-        basic.Less: "Less", basic.LessEqual: "LessEqual",
+        basic.Less: "Less",
         basic.ShiftLeft: "LeftShift", basic.ShiftRight: "RightShift",
         special.Sigmoid: "Sigmoid", special.Relu: "Relu", "relu6": "Relu6", "softplus": "Softplus",
         tr.Exp: "Exp", tr.Expm1: "Expm1", tr.Log: "Log", tr.Log1p: "Log1p", tr.Power: "Pow",
@@ -44,12 +44,18 @@ for _primitive, _names in {
     rule(_primitive)(lambda g, *xs, names=_names: g(names[not xs[0].dtype.is_bool], *xs))
 
 
-@rule(basic.Equal)
-def _equal(g: Graph, x: Output, y: Output) -> Output:
-    # TensorFlow's optimiser would take a tensor to be equal to itself, even where it is NaN.
-    if x is y and x.dtype.is_floating:
-        return g("LogicalNot", g("IsNan", x))
-    return g("Equal", x, y)
+def _true_of_equals(name: str) -> Any:
+    def compare(g: Graph, x: Output, y: Output) -> Output:
+        # TensorFlow's optimiser would take a tensor to be equal to itself, even where it is NaN.
+        if x is y and x.dtype.is_floating:
+            return g("LogicalNot", g("IsNan", x))
+        return g(name, x, y)
+
+    return compare
+
+
+rule(basic.Equal)(_true_of_equals("Equal"))
+rule(basic.LessEqual)(_true_of_equals("LessEqual"))
 
 
 @rule(basic.Select)
