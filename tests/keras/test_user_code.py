@@ -314,3 +314,12 @@ def test_the_trace_that_finds_a_models_shapes_is_not_the_one_that_trains_it(rows
 
     compiled = weights(tf.function(input_signature=signature))
     np.testing.assert_allclose(compiled, weights(lambda plain: plain), rtol=1e-4)
+
+
+def test_training_may_be_a_tensor(function):
+    norm = keras.layers.BatchNormalization(momentum=0.5, epsilon=0.0)
+    model = keras.Sequential([keras.Input([1]), norm, keras.layers.Dropout(0.999, seed=1)])
+    call, x = function(lambda x, flag: model(x, training=flag)), tf.constant([[1.0], [3.0]])
+    assert call(x, tf.constant(True)).numpy().tolist() == [[0], [0]]
+    assert call(x, tf.constant(False)).numpy().tolist() == [[0], [2]]
+    assert norm.moving_mean.numpy() == 1

@@ -92,6 +92,10 @@ def _loosen_inputs() -> None:
         if "update_state" in vars(metric) and metric.__module__.startswith("keras.src.metrics."):
             update = loose_inputs.metric_update(metric.update_state)
             metric.update_state = tracebacks.shortening(update)
+    for layer in set(_descendants(keras.Layer)):
+        is_plain = "call" in vars(layer) and layer.__module__.startswith("keras.src.layers.")
+        if is_plain and "training" in inspect.unwrap(layer.call).__code__.co_varnames:
+            layer.call = loose_inputs.layer_call(layer.call)
 
 
 def _descendants(cls: Any) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""Inputs that Keras's losses and metrics refuse, though eager mode or the release takes them."""
+"""Inputs that Keras refuses, though eager mode or the release takes them."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from headrace._src.control.branches import choose
 from headrace._src.core import trees
 from headrace._src.ops.callbacks import py_function
 from headrace._src.ops.shapes import ensure_shape
-from headrace._src.tensor.box import Tensor
+from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.trace import current
 
@@ -64,3 +65,20 @@ def metric_update(update: Callable[..., Any]) -> Callable[..., Any]:
         return None
 
     return update_state
+
+
+def layer_call(call: Callable[..., Any]) -> Callable[..., Any]:
+    """Keras's layers test `training` in Python, so for a tensor they are traced both ways."""
+
+    @functools.wraps(call)
+    def call_either_way(*args: Any, **kwargs: Any) -> Any:
+        if current.trace is None or not isinstance(kwargs.get("training"), Operand):
+            return call(*args, **kwargs)
+        training = kwargs.pop("training")
+        return choose(
+            training,
+            lambda: call(*args, training=True, **kwargs),
+            lambda: call(*args, training=False, **kwargs),
+        )
+
+    return call_either_way
