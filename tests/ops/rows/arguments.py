@@ -87,9 +87,9 @@ RAGGED = [
     call("dynamic_partition", R2, array([1, 0, 1, 1], "int32"), 2),
     call("repeat", R2, 2),
     on("nn.sigmoid_cross_entropy_with_logits", R2, lambda tf, op, x: op(tf.sigmoid(x), x)),
-    on("debugging.assert_equal", R2, lambda tf, op, x: (op(x, x), x)[1]),
-    on("debugging.assert_less", R2, lambda tf, op, x: (op(x, x), x)[1]).raises(INVALID),
-    on("debugging.assert_type", R2, lambda tf, op, x: (op(x, tf.float32), x)[1]),
+    on("debugging.assert_equal", R2, lambda tf, op, x: (op(x, x), tf.size(x))[1]),
+    on("debugging.assert_less", R2, lambda tf, op, x: (op(x, x), tf.size(x))[1]).raises(INVALID),
+    on("debugging.assert_type", R2, lambda tf, op, x: (op(x, tf.float32), tf.size(x))[1]),
     on("matmul", WIDE, lambda tf, op, x, y: op(x, y), sample("float32", 3, 2, 4)),
     row("matmul", WIDE)
     .through(lambda tf, op, x: op(ragged(tf, x), ragged(tf, x), transpose_a=True).flat_values)

@@ -186,7 +186,7 @@ EAGER = [
     row("io.serialize_many_sparse", A[0]).through(as_sparse(0)),
     row("io.deserialize_many_sparse", WORDS).through(round_trip),
     row("io.deserialize_many_sparse", WORDS[:, :3], Named("int32")).raises(INVALID),
-    lstm("BlockLSTM", use_peephole=True, cell_clip=0.5),
+    lstm("BlockLSTM", use_peephole=True, cell_clip=0.5).with_numeric_gradient().within(1e-2),
     *(
         row(
             "nn.ctc_beam_search_decoder",

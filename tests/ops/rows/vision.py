@@ -170,5 +170,6 @@ EAGER = [
         for noise in ("uniform", "gaussian")
     ),
     image("draw_bounding_boxes", IMAGES[..., :1], BOXES[:, :3, 0], None),
+    image("crop_and_resize", IMAGES, CROPS * np.nan, OWNERS, [2, 2]).raises(INVALID),
 ]
 ROWS = [*COMPILED, *(each.eager() for each in EAGER)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -80,6 +81,7 @@ def crop_and_resize(
     owners = shaping.fit(owners, owners._type.with_shape([None]))
     count, owned = dims_of(corners)[0], dims_of(owners)[0]
     check_shape(count == owned, "There are {} boxes, and {} `box_indices`.", count, owned)
+    check(abs(corners) < math.inf, "The boxes must be finite.")
     rows, columns = shaping.to_dims(shaping.as_shape(convert(crop_size), (2,)))
     check_shape(
         (rows > 0) & (columns > 0), "`crop_size` must be positive: {} by {}.", rows, columns
