@@ -78,6 +78,22 @@ def test_values_of_replicas(strategy, function):
         tf.reduce_sum(given)
 
 
+def test_a_step_is_one_program_over_sharded_arguments(strategy, monkeypatch):
+    import jax
+
+    texts, compile_ = [], jax.stages.Lowered.compile
+    noting = lambda lowered, *rest: texts.append(lowered.as_text()) or compile_(lowered, *rest)  # noqa: E731
+    monkeypatch.setattr(jax.stages.Lowered, "compile", noting)
+    step = tf.function(lambda x, rows: (context().all_reduce("SUM", x), rows + 1))
+    numbers = strategy.run(lambda: number(tf.int64) * 2**40)
+    empty = strategy.run(lambda: tf.zeros([0, 2]))
+    for factor in (6, 24):
+        numbers, empty = strategy.run(step, [numbers, empty])
+        assert local(strategy, numbers) == [factor * 2**40] * 4
+    (text,) = texts
+    assert "all_reduce" in text and "tensor<4xi64>" in text and empty.values[3].shape == [0, 2]
+
+
 def test_gradients_go_through_exchanges(strategy, function):
     def step():
         x = number() + 1

@@ -47,5 +47,5 @@ def test_a_lost_worker_stops_the_other_and_the_run_resumes(tmp_path):
     for output, errors, status in run_workers(tmp_path):
         assert status == 0, errors
         facts, numbers = json.loads(output.splitlines()[-1])
-        assert facts == {"first": 3, "seen": 45, "gathered": [[0, 0], [1], [2]]}
+        assert facts == {"total": 3, "first": 3, "seen": 45, "gathered": [[0, 0], [1], [2]]}
         np.testing.assert_allclose(numbers, on_one_device(), rtol=1e-5)

@@ -11,6 +11,7 @@ import headrace as tf
 
 folder, *ending = sys.argv[1:]
 strategy = tf.distribute.MultiWorkerMirroredStrategy()
+context = tf.distribute.get_replica_context
 index = strategy.cluster_resolver.task_id or 0
 rng = np.random.default_rng(0)
 x, y = rng.normal(size=(45, 3)).astype(np.float32), rng.normal(size=45).astype(np.float32)
@@ -30,7 +31,7 @@ def step(x, y):
     with tf.GradientTape() as tape:
         errors = tf.square(tf.linalg.matvec(x, weight) - y)
         loss = tf.nn.compute_average_loss(errors, global_batch_size=8)
-    gradient = tf.distribute.get_replica_context().all_reduce("SUM", tape.gradient(loss, weight))
+    gradient = context().all_reduce("SUM", tape.gradient(loss, weight))
     weight.assign_sub(0.1 * gradient)
     steps.assign_add(1)
     seen.assign_add(tf.shape(x)[0])
@@ -52,8 +53,10 @@ for batch in iterator:
     manager.save()
 
 uneven = strategy.distribute_datasets_from_function(
-    lambda context: tf.data.Dataset.range(1 + 2 * context.input_pipeline_id).batch(1)
+    lambda input_: tf.data.Dataset.range(1 + 2 * input_.input_pipeline_id).batch(1)
 )
 gathered = [strategy.gather(batch, 0).numpy().tolist() for batch in uneven]
-facts = {"first": first, "seen": int(seen), "gathered": gathered}
+own = tf.constant([1.0 + index])
+total = tf.function(lambda: strategy.run(lambda: context().all_reduce("SUM", own)))()
+facts = {"total": float(total[0]), "first": first, "seen": int(seen), "gathered": gathered}
 print(json.dumps([facts, [float(loss), *weight.numpy().tolist()]]))

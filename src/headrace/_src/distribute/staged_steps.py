@@ -55,17 +55,24 @@ def run(group: Group, call: Callable[[Any], Any], arguments: Any, name: str) -> 
         return call(tree.build(own.get(place, leaf) for place, leaf in enumerate(leaves)))
 
     step = _traced(group, body, structure.types, name)
-    whole = _traced(group, _with_copies(group, step), structure.types, name)
+    # So may a captured one be, which is then an argument too. Sizes must agree in any case.
+    own = [x for x in step.captures if group.workers.count > 1 and _may_be_data(x._type)]
+    types = (*structure.types, *(x._type for x in own))
+    whole = _traced(group, _with_copies(group, step, own), types, name)
     types = whole.function.result_types
     outputs = bind(
         RunReplicas,
-        *(tensor for part in parts for tensor in structure.flatten(part)),
+        *(tensor for part in parts for tensor in (*structure.flatten(part), *own)),
         *whole.captures,
         step=Opaque(_Step(group, whole)),
         types=types * group.local_count,
     )
     starts = [replica * len(types) for replica in range(group.local_count)]
     return regrouped([step.results.build(outputs[at : at + len(types)]) for at in starts])
+
+
+def _may_be_data(type_: TensorType) -> bool:
+    return not type_.dtype.is_handle and not (type_.dtype.is_integer and type_.shape == ())
 
 
 def _traced(group: Group, body: Any, types: Sequence[TensorType], name: str) -> Traced:
@@ -91,8 +98,11 @@ def _cells(traced: Traced) -> dict[Any, Handle]:
     return {v: x.item() for v, x in arrays.items() if x is not None and isinstance(x[()], Handle)}
 
 
-def _with_copies(group: Group, step: Traced) -> Callable[..., Any]:
-    """The step, after each replica takes its own copies and before they are brought together."""
+def _with_copies(group: Group, step: Traced, own: Sequence[Tensor]) -> Callable[..., Any]:
+    """The step, after each replica takes its own copies and before they are brought together.
+
+    It takes the step's arguments, and then those of its captures that are its `own`.
+    """
     function, cells, stream = step.function, _cells(step), random_keys.global_position()
     mirrored = {value: group.copies[cell] for value, cell in cells.items() if cell in group.copies}
     streams = [value for value, cell in cells.items() if cell is stream._value.item()]
@@ -112,7 +122,9 @@ def _with_copies(group: Group, step: Traced) -> Callable[..., Any]:
                 write(copies.handle, copies.of_all()[number])
         if streams:
             write(stream, read(stream) + stream_offset(number))
-        outputs = step.replay(tensors)
+        given = dict(zip(map(id, own), tensors[len(arguments) :], strict=True))
+        captures = [given.get(id(capture), capture) for capture in step.captures]
+        outputs = step.replay(tensors[: len(arguments)], captures)
         if streams:
             write(stream, read(stream) - stream_offset(number))
         for value, copies in varying.items():

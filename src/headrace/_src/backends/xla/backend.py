@@ -82,7 +82,8 @@ class Device:
         with wide_types():
             return jax.device_put(array, self.sharding, may_alias=False)
 
-    def jit(self, function: Any, donates: tuple[int, ...]) -> Any:
+    def jit(self, function: Any, donates: tuple[int, ...], apart: Sequence[bool]) -> Any:
+        """`apart` says which of the function's inputs each replica has its own of."""
         sharding = self.sharding
         return jax.jit(
             function, in_shardings=sharding, out_shardings=sharding, donate_argnums=donates

@@ -189,6 +189,7 @@ class Launcher:
 
         def headrace(flag: Any, inputs: Any, read: Any, written: Any, extras: Any) -> Any:
             values = dict(zip([*self.inputs, *survey.sizes], [*inputs, *sizes], strict=True))
+            values |= {v: x[0] for v, x in values.items() if v in survey.apart and not v.shape}
             cells = dict(zip(self._variables, [*read, *written], strict=True))
             translation = Translation(survey, values, cells, flag, device)
             status, results = self._build(translation, extras)
@@ -200,7 +201,8 @@ class Launcher:
         executable: Executable | str
         try:
             with backend.translating():
-                lowered = device.jit(headrace, (3,) if self.donates else ()).lower(*arguments)
+                apart = [value in survey.apart for value in self.inputs]
+                lowered = device.jit(headrace, (3,) * self.donates, apart).lower(*arguments)
                 executable = Executable(lowered.compile(device.compiler_options()), *facts)
         except Exception as error:
             # Such as shapes that do not fit, for which the host has the right error.

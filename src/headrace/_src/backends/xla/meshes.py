@@ -1,7 +1,7 @@
 """A step as one program that runs on several devices, with XLA's collectives between them.
 
-Every array of a launch is declared replicated, and unchecked: each device's part is simply that
-replica's value. So a replica's tensor goes in and comes out with no reshaping and no copy.
+The replicas' arguments are sharded along their first axis. They must not be declared replicated, or
+XLA may turn their sum into a product. Results are, unchecked, and each device's own is then read.
 """
 
 from __future__ import annotations
@@ -42,30 +42,39 @@ class Mesh(Device):
         self.replicas = len(targets)
         super().__init__(members[0].name, members[0].target)
         self.sharding = jax.sharding.NamedSharding(self._mesh, jax.sharding.PartitionSpec())
+        self._by_rows = jax.sharding.NamedSharding(self._mesh, jax.sharding.PartitionSpec(_AXIS))
 
     def upload(self, array: Any) -> Any:
-        return self.joined([array] * len(self.members))
+        return self._assembled([array] * len(self.members), array.shape, self.sharding)
 
     def copy(self, array: Any) -> Any:
         pairs = zip(self.members, self.parts(array), strict=True)
-        return self.joined([member.copy(part) for member, part in pairs])
+        return self._assembled([member.copy(x) for member, x in pairs], array.shape, self.sharding)
 
     def joined(self, parts: Sequence[Any]) -> Any:
-        """The array of which each member has its own one of `parts`."""
+        """The array whose rows on each member are its own one of `parts`. A scalar is one row."""
+        with backend.wide_types():
+            parts = [part if part.ndim else part.reshape(1) for part in parts]
+        rows, *rest = parts[0].shape
+        return self._assembled(parts, (rows * self.replicas, *rest), self._by_rows)
+
+    def _assembled(self, parts: Sequence[Any], shape: tuple[int, ...], sharding: Any) -> Any:
         with backend.wide_types():
             placed = jax.device_put(list(parts), [member.sharding for member in self.members])
-            return jax.make_array_from_single_device_arrays(parts[0].shape, self.sharding, placed)
+            return jax.make_array_from_single_device_arrays(shape, sharding, placed)
 
     def parts(self, array: Any) -> list[Any]:
         found = {shard.device: shard.data for shard in array.addressable_shards}
         return [found[member.target] for member in self.members]
 
-    def jit(self, function: Any, donates: tuple[int, ...]) -> Any:
-        whole = jax.sharding.PartitionSpec()
+    def jit(self, function: Any, donates: tuple[int, ...], apart: Sequence[bool]) -> Any:
+        whole = self.sharding
+        given = whole, [self._by_rows if each else whole for each in apart], whole, whole, whole
+        specs = jax.tree.map(lambda sharding: sharding.spec, given)
         each = jax.shard_map(
-            function, mesh=self._mesh, in_specs=whole, out_specs=whole, check_vma=False
+            function, mesh=self._mesh, in_specs=specs, out_specs=whole.spec, check_vma=False
         )
-        return super().jit(each, donates)
+        return jax.jit(each, in_shardings=given, out_shardings=whole, donate_argnums=donates)
 
     def agreed(self, ok: Any) -> Any:
         return lax.pmin(jnp.asarray(ok, np.int32), _AXIS) > 0
@@ -113,8 +122,8 @@ class OnMesh(OnDevice):
         self._parameters, self._count = simplified.parameters, function.argument_count
         ops = [op for op in simplified.ops if op.primitive is not Constant]
         survey = Survey(mesh.name, is_replicated=True)
-        survey.add_step(simplified)
-        if not set(survey.sizes).isdisjoint(self._parameters[: self._count]):
+        survey.add_step(simplified, self._count)
+        if not survey.apart.isdisjoint(survey.sizes):
             raise Obstacle(ops[-1], "the size of a tensor depends on a replica's data")
         # Workers must all learn of a failure in the same step, as they meet again to repeat it.
         is_watched = mesh.replicas > len(mesh.members)

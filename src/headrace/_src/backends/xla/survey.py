@@ -99,6 +99,7 @@ class Survey:
         self._around, self._is_loop, self._is_replicated = around, is_loop, is_replicated
         self.device: str | None = None
         self.defined: set[Value] = set()
+        self.apart: set[Value] = set()  # The inputs of which each replica has its own.
         # Dictionaries, for their order.
         self.used: dict[Value, None] = {}
         self.sizes: dict[Value, None] = {}
@@ -129,8 +130,9 @@ class Survey:
         for region in op.regions:
             self._add_region(region, 0)
 
-    def add_step(self, step: Region) -> None:
+    def add_step(self, step: Region, argument_count: int) -> None:
         """The whole of one replica's step."""
+        self.apart.update(step.parameters[:argument_count])
         for op in step.ops:
             self._add(op, 0)
         self.used.update(dict.fromkeys(step.results))
