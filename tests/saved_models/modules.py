@@ -408,6 +408,16 @@ def _use_the_parts(tf, loaded):
     assert loaded.half(x).numpy().tolist() == [0.5, 1]
 
 
+def _fixed_batch(tf, folder):
+    model = tf.Module()
+    model.serve = tf.function(lambda x: x - tf.reduce_mean(x, 0), [tf.TensorSpec(X.shape)])
+    tf.saved_model.save(model, folder, signatures=model.serve)
+    return [({"x": tf.constant(X)}, model.serve(X))]
+
+
+CASES["fixed_batch"] = _fixed_batch
+
+
 def _composite_signature(tf, folder):
     """A signature takes a ragged or sparse tensor as its parts."""
     model = tf.Module()

@@ -78,6 +78,14 @@ def test_wrong_arguments_are_explained(mlp, from_tensorflow):
         tf.saved_model.load(from_tensorflow / "parts").layers[0](tf.zeros([3]))
 
 
+def test_tensorflows_signatures_take_another_size_of_batch(from_tensorflow):
+    serve = tf.saved_model.load(from_tensorflow / "fixed_batch").signatures["serving_default"]
+    x = ROWS[:2, :3]
+    np.testing.assert_allclose(serve(x=tf.constant(x))["output_0"], x - x.mean(0), 1e-5)
+    with pytest.raises(TypeError, match="does not match"):
+        serve(x=tf.constant(ROWS))
+
+
 def test_a_checkpoint_restores_from_a_models_folder(from_tensorflow):
     expected = tf.saved_model.load(from_tensorflow / "loops").mix
     mix = tf.Variable(tf.zeros([3, 3]))

@@ -153,10 +153,10 @@ def test_a_custom_gradient_that_is_left_out_warns(module, tmp_path):
 
 
 def test_a_keras_model_is_saved_without_export(tmp_path):
-    model = tf.keras.Sequential([tf.keras.Input((2,), name="x"), tf.keras.layers.Dense(1)])
+    model = tf.keras.Sequential([tf.keras.layers.Dense(1)])
     x = np.ones((3, 2), "float32")
     model.compile("adam", "mse")
-    model.fit(x, x[:, :1], verbose=0)
+    model.fit(x[:2], x[:2, :1], verbose=0)
     tf.saved_model.save(model, tmp_path)
     (found,) = tf.saved_model.load(tmp_path).signatures["serving_default"](tf.constant(x)).values()
     np.testing.assert_allclose(found, model(x), 1e-5)

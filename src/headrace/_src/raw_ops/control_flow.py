@@ -106,7 +106,8 @@ def _loop(
         carried = dict(zip(places, values_of(forms, tensors), strict=True))
         return [carried.get(place, value) for place, value in enumerate(inputs)]
 
-    forms, wider = [], list(map(Form.of, start))
+    forms: list[Form] = []
+    wider = list(map(Form.of, start))
     region = Region()
     results: Values = []
     is_first = True

@@ -75,8 +75,8 @@ def _counted(
         ones = shaping.zeros([shaping.product(shaping.dims_of(values))], weights.dtype) + 1
         flat = shaping.concat([shaping.flatten(weights), ones])[: shaping.dims_of(ones)[0]]
         amounts = arranged(shaping.reshape(flat, shaping.dims_of(values)))
-    lengths = (None if length < 0 else length for length in (least, most))
-    found = features.bincount(arranged(values), amounts, -1, *lengths, is_binary)  # type: ignore[arg-type]
+    least, most = (None if length < 0 else length for length in (least, most))
+    found = features.bincount(arranged(values), amounts, -1, least, most, is_binary)
     return found.indices, cast(found.values, weights.dtype), found.dense_shape
 
 

@@ -163,8 +163,8 @@ def _batch_norm(
         if (share := exponential_avg_factor) != 1:
             kept = (1 - share) * mean + share * kept[0], (1 - share) * variance + share * kept[1]
     (channels,) = set(range(rank)) - set(axes)
-    vectors = [shaping.along(vector, channels, rank) for vector in (*used, offset, scale)]
-    return cast(normalization.batch_normalization(wide, *vectors, epsilon), x.dtype), *kept, *used
+    a, b, c, d = (shaping.along(vector, channels, rank) for vector in (*used, offset, scale))
+    return cast(normalization.batch_normalization(wide, a, b, c, d, epsilon), x.dtype), *kept, *used
 
 
 @entry("FusedBatchNormV3")

@@ -208,5 +208,6 @@ def _unpack(given: Any, *, input_ragged_rank: int, Tsplits: DType) -> tuple[Tens
         joined = list(map(concatenated, given.columns))
         *lengths, values = joined[0][1], *(part for part, _ in joined)
     else:
-        *lengths, values = (packed(given.rows) if isinstance(given, RaggedRows) else given).parts
+        whole: Any = packed(given.rows) if isinstance(given, RaggedRows) else given
+        *lengths, values = whole.parts
     return [cast(splits.from_lengths(cast(x, dtypes.int64)), Tsplits) for x in lengths], values

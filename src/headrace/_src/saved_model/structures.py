@@ -174,4 +174,10 @@ def composed(spec: Any, tensors: Iterator[Tensor]) -> Any:
         return spec._conform(RaggedTensor.from_nested_row_splits(given[0], given[1:]))[0]
     if not isinstance(given[0], Tensor):
         return given[0]
-    return shaping.fit(given[0], given[0]._type.with_shape(shapes.as_shape(spec.shape)))
+    return with_known_shape(given[0], shapes.as_shape(spec.shape))
+
+
+def with_known_shape(x: Tensor, shape: shapes.Shape | None) -> Tensor:
+    """A saved shape adds to what is known, unless the call is for another size of batch."""
+    is_possible = shapes.are_compatible(x._type.shape, shape)
+    return shaping.fit(x, x._type.with_shape(shape)) if is_possible else x

@@ -16,7 +16,7 @@ from headrace._src.core.sites import explained, public
 from headrace._src.core.specs import TensorSpec, TypeSpec, values_of
 from headrace._src.function.arguments import abstract_tensor
 from headrace._src.function.decorator import Function
-from headrace._src.function.signature import Signature, conform
+from headrace._src.function.signature import Signature, SignatureError, conform
 from headrace._src.saved_model import structures
 from headrace._src.saved_model.loading.library import GraphFunction
 from headrace._src.tensor.box import Tensor
@@ -47,7 +47,7 @@ def read_parameters(message: Any) -> inspect.Signature:
     saved |= dict(fields["kwonlydefaults"].dict_value.fields)
     defaults = {name: default(value) for name, value in saved.items()}
     is_method = message.is_method or list(names[:1]) == ["self"]
-    kinds = [(name, _Parameter.POSITIONAL_OR_KEYWORD) for name in names[is_method:]]
+    kinds: list[Any] = [(name, _Parameter.POSITIONAL_OR_KEYWORD) for name in names[is_method:]]
     kinds += [(rest, _Parameter.VAR_POSITIONAL)] * bool(rest)
     kinds += [(name, _Parameter.KEYWORD_ONLY) for name in keywords or ()]
     kinds += [(others, _Parameter.VAR_KEYWORD)] * bool(others)
@@ -101,6 +101,11 @@ class SavedTrace:
         apply = _with_parameters(self.apply, self.name, inspect.Signature(parameters))
         return Function(apply, self.specs, autograph=False)
 
+    @functools.cached_property
+    def for_any_shapes(self) -> Function:
+        """Traced again for the shapes of each call, whatever `specs` say."""
+        return Function(self.apply, autograph=False)
+
     def values_for(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         """A value for each of `specs`. It raises if the call is not one that was traced."""
         wanted, named = self.arguments
@@ -134,12 +139,26 @@ def as_operand(capture: Any) -> Any:
     return from_array(tensor._value, tensor.dtype) if isinstance(tensor, Tensor) else tensor
 
 
+def _fit_but_for_batch(tensors: Sequence[Any], specs: Sequence[Any]) -> bool:
+    return all(
+        spec.shape.rank == len(x.shape)
+        and (not spec.shape.rank or spec.shape[1:].is_compatible_with(x.shape[1:]))
+        and spec.dtype == x.dtype
+        for x, spec in zip(tensors, specs, strict=True)
+    )
+
+
 class LoadedConcreteFunction:
     """A signature, or another function of one trace. It takes its tensors by name."""
 
     def __init__(
-        self, trace: SavedTrace, parameters: inspect.Signature, keywords: Sequence[str] = ()
+        self,
+        trace: SavedTrace,
+        parameters: inspect.Signature,
+        keywords: Sequence[str] = (),
+        takes_any_batch: bool = False,
     ) -> None:
+        self._takes_any_batch = takes_any_batch
         self._trace = trace
         self._parameters = parameters
         is_flat = all(isinstance(spec, TensorSpec) for spec in trace.specs)
@@ -152,7 +171,12 @@ class LoadedConcreteFunction:
         if names is not None and len(args) + len(kwargs) == len(names):
             tensors = [*args, *map(kwargs.get, names[len(args) :])]
             if _ARRAYS.issuperset(map(type, tensors)):
-                return trace.compiled(*tensors)
+                try:
+                    return trace.compiled(*tensors)
+                except SignatureError:
+                    if not (self._takes_any_batch and _fit_but_for_batch(tensors, trace.specs)):
+                        raise
+                return trace.for_any_shapes(*tensors)
         wanted, named = trace.arguments
         if not wanted and names is not None and len(named) == len(names):
             renamed = dict(zip(names, sorted(named), strict=True))

@@ -20,8 +20,7 @@ from headrace._src.core.shapes import Shape
 from headrace._src.formats import tensor_protos
 from headrace._src.ir.nodes import Value
 from headrace._src.raw_ops.table import Entry, entries
-from headrace._src.saved_model import attributes
-from headrace._src.tensor import shaping
+from headrace._src.saved_model import attributes, structures
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import static_value
 
@@ -171,8 +170,7 @@ def _with_shape(x: Any, shape: Shape | None) -> Any:
     """TensorFlow may have known more of a shape, from `set_shape` or by its own rules."""
     if not isinstance(x, Tensor) or not isinstance(x._value, Value):
         return x
-    is_possible = shapes.are_compatible(x._type.shape, shape)
-    return shaping.fit(x, x._type.with_shape(shape)) if is_possible else x
+    return structures.with_known_shape(x, shape)
 
 
 def _node_name(reference: str) -> str:

@@ -156,7 +156,10 @@ class Loader:
         except structures.UnsupportedValueError as error:
             return LoadedFunction([], message.function_spec, [str(error)])
         parameters = read_parameters(message.function_spec)
-        return LoadedConcreteFunction(trace, parameters, message.argument_keywords)
+        # TensorFlow checks no shapes here, and programs rely on that with Keras's signatures. But
+        # Headrace's own graphs have every known size built in.
+        is_ours = self.folder.meta_graph.meta_info_def.tensorflow_git_version.startswith("headrace")
+        return LoadedConcreteFunction(trace, parameters, message.argument_keywords, not is_ours)
 
     def _run(self, number: int, child: str) -> Any:
         """Runs one of a resource's functions op by op, as it runs only once."""

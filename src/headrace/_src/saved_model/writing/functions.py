@@ -93,7 +93,7 @@ def _mapped(function: Callable[[Any], Any], structure: Any) -> Any:
         return {key: _mapped(function, item) for key, item in structure.items()}
     if isinstance(structure, list | tuple):
         items, kind = [_mapped(function, item) for item in structure], type(structure)
-        return kind(*items) if hasattr(kind, "_fields") else kind(items)  # type: ignore[arg-type]
+        return kind(*items) if hasattr(kind, "_fields") else kind(items)
     return function(structure)
 
 

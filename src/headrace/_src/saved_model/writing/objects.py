@@ -54,6 +54,10 @@ class SavedFunction:
     message: dict[str, Any]
 
 
+def _cells_of(table: Any) -> Tensor:
+    return getattr(table, "_known", table)._cells
+
+
 def _identity(target: Any) -> int:
     """What a trace captures of an object, which tells that object from all others."""
     tensor = target
@@ -62,7 +66,7 @@ def _identity(target: Any) -> int:
     elif isinstance(target, layout.Asset):
         tensor = target.asset_path
     elif isinstance(target, LookupInterface):
-        tensor = getattr(target, "_known", target)._cells
+        tensor = _cells_of(target)
     if not isinstance(tensor, Tensor):
         return id(target)
     array = tensor._concrete("a SavedModel")
@@ -123,14 +127,15 @@ class ObjectGraph:
         key = _identity(target)
         if key not in self._numbers:
             if isinstance(target, LookupInterface):
-                target = Table(getattr(target, "_known", target)._cells, len(self.objects))
+                target = Table(_cells_of(target), len(self.objects))
             self._numbers[key] = self._new(target, path, {})
         return self._numbers[key]
 
     def _describe(self, number: int, node: SavedObject) -> None:
         target = node.target
         if isinstance(target, Variable):
-            facts = {"dtype": target.dtype.as_datatype_enum, "trainable": target.trainable}
+            facts: dict[str, Any] = {"dtype": target.dtype.as_datatype_enum}
+            facts |= {"trainable": target.trainable}
             facts |= {"shape": attributes.shape_message(target._type.shape)}
             name = attributes.node_name(target.name.removesuffix(":0"))
             node.message = {"variable": facts | {"name": name}}
@@ -307,4 +312,5 @@ class ObjectGraph:
 
 def _unexportable(function: Function, value: Value) -> Unexportable | None:
     user = next((op for op in function.walk() if value in op.operands), None)
-    return user and Unexportable(user, "it uses a dataset, an iterator or a Python object")
+    why = "it uses a dataset, an iterator or a Python object"
+    return None if user is None else Unexportable(user, why)

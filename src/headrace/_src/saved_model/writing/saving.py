@@ -5,8 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from headrace._src.core import trees
+from headrace._src.core.errors import OpError
 from headrace._src.core.sites import explained, public
+from headrace._src.core.specs import TensorSpec
 from headrace._src.formats import files
+from headrace._src.function.decorator import Function
 from headrace._src.saved_model import layout, tracking
 from headrace._src.saved_model.writing import folder, functions
 from headrace._src.saved_model.writing.model import Model
@@ -26,11 +30,27 @@ def _one_trace(function: Any) -> Any:
     return None
 
 
+def _for_any_batch(function: Any) -> Any:
+    """Keras's signature has the size of the first batch that its model met."""
+    if not isinstance(function, Function) or function.input_signature is None:
+        return _one_trace(function)
+
+    def opened(spec: Any) -> Any:
+        is_batch = isinstance(spec, TensorSpec) and spec.shape.rank
+        return TensorSpec([None, *spec.shape[1:]], spec.dtype, spec.name) if is_batch else spec
+
+    specs = trees.map_leaves(opened, function.input_signature, False)
+    try:
+        return Function(function.python_function, specs).get_concrete_function()
+    except (OpError, TypeError, ValueError):  # The model needs that size, as a stateful RNN does.
+        return _one_trace(function)
+
+
 def _default_signatures(root: Any) -> Mapping[str, Any]:
     own = getattr(root, "signatures", None)
     if isinstance(own, Mapping) and own:
         return own
-    found = [_one_trace(getattr(root, "_default_save_signature", None))]
+    found = [_for_any_batch(getattr(root, "_default_save_signature", None))]
     if found[0] is None:
         found = [x for x in map(_one_trace, tracking.children_of(root).values()) if x is not None]
     if len(found) != 1:

@@ -44,7 +44,8 @@ def _varying(g: Graph, spans: Spans, dtype: Any = dtypes.int64) -> list[Output]:
 
 def _one_list(g: Graph, records: Output, key: Any, feature: Any) -> tuple[list[Any], list[Any]]:
     """The parts of a feature list, as Headrace lays them out, and its lengths if it is padded."""
-    dtype, keys = dtypes.as_dtype(feature.dtype), [[], [], []]
+    dtype = dtypes.as_dtype(feature.dtype)
+    keys: list[list[Any]] = [[], [], []]  # Of the sparse, the dense and the ragged.
 
     def parse(records: Output, may_lack: Sequence[bool] = (), **attrs: Any) -> list[Any]:
         inputs = records, [], [], [], [], *keys, list(may_lack), []

@@ -68,7 +68,7 @@ def _marked(g: Translation, operands: Sequence[Any], count: int, custom: Opaque)
     marked = g.unshared("IdentityN", passed)
     marked[0].node.after += [x.node for x in captured if x.node is not None]
     marked[0].node.gradient = f"CustomGradient-{len(g.library.gradients)}"
-    specs = (tuple(_spec(TensorType(x.dtype, x.shape)) for x in passed), {})
+    specs: Any = (tuple(_spec(TensorType(x.dtype, x.shape)) for x in passed), {})
     results = [*[None] * count, *map(_spec, types)]
     g.library.gradients.append(Gradient(marked[0].node, inner, outputs, captured, specs, results))
     return marked[:count]
