@@ -111,3 +111,16 @@ def test_many_short_rows_reduce_eagerly_as_a_few_do(dtype, kind):
     reduce = getattr(tf, f"reduce_{kind}")
     in_parts = np.concatenate([reduce(part, -1).numpy() for part in np.split(x, 2)])
     np.testing.assert_array_equal(reduce(x, -1).numpy(), in_parts, strict=True)
+
+
+def test_a_loop_over_more_scalar_variables_than_have_copies_sees_each_write(function):
+    counters = [tf.Variable(0) for _ in range(70)]
+
+    @function
+    def count(steps, twin):
+        for _ in tf.range(steps):
+            for before, counter in zip([twin, *counters], counters, strict=False):
+                counter.assign(before + 1)
+        return twin.read_value()
+
+    assert count(tf.constant(3), counters[-1]) == 210
