@@ -242,3 +242,12 @@ def test_modules_list_their_parts_in_order():
     assert outer.submodules == (inner,)
     with pytest.raises(ValueError, match="valid module name"):
         tf.Module(name="a b")
+
+
+def test_a_module_that_never_calls_its_base_constructor_has_a_name_scope():
+    class DenseBlock(tf.Module):
+        def __init__(self):
+            with self.name_scope:
+                self.weight = tf.Variable(1.0, name="weight")
+
+    assert [v.name for v in DenseBlock().variables] == ["dense_block/weight:0"]

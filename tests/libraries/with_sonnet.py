@@ -66,3 +66,15 @@ with snt.functional.variables():
 pure = snt.functional.transform(lambda x: tf.reduce_sum(layer(x)))
 (slope,) = snt.functional.grad(pure.apply)(pure.init(points), points).values()
 np.testing.assert_allclose(slope[:, 0], points.numpy().sum(0), 1e-4)
+
+
+class Hasty(snt.Module):
+    def __init__(self):
+        self.prepare()
+        super().__init__()
+
+    def prepare(self):
+        pass
+
+
+np.testing.assert_raises_regex(AttributeError, "super constructor must be called", Hasty)

@@ -40,7 +40,11 @@ class Module:
     @property
     def name_scope(self) -> names.name_scope:
         """A block in which new Variables are named after this Module."""
-        return names.name_scope(self._scope_name)
+        # A subclass need not call `Module.__init__`, unless it is Sonnet's, whose message about
+        # the missing call comes from the AttributeError that TensorFlow raises here.
+        if "_scope_name" in vars(self) or type(type(self)).__module__.startswith("sonnet."):
+            return names.name_scope(self._scope_name)
+        return names.name_scope(f"{self.name}/")
 
     @classmethod
     def with_name_scope(cls, method: Callable[..., Any]) -> Callable[..., Any]:
@@ -48,8 +52,7 @@ class Module:
 
         @functools.wraps(method)
         def in_scope(self: Module, *args: Any, **kwargs: Any) -> Any:
-            has_scope = hasattr(self, "_scope_name")  # Only if `Module.__init__` was called.
-            with self.name_scope if has_scope else names.name_scope(f"{self.name}/"):
+            with self.name_scope:
                 body = method if current.trace is None else converted(method)
                 return body(self, *args, **kwargs)
 
