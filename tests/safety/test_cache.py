@@ -127,6 +127,23 @@ def test_it_stays_within_its_limit_and_deletes_only_its_own(folder, monkeypatch,
     assert len(objects_in(folder)) >= limit // (2 * len(IMAGE))
 
 
+def test_a_save_in_the_middle_of_a_trim_is_counted_once(folder, monkeypatch):
+    for number in range(20):
+        cache.save(str(number), IMAGE, None)
+    before, listing = (folder / "tally").stat().st_size, cache._listing
+
+    def list_and_save(descriptor):
+        found = listing(descriptor)
+        monkeypatch.setattr(cache, "_listing", listing)
+        cache.save("meanwhile", IMAGE, None)
+        return found
+
+    monkeypatch.setattr(cache, "_listing", list_and_save)
+    with cache._folder() as descriptor:
+        cache._trim(descriptor)
+    assert before < (folder / "tally").stat().st_size < 1.2 * before
+
+
 def test_old_files_and_those_of_killed_writers_go_first(folder, monkeypatch):
     cache.save("used", IMAGE, [])
     cache.save("unused", IMAGE, [])

@@ -88,7 +88,8 @@ class Traced:
         else:
             program = session.program_for(self.program)
             arrays = [x._concrete("an eager value") for x in tensors]
-        outputs = (program.run_once if once else program.run)([*arrays, *self.captured_arrays])
+        run: Any = program.run_once if once else program.run
+        outputs = run([*arrays, *self.captured_arrays])
         return [
             Tensor(a, v.type.dtype) for a, v in zip(outputs, self.function.results, strict=True)
         ]

@@ -1,11 +1,12 @@
 """Object code on disk. Whatever is wrong with the cache, the result is a recompile.
 
-Processes share it without locks: a file appears whole, by a rename, and has a checksum.
+Processes share it without waiting: a file appears whole, by a rename, and has a checksum.
 """
 
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import functools
 import hashlib
 import json
@@ -165,7 +166,9 @@ def _listing(folder: int) -> list[tuple[os.stat_result, str]]:
 def _trim(folder: int) -> None:
     """Deletes the files used longest ago, until the rest leave room for many more saves."""
     with _file(folder, _TALLY, "ab") as tally:
-        tally.truncate(0)
+        # If another is at it, this raises, and leaves the work to that one.
+        fcntl.flock(tally, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        counted = os.fstat(tally.fileno()).st_size
         room, kept = _limit() * 7 // 8 // (_TALLIED + 1), 0
         for facts, name in sorted(_listing(folder), key=lambda entry: -entry[0].st_mtime):
             is_abandoned = "." in name and time.time() - facts.st_mtime > _ABANDONED_SECONDS
@@ -174,4 +177,4 @@ def _trim(folder: int) -> None:
                     os.unlink(name, dir_fd=folder)
             else:
                 kept += _units(facts.st_size)
-        tally.write(bytes(kept))
+        tally.truncate(kept + os.fstat(tally.fileno()).st_size - counted)  # Others go on saving.

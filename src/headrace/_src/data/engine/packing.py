@@ -42,12 +42,12 @@ class Packing(NamedTuple):
     def with_boxes(structure: Structure) -> Packing | None:
         """That of all tensors, if there are many large ones. It is worth it for a buffer."""
         groups: list[list[int]] = []
-        boxed = {}
+        boxed: dict[int, TensorType] = {}
         for type_, places in _alike(structure).items():
             if element_buffer.stored_type(type_) is not type_ and not role_of(type_.dtype):
                 boxed |= {len(groups): type_} if places[1:] else {}
             groups += [[place] for place in places] if role_of(type_.dtype) else [places]
-        saved = sum(len(groups[number]) - 1 for number in boxed)
+        saved: int = sum([len(groups[number]) - 1 for number in boxed])
         return Packing(groups, 0, boxed) if saved >= MANY else None
 
     @property
