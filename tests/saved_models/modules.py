@@ -290,6 +290,14 @@ def detector(tf, model):
 
 
 @case
+def not_a_number(tf, model):
+    def tests(x):
+        return tf.math.is_nan(x), ~(x < 1), x != x, x == x, tf.math.is_finite(x)
+
+    return tests, {"x": array([0, 2, np.nan, np.inf], "float32")}
+
+
+@case
 def random_numbers(tf, model):
     model.generator = tf.random.Generator.from_seed(1)
 

@@ -17,6 +17,7 @@ from headrace._src.ops.versions import UNARY
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import host_call
 from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.notes import noted
 
 Slope = Callable[[Tensor, Tensor], Tensor]  # The derivative, from the argument and the result.
 
@@ -25,6 +26,7 @@ def _op(name: str, what: str, compute: Callable[..., Any], slope: Slope) -> Call
     def on_array(x: np.ndarray) -> list[np.ndarray]:
         return [np.asarray(compute(x.astype(np.float64))).astype(x.dtype)]
 
+    @noted(name)
     @with_gradient(lambda upstream, result, x: [upstream * slope(x, result)])
     def apply(x: Tensor) -> Tensor:
         return host_call(on_array, [x], [x._type])[0]

@@ -15,6 +15,7 @@ from headrace._src.ops import (
     elementwise,
     higher_functions,
     indexing,
+    joining,
     logic,
     reductions,
     segments,
@@ -87,6 +88,32 @@ direct(
     RsqrtGrad=lambda y, dy: -0.5 * dy * complex_parts.conj(y * y * y),
     ReciprocalGrad=lambda y, dy: -dy * complex_parts.conj(y * y),
 )
+
+
+# Functions of `ops/rare_functions.py`, which is not imported until one is needed, as SciPy is slow.
+RARE_FUNCTIONS = {
+    "BesselJ0": "bessel_j0", "BesselJ1": "bessel_j1", "BesselY0": "bessel_y0",
+    "BesselY1": "bessel_y1", "BesselK0": "bessel_k0", "BesselK1": "bessel_k1",
+    "BesselK0e": "bessel_k0e", "BesselK1e": "bessel_k1e", "Dawsn": "dawsn", "Expint": "expint",
+    "Spence": "spence", "FresnelSin": "fresnel_sin", "FresnelCos": "fresnel_cos",
+}  # fmt: skip
+
+
+def _rare(name: str) -> Callable[[Tensor], Tensor]:
+    def apply(x: Tensor) -> Tensor:
+        from headrace._src.ops import rare_functions
+
+        return getattr(rare_functions, name)(x)
+
+    return apply
+
+
+direct(**{op: _rare(name) for op, name in RARE_FUNCTIONS.items()})
+
+
+@entry("TridiagonalMatMul")
+def _tridiagonal_product(above: Tensor, middle: Tensor, below: Tensor, x: Tensor) -> Tensor:
+    return general.tridiagonal_matmul(joining.concat([above, middle, below], -2), x)
 
 
 @entry("Cast")

@@ -6,7 +6,7 @@ from typing import Any
 
 from headrace._src.core import dtypes
 from headrace._src.core.errors import UnimplementedError
-from headrace._src.ops.images import boxes, codecs, colours, layout, resizing, suppression
+from headrace._src.ops.images import boxes, codecs, colours, glimpses, layout, resizing, suppression
 from headrace._src.raw_ops.table import direct, entry
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor
@@ -24,6 +24,7 @@ direct(
     CropAndResize=boxes.crop_and_resize, DrawBoundingBoxesV2=boxes.draw_bounding_boxes,
     NonMaxSuppressionV2=suppression.non_max_suppression,
     NonMaxSuppressionV3=suppression.non_max_suppression,
+    NonMaxSuppressionWithOverlaps=suppression.non_max_suppression_overlaps,
     CombinedNonMaxSuppression=suppression.combined_non_max_suppression,
 )  # fmt: skip
 direct(
@@ -36,6 +37,15 @@ direct(
 @entry("ExtractImagePatches")
 def _patches(images: Tensor, *, ksizes: Any, strides: Any, rates: Any, padding: str) -> Tensor:
     return layout.extract_patches(images, ksizes, strides, rates, padding)
+
+
+@entry("ExtractGlimpseV2")
+def _glimpse(
+    x: Tensor, size: Tensor, offsets: Tensor,
+    *, centered: bool, normalized: bool, uniform_noise: bool, noise: str,
+) -> Tensor:  # fmt: skip
+    kind = noise or ("uniform" if uniform_noise else "gaussian")
+    return glimpses.extract_glimpse(x, size, offsets, centered, normalized, kind)
 
 
 class _CornerAxis(resizing.Axis):

@@ -239,4 +239,9 @@ def non_max_suppression_overlaps(
     for side in dims_of(table):
         check_shape(side == size, "There are {} scores, and overlaps for {}.", size, side)
     operands = table, ranks, most, _floats(overlap_threshold), _floats(score_threshold)
+    return _picks_by_overlaps(*operands)
+
+
+@noted("suppress_overlaps")
+def _picks_by_overlaps(*operands: Tensor) -> Tensor:
     return host_call(_greedy, operands, [TensorType(dtypes.int32, (None,))])[0]

@@ -102,3 +102,8 @@ def _suppress(g: Translation, boxes: Output, scores: Output, most: Any, *limits:
         rows = [(dtypes.int32, [most]), (dtypes.float32, [most]), (dtypes.int32, [])]
         found = stacked_rows(g, groups, rows, one, given)
     return [g.cast(found[0], dtypes.int64), found[1], g.cast(found[2], dtypes.int64)]
+
+
+@rule("suppress_overlaps")
+def _suppress_overlaps(g: Graph, table: Output, scores: Output, most: Output, *limits: Any) -> Any:
+    return g("NonMaxSuppressionWithOverlaps", table, scores, g.cast(most, dtypes.int32), *limits)

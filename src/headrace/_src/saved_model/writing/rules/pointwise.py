@@ -10,6 +10,7 @@ from headrace._src.prims import arithmetic as basic
 from headrace._src.prims import conversion, higher_functions, markers, special
 from headrace._src.prims import transcendental as tr
 from headrace._src.prims.control import Usually
+from headrace._src.raw_ops.arithmetic import RARE_FUNCTIONS
 from headrace._src.saved_model.writing.graph import Graph, Output
 from headrace._src.saved_model.writing.rules import rule, same
 
@@ -20,7 +21,7 @@ same(
         basic.Sign: "Sign", basic.Absolute: "Abs", basic.Sqrt: "Sqrt",
         basic.Maximum: "Maximum", basic.Minimum: "Minimum",
         basic.Floor: "Floor", basic.Ceil: "Ceil", basic.Round: "Round",
-        basic.Less: "Less",
+        basic.Equal: "Equal", basic.Less: "Less", basic.LessEqual: "LessEqual",
         basic.ShiftLeft: "LeftShift", basic.ShiftRight: "RightShift",
         special.Sigmoid: "Sigmoid", special.Relu: "Relu", "relu6": "Relu6", "softplus": "Softplus",
         tr.Exp: "Exp", tr.Expm1: "Expm1", tr.Log: "Log", tr.Log1p: "Log1p", tr.Power: "Pow",
@@ -34,28 +35,22 @@ same(
         higher_functions.Zeta: "Zeta",
     }
 )  # fmt: skip
+same({name: op for op, name in RARE_FUNCTIONS.items()})
 
 for _primitive, _names in {
     basic.And: ("LogicalAnd", "BitwiseAnd"),
     basic.Or: ("LogicalOr", "BitwiseOr"),
     basic.Xor: ("NotEqual", "BitwiseXor"),
-    basic.Not: ("LogicalNot", "Invert"),
 }.items():
     rule(_primitive)(lambda g, *xs, names=_names: g(names[not xs[0].dtype.is_bool], *xs))
 
 
-def _true_of_equals(name: str) -> Any:
-    def compare(g: Graph, x: Output, y: Output) -> Output:
-        # TensorFlow's optimiser would take a tensor to be equal to itself, even where it is NaN.
-        if x is y and x.dtype.is_floating:
-            return g("LogicalNot", g("IsNan", x))
-        return g(name, x, y)
-
-    return compare
-
-
-rule(basic.Equal)(_true_of_equals("Equal"))
-rule(basic.LessEqual)(_true_of_equals("LessEqual"))
+@rule(basic.Not)
+def _not(g: Graph, x: Output) -> Output:
+    if not x.dtype.is_bool:
+        return g("Invert", x)
+    # TensorFlow's optimiser would turn `not a < b` into `a >= b`, which differs for NaN.
+    return g("Equal", x, False)
 
 
 @rule(basic.Select)
