@@ -67,7 +67,12 @@ def convolution_case(rng, at, batch, groups, depth, each, dtype):
         [batch, *at.counts(), groups * each],
     )
     x, w, up = (rng.uniform(-1, 1, shape).astype(dtype) for shape in shapes)
-    padded = at.padded(x)
+    return (x, w, up), convolution_and_gradients(at, x, w, up)
+
+
+def convolution_and_gradients(at, x, w, up):
+    depth, groups = w.shape[-2], x.shape[-1] // w.shape[-2]
+    padded, each = at.padded(x), w.shape[-1] // groups
     y, by_x, by_w = np.zeros(up.shape), np.zeros(padded.shape), np.zeros(w.shape)
     for (cell, places), group in itertools.product(at.cells(), range(groups)):
         ins, outs = (slice(group * n, group * n + n) for n in (depth, each))
@@ -75,7 +80,7 @@ def convolution_case(rng, at, batch, groups, depth, each, dtype):
         y[..., outs] += part @ matrix
         by_x[places][..., ins] += up[..., outs] @ matrix.T
         by_w[cell][:, outs] = part.reshape(-1, depth).T @ up[..., outs].reshape(-1, each)
-    return (x, w, up), (y, at.cropped(by_x), by_w)
+    return y, at.cropped(by_x), by_w
 
 
 def convolve_and_back(at, x, w, up):

@@ -1,6 +1,7 @@
 """Convolution and pooling against NumPy, over seeded random geometries."""
 
 import functools
+import itertools
 import os
 import tracemalloc
 
@@ -9,6 +10,7 @@ import pytest
 from window_references import (
     Geometry,
     assert_near,
+    convolution_and_gradients,
     convolution_case,
     convolve_and_back,
     pool_and_back,
@@ -74,6 +76,34 @@ def test_a_relu_before_a_max_pool_masks_the_pooled_gradient(window, batch):
     text = gradients.explain(x, up)
     assert text.count("max_pool_gradient(") == 1 and "33,32,16] = select(" not in text
 
+    x[rng.random(x.shape) < 0.2] = np.nan
+    eager = gradients.python_function(tf.constant(x), tf.constant(up))
+    for a, b in zip(gradients(x, up), eager, strict=True):
+        np.testing.assert_allclose(a, b, 0, 1e-4)
+
+
+@pytest.mark.parametrize("channels", [1, 16])
+def test_a_nan_is_the_largest_of_its_window(channels):
+    at = Geometry([9], [3], [3], [1], "VALID")
+    x = np.float32([np.nan, 1, 2, 1, np.nan, 2, 2, np.nan, np.nan])[None, :, None] * np.ones(
+        channels, "f"
+    )
+    run = functools.partial(pool_and_back, at, "MAX")
+    for y, spread in (
+        each(tf.constant(x), tf.ones([1, 3, channels])) for each in (run, tf.function(run))
+    ):
+        assert np.isnan(y).all() and spread.numpy()[0, :, -1].tolist() == [
+            1,
+            0,
+            0,
+            0,
+            1,
+            0,
+            0,
+            0,
+            1,
+        ]
+
 
 def compiled_with_filters_known(at, given):
     x, w, up = given
@@ -97,6 +127,23 @@ def test_kernels(seed):
         assert_near(compiled(*given), wanted, 1e-5, (at, batch, channels))
         smaller = at._replace(space=rng.integers(1, 6, rank).tolist())
         at = smaller if min(smaller.counts()) > 0 else at
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("channels", [(1, 3, 9), (2, 13, 5), (21, 1, 1), (1, 16, 16)], ids=str)
+def test_padding_times_an_infinity_is_nan(channels):
+    rng = np.random.default_rng(0)
+    wide = Geometry([5, 6], [3, 2], [2, 1], [1, 2], [[0, 0], [4, 0], [1, 3], [0, 0]])
+    for at in (Geometry([12, 13], [3, 3], [1, 1], [1, 1], "SAME"), wide):
+        given, _ = convolution_case(rng, at, 2, *channels, np.float32)
+        compiled = compiled_with_filters_known(at, given)
+        for place, corner, value in itertools.product(range(3), (0, -1), (np.inf, np.nan)):
+            spoilt = [each.copy() for each in given]
+            spoilt[place].flat[corner] = value
+            wanted = convolution_and_gradients(at, *spoilt)
+            for found in (compiled(*spoilt), convolve_and_back(at, *map(tf.constant, spoilt))):
+                for a, b in zip(found, wanted, strict=True):
+                    np.testing.assert_allclose(a, b, 0, 1e-3)
 
 
 def test_a_wide_convolution_of_one_cell_with_a_stride():

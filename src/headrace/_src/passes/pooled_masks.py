@@ -9,7 +9,7 @@ from headrace._src.core.shapes import typical_size
 from headrace._src.ir.nodes import Function, Op, Value
 from headrace._src.passes.editing import Builder, maker, number_in, rewrite, users_in
 from headrace._src.passes.recomputing import SMALLEST
-from headrace._src.prims.arithmetic import Less, LessEqual, Select
+from headrace._src.prims.arithmetic import Less, Select
 from headrace._src.prims.pooling import MaxPool, MaxPoolGradient
 from headrace._src.prims.reductions import Reduce
 
@@ -25,7 +25,7 @@ def mask_before_spreading(function: Function) -> bool:
     def replace(build: Builder, op: Op) -> list[Value] | None:
         if op in pools:
             (x, given), zero = op.operands, build.constant(0, op.results[0].type.dtype)
-            given = build(Select, build(LessEqual, pools[op].results[0], zero), zero, given)
+            given = build(Select, build(Less, zero, pools[op].results[0]), given, zero)
             spread = build(MaxPoolGradient, x, given, **op.attrs)
             masked[spread] = given
             return [spread]

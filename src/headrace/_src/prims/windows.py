@@ -293,7 +293,10 @@ class AddPatches(_Windowed):
 
 @primitive
 class Pool(_Windowed):
-    """Each window's "sum" or "max", or as "argmax" the number of its first largest cell."""
+    """Each window's "sum" or "max", or as "argmax" the number of its first largest cell.
+
+    A NaN is larger than all before it.
+    """
 
     def result_type(
         self, x: TensorType, *, window: tuple[int, ...], slide: Slide, kind: str
@@ -310,7 +313,7 @@ class Pool(_Windowed):
             return total[...]
         found = xp.zeros(total.shape, np.int32)
         for number, part in enumerate(parts, 1):
-            found = xp.maximum(found, (part > total) * np.int32(number))
+            found = xp.maximum(found, ((part > total) | (part != part)) * np.int32(number))
             total = xp.maximum(total, part)
         return found
 
@@ -331,7 +334,8 @@ class Pool(_Windowed):
                 value = x.at(_source_of(index, slide))
                 if kind == "argmax":
                     number = k.literal(index.at(cell).offset_in(window), dtypes.int32)
-                    found.value = (value > total.value).select(number, found.value)
+                    wins = (value > total.value) | (value != value)
+                    found.value = wins.select(number, found.value)
                 total.value = COMBINERS[combine].lanes(total.value, value)
             k.store(target, place, found.value if kind == "argmax" else total.value)
 

@@ -6,6 +6,7 @@ from headrace._src.kernel.subset import fill_bytes, inline, kernel, null, stack,
 from headrace._src.kernel.types import F32, Bytes, Ptr
 from headrace._src.runtime import (
     blocks,
+    padding,
     prefetching,
     products,
     products32,
@@ -58,6 +59,8 @@ def slide(
         pixels >>= 1
         regions.cut_in_boxes(layer, pixels)
     regions.share(context, view(Bytes, _slide_boxes), layer, layer.boxes * column_blocks, work)
+    if not transposed:
+        padding.multiply(layer, False)
     return layer.has_room != 0
 
 
@@ -178,7 +181,9 @@ def filter_gradient(
     deepest = tiles.block_elements(F32) // (layer.cells * layer.block_columns)
     layer.block_depth = evenly(depth, max(min(deepest, ceiling(depth, wanted)), 24), 6)
     count = others * ceiling(depth, layer.block_depth)
-    return sum_in_parts(context, layer, size, view(Bytes, _sum_boxes), count)
+    has_room = sum_in_parts(context, layer, size, view(Bytes, _sum_boxes), count)
+    padding.multiply(layer, True)
+    return has_room
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import Any
 
 from headrace._src.kernel.subset import fill_bytes, intrinsic, kernel, view
 from headrace._src.kernel.types import F32, Bytes, Ptr, kind_of, pointer_to
-from headrace._src.runtime import convolution, products, regions, tiles
+from headrace._src.runtime import convolution, padding, products, regions, tiles
 from headrace._src.runtime.regions import AXES, MOST_CELLS, MOST_IN_A_BOX, Layer
 from headrace._src.runtime.structs import Context
 from headrace._src.runtime.tiles import Run, Sweep, fields, local
@@ -114,6 +114,8 @@ def slide(
     regions.cut_in_boxes(layer, _pixels_in_a_box(layer, 2))
     work = size * layer.cells * _COST
     regions.share(context, view(Bytes, _slide_boxes), layer, layer.boxes, work)
+    if not transposed:
+        padding.multiply(layer, False)
 
 
 @kernel
@@ -150,7 +152,9 @@ def filter_gradient(
         regions.cut_by_places(layer.axes + number)
     regions.cut_in_boxes(layer, _pixels_in_a_box(layer, 1))
     layer.parts = min(products.count_parts(pixels * 2 * _COST, size), layer.boxes)
-    return convolution.sum_in_parts(context, layer, size, view(Bytes, _sum_boxes), 1)
+    has_room = convolution.sum_in_parts(context, layer, size, view(Bytes, _sum_boxes), 1)
+    padding.multiply(layer, True)
+    return has_room
 
 
 @kernel

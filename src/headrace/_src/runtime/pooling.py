@@ -31,9 +31,9 @@ def _pool(code: Any, job: Any, is_gradient: bool) -> None:
             with code.loop(run_count) as cell:
                 offset, number = fields(runs + cell, "offset", "first")
                 value = code.load(x + (start + offset + first), lanes, mask)
-                wins = value > best.value
+                wins = (value > best.value) | (value != value)
                 winner.value = wins.select(number.to(Kind("i", 32)), winner.value)
-                best.value = (wins | (value != value)).select(value, best.value)
+                best.value = wins.select(value, best.value)
             if not is_gradient:
                 code.store(output + first, best.value, mask)
                 return
