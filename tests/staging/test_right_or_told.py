@@ -577,3 +577,27 @@ def test_value_that_a_loop_replaces_sends_no_nan_back(n):
         for _ in tf.range(n):
             y = x * 2
     return tape.gradient(y, x)
+
+
+@is_told(True, False, line="thing")
+def test_object_made_in_a_try_is_changed_after_a_raise(flag):
+    thing = SimpleNamespace(n=0)
+    try:
+        thing = SimpleNamespace(n=1)
+        if flag:
+            raise KeyError
+        thing.n = 2
+    except KeyError:
+        pass
+    return thing.n
+
+
+@is_told(True, False, line='record["a"] += 1')
+def test_record_is_changed_and_listed_in_one_branch(flag):
+    last, records = {"a": 6}, [{"a": 8}]
+    if flag:
+        last["a"] = 7
+        records.append(last)
+    for record in records:
+        record["a"] += 1
+    return last["a"]

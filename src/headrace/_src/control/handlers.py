@@ -33,7 +33,7 @@ from headrace._src.prims.control import Check, Try
 from headrace._src.pylang import container_aliases, mutation_log
 from headrace._src.pylang.ledger import ledger
 from headrace._src.pylang.mutation_log import Journal, Key, Scope
-from headrace._src.pylang.places import Place, Untracked
+from headrace._src.pylang.places import Box, Order, Place, Untracked
 from headrace._src.pylang.python_lists import ListLayout, forwarded
 from headrace._src.tensor.binding import bind, value_of
 from headrace._src.tensor.box import Tensor
@@ -157,6 +157,9 @@ def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outc
     changes = notes.rewind()
     finals = {key: NOTHING if failure else change.new for key, change in changes.items()}
     places = [change.place for change in changes.values()]
+    _report_later_changes(
+        samples, places, [e for k, e in notes.entries.items() if k not in changes]
+    )
     _follow_assigned(samples, finals, tensor_aliases.assigned_in(changes))
     for place in places:
         seen = [x.values.get(place.key, place.get()) for x in samples]
@@ -170,6 +173,25 @@ def _guard(body: Block, classes: Callable[[], list[Any]], scope: Scope) -> _Outc
                 "Change the object outside the `try`, or change a copy of it.",
             )
     return _Outcome(*_emit(moved, places, finals, samples, classes()), failure is not None)
+
+
+def _report_later_changes(
+    samples: Sequence[_Sample], places: Sequence[Place], own: Sequence[mutation_log.Change]
+) -> None:
+    """An object that the body has made is saved as it ends up, not as it was when an op raised."""
+    for sample in samples if own else ():
+        values = (sample.values[place.key] for place in places if place.key in sample.values)
+        held = {id(x) for value in values for x, _ in container_aliases.within(value)}
+        for place, old, _, site in own:
+            if id(place.owner) in held and not isinstance(place, Box | Order):
+                then = mutation_log.Change(place, sample.values.get(place.key, old), place.get())
+                if not mutation_log.is_unchanged(then):
+                    ledger().tell(
+                        "An object is made in a `try`, and changed after an op that may raise.",
+                        "If that raises, it has the later change too. Make it before the `try`.",
+                        site=site,
+                    )
+                    return
 
 
 def _follow_assigned(

@@ -304,7 +304,10 @@ def note_rows(item: Any, is_stored: bool, is_moved: bool = False) -> None:
             if is_stored and key in known.stale:
                 known.outdated.setdefault(kind, known.stale[key][1])
             (known.stored if is_stored else known.fetched)[kind][key] = part
-            if not is_stored:
+            if is_stored:  # The row may be any object that this one stands for.
+                peers = known.peers.get(key, {}).items()
+                known.stored[kind].update((k, x) for k, x in peers if type(x) is kind)
+            else:
                 note_birth(part)
 
 
