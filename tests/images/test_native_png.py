@@ -61,6 +61,13 @@ def test_usual_files_need_no_python(channels, monkeypatch):
         np.testing.assert_array_equal(decode(file_of(pixels.shape, stream)), wanted)
 
 
+def test_missing_rows_are_an_error():
+    rows = filtered(np.ones((3, 5, 3), np.uint8), [0, 0])
+    for decode in (tf.io.decode_png, decoder(0)):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="its pixels are damaged"):
+            decode(file_of((3, 5, 3), zlib.compress(rows)))
+
+
 def test_damaged_files_fare_as_eagerly():
     def outcome(decode, data):
         try:

@@ -19,6 +19,11 @@ _DEPTHS = {_GRAY: (1, 2, 4, 8, 16), _PALETTE: (1, 2, 4, 8)}
 _MODE_OF_BYTES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _CRITICAL, _OPTIONAL = (b"IHDR", b"PLTE", b"IDAT"), (b"tRNS", b"gAMA", b"sRGB")
 _BEST_DEFLATE_RATIO = 1032
+# Of interlacing: the first column and row, and the steps between columns and between rows.
+_PASSES = (
+    (0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4),
+    (1, 0, 2, 2), (0, 1, 1, 2),
+)  # fmt: skip
 _SRGB_GAMMA = 0.45455
 _LUMINANCE = np.array([9797, 19234, 3737], np.uint32)  # libpng's, out of 32,768.
 
@@ -45,10 +50,28 @@ def _read_chunks(data: bytes) -> dict[bytes, bytes]:
     raise _invalid("it is cut short")
 
 
+def _stored_size(width: int, height: int, bits: int, interlaced: int) -> int:
+    """Of all rows, each with a byte that names its filter."""
+    total = 0
+    for left, top, across, down in _PASSES if interlaced else [(0, 0, 1, 1)]:
+        if columns := len(range(left, width, across)):
+            total += len(range(top, height, down)) * (1 + (columns * bits + 7) // 8)
+    return total
+
+
 def _inflated(
     stream: bytes, size: tuple[int, int], depth: int, samples: int, interlaced: int
 ) -> np.ndarray:
     """`[height, width, samples]`, as stored."""
+    # Pillow would leave missing rows black, so it gets a stream that is known to be whole.
+    wanted = _stored_size(*size, depth * samples, interlaced)
+    try:
+        rows = zlib.decompressobj().decompress(stream, wanted)
+    except zlib.error:
+        rows = b""
+    if len(rows) < wanted:
+        raise _invalid("its pixels are damaged")
+    stream = zlib.compress(rows, 0)
 
     def unpacked(mode: str, layout: str) -> np.ndarray:
         try:
