@@ -88,3 +88,16 @@ def test_the_gradient_of_a_large_cross_entropy_stores_no_exponentials():
     np.testing.assert_allclose(slopes(logits, labels), wanted, rtol=1e-5)
     lines = slopes.explain(logits, labels).splitlines()
     assert ["fused" in line for line in lines if " exp(" in line] == [True, True]
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_squares_about_a_centre_keep_infinities_and_nans_apart():
+    def sums(x, centre):
+        gaps = x - centre
+        return tf.reduce_sum(x, 0), tf.reduce_sum(gaps * gaps, 0)
+
+    x, centre = np.ones((9000, 8), "f"), np.zeros(8, "f")
+    x[5, :5], x[7000, 3], centre[4] = [np.inf, -np.inf, np.nan, np.inf, np.inf], -np.inf, np.inf
+    compiled = tf.function(sums)
+    np.testing.assert_array_equal(compiled(x, centre), [x.sum(0), ((x - centre) ** 2).sum(0)])
+    assert "column_moments(" in compiled.explain(x, centre)

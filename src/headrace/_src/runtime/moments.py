@@ -6,6 +6,7 @@ in float64, in an order that depends on the shape alone.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from headrace._src.kernel.subset import intrinsic, kernel, view
@@ -82,16 +83,24 @@ def _combine(code: Any, job: Any, count: Any, results: Any) -> None:
             size = (block + 1 < count).select(height, rows - block * height).to(FLOAT)
             return [size, *(code.load(start, _LANES, mask).to(FLOAT) for start in starts)]
 
-        total, spread = (code.variable(code.value(0, FLOAT.wide(_LANES))) for _ in range(2))
+        total, spread, within = (code.variable(code.value(0, FLOAT.wide(_LANES))) for _ in range(3))
         with code.loop(count) as block:
-            size, centre, gaps, _ = facts(block)
+            size, centre, gaps, squares = facts(block)
             total.value += centre * size + gaps
+            within.value += squares
         mean = total.value / (rows > 0).select(rows, 1).to(FLOAT)
         with code.loop(count) as block:
             size, centre, gaps, squares = facts(block)
             shift = centre - mean
             spread.value += squares + shift * (gaps + gaps + shift * size)
-        values = total.value, mean, mean - mean.to(F32), (spread.value < 0).select(0, spread.value)
+        # Squares about any finite number are then infinite, which these must not turn into NaN.
+        is_vast = within.value == math.inf
+        values = (
+            total.value,
+            (is_vast & (mean != mean)).select(math.inf, mean),
+            is_vast.select(0, mean - mean.to(F32)),
+            is_vast.select(within.value, (spread.value < 0).select(0, spread.value)),
+        )
         for target, value in zip(results, values, strict=True):
             code.store(target + left, value, mask)
 
