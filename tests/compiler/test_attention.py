@@ -33,6 +33,22 @@ def with_its_weights_used(q, k, v, bias):
     return weights @ v + weights[..., :DEPTH]
 
 
+def with_values_shaped_like_scores(q, k, bias):
+    bias = tf.broadcast_to(bias, [BATCH, HEADS, KEYS, KEYS])
+    return tf.nn.softmax(tf.matmul(q, k, transpose_b=True) + bias) @ bias
+
+
+def test_values_that_are_made_inside_the_loop_keep_all_their_rows(monkeypatch):
+    monkeypatch.setattr(scores, "FEWEST_SCORES", 30_000)
+    monkeypatch.setattr(scores, "BLOCK", 40 * KEYS)
+    rng = np.random.default_rng(0)
+    q, k = (tf.constant(rng.normal(size=(BATCH, HEADS, KEYS, DEPTH)), tf.float32) for _ in "qk")
+    given = q, k, tf.constant(rng.normal(size=(KEYS, KEYS)), tf.float32)
+    compiled = tf.function(with_values_shaped_like_scores)
+    assert_near([compiled(*given)], [with_values_shaped_like_scores(*given).numpy()], 1e-5)
+    assert " while(" in compiled.explain(*given)
+
+
 def forward_and_back(attend, x, bias):
     with tf.GradientTape() as tape:
         tape.watch(x)

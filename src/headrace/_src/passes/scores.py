@@ -109,6 +109,8 @@ class Scores:
         return all(
             op.operands[1].op not in self.ops
             and not (op.attrs["transpose_a"] and op.attrs["transpose_b"])
+            # Values shaped like the scores may be made inside, a block of queries at a time.
+            and op.operands[1].shape != self.shape
             for op in self.ends
         )
 
