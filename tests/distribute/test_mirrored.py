@@ -207,3 +207,22 @@ def test_a_step_that_prints_takes_turns(strategy, capfd):
     run()
     assert capfd.readouterr().err.split() == ["0", "1", "2", "3"]
     assert "take turns" in run.explain() and "it prints or runs Python" in run.explain()
+
+
+def test_slices_are_joined_and_not_summed(strategy, function):
+    given = strategy.experimental_distribute_values_from_function(
+        lambda value: tf.constant([value.replica_id_in_sync_group % 2])
+    )
+
+    def step(row):
+        slices = tf.IndexedSlices([[number() + 1]], row, [3, 1])
+        return slices, context().all_reduce("SUM", [number(), slices])
+
+    own, (total, joined) = function(lambda: strategy.run(step, [given]))()
+    assert local(strategy, total) == [6] * 4
+    for slices in strategy.experimental_local_results(joined):
+        assert slices.indices.numpy().tolist() == [0, 1, 0, 1]
+        assert slices.values.numpy().tolist() == [[1], [2], [3], [4]]
+    mean = strategy.reduce("MEAN", own, None)
+    assert isinstance(mean, tf.IndexedSlices)
+    assert tf.convert_to_tensor(mean).numpy().tolist() == [[1], [1.5], [0]]

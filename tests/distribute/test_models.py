@@ -23,7 +23,8 @@ def trained(scope):
         ]
         model = keras.Sequential([keras.Input([3], dtype="int64"), *layers])
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        model.compile(keras.optimizers.SGD(0.1, momentum=0.9), loss, metrics=["accuracy"])
+        # It squares each slice of the embedding's gradient, so their sum would not do.
+        model.compile(keras.optimizers.Adagrad(0.3), loss, metrics=["accuracy"])
         # The last batch has 3 rows, which leaves a replica with none.
         history = model.fit(X, Y, batch_size=16, epochs=2, shuffle=False, verbose=0).history
         found = [

@@ -8,12 +8,13 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from headrace._src.autodiff.indexed_slices import IndexedSlices
 from headrace._src.core import devices, dtypes, services, trees
 from headrace._src.core.device_facts import DeviceSpec
 from headrace._src.core.sites import explained
 from headrace._src.distribute import datasets, eager_steps, scope, staged_steps, variables
 from headrace._src.distribute.cluster import ClusterResolver, TFConfigClusterResolver
-from headrace._src.distribute.group import Group, Workers
+from headrace._src.distribute.group import Group, Party, Workers
 from headrace._src.distribute.strategy import Keywords, Strategy, call, within, xla_device
 from headrace._src.distribute.values import (
     CrossDeviceOps,
@@ -96,16 +97,21 @@ class Replicas:
             given = (tuple(args), dict(kwargs or {}))
             return call(fn, *(self._unwrapped(given) if self._group.is_stepping else given))
 
-    def _parts(self, leaf: Any) -> list[Tensor]:
-        """The tensors that this thread has of a value: in a step its own, and else each replica's.
-
-        `IndexedSlices` become dense, so that they have one shape on all replicas.
-        """
+    def _held(self, leaf: Any) -> Sequence[Any]:
+        """What this thread has of a value: in a step its own part, and else each replica's."""
         if self._group.is_stepping:
-            return [convert(self._unwrapped(leaf))]
+            return [self._unwrapped(leaf)]
         if isinstance(leaf, DistributedValues):
-            return [*map(convert, leaf.values)]
-        return [convert(leaf)] * self._group.local_count
+            return leaf.values
+        return [leaf] * self._group.local_count
+
+    def _parts(self, leaf: Any) -> list[Tensor]:
+        return [*map(convert, self._held(leaf))]
+
+    @property
+    def _others(self) -> Party:
+        """Those who have the rest of what this thread holds."""
+        return self._group if self._group.is_stepping else self._group.workers
 
     def reduce(self, reduce_op: ReduceOp | str, value: Any, axis: int | None) -> Any:
         group, is_mean = self._group, as_reduce_op(reduce_op) is ReduceOp.MEAN
@@ -117,6 +123,23 @@ class Replicas:
                 raise ValueError(explained(problem))
             if len(leaves) == 1:
                 return tree.build([convert(leaves[0])])
+        sparse = {
+            place: self._reduce_slices(parts, is_mean)
+            for place, parts in enumerate(map(self._held, leaves))
+            if axis is None and all(isinstance(part, IndexedSlices) for part in parts)
+        }
+        others = [leaf for place, leaf in enumerate(leaves) if place not in sparse]
+        dense = iter(self._reduce_tensors(others, is_mean, axis))
+        return tree.build(sparse[at] if at in sparse else next(dense) for at in range(len(leaves)))
+
+    def _reduce_slices(self, parts: Sequence[IndexedSlices], is_mean: bool) -> IndexedSlices:
+        """They stay apart, as on one device: an optimizer may square each before it adds them."""
+        values = self._others.join(shaping.concat([part.values for part in parts], 0))
+        indices = self._others.join(shaping.concat([part.indices for part in parts], 0))
+        values = values / self.count if is_mean else values
+        return IndexedSlices._compose(parts[0]._rows, (values, indices, parts[0].dense_shape))
+
+    def _reduce_tensors(self, leaves: Sequence[Any], is_mean: bool, axis: int | None) -> Any:
         sums, counts = [], []
         for parts in map(self._parts, leaves):
             if axis is not None and parts[0]._type.shape != ():
@@ -126,13 +149,13 @@ class Replicas:
             elif is_mean and axis is not None:
                 counts.append(shaping.dim_tensor(len(parts)))
             sums.append(functools.reduce(lambda a, b: a + b, parts))
-        totals = (group if group.is_stepping else group.workers).sum([*sums, *counts])
+        totals = self._others.sum([*sums, *counts])
         sums, counts = totals[: len(sums)], totals[len(sums) :]
         if is_mean and counts:
             sums = [x / cast(count, x.dtype) for x, count in zip(sums, counts, strict=True)]
         elif is_mean:
-            sums = [x / group.count for x in sums]
-        return tree.build(sums)
+            sums = [x / self.count for x in sums]
+        return sums
 
     def gather(self, value: Any, axis: int) -> Any:
         group = self._group
