@@ -68,6 +68,21 @@ def test_missing_rows_are_an_error():
             decode(file_of((3, 5, 3), zlib.compress(rows)))
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (2, 5), (5, 2), (11, 9)], ids=str)
+def test_an_interlaced_file_needs_all_its_passes(shape):
+    def decoded(rows):
+        header = struct.pack(">IIBBBBB", *shape[::-1], 8, 0, 0, 0, 1)
+        parts = [(b"IHDR", header), (b"IDAT", zlib.compress(b"".join(rows))), (b"IEND", b"")]
+        return tf.io.decode_png(png.SIGNATURE + b"".join(chunk(*part) for part in parts))
+
+    x = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    passes = [x[::8, ::8], x[::8, 4::8], x[4::8, ::4], x[::4, 2::4], x[2::4, ::2], x[::2, 1::2]]
+    rows = [b"\0" + row.tobytes() for each in [*passes, x[1::2]] for row in each if row.size]
+    np.testing.assert_array_equal(decoded(rows)[..., 0], x)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        decoded(rows[:-1])
+
+
 def test_damaged_files_fare_as_eagerly():
     def outcome(decode, data):
         try:
