@@ -29,6 +29,19 @@ TESTED_ELSEWHERE = {
     """,
 }
 
+# Raw ops that have no row of their own. Most only make or pass on a handle, or have an effect.
+RAW_WITHOUT_ROWS = """
+    Assert Const CudnnRNN DecodeBmp DecodeGif DecodeWebP DisableCopyOnRead FakeParam HashTableV2
+    InitializeTableFromTextFileV2 InitializeTableV2 LookupTableExportV2 LookupTableFindV2
+    LookupTableImportV2 LookupTableInsertV2 LookupTableRemoveV2 LookupTableSizeV2 MatchingFiles
+    MutableDenseHashTableV2 MutableHashTableOfTensorsV2 MutableHashTableV2 NoOp OptionalFromValue
+    OptionalGetValue OptionalNone ParseExampleV2 ParseSequenceExampleV2 PrintV2
+    RaggedTensorFromVariant RaggedTensorToVariant ReadFile RngReadAndSkip
+    SampleDistortedBoundingBoxV2 StatelessRandomGetAlg StatelessRandomGetKeyCounter
+    StatelessRandomGetKeyCounterAlg StatelessSampleDistortedBoundingBox TensorListElementShape
+    Timestamp VarHandleOp WriteFile
+""".split()
+
 
 def public_functions(namespace=tf, prefix="", outer=()):
     for name in dir(namespace):
@@ -60,6 +73,11 @@ def test_every_public_op_has_a_row_or_a_test():
     assert sorted(name for op, name in ops.items() if op not in covered) == []
 
 
+def test_a_new_raw_op_has_a_row():
+    ops = dict(public_functions(tf.raw_ops))
+    assert sorted(name for name, op in ops.items() if op not in rows_by_op()) == RAW_WITHOUT_ROWS
+
+
 @pytest.mark.parametrize("file", TESTED_ELSEWHERE)
 def test_the_tests_named_for_an_op_use_it(file):
     words = set(re.findall(r"\w+", (Path(__file__).parents[1] / file).read_text("utf-8")))
@@ -73,5 +91,6 @@ def test_every_differentiable_op_has_a_row_with_its_gradient():
 
     unchecked = [rows for rows in rows_by_op().values() if not any(r.has_gradient for r in rows)]
     rows = [row for rows in unchecked for row in rows if not row.error]
+    rows = [row for row in rows if not row.op.startswith("raw_ops.")]  # They compose the others.
     rows = [row for row in rows if any(x.dtype.kind in "fc" for x in row.inputs)]
     assert sorted({row.op for row in rows if gives_a_gradient(row)}) == []

@@ -15,6 +15,19 @@ from headrace._src.tensor.box import Operand
 from headrace._src.tensor.conversion import convert
 
 _NOT_TENSORS = ("resource", "variant")
+# Where TensorFlow's Python has other keywords than the names in a graph.
+_KEYWORDS = {
+    **{
+        name: {"reduction_indices": "axis"}
+        for name in "All Any EuclideanNorm Max Mean Min Prod Sum".split()
+    },
+    "ExpandDims": {"dim": "axis"},
+    "Select": {"t": "x", "e": "y"},
+    "Split": {"split_dim": "axis"},
+    "SplitV": {"split_dim": "axis"},
+    "Squeeze": {"squeeze_dims": "axis"},
+    "Where": {"input": "condition"},
+}
 
 
 def _attribute(kind: str, value: Any) -> Any:
@@ -67,13 +80,16 @@ def raw_op(name: str) -> Callable[..., Any]:
     fields = [output.name for output in signature.outputs]
     outputs: Any = collections.namedtuple(name, fields, rename=True)  # type: ignore[misc]
     settable = [attr for attr in signature.kinds if attr not in signature.inferred]
-    accepted = [*(x.name for x in signature.inputs), *settable]
+    in_graphs = [*(x.name for x in signature.inputs), *settable]
+    accepted = {_KEYWORDS.get(name, {}).get(x, x): x for x in in_graphs}
 
     def call(*args: Any, **kwargs: Any) -> Any:
         kwargs.pop("name", None)
+        unknown = kwargs.keys() - accepted
+        kwargs = {accepted.get(k, k): v for k, v in kwargs.items()}
         kwargs = {k: v for k, v in kwargs.items() if v is not None or k not in signature.defaults}
-        missing = [x for x in accepted if x not in kwargs and x not in signature.defaults]
-        if args or missing or kwargs.keys() - accepted:
+        missing = [x for x in in_graphs if x not in kwargs and x not in signature.defaults]
+        if args or missing or unknown:
             raise TypeError(f"`{name}` takes only the keyword arguments {', '.join(accepted)}.")
         inputs = _inputs(signature, [kwargs.pop(x.name) for x in signature.inputs])
         attrs = {attr: _attribute(signature.kinds[attr], x) for attr, x in kwargs.items()}

@@ -28,10 +28,12 @@ def _greedy(x: Tensor, lengths: Tensor, *, merge_repeated: bool, blank_index: in
     return *parts_of(labels), scores
 
 
-@entry("CTCBeamSearchDecoder", only={"merge_repeated": False})
-def _beam_search(x: Tensor, lengths: Tensor, *, beam_width: int, top_paths: int) -> Any:
+@entry("CTCBeamSearchDecoder")
+def _beam_search(
+    x: Tensor, lengths: Tensor, *, beam_width: int, top_paths: int, merge_repeated: bool
+) -> Any:
     paths, scores = ctc.ctc_beam_search_decoder(x, lengths, beam_width, top_paths)
-    return *by_part(paths), scores
+    return *by_part([*map(ctc.without_repeats, paths)] if merge_repeated else paths), scores
 
 
 @entry("CTCLoss")

@@ -59,12 +59,14 @@ class OpSignature(NamedTuple):
         """Those attributes, for inputs that have a `dtype` or are lists of such."""
         found: dict[str, Any] = {}
         for argument, given in zip(self.inputs, inputs, strict=True):
-            types = [x.dtype for x in given] if argument.is_list else [given.dtype]
             if argument.number:
-                found[argument.number] = len(types)
+                found[argument.number] = len(given)
+            if argument.type not in self.kinds:  # It is fixed, and may be that of a list or table.
+                continue
+            types = [x.dtype for x in given] if argument.is_list else [given.dtype]
             if argument.is_list and not argument.number:
                 found[argument.type] = types
-            elif argument.type in self.kinds and types:
+            elif types:
                 found.setdefault(argument.type, types[0])
         return found
 

@@ -223,6 +223,11 @@ class Variable(Scatters, Composite):
         return self._handle._dtype.contents[0].dtype  # type: ignore[attr-defined]
 
     @property
+    def handle(self) -> Self:
+        """What the ops of `tf.raw_ops` take as a resource, which here is the Variable itself."""
+        return self
+
+    @property
     def _cell(self) -> Any:
         """The Handle, if it may be used directly: eagerly, and unseen by any tape."""
         held = self._handle._value

@@ -142,6 +142,13 @@ def packed(labels: Tensor, is_kept: Tensor) -> SparseTensor:
     )
 
 
+def without_repeats(labels: SparseTensor) -> SparseTensor:
+    """Each run of equal labels in a row as one."""
+    dense = layout.to_dense(labels, -1)
+    before = shaping.concat([zeros([dims_of(dense)[0], 1], dense.dtype) - 1, dense], 1)
+    return packed(dense, (dense >= 0) & (dense != before[:, :-1]))
+
+
 @public
 def ctc_greedy_decoder(
     inputs: TensorLike,

@@ -86,7 +86,8 @@ def reduce_max(
 
 @public
 def add(a: Any, b: Any, threshold: TensorLike = 0) -> Any:
-    """The sum. It is sparse if both are, and then drops sums of magnitude under `threshold`."""
+    """The sum. It is sparse if both are, and then drops a cell that both have if its sum's
+    magnitude is under `threshold`."""
     a, b = (a, b) if isinstance(a, SparseTensor) else (b, a)
     require_sparse(a)
     other = b if isinstance(b, SparseTensor) else convert(b, a.dtype)
@@ -98,7 +99,11 @@ def add(a: Any, b: Any, threshold: TensorLike = 0) -> Any:
     indices = shaping.concat([a._indices, other._indices])
     both = SparseTensor(indices, shaping.concat([a._values, other._values]), a._dims)
     total = coalesced(both, "sum")
-    return layout.retain(total, ~(abs(total._values) < threshold))
+    if isinstance(threshold, int | float) and threshold <= 0:
+        return total
+    ones = shaping.zeros(shaping.dims_of(both._values), dtypes.int32) + 1
+    is_shared = coalesced(SparseTensor(indices, ones, a._dims), "sum")._values > 1
+    return layout.retain(total, ~(is_shared & (abs(total._values) < threshold)))
 
 
 @public
