@@ -4,7 +4,7 @@ from ops.table import array, row, sample
 
 X, ROWS_PICKED = sample("float32", 3, 3), array([True, False, True], "bool")
 IMAGE, SHARDS = sample("float32", 1, 5, 4, 2), [sample("float32", 3, 2), sample("float32", 2, 2)]
-LOGITS = sample("float32", 6, 2, 3)
+LOGITS, CLASSES, ONES = sample("float32", 6, 2, 3), array([[1], [4]], "int64"), [1, 1, 1, 1]
 
 
 def old(name, *args, **kwargs):
@@ -32,6 +32,10 @@ ROWS = [
     old("div", array([7, -7], "int32"), 2),
     old("div", X, 2.0).with_gradient(),
     old("to_float", array([1, 2], "int64")),
+    *(
+        old(f"to_{x}", SHARDS[1].astype("int8"))
+        for x in "double bfloat16 int32 int64 complex64 complex128".split()
+    ),
     old("batch_gather", X, array([[2], [0], [1]], "int32")).with_gradient(),
     old("gather", X, [2, 0], None, "a_name", 1).with_gradient(),
     old("reduce_sum", X, reduction_indices=1, keep_dims=True).with_gradient(),
@@ -61,10 +65,42 @@ ROWS = [
         lambda tf, op, *args, **kwargs: op(*args, **kwargs)[0]
     ),
     old("strings.split", array(["a b", "c"], "string")),
+    old("string_split", array(["a  b", "", "c,d"], "string")),
+    old("string_split", array(["a, b", ""], "string"), " ,", False, result_type="RaggedTensor"),
+    old("sparse_to_dense", array([[0, 1], [1, 0]], "int32"), [2, 3], X[0, :2], 5.0).with_gradient(),
+    old("sparse_to_dense", [1, 3], [4], 1),
+    old("setdiff1d", array([3, 1, 4], "int64"), [1]),
+    old("arg_min", X, 1),
+    old("spectral.rfft", X).with_gradient(),
+    old("space_to_batch", IMAGE, [[1, 0], [0, 0]], 2).with_gradient(),
+    old("batch_to_space", sample("float32", 4, 2, 2, 1), [[1, 0], [0, 0]], 2).with_gradient(),
+    old("extract_image_patches", IMAGE, [1, 2, 2, 1], ONES, [1, 2, 1, 1], "VALID").with_gradient(),
+    old("nn.max_pool_with_argmax", IMAGE, [1, 2, 2, 1], ONES, "SAME").with_gradient(),
+    old("nn.relu_layer", X, X, X[0]).with_gradient(),
+    *(
+        old(f"nn.{name}2d", IMAGE, IMAGE[0, :2, :2], ONES, [1, 2, 1, 1], "SAME").with_gradient()
+        for name in ("dilation", "erosion")
+    ),
+    *(
+        old(f"nn.{name}_loss", SHARDS, [x[:, 0] for x in SHARDS], CLASSES, X[:2, :2], 2, 5)
+        .through(
+            lambda tf, op, *args: op(*args, sampled_values=([2, 3], [[0.5], [0.2]], [0.1, 1.0]))
+        )
+        .with_gradient()
+        .within(1e-4)
+        for name in ("nce", "sampled_softmax")
+    ),
+    old("sparse_split", X)
+    .through(lambda tf, op, x: op(sp_input=tf.sparse.from_dense(x), num_split=2, axis=1))
+    .with_numeric_gradient()
+    .within(1e-2),
+    old("gradients", X)
+    .through(lambda tf, op, x: tf.function(lambda x: op(x * x, x, None, "a_name", True))(x))
+    .with_gradient(),
     updated("assign", X * 2),
-    updated("assign_sub", X * 3),
-    updated("scatter_add", [2, 0], X[:2]),
-    updated("scatter_nd_update", [[2, 0]], [9.0]),
+    *(updated(f"assign_{how}", X * 3) for how in ("add", "sub")),
+    *(updated(f"scatter_{how}", [2, 0], X[:2]) for how in "update add sub mul div min max".split()),
+    *(updated(f"scatter_nd_{how}", [[2, 0]], [9.0]) for how in ("update", "add", "sub")),
     *(
         old(f"image.resize_{method}", IMAGE, size, align_corners=aligned).within(1e-4)
         for method in ("bilinear", "nearest_neighbor", "bicubic", "area")

@@ -5,13 +5,13 @@ from __future__ import annotations
 # Namespaces that are TensorFlow 2's own.
 SAME_NAMESPACES = """
     audio autograph bitwise compat config distribute dtypes errors experimental keras lookup
-    nest quantization ragged raw_ops sets signal sysconfig test train version
+    nest quantization ragged raw_ops sets signal spectral sysconfig test train version
 """.split()
 
 # The namespace in which each of these top-level names is now found.
 _LEFT_THE_TOP = {
     "math": """
-        accumulate_n angle betainc bincount ceil confusion_matrix conj count_nonzero cumprod digamma
+        angle betainc bincount ceil confusion_matrix conj count_nonzero cumprod digamma
         erf erfc expm1 floordiv floormod igamma igammac imag invert_permutation is_finite is_inf
         is_nan is_non_decreasing is_strictly_increasing lbeta lgamma log log1p log_sigmoid
         logical_xor mod polygamma real reciprocal rint rsqrt segment_max segment_mean segment_min
@@ -23,7 +23,7 @@ _LEFT_THE_TOP = {
         FixedLenFeature FixedLenSequenceFeature SparseFeature VarLenFeature decode_base64
         decode_compressed decode_csv decode_raw deserialize_many_sparse encode_base64 matching_files
         parse_example parse_single_example parse_single_sequence_example parse_tensor read_file
-        serialize_tensor write_file
+        serialize_many_sparse serialize_sparse serialize_tensor write_file
     """,
     "debugging": """
         assert_greater_equal assert_integer assert_less_equal assert_near assert_negative
@@ -51,7 +51,8 @@ _PREFIXED = {
     """,
     ("sparse_", "sparse"): """
         add concat fill_empty_rows mask maximum minimum reduce_max reduce_sum reorder reset_shape
-        reshape retain segment_mean segment_sqrt_n segment_sum slice softmax to_indicator transpose
+        reshape retain segment_mean segment_sqrt_n segment_sum slice softmax split to_indicator
+        transpose
     """,
 }
 
@@ -63,12 +64,22 @@ MOVED = {
         for (prefix, home), names in _PREFIXED.items()
         for name in names.split()
     },
-    **{f"debugging.is_{what}": f"math.is_{what}" for what in ("finite", "inf", "nan")},
+    **{
+        f"debugging.is_{what}": f"math.is_{what}"
+        for what in ("finite", "inf", "nan", "non_decreasing", "strictly_increasing")
+    },
+    **{
+        f"nn.{kind}_candidate_sampler": f"random.{kind}_candidate_sampler"
+        for kind in ("log_uniform", "uniform")
+    },
     **{f"tensor_scatter_{how}": f"tensor_scatter_nd_{how}" for how in ("add", "sub", "update")},
+    "arg_max": "argmax",
+    "arg_min": "argmin",
     "batch_to_space_nd": "batch_to_space",
     "diag": "linalg.tensor_diag",
     "diag_part": "linalg.tensor_diag_part",
     "div_no_nan": "math.divide_no_nan",
+    "extract_image_patches": "image.extract_patches",
     "floor_div": "math.floordiv",
     "lin_space": "linspace",
     "matrix_determinant": "linalg.det",
@@ -83,6 +94,7 @@ MOVED = {
     "set_random_seed": "random.set_seed",
     "sparse_tensor_dense_matmul": "sparse.sparse_dense_matmul",
     "sparse_tensor_to_dense": "sparse.to_dense",
+    "spectral": "signal",
     "verify_tensor_all_finite": "debugging.assert_all_finite",
     "where_v2": "where",
     "gfile.Copy": "io.gfile.copy",
@@ -100,6 +112,7 @@ MOVED = {
     "gfile.Rename": "io.gfile.rename",
     "gfile.Stat": "io.gfile.stat",
     "gfile.Walk": "io.gfile.walk",
+    "image.extract_image_patches": "image.extract_patches",
     "image.resize_image_with_crop_or_pad": "image.resize_with_crop_or_pad",
     "image.transpose_image": "image.transpose",
     "linalg.transpose": "linalg.matrix_transpose",
@@ -142,6 +155,22 @@ PARAMETERS = {
         x rank -data -summarize message name
     """,
     "argmax math.argmax argmin math.argmin": "input axis name dimension=axis output_type",
+    "arg_max arg_min": "input dimension=axis output_type name",
+    "batch_to_space": "input crops block_size=block_shape name block_shape",
+    "extract_image_patches image.extract_image_patches": """
+        images ksizes=sizes strides rates padding name sizes
+    """,
+    "gradients": """
+        ys xs grad_ys name -colocate_gradients_with_ops gate_gradients aggregation_method
+        stop_gradients unconnected_gradients
+    """,
+    "hessians": "ys xs name -colocate_gradients_with_ops gate_gradients aggregation_method",
+    "io.serialize_many_sparse io.serialize_sparse": "sp_input name out_type",
+    "nn.max_pool_with_argmax": """
+        input ksize strides padding data_format Targmax=output_dtype name output_dtype
+        include_batch_in_index
+    """,
+    "sparse.split": "-keyword_required sp_input num_split axis name split_dim=axis",
     "shape size": "input name out_type",
     "tuple": "tensors name control_inputs",
     "ones_like zeros_like": "tensor=input dtype name -optimize",
@@ -237,9 +266,7 @@ PARAMETERS = {
 
 # Today's op of the same path takes other arguments, or computes something else.
 NOT_OFFERED = """
-    batch_to_space space_to_batch nn.space_to_batch gradients hessians
     image.draw_bounding_boxes image.extract_glimpse image.sample_distorted_bounding_box
-    io.serialize_many_sparse io.serialize_sparse nn.batch_norm_with_global_normalization
-    nn.dilation2d nn.erosion2d nn.fractional_avg_pool nn.fractional_max_pool nn.max_pool_with_argmax
-    nn.nce_loss nn.sampled_softmax_loss nn.sufficient_statistics sparse.split
+    nn.batch_norm_with_global_normalization nn.fractional_avg_pool nn.fractional_max_pool
+    nn.sufficient_statistics
 """.split()

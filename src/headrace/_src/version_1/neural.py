@@ -10,12 +10,11 @@ from headrace._src.core.errors import UnimplementedError
 from headrace._src.core.sites import public
 from headrace._src.ops.joining import concat
 from headrace._src.ops.linear.products import matmul
-from headrace._src.ops.neural import ctc, embedding, losses
+from headrace._src.ops.neural import activations, ctc, embedding, losses, morphology, sampled_losses
 from headrace._src.ops.neural import dropout as dropping
 from headrace._src.ops.neural.normalization import bias_add
 from headrace._src.ops.ragged import splits
 from headrace._src.ops.sparse import embedding as sparse_embedding
-from headrace._src.ops.sparse.layout import to_dense
 from headrace._src.ops.sparse.tensor import SparseTensor, require_sparse
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
@@ -57,12 +56,6 @@ def softmax_cross_entropy_with_logits(
     return losses.softmax_cross_entropy_with_logits(stop_gradient(labels), logits, along)
 
 
-def _without_repeats(labels: SparseTensor) -> SparseTensor:
-    dense = to_dense(labels, -1)
-    before = shaping.concat([shaping.zeros([dims_of(dense)[0], 1], dense.dtype) - 1, dense], 1)
-    return ctc.packed(dense, (dense >= 0) & (dense != before[:, :-1]))
-
-
 @public
 def ctc_loss(
     labels: SparseTensor,
@@ -80,7 +73,7 @@ def ctc_loss(
             "Headrace lacks `ctc_merge_repeated=False` and `ignore_longer_outputs_than_inputs`."
         )
     labels = require_sparse(labels)
-    labels = _without_repeats(labels) if preprocess_collapse_repeated else labels
+    labels = ctc.without_repeats(labels) if preprocess_collapse_repeated else labels
     scores = logits if inputs is None else inputs
     return ctc.ctc_loss(labels, scores, None, sequence_length, time_major, blank_index=-1)
 
@@ -95,7 +88,7 @@ def ctc_beam_search_decoder(
 ) -> tuple[list[SparseTensor], Tensor]:
     """As today's op. `merge_repeated` also joins equal labels that a blank had kept apart."""
     paths, scores = ctc.ctc_beam_search_decoder(inputs, sequence_length, beam_width, top_paths)
-    return list(map(_without_repeats, paths)) if merge_repeated else paths, scores
+    return list(map(ctc.without_repeats, paths)) if merge_repeated else paths, scores
 
 
 def _in_order(params: Any, partition_strategy: str) -> Any:
@@ -155,3 +148,74 @@ def safe_embedding_lookup_sparse(
     table = _in_order(embedding_weights, partition_strategy)
     options = sparse_weights, combiner, default_id, max_norm
     return sparse_embedding.safe_embedding_lookup_sparse(table, sparse_ids, *options)
+
+
+@public
+def nce_loss(
+    weights: Any,
+    biases: Any,
+    labels: TensorLike,
+    inputs: TensorLike,
+    num_sampled: int,
+    num_classes: int,
+    num_true: int = 1,
+    sampled_values: Any = None,
+    remove_accidental_hits: bool = False,
+    partition_strategy: str = "mod",
+    name: str | None = "nce_loss",
+) -> Tensor:
+    """As today's op. With "mod", row `i` is in shard `i % len(weights)`."""
+    weights, biases = (_in_order(x, partition_strategy) for x in (weights, biases))
+    options = num_sampled, num_classes, num_true, sampled_values, remove_accidental_hits
+    return sampled_losses.nce_loss(weights, biases, labels, inputs, *options)
+
+
+@public
+def sampled_softmax_loss(
+    weights: Any,
+    biases: Any,
+    labels: TensorLike,
+    inputs: TensorLike,
+    num_sampled: int,
+    num_classes: int,
+    num_true: int = 1,
+    sampled_values: Any = None,
+    remove_accidental_hits: bool = True,
+    partition_strategy: str = "mod",
+    name: str | None = "sampled_softmax_loss",
+    seed: int | None = None,
+) -> Tensor:
+    """As today's op. With "mod", row `i` is in shard `i % len(weights)`."""
+    weights, biases = (_in_order(x, partition_strategy) for x in (weights, biases))
+    options = num_sampled, num_classes, num_true, sampled_values, remove_accidental_hits, seed
+    return sampled_losses.sampled_softmax_loss(weights, biases, labels, inputs, *options)
+
+
+@public
+def relu_layer(x: TensorLike, weights: TensorLike, biases: TensorLike, name: Any = None) -> Tensor:
+    """Returns `relu(x @ weights + biases)`."""
+    return activations.relu(xw_plus_b(x, weights, biases))
+
+
+@public
+def dilation2d(
+    input: TensorLike,
+    filter: TensorLike = None,
+    strides: Any = None,
+    rates: Any = None,
+    padding: Any = None,
+    name: str | None = None,
+    filters: TensorLike = None,
+    dilations: Any = None,
+) -> Tensor:
+    """As today's op, with the channels last."""
+    offsets, gaps = filters if filter is None else filter, dilations if rates is None else rates
+    return morphology.dilation2d(input, offsets, strides, padding, "NHWC", gaps)
+
+
+@public
+def erosion2d(
+    value: TensorLike, kernel: TensorLike, strides: Any, rates: Any, padding: str, name: Any = None
+) -> Tensor:
+    """As today's op, with the channels last."""
+    return morphology.erosion2d(value, kernel, strides, padding, "NHWC", rates)

@@ -11,9 +11,12 @@ from headrace._src.core import dtypes, names
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.sites import public
-from headrace._src.ops import callbacks, creation, indexing
+from headrace._src.ops import callbacks, creation, indexing, reordering
 from headrace._src.ops.context import get_logger
+from headrace._src.ops.ragged.tensor import RaggedTensor
+from headrace._src.ops.sparse.tensor import SparseTensor
 from headrace._src.ops.text import tokens
+from headrace._src.raw_ops.calling import raw_op
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.checks import check_shape
@@ -184,11 +187,71 @@ def split_strings(
     name: str | None = None,
 ) -> Any:
     """As `tf.strings.split`. A scalar is a vector of one, and the result is sparse by default."""
-    if result_type not in ("SparseTensor", "RaggedTensor"):
-        raise ValueError('`result_type` must be "SparseTensor" or "RaggedTensor".')
     texts = convert(source if input is None else input)
     pieces = tokens.split(texts if rank_of(texts) else shaping.expand(texts, 0), sep, maxsplit)
-    return pieces.to_sparse() if result_type == "SparseTensor" else pieces
+    return pieces.to_sparse() if _is_sparse(result_type) else pieces
+
+
+def _is_sparse(result_type: str) -> bool:
+    if result_type not in ("SparseTensor", "RaggedTensor"):
+        raise ValueError('`result_type` must be "SparseTensor" or "RaggedTensor".')
+    return result_type == "SparseTensor"
+
+
+@public
+def string_split(
+    source: TensorLike,
+    sep: TensorLike = None,
+    skip_empty: bool = True,
+    delimiter: TensorLike = None,
+    result_type: str = "SparseTensor",
+    name: str | None = None,
+) -> Any:
+    """Splits a vector of strings at each of the bytes of `sep`, or by default at spaces."""
+    between = next(x for x in (sep, delimiter, " ") if x is not None)
+    parts = raw_op("StringSplit")(input=source, delimiter=between, skip_empty=skip_empty)
+    pieces = SparseTensor(*parts)
+    return pieces if _is_sparse(result_type) else RaggedTensor.from_sparse(pieces)
+
+
+@public
+def sparse_to_dense(
+    sparse_indices: TensorLike,
+    output_shape: TensorLike,
+    sparse_values: TensorLike,
+    default_value: TensorLike = 0,
+    validate_indices: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    """`tf.sparse.to_dense` of a sparse tensor's parts. One value may serve all the cells."""
+    return raw_op("SparseToDense")(
+        sparse_indices=sparse_indices,
+        output_shape=output_shape,
+        sparse_values=sparse_values,
+        default_value=default_value,
+        validate_indices=validate_indices,
+    )
+
+
+@public
+def setdiff1d(
+    x: TensorLike, y: TensorLike, index_dtype: Any = dtypes.int32, name: str | None = None
+) -> tuple[Tensor, Tensor]:
+    """The elements of `x` that are not in `y`, and their places."""
+    return raw_op("ListDiff")(x=x, y=y, out_idx=index_dtype)
+
+
+@public
+def space_to_batch(
+    input: TensorLike,
+    paddings: Any,
+    block_size: Any = None,
+    name: str | None = None,
+    block_shape: Any = None,
+) -> Tensor:
+    """As today's op, for images and square blocks."""
+    side = block_shape if block_size is None else block_size
+    return reordering.space_to_batch(input, [side, side], paddings)
 
 
 def set_verbosity(v: int | str) -> None:
