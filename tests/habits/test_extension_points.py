@@ -242,3 +242,11 @@ def test_quantised_dtypes_only_describe():
     assert tf.as_dtype("quint16").is_quantized and tf.quint16.size == 2
     with pytest.raises(TypeError, match="no tensors of tf.qint8"):
         tf.zeros([1], tf.qint8)
+
+
+def test_saving_warns_of_a_trace_that_took_an_extension_type(tmp_path):
+    module = tf.Module()
+    module.first = tf.function(lambda x: x.values[0])
+    module.first(Masked([1.0], [True]))
+    with pytest.warns(UserWarning, match="leaves out .* for an ExtensionType"):
+        tf.saved_model.save(module, tmp_path)

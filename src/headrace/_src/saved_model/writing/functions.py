@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from headrace._src.containers.extension_types import ExtensionTypeSpec
 from headrace._src.core import trees
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
@@ -45,8 +46,15 @@ def concrete_functions(function: Any) -> list[Any]:
         return list(function._list_all_concrete_functions())
     found = []
     for concrete in function._list_all_concrete_functions():
-        with contextlib.suppress(structures.UnsupportedValueError):
-            structures.message(concrete.structured_input_signature)
+        signature = concrete.structured_input_signature
+        try:
+            structures.message(signature)
+        except structures.UnsupportedValueError:
+            # TensorFlow leaves out the others too, but a program may count on these.
+            if any(isinstance(x, ExtensionTypeSpec) for x in structures.leaves(signature)):
+                what = f"The SavedModel leaves out `{function.__name__}` for an ExtensionType."
+                warnings.warn(explained(what, "Pass its fields instead."), stacklevel=1)
+        else:
             found.append(concrete)
     return found
 
