@@ -251,3 +251,9 @@ def test_a_module_that_never_calls_its_base_constructor_has_a_name_scope():
                 self.weight = tf.Variable(1.0, name="weight")
 
     assert [v.name for v in DenseBlock().variables] == ["dense_block/weight:0"]
+
+
+def test_a_program_may_keep_a_handle_of_its_own_on_a_variable():
+    variable = tf.Variable(1.0)
+    variable.handle = "mine"
+    assert variable.handle == "mine"

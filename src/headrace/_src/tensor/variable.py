@@ -184,6 +184,9 @@ class Variable(Scatters, Composite):
         if name == "_handle" and "_unused_handle" in vars(self):
             return self._awaited_handle()
         origin = self._origin
+        # What `tf.raw_ops` takes as a resource. A property would stop programs setting their own.
+        if name == "handle" and (origin is None or name not in vars(origin)):
+            return self
         if origin is not None and not name.startswith("__") and hasattr(origin, name):
             return getattr(self._original(), name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
@@ -221,11 +224,6 @@ class Variable(Scatters, Composite):
     def dtype(self) -> dtypes.DType:
         """The dtype of the elements."""
         return self._handle._dtype.contents[0].dtype  # type: ignore[attr-defined]
-
-    @property
-    def handle(self) -> Self:
-        """What the ops of `tf.raw_ops` take as a resource, which here is the Variable itself."""
-        return self
 
     @property
     def _cell(self) -> Any:
