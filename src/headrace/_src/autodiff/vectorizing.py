@@ -138,9 +138,7 @@ class _Pass:
         ordered = _ordered_ops(region)
         done = set(ordered)
         rest = [op for op in region.ops if op not in done and op.primitive is not Constant]
-        rest = [
-            op for op in rest if not getattr(op.primitive, "is_note", False)
-        ]  # They describe one row.
+        rest = [op for op in rest if not op.primitive.is_note]  # Notes describe one row.
         if ordered:
             if current.trace is None:  # What it did could not be taken back.
                 raise CannotVectorize

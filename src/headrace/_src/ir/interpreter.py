@@ -66,9 +66,8 @@ class Interpreter:
         for op in region.ops:
             operands = [values[value] for value in op.operands]
             try:
-                interpret = getattr(op.primitive, "interpret", None)
-                if interpret:
-                    results = interpret(self, *operands, **op.attrs)
+                if op.primitive.interpret:
+                    results = op.primitive.interpret(self, *operands, **op.attrs)
                 else:
                     types = [value.type for value in op.operands]
                     results = self.apply(op.primitive, types, operands, op.attrs)

@@ -56,6 +56,8 @@ class Primitive:
     gradient: Rule | None = None
     lower: Rule | None = None
     batch: Rule | None = None
+    # For one with regions: `interpret(interpreter, *arrays, **attrs)` takes `evaluate`'s place.
+    interpret: Rule | None = None
     # For a result of unknown rank: `with_rank(rewriter, op, rank)` gives it again as a value of
     # that rank, or as a vector for FLAT, so that the op which states its shape needs no Python.
     with_rank: Rule | None = None
