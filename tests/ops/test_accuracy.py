@@ -78,3 +78,11 @@ def test_powers_that_a_float_can_hold_are_exact():
     base, exponent = np.meshgrid(*[np.arange(-8, 9, dtype=np.float32)] * 2)
     found = tf.function(tf.pow)(base, np.abs(exponent))
     np.testing.assert_array_equal(found, base.astype(np.float64) ** np.abs(exponent))
+
+
+@pytest.mark.parametrize("edge", [np.finfo("f").tiny, np.finfo("f").max])
+def test_exp_reaches_the_ends_of_the_normal_numbers(edge):
+    x = (np.float32(np.log(float(edge))).view("i") + np.arange(-20, 21, dtype="i")).view("f")
+    exact = np.exp(x.astype(float))
+    wanted = np.select([exact < np.finfo("f").tiny, exact > np.finfo("f").max], [0, np.inf], exact)
+    np.testing.assert_allclose(tf.function(tf.exp)(x), wanted, 3e-7)

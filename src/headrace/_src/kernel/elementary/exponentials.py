@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 
 from headrace._src.kernel.elementary.floats import (
+    FRACTION_BITS,
     Lanes,
+    bits_of,
     clamped,
     fma,
+    from_bits,
     nearest,
     polynomial,
     power_of_two,
@@ -23,6 +26,8 @@ _LN2 = {
 }
 # Beyond these, `exp` is 0 and infinity.
 _EXP_RANGE = {32: (-104.0, 89.0), 64: (-746.0, 710.0)}
+# The first and the last float32 whose `exp` is a normal number. Smaller results are flushed.
+_NORMAL_EXP32 = (-87.33654022216797, 88.72283172607422)
 
 # fmt: off
 _EXP32 = (1.0, 1.0, 0.499999994, 0.166665774, 0.0416669428, 0.00836313031, 0.00138938323)
@@ -82,14 +87,22 @@ def _moderate_exp(x: Lanes) -> Lanes:
     return polynomial(r, _EXP32) * power_of_two(exponent)
 
 
+def _exp32(x: Lanes) -> Lanes:
+    """Adds to the exponent's bits, which is right wherever the result is a normal number."""
+    (low, high), (r, exponent) = _NORMAL_EXP32, _reduced(x)
+    result = from_bits(bits_of(polynomial(r, _EXP32)) + (exponent << FRACTION_BITS[32]))
+    result = seldom(x < low, lambda: x.like(0.0), result)
+    return seldom(~(x <= high), lambda: x + math.inf, result)  # NaN stays NaN.
+
+
 def exp(x: Lanes) -> Lanes:
+    if x.type.bits == 32:
+        return _exp32(x)
     r, exponent = _reduced(clamped(x, *_EXP_RANGE[x.type.bits]))
     half = exponent >> 1  # Two factors reach zero and infinity.
     first, second = power_of_two(half), power_of_two(exponent - half)
     # Masked logits are common, and some CPUs take long over a product that underflows.
     second = seldom(x < _EXP_RANGE[x.type.bits][0], lambda: x.like(0.0), second)
-    if x.type.bits == 32:
-        return polynomial(r, _EXP32) * first * second
     return fma(r * r * first, shallow_polynomial(r, _EXPM1[64]), fma(r, first, first)) * second
 
 
