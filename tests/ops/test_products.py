@@ -158,10 +158,14 @@ AS_ANOTHER_CPU = """
 import hashlib, sys
 import numpy as np
 import headrace as tf
-from headrace._src.runtime import tiles
+from headrace._src.kernel.target import Target
+from headrace._src.runtime import checked_memory, tiles
 from window_references import Geometry, assert_near, convolution_case, convolve_and_back
 
-bits, widest = map(int, sys.argv[1:])
+bits, widest, block = map(int, sys.argv[1:])
+has = Target.has
+Target.has = lambda target, name: bits == 512 if name == "avx512f" else has(target, name)
+tiles._block_bytes = lambda target: block << 10
 tiles.register_bits, tiles._widest = lambda target: bits, lambda target: widest
 rng, digest = np.random.default_rng(0), hashlib.sha256()
 
@@ -179,6 +183,7 @@ for stride, *channels in [(1, 1, 100, 150), (2, 2, 5, 21), (2, 53, 1, 1), (1, 1,
     at = Geometry([30, 21], [3, 3], [stride] * 2, [1, 1], "SAME")
     given, wanted = convolution_case(rng, at, 4, *channels, np.float32)
     check(tf.function(lambda *given: convolve_and_back(at, *given))(*given), wanted)
+assert not any(checked_memory.report()[2:])
 print(digest.hexdigest())
 """
 
@@ -186,12 +191,13 @@ print(digest.hexdigest())
 def test_neither_threads_nor_tiles_change_a_bit():
     """LLVM takes vectors apart for a CPU with shorter ones, so any can run AVX-512's tiles."""
 
-    def digest(threads, bits, widest):
+    def digest(threads, *cpu):
         search = os.pathsep.join(sys.path)
         settings = {"HEADRACE_THREADS": threads, "HEADRACE_CACHE_BYTES": "0", "PYTHONPATH": search}
-        command = [sys.executable, "-c", AS_ANOTHER_CPU, bits, widest]
+        settings["HEADRACE_CHECK_MEMORY"] = "1"
+        command = [sys.executable, "-c", AS_ANOTHER_CPU, *cpu]
         done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    assert digest("1", "512", "4") == digest("5", "128", "2")
+    assert digest("1", "512", "4", "512") == digest("5", "128", "2", "128")
