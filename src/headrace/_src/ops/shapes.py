@@ -104,21 +104,26 @@ def _left_over(x: Tensor, others: list[Dim], must_fit: bool = True) -> Dim:
         else:
             wanted.append(dim)
     count, divisor = shaping.product(have), shaping.product(wanted)
+
+    def without_zeros() -> Dim:
+        """As in TensorFlow, a zero among the others sets the zeros on both sides aside."""
+        old, new = (shaping.product(shaping.at_least(x, 1) for x in xs) for xs in (have, wanted))
+        return old // new
+
     if type(divisor) is not int:
-        return count // shaping.at_least(divisor, 1)
+        return shaping.choose(divisor == 0, without_zeros(), count // shaping.at_least(divisor, 1))
     known = shaping.product(dim for dim in have if type(dim) is int)
     if divisor > 0 and known % divisor == 0:  # So an unknown batch is still known for the same.
         unknown = [dim for dim in have if type(dim) is not int]
         return shaping.product([known // divisor, *unknown])
-    if divisor == 0:  # As in TensorFlow, the zeros on both sides are set aside.
-        count = shaping.product(shaping.at_least(dim, 1) for dim in have)
-        divisor = shaping.product(shaping.at_least(dim, 1) for dim in wanted)
-    elif must_fit and type(count) is int and count % divisor:
+    if divisor == 0:
+        return without_zeros()
+    if must_fit and type(count) is int and count % divisor:
         raise ShapeError(
             f"Cannot reshape a tensor of shape {x.shape}: its elements are not a multiple of "
             f"{shapes.describe(others)}."
         )
-    return count if type(divisor) is int and divisor == 1 else count // divisor
+    return count if divisor == 1 else count // divisor
 
 
 @public(ragged=instead(ragged_ops.arrays.expand_dims))
