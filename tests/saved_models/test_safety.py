@@ -31,7 +31,9 @@ def private(tmp_path):
     return tmp_path / "private.txt"
 
 
-@pytest.mark.parametrize("how", ["relative", "absolute", "url", "link", "linked folder", "pipe"])
+@pytest.mark.parametrize(
+    "how", ["relative", "absolute", "url", "link", "linked folder", "two links", "pipe"]
+)
 def test_no_asset_outside_the_folder_is_read(copied, private, how):
     folder = copied("tables")
     names = {"relative": "../../private.txt", "absolute": str(private), "url": "memory://private"}
@@ -42,6 +44,10 @@ def test_no_asset_outside_the_folder_is_read(copied, private, how):
     elif how == "linked folder":
         (folder / "assets/words").mkdir()
         (folder / "assets/words/inner").symlink_to(private)
+    elif how == "two links":
+        (folder / "assets/words").mkdir()
+        (folder / "assets/words/inner").symlink_to(folder / "variables")
+        (folder / "variables/other").symlink_to(private)
     with edited(folder) as graph:
         graph.asset_file_def[0].filename = names.get(how, "words")
     with pytest.raises(tf.errors.PermissionDeniedError, match="outside its folder"):
@@ -102,9 +108,25 @@ def test_a_vast_constant_is_refused(copied):
         tf.saved_model.load(folder)
 
 
-def test_a_vast_file_is_refused(copied):
+def test_loading_joins_no_texts(copied):
+    """Forty joins of a text with itself would fill any memory."""
+    folder = copied("tables")
+    with edited(folder) as graph:
+        for function in graph.graph_def.library.function:
+            for node in list(function.node_def):
+                if node.op == "InitializeTableFromTextFileV2":
+                    parts, attr = [node.input[1]] * 2, {"N": {"i": 2}}
+                    function.node_def.add(name="twice", op="StringJoin", input=parts, attr=attr)
+                    function.control_ret["twice"] = "twice"
+    with pytest.raises(tf.errors.UnimplementedError, match="made with StringJoin"):
+        tf.saved_model.load(folder)
+    tf.saved_model.load(folder, options=TRUSTING)
+
+
+@pytest.mark.parametrize("name", ["saved_model.pb", "variables/variables.index"])
+def test_a_vast_file_is_refused(copied, name):
     folder = copied("loops")
-    os.truncate(folder / "saved_model.pb", 2**31)  # Sparse, so it takes no room.
+    os.truncate(folder / name, 2**31)  # Sparse, so it takes no room.
     with pytest.raises(tf.errors.DataLossError, match="over 2 GB"):
         tf.saved_model.load(folder)
 

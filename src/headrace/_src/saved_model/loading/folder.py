@@ -34,6 +34,17 @@ def _under(folder: str) -> Iterator[str]:
         yield from (os.path.join(parent, name) for name in (*folders, *others))
 
 
+def _is_own(path: str, top: str) -> bool:
+    """Whether it and all that it holds are ordinary files and folders within `top`."""
+    inner = list(_under(path))
+    # The walk does not enter a linked folder, in which another link could lead out.
+    return not any(os.path.islink(x) and os.path.isdir(x) for x in inner) and all(
+        os.path.commonpath([top, os.path.realpath(x)]) == top
+        and (os.path.isfile(x) or os.path.isdir(x) or not os.path.exists(x))
+        for x in (path, *inner)
+    )
+
+
 class ModelFolder:
     def __init__(self, path: Any, tags: Any = None, allows_files: bool = False) -> None:
         self.path = files.path_of(path)
@@ -72,6 +83,9 @@ class ModelFolder:
         self._facts = gfile.stat(name)
         if self._facts.length > layout.LARGEST_GRAPH:
             raise DataLossError("its graph is over 2 GB, which no protocol buffer can be")
+        index = f"{layout.variables_prefix(self.path)}.index"  # It too is read whole.
+        if files.is_file(index) and gfile.stat(index).length > layout.LARGEST_GRAPH:
+            raise DataLossError("the index of its Variables is over 2 GB")
         if not files.is_url(name):
             # A device or a pipe might never end.
             for path in (name, *_under(os.path.join(self.path, layout.VARIABLES_DIRECTORY))):
@@ -95,15 +109,12 @@ class ModelFolder:
         path = gfile.join(self.path, layout.ASSETS_DIRECTORY, name)
         is_inside = not os.path.isabs(name) and ".." not in name.replace("\\", "/").split("/")
         if is_inside and not files.is_url(self.path):
-            path, top = os.path.abspath(path), os.path.realpath(self.path)
-            is_inside = all(
-                os.path.commonpath([top, os.path.realpath(x)]) == top
-                and (os.path.isfile(x) or os.path.isdir(x) or not os.path.exists(x))
-                for x in (path, *_under(path))
-            )
+            path = os.path.abspath(path)
+            is_inside = _is_own(path, os.path.realpath(self.path))
         if not is_inside or files.is_url(name):
             raise PermissionDeniedError(
-                f"The SavedModel {self.path} names an asset outside its folder: {name[:200]!r}."
+                f"The SavedModel {self.path} names an asset outside its folder: {name[:200]!r}. "
+                "If that is through a link that you trust, load a copy made with `cp -RL`."
             )
         return path
 

@@ -34,7 +34,7 @@ _LONGEST_LIST = 1_000_000
 _MOST_REREADS = 8
 # Besides the ops on tables, all that loading itself runs. None can loop, or make a large tensor.
 _SETTING_UP = """Cast Const Identity IdentityN NoOp PartitionedCall StatefulPartitionedCall Reshape
-ExpandDims ReadVariableOp AssignVariableOp StringJoin""".split()
+ExpandDims ReadVariableOp AssignVariableOp""".split()
 _CONTAINERS = {layout.LIST: list, layout.TUPLE: list, layout.DICT: dict, layout.SIGNATURES: dict}
 
 
@@ -166,6 +166,8 @@ class Loader:
         (name,) = self.folder.trace_names(self.folder.children(number)[child])
         called = self.folder.library.needed_by([name])
         ops = {node.entry.name for function in called for node in function.nodes.values()}
+        if self._options.allow_file_access:
+            ops.discard("StringJoin")  # It makes a file's name, but could double a text for ever.
         others = sorted(op for op in ops if "Table" not in op and op not in _SETTING_UP)
         if others:
             raise UnimplementedError(
