@@ -298,6 +298,69 @@ def not_a_number(tf, model):
 
 
 @case
+def nothing_to_search(tf, model):
+    def rank(x):
+        return tf.searchsorted(tf.sort(tf.boolean_mask(x, x > 0)), x)
+
+    return rank, {"x": X[:, 0]}, {"x": -abs(X[:, 0])}
+
+
+@case
+def unlabelled_speech(tf, model):
+    def loss(x, labels, steps, counts):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            losses = tf.nn.ctc_loss(labels, x, counts, steps, False, blank_index=1)
+        return losses, tape.gradient(losses, x)
+
+    call = {"x": sample("float32", 3, 4, 3), "labels": [[0, 2], [2, 1], [2, 2]], "steps": [4, 3, 2]}
+    return loss, call | {"counts": [2, 0, 1]}, call | {"counts": [0, 0, 0], "steps": [4, 0, 1]}
+
+
+@case
+def gradient_ops(tf, model):
+    model.filters = tf.Variable(sample("float32", 2, 2, 2))
+    model.rows = tf.Variable(sample("float32", 5, 2))
+    model.boxes = tf.Variable([[0.1, 0.15, 0.8, 0.9]])
+    model.top = tf.Variable([0.6, 0.8])
+    resize, quantization = tf.image.resize, tf.quantization
+
+    def pooling_slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.nn.max_pool2d(x, 2, 2, "SAME") ** 2
+        return tape.gradient(y, x)
+
+    def filled(x):
+        cells = tf.SparseTensor([[0, 0], [2, 1]], x[0, 0, 0], [4, 2])
+        return tf.sparse.fill_empty_rows(cells, x[0, 1, 1, 0])[0].values
+
+    def slopes(x):
+        sources, ids = [x, *model.trainable_variables], ([3, 1, 3], [0, 0, 2])
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            results = [
+                *(resize(x, [6, 3], method) for method in ("bilinear", "nearest", "bicubic")),
+                resize(x, [2, 3], antialias=True),
+                tf.image.crop_and_resize(x, model.boxes, [0], [2, 3]),
+                tf.pad(x, [[0, 0], [1, 2], [2, 0], [0, 0]], "REFLECT"),
+                tf.nn.local_response_normalization(x, 1, 2.0),
+                tf.nn.dilation2d(x, model.filters, [1] * 4, "SAME", "NHWC", [1] * 4),
+                quantization.fake_quant_with_min_max_args(x, -0.5, 0.7),
+                quantization.fake_quant_with_min_max_vars(x, -0.5, model.top[0]),
+                quantization.fake_quant_with_min_max_vars_per_channel(x, -model.top, model.top),
+                tf.sparse.segment_mean(model.rows, *ids),
+                tf.sparse.segment_sqrt_n(model.rows, *ids, sparse_gradient=True),
+                pooling_slope(x),
+                filled(x),
+            ]
+            loss = sum(tf.reduce_sum(tf.sin(y)) for y in results)
+        return [tf.convert_to_tensor(slope) for slope in tape.gradient(loss, sources)]
+
+    return slopes, {"x": np.random.default_rng(0).uniform(-1, 1, (2, 4, 5, 2)).astype("float32")}
+
+
+@case
 def random_numbers(tf, model):
     model.generator = tf.random.Generator.from_seed(1)
 

@@ -17,10 +17,12 @@ from headrace._src.ops.neural import (
     normalization,
     pooling,
 )
+from headrace._src.raw_ops.gradients import at_zero, gradient
 from headrace._src.raw_ops.table import direct, entry
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import cast
+from headrace._src.tensor.shaping import to_dims
 
 _SELU_SCALE, _SELU_LIMIT = 1.0507009873554805, 1.7580993408473768
 
@@ -62,18 +64,6 @@ def _padding(padding: str, explicit: Sequence[int]) -> Any:
     return pairs if padding == "EXPLICIT" else padding
 
 
-def _gradient(function: Callable[[Tensor], Tensor], x: Tensor, upstream: Tensor) -> Tensor:
-    with GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(x)
-        y = function(x)
-    return tape.gradient(y, x, upstream)
-
-
-def _at_zero(function: Callable[[Tensor], Tensor], shape: Tensor, upstream: Tensor) -> Tensor:
-    """The transpose of a linear function of tensors of `shape`."""
-    return _gradient(function, shaping.zeros(shaping.to_dims(shape), upstream.dtype), upstream)
-
-
 def _with_geometry(apply: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The entry that calls `apply(*inputs, (strides, padding, data_format, dilations))`."""
 
@@ -94,7 +84,9 @@ def _transposed(sizes: Tensor, filters: Tensor, y: Tensor, geometry: Any) -> Ten
 
 def _by_filters(convolve: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return _with_geometry(
-        lambda x, sizes, y, how: _at_zero(lambda filters: convolve(x, filters, *how), sizes, y)
+        lambda x, sizes, y, how: at_zero(
+            lambda filters: convolve(x, filters, *how), to_dims(sizes), y
+        )
     )
 
 
@@ -108,7 +100,9 @@ direct(
     Conv3DBackpropFilterV2=_by_filters(convolution.conv3d),
     DepthwiseConv2dNativeBackpropFilter=_by_filters(_depthwise),
     DepthwiseConv2dNativeBackpropInput=_with_geometry(
-        lambda sizes, filters, y, how: _at_zero(lambda x: _depthwise(x, filters, *how), sizes, y)
+        lambda sizes, filters, y, how: at_zero(
+            lambda x: _depthwise(x, filters, *how), to_dims(sizes), y
+        )
     ),
 )
 
@@ -139,14 +133,16 @@ def _max_pool_gradient(
     *, ksize: Any, strides: Any, padding: str, data_format: str, explicit_paddings: Any = (),
 ) -> Tensor:  # fmt: skip
     how = ksize, strides, _padding(padding, explicit_paddings), data_format
-    return _gradient(lambda x: pooling.max_pool(x, *how), x, g)
+    return gradient(lambda x: pooling.max_pool(x, *how), x, g)
 
 
 @entry("AvgPoolGrad", "AvgPool3DGrad")
 def _average_pool_gradient(
     shape: Tensor, g: Tensor, *, ksize: Any, strides: Any, padding: str, data_format: str
 ) -> Tensor:
-    return _at_zero(lambda x: pooling.avg_pool(x, ksize, strides, padding, data_format), shape, g)
+    return at_zero(
+        lambda x: pooling.avg_pool(x, ksize, strides, padding, data_format), to_dims(shape), g
+    )
 
 
 @entry("FusedBatchNorm", "FusedBatchNormV2")

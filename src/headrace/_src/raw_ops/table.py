@@ -23,8 +23,8 @@ from headrace._src.core.errors import UnimplementedError
 from headrace._src.raw_ops.signatures import OpSignature, signature_of
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-_FAMILIES = """arithmetic arrays control_flow effects examples features images lists neural
-randomness recurrent sequences sparse state text""".split()
+_FAMILIES = """arithmetic arrays control_flow effects examples features gradients images lists
+neural randomness recurrent sequences sparse state text""".split()
 # Attributes that are hints, and change no result.
 _HINTS = frozenset(
     """use_cudnn_on_gpu use_locking grad_a grad_b grad_x grad_y parallel_iterations config
