@@ -24,7 +24,8 @@ from headrace._src.saved_model.writing import rules
 
 PYTHON = os.environ.get("HEADRACE_TENSORFLOW_PYTHON")
 CASES = """loops counter gradient_of_a_loop tables strings parsing composite_signature detector
-custom_gradient any_rank parts random_numbers keras_convnet keras_masked_lstm keras_text""".split()
+custom_gradient any_rank parts random_numbers keras_convnet keras_masked_lstm keras_text
+unlabelled_speech""".split()
 
 
 @pytest.fixture(autouse=True)
@@ -46,6 +47,19 @@ def test_a_draw_of_few_numbers(tmp_path):
     tf.saved_model.save(model, tmp_path)
     draw = tf.saved_model.load(tmp_path).draw
     assert len(np.unique([draw(), draw()])) > 9
+
+
+def test_an_ops_seed_is_saved(module, tmp_path):
+    def draw(x):
+        in_a_loop = tf.map_fn(lambda _: tf.random.normal([], seed=7), x)
+        return tf.concat([in_a_loop, *(tf.random.normal([2], seed=7) for _ in range(2))], 0)
+
+    tf.saved_model.save(module(draw), tmp_path)
+    run, runs = tf.saved_model.load(tmp_path).run, []
+    for _ in range(2):
+        tf.random.set_seed(None)  # As in a new process.
+        runs.append([run(tf.zeros([3])), run(tf.zeros([3]))])
+    assert np.array_equal(*runs) and len(np.unique(runs[0])) == 14
 
 
 def test_a_sample_of_the_ops_gives_tensorflows_answers(tmp_path):

@@ -267,6 +267,11 @@ def is_stream(payload: Any) -> bool:
     return type(payload) is np.ndarray and payload.shape == () and type(payload[()]) is _Cell
 
 
+def is_global_seed(payload: np.ndarray) -> bool:
+    """Whether such a cell holds the seed from which, with its own, an op's stream starts."""
+    return payload.item() is _global_seed._value.item()
+
+
 def fork(payload: np.ndarray) -> Tensor:
     """The uint64 scalar from which one pass over a dataset makes its `local_stream`s."""
     stream = payload.item().stream

@@ -237,7 +237,7 @@ class ObjectGraph:
                 captures[number] = captures.get(number) or self._argument(g, number)
                 given.append(captures[number])
             elif random_keys.is_stream(tensor._value):
-                given.append(RandomState())
+                given.append(RandomState(tensor._value))
             elif types.role_of(tensor.dtype):
                 given.append(_unexportable(function, value))
             else:

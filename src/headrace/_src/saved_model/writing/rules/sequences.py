@@ -31,10 +31,22 @@ def _align(g: Graph, *operands: Output) -> list[Output]:
     order = g.choose(
         g("Equal", every, blank), last, g.choose(g("Equal", every, last), blank, every)
     )
-    indices = g("Where", g.iota(width) < g("ExpandDims", counts, 1))
-    values = g.cast(g("GatherV2", order, g("GatherNd", labels, indices), 0), dtypes.int32)
-    logits, lengths = g("GatherV2", log_odds, order, 2), g.cast(steps, dtypes.int32)
+    # It also takes no row without labels. So that gets one, and its results are replaced.
+    is_empty = counts < 1
+    indices = g("Where", g.iota(width + 1) < g("ExpandDims", g("Maximum", counts, 1), 1))
+    labels = g("GatherNd", g("Pad", labels, [[0, 0], [0, 1]]), indices)
+    is_made_up = g("GatherV2", is_empty, g("GatherV2", indices, 0, 1), 0)
+    values = g.cast(g.choose(is_made_up, 0, g("GatherV2", order, labels, 0)), dtypes.int32)
+    logits = g("GatherV2", log_odds, order, 2)
+    lengths = g.cast(g.choose(is_empty, 1, steps), dtypes.int32)
     losses, slopes = g("CTCLoss", logits, indices, values, lengths)
-    is_used = g("ExpandDims", g("ExpandDims", g.iota(g.dim(logits, 0)), 1) < steps, 2)
-    shares = g("SelectV2", is_used, g("Exp", log_odds) - g("GatherV2", slopes, order, 2), 0)
-    return [losses, shares, scratch]
+    is_used = g("ExpandDims", g.iota(g.dim(logits, 0)), 1) < steps
+    silence = g("Sum", g("SelectV2", is_used, g("GatherV2", log_odds, blank, 2), 0), 0)
+    shares = g(
+        "SelectV2",
+        g("ExpandDims", is_empty, 1),
+        g.cast(g("Equal", every, blank), log_odds.dtype),
+        g("Exp", log_odds) - g("GatherV2", slopes, order, 2),
+    )
+    shares = g("SelectV2", g("ExpandDims", is_used, 2), shares, 0)
+    return [g("SelectV2", is_empty, g("Neg", silence), losses), shares, scratch]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
+
+import numpy as np
 
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
@@ -10,13 +13,31 @@ from headrace._src.ir import types
 from headrace._src.prims import cells
 from headrace._src.saved_model.writing.graph import CannotExportError, Graph, Output
 from headrace._src.saved_model.writing.rules import rule
+from headrace._src.tensor import random_keys
 
 # With this name, each run of the op makes a new Variable.
 _ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
 
 
 class RandomState:
-    """Stands for a cell of Headrace's own random state, which a model does without."""
+    """Stands for a cell of Headrace's own random state. Each read is one of TensorFlow's draws.
+
+    So every stream seems to have just restarted, and an op with a seed makes its key from that and
+    from the global seed. The draws for the global seed are seeded, and so are such an op's numbers.
+    """
+
+    def __init__(self, payload: np.ndarray) -> None:
+        is_seed = random_keys.is_global_seed(payload)
+        self._seed = 1 + int(payload.item().load(0)) % 2**30 if is_seed else None
+        self._reads = itertools.count()
+
+    def read(self, g: Graph) -> Output:
+        seeds = {"seed": self._seed, "seed2": next(self._reads)} if self._seed else {}
+        bounds = (g.constant(x, dtypes.int64) for x in (dtypes.int64.min, dtypes.int64.max))
+        bits = g("RandomUniformInt", g.vector([]), *bounds, **seeds)
+        made = g("Bitcast", bits, type=dtypes.uint64)
+        made.origin = made.origin if seeds else ("fresh",)
+        return made
 
 
 def _require_variable(cell: Output) -> types.TensorType:
@@ -39,10 +60,7 @@ def _new(g: Graph, *values: Output, dtype: DType) -> Output:
 @rule(cells.Read)
 def _read(g: Graph, cell: Any, *, field: int) -> Output:
     if isinstance(cell, RandomState):
-        bounds = (g.constant(x, dtypes.int64) for x in (dtypes.int64.min, dtypes.int64.max))
-        made = g("Bitcast", g("RandomUniformInt", g.vector([]), *bounds), type=dtypes.uint64)
-        made.origin = ("fresh",)
-        return made
+        return cell.read(g)
     made = g("ReadVariableOp", cell, dtype=_require_variable(cell).dtype)
     g.in_order("read")
     return made
