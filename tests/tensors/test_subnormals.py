@@ -30,6 +30,20 @@ def test_results_and_operands_are_flushed(function, dtype, small, size):
     assert not numpy_flushes()
 
 
+@pytest.mark.parametrize("dtype", [tf.bfloat16, tf.float32, tf.float64])
+def test_functions_that_read_bits_take_a_subnormal_for_zero(function, dtype):
+    def results(x):
+        half = tf.constant(0.5, dtype)
+        numbers = [x % x, (-x) ** half, tf.pow(0 * x, x), tf.math.log(x), tf.math.lgamma(x)]
+        return [*numbers, tf.atan2(x, x), x == 0, x > 0, tf.cast(x, tf.bool)]
+
+    x = tf.constant(np.array(1e-310 if dtype is tf.float64 else 3e-39).astype(dtype.as_numpy_dtype))
+    run = function(results)
+    for _ in range(2):  # A call that was seen before takes another way.
+        found = [float(result) for result in run(x)]
+        np.testing.assert_equal(np.add(found, 0), [np.nan, 0, 1, -np.inf, np.inf, 0, 1, 0, 0])
+
+
 def test_a_stored_subnormal_and_those_of_float16_stay(function):
     assert function(tf.identity)(tf.constant(1e-39)).numpy() == np.float32(1e-39)
     assert function(tf.square)(tf.constant(1e-3, tf.float16)).numpy() == np.float16(1e-6)

@@ -290,6 +290,10 @@ class Val:
         operands = [first, *(first.unified(other)[1] for other in others)]
         return self.code.call_intrinsic(name, first.type, operands, [first.type])
 
+    def flushed(self) -> Val:
+        """Zero in place of a subnormal number, for a function of the C library that reads bits."""
+        return self.intrinsic("canonicalize")
+
     def libm(self, name: str, *others: Val) -> Val:
         """A function of the C library, on each lane."""
         name += "f" if self.type.bits == 32 else ""

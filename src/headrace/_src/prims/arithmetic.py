@@ -10,7 +10,15 @@ from headrace._src.ir.primitive import Rewriter, primitive
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims.conversion import conjugated, from_parts
 from headrace._src.prims.interfaces import Emitter, Lowering
-from headrace._src.prims.pointwise import INEXACT, NUMBERS, REALS, Pointwise, pointwise
+from headrace._src.prims.pointwise import (
+    INEXACT,
+    NUMBERS,
+    REALS,
+    Pointwise,
+    flushed,
+    is_zero,
+    pointwise,
+)
 
 Lanes = Any
 
@@ -40,14 +48,14 @@ def _safe_divisor(y: Lanes) -> Lanes:
 def _floor_mod(k: Lowering, x: Lanes, y: Lanes) -> Lanes:
     if x.type.kind != "f":
         return x % _safe_divisor(y)
-    rest = x.libm("fmod", y)
+    rest = x.flushed().libm("fmod", y.flushed())
     return ((rest != 0) & ((rest < 0) != (y < 0))).select(rest + y, rest)
 
 
 def _evaluate_floor_mod(xp: Any, x: Any, y: Any) -> Any:
     if x.dtype.kind in "iu":
         return xp.mod(x, y)
-    rest = xp.fmod(x, y)
+    rest = xp.fmod(flushed(x), flushed(y))
     return xp.where((rest != 0) & ((rest < 0) != (y < 0)), rest + y, rest)
 
 
@@ -78,6 +86,8 @@ def _evaluate_sign(xp: Any, x: Any) -> Any:
 
 
 def _equal(k: Lowering, x: Lanes, y: Lanes) -> Lanes:
+    if x.type.kind == "f" and 0 in (x.known, y.known):
+        return is_zero(x if y.known == 0 else y)
     if x.type.kind != "p":
         return x == y
     from headrace._src.runtime import blocks

@@ -13,7 +13,7 @@ from headrace._src.ir.nodes import Op, Value
 from headrace._src.ir.primitive import Rewriter, primitive
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims.interfaces import Emitter, Lowering
-from headrace._src.prims.pointwise import Pointwise
+from headrace._src.prims.pointwise import Pointwise, is_zero
 
 Lanes = Any
 
@@ -73,7 +73,7 @@ class Cast(Pointwise):
 
     def lanes(self, k: Lowering, x: Lanes, *, dtype: DType) -> Lanes:
         if dtype.is_bool:
-            return x != 0
+            return ~is_zero(x)
         if dtype.is_complex:
             part = k.lane_type(dtype.real_dtype)
             real, imag = (x.real, x.imag) if x.type.kind == "c" else (x, x.like(0))

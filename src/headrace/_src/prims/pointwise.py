@@ -28,6 +28,21 @@ def broadcast_shape(*types: TensorType) -> shapes.Shape | None:
     return found[0] if found.count(found[0]) == len(found) else shapes.broadcast(*found)
 
 
+def flushed(x: Any) -> Any:
+    """An array with zeros for its subnormal numbers, for a library function that reads bits."""
+    return x if x.dtype.kind in "biuc" else x * x.dtype.type(1)
+
+
+def is_zero(x: Any) -> Any:
+    """Of kernel lanes. LLVM may turn `x == 0` into a test of bits, which subnormals would fail."""
+    if x.type.kind != "f":
+        return x == 0
+    from headrace._src.kernel.types import Kind
+
+    exponent = 0xFF << 23 if x.type.bits == 32 else 0x7FF << 52
+    return (x.bitcast(Kind("u", x.type.bits)) & exponent) == 0
+
+
 def _others(step: Step, operand: Any) -> list[shapes.Shape | None]:
     """The shapes that an operand was broadcast against."""
     return [other._value.shape for other in step.operands if other._value is not operand._value]
@@ -119,7 +134,13 @@ def pointwise(
     result.is_exact = exact
     if isinstance(evaluate, str):
         result.ufunc = evaluate
-        result.evaluate = lambda xp, *arrays: getattr(xp, evaluate)(*arrays)
+
+        def by_name(xp: Any, *arrays: Any) -> Any:
+            if (compares or not exact) and arrays[0].dtype == dtypes.bfloat16.numpy:
+                arrays = tuple(map(flushed, arrays))  # Its functions read bits.
+            return getattr(xp, evaluate)(*arrays)
+
+        result.evaluate = by_name
     else:
         result.evaluate = evaluate
     return register(result, name)

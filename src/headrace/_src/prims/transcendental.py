@@ -14,7 +14,7 @@ import numpy as np
 from headrace._src.prims.arithmetic import Floor, Select
 from headrace._src.prims.conversion import conjugated
 from headrace._src.prims.interfaces import Emitter
-from headrace._src.prims.pointwise import INEXACT, NUMBERS, Pointwise, pointwise
+from headrace._src.prims.pointwise import INEXACT, NUMBERS, Pointwise, flushed, pointwise
 
 Lanes = Any
 
@@ -99,9 +99,13 @@ Atan = _unary("atan", "arctan", lambda emit, r, x: 1 / (1 + x * x))
 Asinh = _unary("asinh", "arcsinh", lambda emit, r, x: 1 / emit(Cosh, r))
 Acosh = _unary("acosh", "arccosh", lambda emit, r, x: 1 / emit(Sinh, r))
 Atanh = _unary("atanh", "arctanh", lambda emit, r, x: 1 / (1 - x * x))
-Lgamma = _unary("lgamma", _each(_log_gamma), lambda emit, r, x: digamma(emit, x), "f")
+Lgamma = _unary(
+    "lgamma", _each(_log_gamma), lambda emit, r, x: digamma(emit, x), "f",
+    lambda k, x: x.flushed().libm("lgamma"),
+)  # fmt: skip
 Atan2 = pointwise(
-    "atan2", "f", "arctan2", lambda k, y, x: y.libm("atan2", x),
+    "atan2", "f", lambda xp, y, x: xp.arctan2(flushed(y), flushed(x)),
+    lambda k, y, x: y.flushed().libm("atan2", x.flushed()),
     lambda emit, g, r, y, x: (lambda: g * x / (x * x + y * y), lambda: -g * y / (x * x + y * y)),
     exact=False,
 )  # fmt: skip
@@ -131,4 +135,8 @@ def _power_derivatives(emit: Emitter, g: Any, r: Any, x: Any, y: Any) -> tuple[A
     return lambda: g * conjugated(emit, y * emit(Power, x, _nonzero(emit, y) - 1)), by_exponent
 
 
-Power = pointwise("power", NUMBERS, "power", _power, _power_derivatives, exact=False)
+def _evaluate_power(xp: Any, x: Any, y: Any) -> Any:
+    return xp.power(flushed(x), flushed(y))
+
+
+Power = pointwise("power", NUMBERS, _evaluate_power, _power, _power_derivatives, exact=False)

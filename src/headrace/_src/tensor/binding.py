@@ -117,7 +117,7 @@ def _rule_for(
     if primitive.evaluate is None:
         run = program_for(primitive, [x._type for x in operands], attrs).run
         return lambda *arrays: run(arrays)[0]
-    if hasattr(primitive, "ufunc"):
+    if hasattr(primitive, "ufunc") and not operands[0]._dtype.is_half:
         return getattr(np, primitive.ufunc)
     return functools.partial(primitive.evaluate, np, **attrs)
 

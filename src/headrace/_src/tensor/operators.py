@@ -78,6 +78,11 @@ def power(x: Tensor, y: Tensor) -> Tensor:
     return bind(transcendental.Power, x, y)
 
 
+def quick_power(x: Any, y: Any) -> Any:
+    """On arrays and numbers. The products flush subnormals, which the library would not."""
+    return np.power(x, y) if type(y) is int else np.power(x * 1, y * 1)
+
+
 def absolute(x: Tensor) -> Tensor:
     if x._dtype.is_complex:
         parts = (bind(ComplexPart, x, part=part) for part in ("real", "imag"))
@@ -215,7 +220,7 @@ _ARITHMETIC: dict[str, tuple[Binary, Any]] = {
     "truediv": (true_divide, np.divide),
     "floordiv": (floor_divide, by_positive_int(np.floor_divide)),
     "mod": (floor_mod, by_positive_int(np.mod)),
-    "pow": (power, np.power),
+    "pow": (power, quick_power),
     "matmul": (matmul, None),
     "and": (_of(arithmetic.And), None),
     "or": (_of(arithmetic.Or), None),

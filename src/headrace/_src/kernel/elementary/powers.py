@@ -41,7 +41,7 @@ def _wide_power(base: Lanes, exponent: Lanes) -> Lanes:
 
 def float_power(x: Lanes, y: Lanes) -> Lanes:
     if x.type.bits == 64:
-        x, y = (each.intrinsic("canonicalize") for each in x.unified(y))  # The library reads bits.
+        x, y = (each.flushed() for each in x.unified(y))
         return x.libm("pow", y)
     x, y = x.unified(y)
     size, half = x.intrinsic("fabs"), y * 0.5
