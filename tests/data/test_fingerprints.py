@@ -175,3 +175,8 @@ print(int(rows.map(lambda a, b: tf.py_function(noisy, [a], tf.float64)).fingerpr
     )
     run = functools.partial(subprocess.check_output, [sys.executable, "marks.py"], cwd=tmp_path)
     assert run() == run()
+
+
+def test_a_plain_pipeline_finds_the_snapshot_of_the_first_release(tmp_path):
+    list(Dataset.range(9).map(lambda x: x * 2).snapshot(str(tmp_path)))
+    assert [path.name for path in tmp_path.iterdir()] == ["54842bf346e09eb23b7993065c774c8c"]

@@ -79,7 +79,7 @@ def _usable(path: str, pipeline: str, site: Site) -> ChunkReader | None:
             if changed := inputs.first_changed(reader.outline.get("inputs")):
                 _warn(site, f"{changed} has changed since the cache {path} was made.", _STILL_READ)
             return reader
-        why = "was made by another pipeline"
+        why = "was made by another pipeline or another release of Headrace"
     _warn(site, f"The cache {path} {why}, so this pass replaces it.")
     return None
 

@@ -53,7 +53,9 @@ class Fingerprint:
         self.operands: list[Tensor] = [] if is_eager else [handle]
         self.operands += _staged_seeds(dataset._stage)
         self._eager = [handle._value] if is_eager else []
-        self._facts = repr(dataset.element_spec), extras
+        # With the empty list, a pipeline with no seeds or callbacks has the digest that it had in
+        # release 0.1.0, and its caches stay in use.
+        self._facts: tuple[Any, ...] = repr(dataset.element_spec), [], extras
         self._known: bytes | None = None
         self.names: list[bytes] = []  # After a call: strings of the dataset that may name files.
 
@@ -63,7 +65,8 @@ class Fingerprint:
             digest.add(self._facts)
             handle, *seeds = self._eager + list(arrays)
             digest.add_cells(handle.item(), types.handle(types.DATASET))
-            digest.add([seeds, random_state.global_seed() if digest.is_random else None])
+            if seeds or digest.is_random:
+                digest.add([seeds, random_state.global_seed() if digest.is_random else None])
             self._known, self.names = digest.hash.digest(), digest.possible_names()
             return digest.hash.digest()
         return self._known
@@ -127,7 +130,8 @@ class _Digest:
                     break
             else:
                 pending.pop()
-                self._note(_END)
+                if pending:
+                    self._note(_END)
 
     def _opened(self, value: Any) -> Iterable[Any] | None:
         """Adds a value, or gives the parts that stand for it."""
