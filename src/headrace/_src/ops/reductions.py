@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.autodiff.overrides import stop_gradient
-from headrace._src.core import dtypes
+from headrace._src.core import dtypes, floats
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError
 from headrace._src.core.sites import public
@@ -20,8 +20,8 @@ from headrace._src.ops.logic import is_finite
 from headrace._src.ops.operands import quickly
 from headrace._src.ops.versions import instead, ragged_ops
 from headrace._src.prims.conversion import ComplexPart
-from headrace._src.prims.reductions import COMBINERS, ArgReduce, Reduce
-from headrace._src.tensor.binding import bind
+from headrace._src.prims.reductions import COMBINERS, ArgReduce, Reduce, has_short_rows
+from headrace._src.tensor.binding import bind, plain_array
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import cast, convert
 from headrace._src.tensor.notes import noted
@@ -56,7 +56,11 @@ def _quick_mean(x: np.ndarray, axis: int | None, keepdims: bool) -> Any:
 
 def _reduce(kind: str, x: Tensor, axis: TensorLike, keepdims: bool) -> Tensor:
     if _is_plain(x, axis):
-        kinds = COMBINERS[kind].kinds
+        kinds, array = COMBINERS[kind].kinds, plain_array(x)
+        if array is not None and array.ndim > 1 and axis in (-1, array.ndim - 1):
+            if has_short_rows(array) and x._dtype.kind in kinds:
+                totals = floats.run(Reduce.evaluate, np, array, axes=(array.ndim - 1,), kind=kind)
+                return Tensor(totals[..., None] if keepdims else totals, x._dtype)
         result = quickly(_REDUCERS[kind], kinds, x, axis, x._dtype.numpy, None, keepdims)
         if result is not None:
             return result

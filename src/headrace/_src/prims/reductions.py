@@ -101,6 +101,11 @@ def _products_of_the_others(emit: Emitter, x: Any, axes: tuple[int, ...]) -> Any
     return emit.transpose(emit.reshape(before * after, sizes), map(order.index, range(x.ndim)))
 
 
+def has_short_rows(x: np.ndarray) -> bool:
+    """NumPy is slow to begin each row. It too takes so few elements in their order."""
+    return 0 < x.shape[-1] < 8 and x.size > 256 * x.shape[-1]
+
+
 @primitive
 class Reduce(Primitive):
     """Drops `axes`, which are sorted. On bool, "max" is any and "min" is all."""
@@ -116,8 +121,7 @@ class Reduce(Primitive):
         count = math.prod([x.shape[axis] for axis in axes])
         wide = _accumulator(dtype, kind, count).numpy
         ufunc = getattr(xp, COMBINERS[kind].ufunc)
-        if xp is np and axes == (x.ndim - 1,) and 0 < count < 8 and x.size > 256 * count:
-            # NumPy is slow to begin each row. It too takes so few elements in their order.
+        if xp is np and axes == (x.ndim - 1,) and has_short_rows(x):
             result = np.full(x.shape[:-1], identity(kind, dtype), wide)
             for column in range(count):
                 ufunc(result, x[..., column], out=result)

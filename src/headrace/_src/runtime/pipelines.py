@@ -56,21 +56,30 @@ def _ask_table(context: Context, entries: Entries, question: int) -> bool:
     return bool(reply)
 
 
+@inline
+def _running_time(context: Context) -> int:
+    """A clock that stops while inner pipelines are compiled, which earns the outer one nothing."""
+    now: int = system.now()
+    return now - context.compiling
+
+
 @kernel
 def _run(context: Context, which: int, arguments: Ptr[Block], results: Bytes) -> bool:
     entries = _entries_of(arguments[0])
     entry = view(Ptr[Entry], entries)[which]
     if not entry or entry.spent > _EARNING_NANOSECONDS:
+        asked = system.now()
         if not _ask_table(context, entries, which):
             return False
+        context.compiling += system.now() - asked
         entry = view(Ptr[Entry], entries)[which]
     context.fuel -= _CALL_FUEL
     if context.fuel < 0 and not threads.safepoint(context):  # Datasets can nest without a loop.
         return False
-    began = 0 if entry.is_final else system.now()
+    began = 0 if entry.is_final else _running_time(context)
     done: bool = call_pointer(entry.code, bool, context, entry.linkage, arguments, results)
     if began:
-        entry.spent += system.now() - began
+        entry.spent += _running_time(context) - began
     return done
 
 

@@ -51,6 +51,7 @@ class Context(Struct):
     interrupt: Ptr[Block]  # Null but on a worker: where the exception that stops it will appear.
     float_mode: int  # The caller's, which is put back whenever Python runs.
     queued: int  # Nanoseconds for which a worker has waited for the GIL or a CPU.
+    compiling: int  # Nanoseconds for which it has waited for the code of pipelines.
 
 
 class World(Struct):
