@@ -58,7 +58,8 @@ class Differentiable:
                     splits.append(running._split(tracked))
                     running = splits[-1].forward
                 levels.append((recorder, splits))
-        arrays = running._program.run([x._stored("an eager value") for x in tensors])
+        stored: list[Any] = [x._stored("an eager value") for x in tensors]
+        arrays = running._program.run(stored)
         types = running.function.result_types
         # Views, as a result needs an identity of its own even if it is an argument or a constant.
         outputs = [Tensor(a.view(), type_.dtype) for a, type_ in zip(arrays, types, strict=True)]

@@ -212,7 +212,7 @@ def create(group: Group, make: Callable[..., Any], **arguments: Any) -> Any:
     with suspended():
         if variable.dtype is not dtypes.string and group.workers.count > 1:
             write(handle, *group.workers.first([read(handle)]))
-        value, copies = read(handle), _register(group, variable, handle)
+        value, copies = read(handle), _register(group, variable, handle)  # type: ignore[arg-type]
         if copies.rows is not None:
             copies.keep(shaping.broadcast(value, [group.count, *copies.type.dims]))
         if turns.this_thread.turns is not None:
