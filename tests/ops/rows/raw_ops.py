@@ -81,6 +81,11 @@ def through_table(tf, op, fill, **given):
     return found, raw_ops.LookupTableSizeV2(table_handle=table)
 
 
+def after_normalising(tf, op, input_image, **how):
+    y = tf.raw_ops.LRN(input=input_image, **how)
+    return op(input_grads=tf.cos(input_image), input_image=input_image, output_image=y, **how)
+
+
 def decoding(tf, op, image, encoder, **given):
     return op(contents=getattr(tf.io, encoder)(image), **given)
 
@@ -531,6 +536,42 @@ TEXT = [
     ),
 ]
 
+SLOPES, CROPS = floats(2, 3, 2, 3), floats(3, 2, 3, 3)
+DILATING = {"strides": [1, 1, 1, 1], "rates": [1, 1, 2, 1], "padding": "SAME"}
+GRADIENTS = [
+    *(
+        raw(name, SLOPES, old, **how)
+        for name, old in (("ResizeBilinearGrad", IMAGES), ("ResizeNearestNeighborGrad", ints(5, 4)))
+        for how in ({}, {"align_corners": True}, {"half_pixel_centers": True})
+    ),
+    raw("ResizeBicubicGrad", SLOPES, IMAGES, half_pixel_centers=True),
+    raw("ScaleAndTranslateGrad", SLOPES, floats(2, 6, 4, 3), [0.5, 0.5], [0.0, 0.0]),
+    raw("CropAndResizeGradImage", CROPS, BOXES, ints(1, 0, 1), ints(2, 5, 4, 3), T=FLOAT32),
+    raw("CropAndResizeGradBoxes", CROPS[:1], IMAGES, [[0.1, 0.15, 0.8, 0.9]], ints(1)),
+    raw("MirrorPadGrad", floats(5, 6), ints([1, 1], [2, 0]), mode="SYMMETRIC"),
+    raw("LRNGrad", input_image=IMAGES, through=after_normalising, depth_radius=1, beta=0.7),
+    raw("MaxPoolGradGrad", IMAGES / 2, x=IMAGES, pool="MaxPool", through=after_pooling, **POOL),
+    raw(
+        "MaxPool3DGradGrad",
+        VOLUMES / 2,
+        **{"x": VOLUMES, "pool": "MaxPool3D", "through": after_pooling, **POOL_3D},
+    ),
+    raw(
+        "Dilation2DBackpropInput Dilation2DBackpropFilter",
+        *(IMAGES, FILTER[..., 0] / 7, IMAGES / 2),
+        **DILATING,
+    ),
+    raw("FakeQuantWithMinMaxArgsGradient", Y, X, min=-0.5, max=0.7),
+    raw("FakeQuantWithMinMaxVarsGradient", Y, X, -0.5, 0.7),
+    raw("FakeQuantWithMinMaxVarsPerChannelGradient", Y, X, [-0.5, -1.0, 0.0], [0.7, 0.3, 1.0]),
+    *(
+        raw(f"SparseSegment{kind}Grad{version}", X, ints(4, 1, 4, 0), ints(0, 0, 1, 3), 6)
+        for kind in ("Sum", "Mean", "SqrtN")
+        for version in ("", "V2")
+    ),
+    raw("SparseFillEmptyRowsGrad RaggedFillEmptyRowsGrad", longs(0, 3), X[:, 0]),
+]
+
 GROUPS = (
     ARITHMETIC,
     MATRICES,
@@ -541,5 +582,6 @@ GROUPS = (
     RANDOM_DRAWS,
     STATE,
     TEXT,
+    GRADIENTS,
 )
 ROWS = [each for group in GROUPS for rows in group for each in rows]

@@ -21,7 +21,7 @@ def gradient(function: Callable[..., Tensor], x: Any, upstream: Tensor) -> Any:
     with GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(x)
         y = function(x)
-    return trees.map_leaves(convert, tape.gradient(y, x, upstream, "zero"))
+    return trees.map_leaves(convert, tape.gradient(y, x, upstream, "zero"), False)
 
 
 def at_zero(function: Callable[[Tensor], Tensor], dims: Sequence[Dim], upstream: Tensor) -> Tensor:
