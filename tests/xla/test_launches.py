@@ -237,3 +237,36 @@ def test_a_tensor_on_a_device_is_a_tensor_like_any_other(device):
     assert tape.gradient(loss, x)[:4].numpy().tolist() == [0, 2, 4, 0]
     x[0] = 2.0
     assert float(total()) == 9
+
+
+def test_a_recurrence_with_a_most_of_steps_is_part_of_its_step(device, waits):
+    weight = tf.Variable(np.eye(3, dtype=np.float32))
+
+    @tf.function
+    def step(rows):
+        with tf.GradientTape() as tape:
+            _, state = tf.while_loop(  # As Keras's RNNs write it.
+                lambda at, _: at < 5,
+                lambda at, state: (at + 1, state @ weight + rows[at]),
+                (0, tf.zeros([1, 3])),
+                maximum_iterations=5,
+            )
+        return state, tape.gradient(state, weight)
+
+    rows = tf.ones([5, 3])
+    with device():
+        for _ in range(WARM):
+            step(rows)
+        waits.clear()
+        state, gradient = step(rows)
+    assert not waits and device.launches(step, rows) == WARM + 1
+    assert state.numpy().tolist() == [[5] * 3] and gradient.numpy().tolist() == [[10] * 3] * 3
+
+
+def test_an_eager_op_keeps_no_operand_on_the_device(device):
+    with device():
+        there, here = tf.function(lambda: tf.random.normal([71, 73]))(), tf.ones([71, 73])
+    for _ in range(3):
+        assert device.holds(there + here)
+    del there, here
+    assert not [array for array in jax.live_arrays() if array.shape == (71, 73)]

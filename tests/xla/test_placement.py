@@ -199,6 +199,7 @@ def test_two_cpu_devices_standing_in_for_gpus():
         assert across().numpy().tolist() == [18.5, 34.5] and total.device.endswith("GPU:1")
         assert "host:" not in across.explain().partition("and devices:")[2]
         assert os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
+        assert os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] == "0.95"
 
         # With no block, what is large goes to the first GPU.
         square = tf.function(lambda x: x @ x, input_signature=[tf.TensorSpec([None, None])])

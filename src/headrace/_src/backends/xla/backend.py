@@ -16,6 +16,7 @@ from headrace._src.core import devices, services, settings
 from headrace._src.core.buffers import Buffer
 
 _PLATFORMS = {"XLA_CPU": "cpu", "GPU": "gpu", "TPU": "tpu"}
+_MEMORY_SHARES = "XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION"  # jax refuses both.
 
 
 def devices_of(kind: str, at_least: int = 1) -> list[Any]:
@@ -25,12 +26,18 @@ def devices_of(kind: str, at_least: int = 1) -> list[Any]:
         with contextlib.suppress(RuntimeError):  # jax has started, with the devices that it has.
             jax.config.update("jax_num_cpu_devices", wanted)
     if devices.may_have_accelerators():
-        # jax reads this as it starts, and would otherwise take three quarters of each GPU.
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        _let_memory_grow()
     try:
         return jax.local_devices(backend=_PLATFORMS[kind])
     except RuntimeError:
         return []
+
+
+def _let_memory_grow() -> None:
+    """jax reads these as it starts. It would take 75% of each GPU at once, and never more."""
+    is_chosen = any(name in os.environ for name in _MEMORY_SHARES)
+    if os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false") == "false" and not is_chosen:
+        os.environ[_MEMORY_SHARES[0]] = "0.95"
 
 
 def wide_types() -> Any:

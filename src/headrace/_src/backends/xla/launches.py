@@ -62,6 +62,7 @@ class Launcher:
             for place, value in enumerate(self.inputs)
             if isinstance(value.region, Function) and value.op is None
         }
+        self.keeps_uploads = True
         self._uploaded: dict[int, tuple[Any, Any]] = {}
         # Those that are written come last.
         self._variables = sorted(survey.variables, key=survey.written.__contains__)
@@ -149,7 +150,7 @@ class Launcher:
     def _arguments(self, values: Values) -> list[Any]:
         arrays = [self.admitted(values[value]) for value in self.inputs]
         # A tensor that comes again is uploaded no more, unless another library may be changing it.
-        for place, is_capture in self._parameters.items():
+        for place, is_capture in self._parameters.items() if self.keeps_uploads else ():
             array = arrays[place]
             if type(array) is np.ndarray and (is_capture or array.base is None):
                 known, uploaded = self._uploaded.get(place, (None, None))

@@ -96,6 +96,8 @@ class Plan:
                 self._launched.update(dict.fromkeys(outputs, survey.device))
                 is_watched = self._is_eager or launch[0] in self._guarded
                 steps.append(step := OnDevice(list(launch), outputs, survey, is_watched))
+                # An eager op's plan is never dropped, and would keep its operands for ever.
+                step.launcher.keeps_uploads = not self._is_eager
                 if any(each.primitive is While for op in launch for each in op.walk()):
                     step.apart = functools.cache(functools.partial(self._steps, step.ops, False))
             launch.clear()
@@ -212,9 +214,8 @@ def _is_part_of_a_step(op: Op) -> bool:
     starts = dict(zip(condition.parameters, op.operands, strict=True))
     tests = [condition.results[0].op]
     for test in tests:
-        if test is not None and test.primitive is And:
-            tests += [value.op for value in test.operands]
-        elif test is not None and test.primitive is Less and _is_count(test.operands[1]):
+        tests += [value.op for value in _conjuncts(test)]
+        if test is not None and test.primitive is Less and _is_count(test.operands[1]):
             limit = starts.get(test.operands[1], test.operands[1])
             if limit.op is not None and limit.op.primitive is Constant:
                 return bool(limit.op.attrs["value"].max() <= _MOST_STEPS)
@@ -222,6 +223,17 @@ def _is_part_of_a_step(op: Op) -> bool:
             if follows_from_shapes(limit) or (limit.op and _is_part_of_a_step(limit.op)):
                 return True
     return False
+
+
+def _conjuncts(test: Op | None) -> Sequence[Value]:
+    """The two sides, if it is `a & b`, or `a and b`, which is a branch."""
+    if test is not None and test.primitive is If and len(test.results) == 1:
+        then, otherwise = (region.results[0] for region in test.regions)
+        maker = otherwise.op
+        is_false = maker is not None and maker.primitive is Constant and not maker.attrs["value"]
+        if is_false or otherwise is test.operands[0]:
+            return test.operands[0], then
+    return test.operands if test is not None and test.primitive is And else ()
 
 
 def _is_count(value: Value) -> bool:
