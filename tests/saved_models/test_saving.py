@@ -232,3 +232,25 @@ def test_a_load_that_a_save_overtakes_gives_one_model(line, tmp_path, monkeypatc
 
     monkeypatch.setattr(saved_graph, "load", overtaken)
     assert tf.saved_model.load(tmp_path / "model").run([10.0]) == 35
+
+
+def test_a_keras_model_that_has_kept_no_shapes_saves_with_no_signature(tmp_path):
+    class Total(tf.keras.Model):
+        def build(self, *shapes):
+            pass
+
+        @tf.function
+        def call(self, *parts):
+            return sum(parts)
+
+        @tf.function
+        def never_called(self, x):
+            return x
+
+    model, parts = Total(), [tf.constant([1.0]), tf.constant([2.0])]
+    model(*parts)
+    tf.saved_model.save(model, tmp_path)
+    loaded = tf.saved_model.load(tmp_path)
+    assert not loaded.signatures and loaded.call(*parts) == [3]
+    with pytest.raises(ValueError, match="saved with no trace"):
+        loaded.never_called(parts[0])

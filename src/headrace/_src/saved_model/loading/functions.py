@@ -283,6 +283,10 @@ class LoadedFunction:
                 return trace.compiled(*values)
         if self._lost and not self._traces:
             raise UnimplementedError(f"Headrace cannot call a saved function with {self._lost[0]}.")
+        if not self._traces:
+            what = f"`{self.__name__}` was saved with no trace: there are zero restored functions."
+            fix = "Give it an `input_signature`, or call it before saving."
+            raise StagingError(explained(what, fix))
         raise StagingError(
             explained(
                 f"Could not find a matching trace of the saved function `{self.__name__}`.",

@@ -34,6 +34,8 @@ def _for_any_batch(function: Any) -> Any:
     """Keras's signature has the size of the first batch that its model met."""
     if not isinstance(function, Function) or function.input_signature is None:
         return _one_trace(function)
+    if not function.input_signature:  # Keras has kept no shapes for this model.
+        return None
 
     def opened(spec: Any) -> Any:
         is_batch = isinstance(spec, TensorSpec) and spec.shape.rank
