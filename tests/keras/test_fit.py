@@ -241,7 +241,38 @@ def test_one_trace_serves_data_of_any_length(regression, rows):
     shapes = Shapes()
     model, pairs = regression(shapes), Dataset.from_tensor_slices((rows, rows[:, 0]))
     model.fit(pairs.batch(7).concatenate(pairs.take(3).batch(7)), **QUIET)
-    for count in (32, 1, 70):
+    for count in (70, 32, 1):
         model.evaluate(rows[:count], rows[:count, 0], verbose=0)
         model.predict(rows[:count], verbose=0)
     assert shapes.seen == {(None, 3)}
+
+
+def test_a_model_of_keras_own_parts_is_traced_once_for_any_length(regression, rows, monkeypatch):
+    made, make = [], Loop.__init__
+    monkeypatch.setattr(Loop, "__init__", lambda *args: made.append(make(*args)))
+    model = regression(metrics=["mae", keras.metrics.RootMeanSquaredError()])
+    for count in (32, 1, 70):
+        model.evaluate(rows[:count], rows[:count, 0], verbose=0)
+    assert len(made) == 1
+
+
+@pytest.mark.parametrize("part", ["Lambda", "Activation", "Layer", "loss", "metric"])
+def test_the_users_code_sees_the_size_of_even_batches(regression, rows, part):
+    def scaled(x):
+        return x if x.shape[0] is None else x * x.shape[0]
+
+    class Scaling(keras.layers.Layer):
+        def call(self, x):
+            return scaled(x)
+
+    def score(labels, predictions):
+        return scaled(predictions)
+
+    expected = 7 * rows.sum(1, keepdims=True)
+    if part in ("loss", "metric"):
+        model = regression(**({"loss": score} if part == "loss" else {"metrics": [score]}))
+        found = model.evaluate(rows, rows[:, :1], 7, verbose=0)
+        assert np.ravel(found)[-1] == pytest.approx(expected.mean(), rel=1e-4)
+    else:
+        model = regression(Scaling() if part == "Layer" else getattr(keras.layers, part)(scaled))
+        np.testing.assert_allclose(model.predict(rows[:7], verbose=0), expected[:7], atol=1e-5)

@@ -62,9 +62,12 @@ class Epochs(TFEpochIterator):
 
     @functools.cached_property
     def _are_even(self) -> bool:
-        """Only training counts on it, as a model is tested and used on data of many lengths."""
+        """A model is tested and used on data of many lengths, so mostly only training counts on it.
+
+        The user's code does too, as it may ask whether the size is static, which TensorFlow's is.
+        """
         batches, call = self._distributed_dataset, calls.state.call
-        if call is None or call.mode != "train":
+        if call is None or (call.mode != "train" and _is_all_keras(call.model)):
             return False
         return batches.are_even if isinstance(batches, ArrayBatches) else _is_even(batches._stage)
 
@@ -129,6 +132,16 @@ def _has_keras_functions(model: Any) -> bool:
     return all(isinstance(getattr(model, name), Runner | None) for name in names) and all(
         getattr(type(model), f"make_{name}") is getattr(Trainer, f"make_{name}") for name in names
     )
+
+
+def _is_all_keras(model: Any) -> bool:
+    """Whether Keras wrote all of the model's layers, activations, losses and metrics."""
+    layers = model._flatten_layers()
+    parts = [*layers, getattr(model, "loss", None)]
+    parts += [vars(layer).get(name) for layer in layers for name in ("activation", "function")]
+    parts += [getattr(model._compile_metrics, f"_user_{x}metrics", None) for x in ("", "weighted_")]
+    named = (x for x in keras.tree.flatten(parts) if not isinstance(x, str | None))
+    return all(str(getattr(x, "__module__", "")).startswith("keras.src.") for x in named)
 
 
 def _is_dense(structure: Structure) -> bool:
