@@ -15,6 +15,7 @@ from keras.src.losses.losses import LossFunctionWrapper
 
 from headrace._src.core import sites
 from headrace._src.keras import (
+    added_losses,
     attention,
     hot_updates,
     loose_inputs,
@@ -63,6 +64,7 @@ def adapt() -> None:
     rnn._is_gpu_available = lambda: False  # It would then call cuDNN's ops.
     trainer.install()
     replicas.install()
+    added_losses.install()
     attention.install()
     optimizers.install()
     hot_updates.install()

@@ -69,9 +69,9 @@ def reference_to(value: Any) -> Callable[[], Any]:
         return itertools.repeat(value).__next__
 
 
-def note_birth(value: _T) -> _T:
+def note_birth(value: _T, when: int | None = None) -> _T:
     if current.trace is not None:
-        ledger().births[id(value)] = reference_to(value), tick()
+        ledger().births[id(value)] = reference_to(value), when or tick()
     return value
 
 
