@@ -60,3 +60,21 @@ def test_fit_on_four_logical_cpus(expected):
     assert_like(found, expected)
     assert model.distribute_strategy.num_replicas_in_sync == 4
     assert model.weights[0].value._handle._value.item().resident.device.replicas == 4
+
+
+def test_an_rnn_is_one_program_for_each_size_of_batch(monkeypatch):
+    import jax
+
+    def fitted(scope):
+        keras.utils.set_random_seed(1)
+        with scope:
+            model = keras.Sequential([keras.layers.SimpleRNN(1)])
+            model.compile("sgd", "mse")
+            model.fit(X[:10, :, None] / 9, Y[:10], batch_size=4, shuffle=False, verbose=0)
+        return model.get_weights()
+
+    programs, compile_ = [], jax.stages.Lowered.compile
+    noting = lambda lowered, *rest: programs.append(lowered.as_text()) or compile_(lowered, *rest)  # noqa: E731
+    monkeypatch.setattr(jax.stages.Lowered, "compile", noting)
+    assert_like(fitted(tf.device("XLA_CPU:0")), fitted(tf.device("CPU:0")))
+    assert sum("stablehlo.while" in text and "dot_general" in text for text in programs) in (2, 3)

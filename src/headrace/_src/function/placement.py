@@ -11,6 +11,7 @@ from headrace._src.backends.cpu.program import Program
 from headrace._src.core import buffers, devices, services
 from headrace._src.ir.nodes import Function
 from headrace._src.passes import work
+from headrace._src.prims.control import While
 from headrace._src.prims.replicas import RunReplicas
 
 
@@ -26,6 +27,15 @@ def for_step(step: Function, shapes: Sequence[Any]) -> Callable[[], Any]:
         return devices.device(chosen or devices.HOST)
 
     return block
+
+
+def needs_exact_shapes(step: Function, shapes: Sequence[Any]) -> bool:
+    """Whether it loops on a device. Tensors with open dimensions lie end to end in a loop's lists,
+    and reading those takes the host at every iteration."""
+    with for_step(step, shapes)():
+        is_placed = devices.is_xla(devices.scope.device)
+    loops = any(op.primitive is While for op in step.walk())
+    return is_placed and loops and bool(_open_dims(step))
 
 
 def _open_dims(function: Function) -> list[tuple[int, int]]:

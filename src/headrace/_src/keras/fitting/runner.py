@@ -13,6 +13,7 @@ from keras.src.backend.tensorflow.trainer import concat
 from headrace._src.core import shapes
 from headrace._src.core.sites import NOWHERE, user_site
 from headrace._src.data.engine.structure import Structure
+from headrace._src.function import placement
 from headrace._src.function.arguments import Arguments
 from headrace._src.keras.fitting.loops import Batch, Feed, Loop, Progress
 from headrace._src.keras.fitting.steps import Types, trace_step
@@ -20,6 +21,7 @@ from headrace._src.keras.fitting.steps import Types, trace_step
 # A call lasts about this long, and then the progress bar moves and a request to stop is seen.
 _SECONDS_PER_CALL = 0.05
 _MOST_STEPS_PER_CALL = 1_000_000
+_MOST_EXACT_LOOPS = 64
 
 
 class Request:
@@ -42,6 +44,7 @@ class Runner:
         self._loops: dict[Structure, list[Loop]] = {}
         # The loop that last served batches of a structure, by whether they were all of one size.
         self._latest: dict[tuple[Structure, bool], Loop] = {}
+        self._needs_exact_shapes = False
         self._lock = threading.RLock()
         self._seconds_per_step = _SECONDS_PER_CALL
         self.site = NOWHERE  # The line that errors of the compiled code quote.
@@ -98,11 +101,12 @@ class Runner:
         structure, progress = feed.structure, Progress(0, None)
         exact = tuple(tensor._type for tensor in batch)
         known = self._loops.setdefault(structure, [])
-        wanted = exact if are_even else _with_any_batch_size(exact, structure.types)
+        stays_exact = self._needs_exact_shapes and len(known) < _MOST_EXACT_LOOPS
+        wanted = exact if are_even or stays_exact else _with_any_batch_size(exact, structure.types)
         loop = _first_for(known, wanted)
         if loop is None:
             self.site = user_site()
-            for other in known:
+            for other in () if stays_exact else known:
                 wanted = _joined(wanted, other.types)
             is_built = all(layer.built for layer in self._model._flatten_layers())
             try:
@@ -114,9 +118,14 @@ class Runner:
             if step is None and (loop := _first_for(known, exact)) is None:
                 step = trace_step(self._step, structure, exact, exact)
             if step is not None:
-                known.append(loop := Loop(step.steady, self._predicts, exact))
                 if step.first is not None:
                     progress = Progress(1, step.first.call(Arguments(feed.pull()[1])))
+                if not self._needs_exact_shapes and placement.needs_exact_shapes(
+                    step.steady.function, [type_.shape for type_ in exact]
+                ):
+                    self._needs_exact_shapes = True
+                    step = trace_step(self._step, structure, exact, exact)
+                known.append(loop := Loop(step.steady, self._predicts, exact))
         assert loop is not None
         self._latest[structure, are_even] = loop
         return loop, progress
