@@ -204,7 +204,7 @@ def test_enumerate_and_zip_stop_with_the_shorter(function, source, watchdog):
     @function
     def weighted(left, right):
         total = 0
-        for place, (a, b) in enumerate(zip(left, right), start=1):  # noqa: B905
+        for place, (a, b) in enumerate(zip(left, right), start=1):
             total += tf.cast(place, tf.int32) * a * b
         return total
 
