@@ -12,14 +12,14 @@ from headrace._src.core.shapes import TensorShape
 from headrace._src.core.sites import public
 from headrace._src.ops.versions import instead, ragged_ops, sparse_ops
 from headrace._src.prims.arithmetic import Select
-from headrace._src.prims.conversion import ComplexPart, MakeComplex
+from headrace._src.prims.conversion import Cast, ComplexPart, MakeComplex
 from headrace._src.prims.layout import ShapeOf, SizeOf
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Operand, Tensor, TensorLike
 from headrace._src.tensor.checks import check
-from headrace._src.tensor.conversion import cast, convert, convert_alike, optional_dtype
-from headrace._src.tensor.shaping import Dim, dim_tensor, dims_of, to_dims
+from headrace._src.tensor.conversion import convert, convert_alike, optional_dtype
+from headrace._src.tensor.shaping import Dim, dims_of, to_dims
 
 
 def _measured(value: TensorLike) -> list[Dim]:
@@ -29,21 +29,20 @@ def _measured(value: TensorLike) -> list[Dim]:
     return dims_of(convert(value))
 
 
-def _index_dtype(out_type: Any, sizes: Sequence[Dim] = ()) -> DType:
-    dtype = optional_dtype(out_type) or dtypes.int32
-    for size in sizes:
-        if dtype is dtypes.int32 and type(size) is int and size >= 2**31:
-            raise ShapeError(f"A size of {size} does not fit int32. Pass `out_type=tf.int64`.")
-    return dtype
+def _index_dtype(out_type: Any) -> DType:
+    return optional_dtype(out_type) or dtypes.int32
 
 
 @public(ragged=ragged_ops.shape.of, sparse=sparse_ops.derived.shape)
 def shape(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """Returns the shape as a vector. Dimensions that are known while tracing stay known."""
+    dtype = _index_dtype(out_type)
     if isinstance(input, Operand) and input._type.shape is None:
-        return cast(bind(ShapeOf, convert(input)), _index_dtype(out_type))
+        return bind(Cast, bind(ShapeOf, convert(input)), dtype=dtype, is_size=dtype is dtypes.int32)
     dims = _measured(input)
-    return shaping.dims_tensor(dims, _index_dtype(out_type, dims))
+    if all(type(dim) is int and dim < 2**31 for dim in dims):
+        return shaping.dims_tensor(dims, dtype)
+    return shaping.stack([shaping.size_tensor(dim, dtype) for dim in dims])
 
 
 @public
@@ -58,7 +57,7 @@ def shape_n(
 def size(input: TensorLike, out_type: Any = None, name: str | None = None) -> Tensor:
     """Returns the number of elements."""
     count = shaping.product(_measured(input))
-    return dim_tensor(count, _index_dtype(out_type, [count]))
+    return shaping.size_tensor(count, _index_dtype(out_type))
 
 
 @public(ragged=instead(ragged_ops.arrays.rank), sparse=sparse_ops.derived.rank)

@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
-from headrace._src.core.errors import DTypeError, UnimplementedError
+from headrace._src.core.errors import DTypeError, ShapeError, UnimplementedError
 from headrace._src.ir.nodes import Op, Value
 from headrace._src.ir.primitive import Rewriter, primitive
 from headrace._src.ir.types import TensorType, same_dtype
@@ -16,6 +16,7 @@ from headrace._src.prims.interfaces import Emitter, Lowering
 from headrace._src.prims.pointwise import Pointwise, is_zero
 
 Lanes = Any
+SIZE_TOO_LARGE = "A size of {} does not fit int32. Pass `out_type=tf.int64`."
 
 
 def _bound(x: np.ndarray) -> float:
@@ -46,9 +47,12 @@ def _truncated_lanes(k: Lowering, x: Lanes, dtype: DType) -> Lanes:
 
 @primitive
 class Cast(Pointwise):
+    """With `is_size`, it fails on a size that int32 cannot hold. As with a lack of memory, that
+    is no effect: the op is dropped when unused, and keeps no pass from moving others."""
+
     cost = 0
 
-    def result_dtype(self, x: TensorType, *, dtype: DType) -> DType:
+    def result_dtype(self, x: TensorType, *, dtype: DType, is_size: bool = False) -> DType:
         if x.dtype.is_handle or dtype.is_handle:
             raise UnimplementedError(
                 f"Cast {x.dtype.name} to {dtype.name} is not supported. "
@@ -56,7 +60,9 @@ class Cast(Pointwise):
             )
         return dtype
 
-    def evaluate(self, xp: Any, x: Any, *, dtype: DType) -> Any:
+    def evaluate(self, xp: Any, x: Any, *, dtype: DType, is_size: bool = False) -> Any:
+        if is_size and isinstance(x, np.ndarray | np.generic) and np.any(x >= 2**31):
+            raise ShapeError(SIZE_TOO_LARGE.format(x.max()))
         if x.dtype.kind == "c" and not dtype.is_complex and not dtype.is_bool:
             x = x.real
         if dtype.is_integer and x.dtype.kind not in "biu":
@@ -65,11 +71,21 @@ class Cast(Pointwise):
             x = x.astype(np.float32)
         return x.astype(dtype.numpy)
 
-    def derivatives(self, emit: Emitter, g: Any, r: Any, x: Any, *, dtype: DType) -> Any:
+    def derivatives(self, emit: Emitter, g: Any, r: Any, x: Any, **attrs: Any) -> Any:
         return (emit(Cast, g, dtype=x.dtype) if x.dtype.kind in "fc" else None,)
 
     def simplify(self, rewriter: Rewriter, op: Op) -> list[Value] | None:
         return op.operands if op.operands[0].type == op.results[0].type else None
+
+    def can_lower(self, op: Op) -> bool:
+        is_checkable = op.operands[0].shape == () or not op.attrs.get("is_size")
+        return is_checkable and Pointwise.can_lower(self, op)
+
+    def lower(self, k: Lowering, x: Any, *, dtype: DType, is_size: bool = False) -> Any:  # type: ignore[override]
+        if is_size:
+            size = x.at(())
+            k.check(size < 2**31, SIZE_TOO_LARGE, size, error=ShapeError)
+        return Pointwise.lower(self, k, x, dtype=dtype)
 
     def lanes(self, k: Lowering, x: Lanes, *, dtype: DType) -> Lanes:
         if dtype.is_bool:

@@ -21,7 +21,7 @@ from headrace._src.ir.primitive import type_of
 from headrace._src.ir.types import TensorType
 from headrace._src.prims import layout
 from headrace._src.prims.arithmetic import Maximum, Minimum, Select
-from headrace._src.prims.conversion import Cast
+from headrace._src.prims.conversion import SIZE_TOO_LARGE, Cast
 from headrace._src.prims.slicing import Slice, UpdateSlice
 from headrace._src.prims.stacking import MANY, Stack, Unstack
 from headrace._src.tensor.binding import bind, plain_array
@@ -180,6 +180,15 @@ def to_scalar(value: Tensor) -> Tensor:
 
 def dim_tensor(dim: Dim, dtype: DType = dtypes.int64) -> Tensor:
     return cast(dim, dtype) if isinstance(dim, Tensor) else convert(dim, dtype)
+
+
+def size_tensor(size: Dim, dtype: DType) -> Tensor:
+    """A dimension or a count for the user, which must not wrap around in int32."""
+    if dtype is dtypes.int32 and isinstance(size, Tensor):
+        return bind(Cast, size, dtype=dtype, is_size=True)
+    if dtype is dtypes.int32 and size >= 2**31:
+        raise ShapeError(SIZE_TOO_LARGE.format(size))
+    return dim_tensor(size, dtype)
 
 
 def dims_tensor(dims: Sequence[Dim], dtype: DType) -> Tensor:

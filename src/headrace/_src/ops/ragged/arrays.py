@@ -264,7 +264,7 @@ def reverse(tensor: RaggedTensor, axis: Any, name: str | None = None) -> Rows:
 
 def size(input: RaggedTensor, out_type: Any = None, name: str | None = None) -> Tensor:
     count = shaping.product(shaping.dims_of(input.flat_values))
-    return shaping.dim_tensor(count, dtypes.as_dtype(out_type or dtypes.int32))
+    return shaping.size_tensor(count, dtypes.as_dtype(out_type or dtypes.int32))
 
 
 def rank(input: RaggedTensor, name: str | None = None) -> Tensor:

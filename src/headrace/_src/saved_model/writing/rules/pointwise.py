@@ -77,7 +77,7 @@ def _fake_quant(g: Graph, x: Output, low: Output, high: Output, *, levels: range
 
 
 @rule(conversion.Cast)
-def _cast(g: Graph, x: Output, *, dtype: DType) -> Output:
+def _cast(g: Graph, x: Output, *, dtype: DType, is_size: bool = False) -> Output:
     if x.dtype.is_complex and dtype.is_bool:
         return g("NotEqual", x, 0)
     return g.cast(x, dtype)
