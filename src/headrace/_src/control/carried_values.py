@@ -218,6 +218,8 @@ class Number(Layout):
         return [TensorType(weak_numbers.wide_dtype(self.kind))]
 
     def _encode(self, value: Any) -> list[Tensor]:
+        if self.kind == "f":
+            weak_numbers.require_exact_float(value)
         return [weak_numbers.wide(value, self.kind)]
 
     def decode(self, tensors: Iterator[Tensor]) -> Any:

@@ -38,7 +38,7 @@ def as_left(value: Any, layout_of: Callable[[Any], Layout], changes: Mapping[Key
     """`value`, with a clone for each such object."""
     while ids := changed_and_copied(value, layout_of(value), changes):
         with _redone(changes):
-            value, before = _cloned(value, ids, 0), value
+            value, before = _cloned(value, ids, ()), value
         if value is before:
             break
     return value
@@ -57,9 +57,9 @@ def _redone(changes: Mapping[Key, Change]) -> Iterator[None]:
             change.place.set(old)
 
 
-def _cloned(value: Any, ids: set[int], depth: int) -> Any:
+def _cloned(value: Any, ids: set[int], above: tuple[int, ...]) -> Any:
     if type(value) is Perhaps:
-        inner = _cloned(value.value, ids, depth)
+        inner = _cloned(value.value, ids, above)
         return (
             value
             if inner is value.value
@@ -69,12 +69,13 @@ def _cloned(value: Any, ids: set[int], depth: int) -> Any:
         container_aliases.identity(value) if id(container_aliases.identity(value)) in ids else value
     )
     is_opened = not isinstance(value, trees.Composite) or id(value) in ids
-    layout = (
-        carried_values.opened(value) if is_opened and depth < container_aliases.DEEPEST else None
-    )
+    if len(above) >= container_aliases.DEEPEST:  # From here on, only towards those objects.
+        inside = (id(x) for x, _ in container_aliases.within(value))
+        is_opened = is_opened and id(value) not in above and not ids.isdisjoint(inside)
+    layout = carried_values.opened(value) if is_opened else None
     if isinstance(layout, ContainerLayout):
         parts = [child.decode(iter(())) for child in layout.children]
-        clones = [_cloned(part, ids, depth + 1) for part in parts]
+        clones = [_cloned(part, ids, (*above, id(value))) for part in parts]
         if id(value) not in ids and all(a is b for a, b in zip(parts, clones, strict=True)):
             return value
         clone = ContainerLayout(layout.kind, layout.static, (*map(Same, clones),)).decode(iter(()))

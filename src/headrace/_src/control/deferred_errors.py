@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import operator
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -167,9 +168,12 @@ def with_loaded_values(thunk: Any, load: Callable[[Any], Any]) -> Callable[[], A
     return _with_values(thunk, [load(value) for value in _values_of(thunk)])
 
 
-def with_run_time_values(thunk: Any, wrap: Callable[[Any], Any] = lambda made: made) -> Any:
+def with_run_time_values(
+    thunk: Any, call: Callable[[Any], Any], wrap: Callable[[Any], Any] = lambda made: made
+) -> Any:
     """The exception that `wrap(thunk())` makes. If the thunk reads staged tensors, it will be
-    called again with their values when the exception is raised, so that its message is right."""
+    called again with their values when the exception is raised, so that its message is right.
+    While tracing, it is called through `call`."""
     leaves, tree = trees.flatten(_values_of(thunk), composites=False)
     places = [
         place
@@ -177,21 +181,21 @@ def with_run_time_values(thunk: Any, wrap: Callable[[Any], Any] = lambda made: m
         if isinstance(leaf, Tensor) and isinstance(leaf._value, Value)
     ]
     if not places:
-        return wrap(thunk())
+        return wrap(call(thunk))
     staged = [leaves[place] for place in places]
     kinds = [(tensor._is_weak, tensor._dtype) for tensor in staged]
 
-    def make(*arrays: np.ndarray) -> Any:
+    def make(*arrays: np.ndarray, call: Callable[[Any], Any] = operator.call) -> Any:
         filled = list(leaves)
         for place, (is_weak, dtype), array in zip(places, kinds, arrays, strict=True):
             filled[place] = array.item() if is_weak else Tensor(array.copy(), dtype)
         with suspended():
-            return wrap(_with_values(thunk, tree.build(filled))())
+            return wrap(call(_with_values(thunk, tree.build(filled))))
 
     try:
-        error = make(*_samples(staged))  # Tracing needs to know its class.
+        error = make(*_samples(staged), call=call)  # Tracing needs to know its class.
     except Exception:
-        return wrap(thunk())
+        return wrap(call(thunk))
     if isinstance(error, BaseException):
         error.__dict__["_recipe"] = make, [Tensor(x._value, x._dtype) for x in staged]
     return error

@@ -76,7 +76,7 @@ def wide(number: Any, kind: str) -> Tensor:
     return cast(number, _WIDE[kind]) if isinstance(number, Tensor) else convert(number, _WIDE[kind])
 
 
-def _refuse_unless(is_fine: Tensor, what: str, fix: str) -> None:
+def _refuse_unless(is_fine: Tensor | bool, what: str, fix: str) -> None:
     check(is_fine, lambda: StagingError(f"{what}\n{fix}"))
 
 
@@ -102,6 +102,17 @@ def require_int32(number: Tensor) -> None:
             (value >= dtypes.int32.min) & (value <= dtypes.int32.max),
             "This function returns a Python int as an int32, and it is too large for one.",
             "Return `tf.cast(number, tf.int64)`.",
+        )
+
+
+def require_exact_float(number: Any) -> None:
+    """For a number that is carried as a float, because it is one on another path."""
+    if kind_of(number) == "i":
+        value = wide(number, "i") if isinstance(number, Tensor) else int(number)
+        _refuse_unless(
+            (value >= -(2**53)) & (value <= 2**53),
+            "This Python int is a float on another path, and is too large to be one exactly.",
+            "Make it an int on every path, or a float on every path.",
         )
 
 

@@ -26,6 +26,9 @@ def is_tensor(x: Any) -> bool:
     return isinstance(x, Operand) or (is_composite and not isinstance(x, ExtensionType))
 
 
+is_tensor.asks_for_class = True  # type: ignore[attr-defined]  # See `pylang/callees.py`.
+
+
 @public
 def get_static_value(tensor: Any, partial: bool = False) -> Any:
     """The NumPy value of a tensor if it is known now, and otherwise None.

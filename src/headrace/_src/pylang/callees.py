@@ -16,6 +16,7 @@ from headrace._src.control.unset_values import Perhaps
 from headrace._src.core.sites import is_hidden, is_library_file
 from headrace._src.pylang import (
     container_aliases,
+    eager_classes,
     item_access,
     mutation_log,
     staged_iterators,
@@ -111,6 +112,11 @@ def resolve(function: Any, is_call: bool = True) -> Any:
     if kind is BuiltinFunctionType or kind is type or kind is np.ufunc:
         if function in OVERLOADS:
             return OVERLOADS[function]
+    if kind is FunctionType and is_call:
+        if function is np.isscalar or "asks_for_class" in function.__dict__:
+            return functools.partial(eager_classes.answer, function)
+        if function.__globals__ is vars(functools) and "dispatch" in function.__dict__:
+            return functools.partial(_dispatched, function)
     if kind is FunctionType or isinstance(function, type):
         if (bar := staged_tqdm(function)) is not None:
             return bar
@@ -128,6 +134,14 @@ def resolve(function: Any, is_call: bool = True) -> Any:
         if container_aliases.link_of(owner) is not None:
             return functools.partial(_call_on_copy, owner, function.__name__)
     return _resolve_method(function, owner, is_call)
+
+
+def _dispatched(function: Any, value: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a `functools.singledispatch` function, by the class that `value` has eagerly."""
+    chosen = function.dispatch(eager_classes.example_of(value).__class__)
+    if any(function.dispatch(kind) is not chosen for kind in eager_classes.others_of(value)):
+        eager_classes.report(value)
+    return resolve(chosen)(value, *args, **kwargs)
 
 
 def _rewrapped(function: Any) -> Any:

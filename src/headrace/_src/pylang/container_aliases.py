@@ -21,6 +21,7 @@ from headrace._src.core.protocols import StagedSequence
 from headrace._src.core.sites import Site, user_site
 from headrace._src.ir.nodes import Op, Value
 from headrace._src.prims.cells import Write
+from headrace._src.prims.control import While
 from headrace._src.pylang.ledger import INERT, birth_of, ledger, note_birth, tick
 from headrace._src.pylang.user_code import is_ours, is_users_class
 from headrace._src.tensor.box import Operand, Tensor
@@ -31,7 +32,8 @@ from headrace._src.tensor.wrappers import unwrapped
 Change = Callable[[Any], Any]
 Objects = dict[int, Any]  # By id.
 Pairs = Sequence[tuple[Any, Any]]  # Each is an object and its copy.
-DEEPEST = 6
+DEEPEST = 6  # Up to this depth, an object is visited by every path that leads to it.
+_DEEPEST_ONCE = 100
 
 
 class Link(NamedTuple):
@@ -124,26 +126,31 @@ def _part(whole: Any, key: Any) -> Any:
     return whole[key] if is_indexed else getattr(whole, key)
 
 
-def within(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, tuple[Any, ...]]]:
+def within(
+    value: Any, path: tuple[Any, ...] = (), seen: Objects | None = None
+) -> Iterator[tuple[Any, tuple[Any, ...]]]:
     """Each mutable object and tensor in a value, with the keys that lead to it."""
     value = value.value if type(value) is Perhaps else value
     if isinstance(value, Tensor) or _is_mutable(value):
         yield identity(value), path
-    for key, part in _parts(value).items() if len(path) < DEEPEST else ():
-        yield from within(part, (*path, key))
+    seen = {} if seen is None else seen
+    if len(path) < (DEEPEST if id(value) in seen else _DEEPEST_ONCE):
+        seen[id(value)] = value
+        for key, part in _parts(value).items():
+            yield from within(part, (*path, key), seen)
 
 
-def pairs_of(source: Any, copy: Any, is_whole: bool = True, depth: int = 0) -> Pairs:
+def pairs_of(source: Any, copy: Any, is_whole: bool = True, above: tuple[int, ...] = ()) -> Pairs:
     """The objects in `source` that have been copied. Unless it `is_whole`, only its parts count."""
     source, copy = (identity(x.value if type(x) is Perhaps else x) for x in (source, copy))
-    if source is copy or type(source) in INERT or isinstance(source, Tensor) or depth > DEEPEST:
+    if source is copy or type(source) in INERT or isinstance(source, Tensor) or id(copy) in above:
         return []
     is_copied = _is_mutable(source) and (_is_mutable(copy) or isinstance(copy, Tensor))
     is_read = isinstance(unwrapped(source), Variable) and isinstance(copy, Tensor)
     found = [(source, copy)] if is_whole and (is_copied or is_read) else []
     copies = _parts(copy)
     for key, part in _parts(source).items() if copies else ():
-        found += pairs_of(part, copies.get(key), True, depth + 1)
+        found += pairs_of(part, copies.get(key), True, (*above, id(copy)))
     return found
 
 
@@ -190,12 +197,44 @@ def _watch_variable(variable: Variable, copy: Tensor) -> None:
     known.peers.setdefault(id(copy), {})
 
     def watch(op: Op) -> None:
-        if op.primitive is Write and any(
-            handle is x for x in (op.operands[0], op.operands[0].concrete)
-        ):
+        if op.primitive is Write and _is_written(handle, op):
             known.stale.setdefault(id(copy), (copy, user_site()))
 
     current.trace.watchers.append(watch)  # type: ignore[union-attr]
+
+
+def note_variables_read(row: Any) -> None:
+    """A staged list holds the values of a row's Variables, and misses what they are assigned."""
+    variables = [unwrapped(leaf) for leaf in trees.flatten(row, composites=False)[0]]
+    variables = [x for x in variables if isinstance(x, Variable)]
+    if variables and current.trace is not None:
+        known, handles = aliases(), [x._handle._value for x in variables]
+        # One that was itself read from a list may be any Variable.
+        is_any = any(isinstance(handle, Value) and handle.op for handle in handles)
+
+        function, region = current.trace.function, current.trace.region
+
+        def assigns(op: Op) -> bool:
+            return op.primitive is Write and (is_any or any(_is_written(x, op) for x in handles))
+
+        def watch(op: Op) -> None:
+            if assigns(op):
+                known.outdated.setdefault(Tensor, user_site())
+
+        def check_loops() -> None:
+            """An assignment that comes earlier in a loop's body also comes later."""
+            for loop in (op for op in function.walk() if op.primitive is While):
+                ops = list(loop.attrs["body"].walk())
+                if any(region in op.regions for op in (loop, *ops)):
+                    for op in filter(assigns, ops):
+                        _report(op.site, op.site)
+
+        current.trace.watchers.append(watch)
+        ledger().at_end.append(check_loops)
+
+
+def _is_written(handle: Any, write: Op) -> bool:
+    return handle is write.operands[0] or handle is write.operands[0].concrete
 
 
 def close_loop(start: int, pairs: Pairs) -> None:

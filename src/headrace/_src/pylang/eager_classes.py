@@ -5,6 +5,7 @@ An int may be carried as a float, a tuple as a list, and an array or a list as a
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from headrace._src.control import weak_numbers
@@ -18,6 +19,7 @@ from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.trace import current
 
 _DEEPEST = 3
+_PLAIN = frozenset({bool, int, float, str, list, tuple})
 
 
 def example_of(value: Any) -> Any:
@@ -56,6 +58,15 @@ def require_alike(value: Any, classes: Any) -> None:
     if others := others_of(value):
         if len({issubclass(kind, classes) for kind in (*others, _class_of(value))}) > 1:
             report(value)
+
+
+def answer(question: Callable[..., bool], /, *args: Any, **kwargs: Any) -> bool:
+    """For a function of one value, such as `np.isscalar`, that looks only at its class."""
+    found = question(*map(example_of, args), **{k: example_of(x) for k, x in kwargs.items()})
+    for value in (*args, *kwargs.values()):
+        if any(question(kind()) != found for kind in others_of(value) & _PLAIN):
+            report(value)
+    return found
 
 
 def require_attribute(value: Any, name: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from types import FunctionType, ModuleType
@@ -453,6 +454,8 @@ class _Properties:
         stored: Any = next((vars(c)[name] for c in type(owner).__mro__ if name in vars(c)), None)
         if type(stored) is property and stored.fget is not None:
             return _callee(stored.fget)(owner)
+        if type(stored) is functools.cached_property and name not in getattr(owner, "__dict__", ()):
+            return vars(owner).setdefault(name, _callee(stored.func)(owner))
         if _is_open(stored, "__get__") and not is_ours(type(stored)):
             if hasattr(stored, "__set__") or name not in getattr(owner, "__dict__", ()):
                 return _callee(stored.__get__)(owner, type(owner))

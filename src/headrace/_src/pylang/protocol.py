@@ -22,10 +22,11 @@ from headrace._src.pylang.context_managers import entered
 from headrace._src.pylang.dynamic_shapes import dimension
 from headrace._src.pylang.item_access import attributes, items, load, peek, properties
 from headrace._src.pylang.iteration import Exits, unstaged
-from headrace._src.pylang.ledger import made
+from headrace._src.pylang.ledger import ledger, made
 from headrace._src.pylang.mutation_log import Scope
 from headrace._src.pylang.operators import COMPARISONS, binary, not_
 from headrace._src.pylang.places import Cell, Item, Place
+from headrace._src.pylang.snapshots import Snapshot
 from headrace._src.pylang.unconverted_calls import note_iterators
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.trace import current
@@ -115,7 +116,27 @@ def exception(thunk: Block) -> Any:
     notes = mutation_log.innermost()
     if notes is None or not notes.is_staged:
         return deferred_errors.with_loaded_values(thunk, load)()
-    return deferred_errors.with_run_time_values(deferred_errors.with_loaded_values(thunk, load))
+    return _deferred(thunk)
+
+
+def _deferred(thunk: Block, *wrap: Any) -> Any:
+    """An exception for the compiled function to raise. Making it must change nothing."""
+    changes: list[Any] = []
+
+    def watched(make: Block) -> Any:
+        snapshot = Snapshot([make])
+        result = make()
+        changes.extend(snapshot.changes())
+        return result
+
+    thunk = deferred_errors.with_loaded_values(thunk, load)
+    error = deferred_errors.with_run_time_values(thunk, watched, *wrap)
+    if changes:
+        ledger().tell(
+            "Making this exception changes a Python object, which compiled code does not follow.",
+            "Make the change in a statement of its own, before this one.",
+        )
+    return error
 
 
 def assert_(test: Any, message: Block | None = None) -> None:
@@ -128,8 +149,7 @@ def assert_(test: Any, message: Block | None = None) -> None:
     elif test is False and not (notes and notes.is_staged):
         error = AssertionError(deferred_errors.with_loaded_values(message, load)())
     else:
-        message = deferred_errors.with_loaded_values(message, load)
-        error = deferred_errors.with_run_time_values(message, AssertionError)
+        error = _deferred(message, AssertionError)
     if test is False:
         raise error
     deferred_errors.stage(error, unless=test)

@@ -30,6 +30,7 @@ from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.shaping import Dim, dim_tensor
 from headrace._src.tensor.subscripts import choose
 from headrace._src.tensor.trace import current
+from headrace._src.tensor.variable import Variable
 
 _NEWEST = 256  # How many of a lasting list's items may be the trace's own.
 _ITEM = "An item of this list"
@@ -57,7 +58,7 @@ class ListLayout(Layout):
         if isinstance(self.element, carried_values.Number) and TableLayout.of(value, self.subject):
             numbers = convert(value, weak_numbers.wide_dtype(self.element.kind))
             return [dim_tensor(len(value)), numbers]
-        rows = [self.element.encode(item) for item in value]
+        rows = [self.row(item) for item in value]
         container_aliases.note_repeats(value)
         for item in value:
             container_aliases.note_rows(item, is_stored=True, is_moved=True)
@@ -69,6 +70,13 @@ class ListLayout(Layout):
             else:
                 columns.append(functools.reduce(TensorList.append, column, TensorList(0, type_)))
         return _packed(len(rows), columns)
+
+    def row(self, item: Any) -> list[Tensor]:
+        """The tensors that carry an item. Beside tensors, a Variable is carried as its value."""
+        kinds = _classes(self.element)
+        if Tensor in kinds and not any(issubclass(kind, Variable) for kind in kinds):
+            container_aliases.note_variables_read(item)
+        return self.element.encode(item)
 
     def _copied(self, source: StagedList) -> list[Tensor]:
         empty = self._encode([])
@@ -98,7 +106,7 @@ class ListLayout(Layout):
         ]
 
     def appended(self, tensors: Sequence[Tensor], item: Any) -> list[Tensor]:
-        pairs = zip(self.columns(tensors), self.element.encode(item), strict=True)
+        pairs = zip(self.columns(tensors), self.row(item), strict=True)
         columns = [column.append(part) for column, part in pairs]
         return _packed(columns[0].size if columns else tensors[0] + 1, columns)
 
@@ -111,7 +119,7 @@ class ListLayout(Layout):
         container_aliases.note_repeats(items)
         for place, item in enumerate(items[start:], start):
             container_aliases.note_rows(item, is_stored=True, is_moved=True)
-            pairs = zip(columns, self.element.encode(item), strict=True)
+            pairs = zip(columns, self.row(item), strict=True)
             columns = [column.write(place, part) for column, part in pairs]
         return _packed(len(items), columns)
 
@@ -383,7 +391,7 @@ class StagedList(Composite, StagedSequence):
 
     def _write(self, index: Tensor, item: Any, keeps_places: bool = False) -> None:
         layout, tensors = self._widened(item)
-        pairs = zip(layout.columns(tensors), layout.element.encode(item), strict=True)
+        pairs = zip(layout.columns(tensors), layout.row(item), strict=True)
         columns = [rows.write(index, part) for rows, part in pairs]
         self._update(layout, _packed(self.size, columns), keeps_places)
 

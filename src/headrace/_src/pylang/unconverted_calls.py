@@ -48,6 +48,12 @@ _FILE_CHANGES = frozenset(
     "copyfile dump makedirs mkdir move rename rmdir rmtree save savetxt savez to_csv tofile touch "
     "truncate unlink write write_bytes write_text writelines writerow writerows".split()
 )
+# By module, what runs code on another thread or as a coroutine, where no snapshot follows it.
+_STARTERS = {
+    "asyncio.runners": ("run",),
+    "concurrent.futures.thread": ("map", "submit"),
+    "threading": ("start",),
+}
 _CONTAINERS = (list, dict, set, collections.deque)
 _READ_ONLY = frozenset(
     {*dir(tuple), *dir(frozenset), *dir(MappingProxyType)} - {"__init__", "__ior__"}
@@ -210,6 +216,8 @@ def outside_effect(function: Any, owner: Any) -> Callable[..., Any] | None:
     elif _changes_a_file(function, module, name):
         if owner is not sys.stdout and owner is not sys.stderr:
             place = file_change()
+    elif name in _STARTERS.get(module, ()):
+        place = Untracked(None, "Do it inside `tf.py_function`.", "Python starts concurrent work")
     elif module != "logging" or name not in "debug info warning error critical log".split():
         return None
 

@@ -44,7 +44,7 @@ def is_ours(cls: type) -> bool:
 
 _SEEN_OTHERWISE = frozenset(
     "call class_getitem del delitem enter exit getitem getstate hash init init_subclass len new "
-    "post_init reduce repr setitem setstate str".split()
+    "post_init reduce setitem setstate".split()
 )
 
 
