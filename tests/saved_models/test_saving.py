@@ -17,7 +17,7 @@ from headrace._src import prims
 from headrace._src.backends.cpu.program import interpreted
 from headrace._src.formats import gfile
 from headrace._src.ir.primitive import Primitive
-from headrace._src.prims.composite import Composite
+from headrace._src.prims.decomposable import Decomposable
 from headrace._src.raw_ops.table import entries
 from headrace._src.saved_model import protos
 from headrace._src.saved_model.writing import rules
@@ -98,7 +98,9 @@ def test_every_primitive_is_written_or_known_not_to_be():
     for module in pkgutil.walk_packages(prims.__path__, f"{prims.__name__}."):
         importlib.import_module(module.name)
     every = [x for x in gc.get_objects() if isinstance(x, Primitive) and getattr(x, "name", "")]
-    unwritten = {x.name for x in every if x not in rules.every() and not isinstance(x, Composite)}
+    unwritten = {
+        x.name for x in every if x not in rules.every() and not isinstance(x, Decomposable)
+    }
     listed = {name for names in rules.WITHOUT_RULES.values() for name in names.split()}
     assert unwritten - listed == set(), "Give it a rule, or a place in `WITHOUT_RULES`."
     assert listed & {x.name for x in every if x in rules.every()} == set()

@@ -1,4 +1,4 @@
-"""Runs, traces and differentiates the `decompose` rules of composite primitives."""
+"""Runs, traces and differentiates the `decompose` rules of primitives."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from headrace._src.backends.cpu.single_ops import compiled_op
 from headrace._src.core import dtypes
 from headrace._src.ir.nodes import Function, Op
 from headrace._src.ir.types import TensorType
-from headrace._src.prims.composite import Composite
+from headrace._src.prims.decomposable import Decomposable
 from headrace._src.prims.interfaces import Step
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import value_of
@@ -25,12 +25,14 @@ from headrace._src.tensor.trace import Trace, suspended
 _LEAST_FOR_A_KERNEL = 1 << 22
 
 
-def _apply(primitive: Composite, operands: Sequence[Tensor], attrs: dict[str, Any]) -> list[Tensor]:
+def _apply(
+    primitive: Decomposable, operands: Sequence[Tensor], attrs: dict[str, Any]
+) -> list[Tensor]:
     results = primitive.decompose(Emitter(), *operands, **attrs)
     return list(results) if primitive.multiple_results else [results]
 
 
-def evaluate(primitive: Composite, arrays: Sequence[np.ndarray], attrs: dict[str, Any]) -> Any:
+def evaluate(primitive: Decomposable, arrays: Sequence[np.ndarray], attrs: dict[str, Any]) -> Any:
     types = [TensorType(dtypes.BY_NUMPY[array.dtype], array.shape) for array in arrays]
     is_large = primitive.room_for_parts(types, attrs) >= _LEAST_FOR_A_KERNEL
     if is_large and primitive.has_kernel(types, attrs) and not is_interpreting():
@@ -44,7 +46,7 @@ def evaluate(primitive: Composite, arrays: Sequence[np.ndarray], attrs: dict[str
 
 def traced(op: Op) -> Function:
     """A function of the op's operands that gives its results."""
-    assert isinstance(op.primitive, Composite)
+    assert isinstance(op.primitive, Decomposable)
     trace = Trace(op.primitive.name, [value.type for value in op.operands])
     with trace.active():
         results = _apply(op.primitive, [*map(staged, trace.function.parameters)], op.attrs)
@@ -56,7 +58,7 @@ def traced(op: Op) -> Function:
     return trace.function
 
 
-def differentiate(primitive: Composite, step: Step, upstream: Sequence[Any]) -> list[Any]:
+def differentiate(primitive: Decomposable, step: Step, upstream: Sequence[Any]) -> list[Any]:
     with GradientTape(watch_accessed_variables=False) as tape:
         # Each gets an identity of its own, as one tensor may be two of the operands.
         operands = [

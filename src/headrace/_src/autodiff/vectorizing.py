@@ -20,8 +20,8 @@ from headrace._src.ir.nodes import Effect, Op, Region, Value
 from headrace._src.ir.primitive import Opaque
 from headrace._src.ir.types import TensorType
 from headrace._src.prims.cells import Read, Write
-from headrace._src.prims.composite import Composite
 from headrace._src.prims.control import If, While
+from headrace._src.prims.decomposable import Decomposable
 from headrace._src.prims.layout import Constant, Dimension, Room
 from headrace._src.prims.markers import StopGradient, WithGradient
 from headrace._src.prims.reductions import Reduce
@@ -193,7 +193,7 @@ class _Pass:
             found = primitive.batch(emit, *(x.tensor for x in operands), **op.attrs)
             if found is not NotImplemented:
                 return [Rows(x, True) for x in (found if primitive.multiple_results else [found])]
-        if isinstance(primitive, Composite):
+        if isinstance(primitive, Decomposable):
             return _Pass(self.count, {}).run(services.decompositions().traced(op), operands)
         return None
 

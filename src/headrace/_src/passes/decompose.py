@@ -1,4 +1,4 @@
-"""Puts its decomposition in the place of each composite op that a back end does not take whole."""
+"""Puts its decomposition in the place of each large op that a back end does not take whole."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from headrace._src.core import services
 from headrace._src.ir.clone import Renaming, clone_into
 from headrace._src.ir.fingerprint import attribute_key
 from headrace._src.ir.nodes import Function, Op, Region
-from headrace._src.prims.composite import Composite
+from headrace._src.prims.decomposable import Decomposable
 
 
 def decompose(function: Function, takes_whole: Callable[[Op], bool]) -> bool:
@@ -18,7 +18,7 @@ def decompose(function: Function, takes_whole: Callable[[Op], bool]) -> bool:
 
     def add(region: Region, op: Op) -> None:
         op.operands = [renaming.get(value, value) for value in op.operands]
-        if not isinstance(op.primitive, Composite) or takes_whole(op):
+        if not isinstance(op.primitive, Decomposable) or takes_whole(op):
             region.ops.append(op)
             for inner in op.regions:
                 visit(inner)

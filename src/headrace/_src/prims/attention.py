@@ -13,7 +13,7 @@ from headrace._src.core.errors import ShapeError
 from headrace._src.ir.primitive import primitive
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims.arithmetic import Select
-from headrace._src.prims.composite import Composite
+from headrace._src.prims.decomposable import Decomposable
 from headrace._src.prims.interfaces import Emitter, Step
 from headrace._src.prims.matmul import Matmul
 from headrace._src.prims.reductions import Reduce
@@ -64,7 +64,7 @@ def _weights(emit: Emitter, query: Any, key: Any, masks: Any, scale: float, is_c
 
 
 @primitive
-class Attention(Composite):
+class Attention(Decomposable):
     def result_type(
         self, query: TensorType, key: TensorType, value: TensorType, *mask: TensorType, **how: Any
     ) -> TensorType:
@@ -81,7 +81,7 @@ class Attention(Composite):
 
 
 @primitive
-class AttentionGradient(Composite):
+class AttentionGradient(Decomposable):
     """From the result's cotangent and the operands, those of the queries, keys and values."""
 
     multiple_results = True

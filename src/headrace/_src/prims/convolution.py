@@ -19,7 +19,7 @@ from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims import batching, dims, window_kernels, windows
 from headrace._src.prims import convolution_forms as forms
 from headrace._src.prims.batching import Batcher
-from headrace._src.prims.composite import Composite
+from headrace._src.prims.decomposable import Decomposable
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.matmul import Matmul
 from headrace._src.prims.reductions import Reduce
@@ -174,7 +174,7 @@ def convolve(
     )
 
 
-class _Bilinear(Composite):
+class _Bilinear(Decomposable):
     """Half types are summed in float32."""
 
     def decompose(self, emit: Emitter, a: Any, b: Any, *sizes: Any, **attrs: Any) -> Any:

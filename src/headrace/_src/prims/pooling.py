@@ -12,7 +12,7 @@ from headrace._src.core.shapes import Shape, describe
 from headrace._src.ir.primitive import primitive
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims import batching, dims, window_kernels, windows
-from headrace._src.prims.composite import Composite
+from headrace._src.prims.decomposable import Decomposable
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.reductions import identity
 from headrace._src.prims.windows import Padding, Pool, Slide
@@ -51,7 +51,7 @@ def _widened(emit: Emitter, x: Any) -> Any:
     return emit.cast(x, dtypes.float32) if x.dtype.is_half else x
 
 
-class _Maximum(Composite):
+class _Maximum(Decomposable):
     batch = batching.over_first_axis
 
     def has_kernel(self, types: Sequence[TensorType], attrs: dict[str, Any]) -> bool:
@@ -117,7 +117,7 @@ class MaxPoolGradient(_Maximum):
 
 
 @primitive
-class AveragePool(Composite):
+class AveragePool(Decomposable):
     batch = batching.over_first_axis
 
     def result_type(self, x: TensorType, **geometry: Any) -> TensorType:
@@ -134,7 +134,7 @@ class AveragePool(Composite):
 
 
 @primitive
-class AveragePoolGradient(Composite):
+class AveragePoolGradient(Decomposable):
     """Shares each of `y` among the cells of its window, in a tensor of `shape`."""
 
     def result_type(

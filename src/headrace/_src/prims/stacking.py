@@ -8,7 +8,7 @@ from headrace._src.core import shapes
 from headrace._src.ir.nodes import Effect, Op, Value
 from headrace._src.ir.primitive import Rewriter, primitive
 from headrace._src.ir.types import TensorType
-from headrace._src.prims.composite import Composite
+from headrace._src.prims.decomposable import Decomposable
 from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.layout import Concat, Reshape
 
@@ -20,7 +20,7 @@ def _joined(emit: Emitter, rows: Any) -> Any:
     return emit.concat([emit.reshape(row, [1, *emit.dims(row)]) for row in rows])
 
 
-class _Stacking(Composite):
+class _Stacking(Decomposable):
     def has_kernel(self, types: Any, attrs: dict[str, Any]) -> bool:
         return True
 

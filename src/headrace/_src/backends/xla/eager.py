@@ -13,7 +13,7 @@ from headrace._src.backends.xla.plan import Plan
 from headrace._src.ir.nodes import Function
 from headrace._src.ir.primitive import Primitive
 from headrace._src.ir.types import INDEX, TensorType
-from headrace._src.prims.composite import Composite
+from headrace._src.prims.decomposable import Decomposable
 from headrace._src.prims.slicing import Slice, UpdateSlice
 
 
@@ -31,7 +31,7 @@ def run_op(
     operands: Sequence[Any],
     attrs: dict[str, Any],
 ) -> Sequence[Any] | None:
-    if not (rules.has_rule(primitive) or isinstance(primitive, Composite)):
+    if not (rules.has_rule(primitive) or isinstance(primitive, Decomposable)):
         return None
     if any(type_.dtype.is_handle for type_ in types):
         return None

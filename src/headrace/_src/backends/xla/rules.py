@@ -63,7 +63,7 @@ def has_rule(primitive: AnyPrimitive) -> bool:
 
 
 def takes_whole(op: Op) -> bool:
-    """Whether a composite op stays whole. GPUs convolve no integers, and dilate no selection."""
+    """Whether a large op stays whole. GPUs convolve no integers, and dilate no selection."""
     if op.primitive is pooling.MaxPoolGradient and max(op.attrs["slide"].dilations) > 1:
         return False
     return op.primitive in _RULES and op.results[0].type.dtype.kind == "f"

@@ -10,7 +10,7 @@ from headrace._src.core import services, shapes
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
 from headrace._src.ir.nodes import Effect, Op, Region, Value
-from headrace._src.prims.composite import Composite
+from headrace._src.prims.decomposable import Decomposable
 from headrace._src.prims.markers import Note
 from headrace._src.saved_model.writing import rules
 from headrace._src.saved_model.writing.graph import CannotExportError, Graph, Node, Output
@@ -124,7 +124,7 @@ class Translation(Graph):
                     raise CannotExportError
                 found = rule(self, *operands, **op.attrs)
             except CannotExportError:
-                if not isinstance(op.primitive, Composite):
+                if not isinstance(op.primitive, Decomposable):
                     raise
                 return self._decomposed(op, operands)
             return found or [] if op.primitive.multiple_results else [found]

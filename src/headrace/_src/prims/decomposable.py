@@ -13,7 +13,7 @@ from headrace._src.prims import dims
 from headrace._src.prims.interfaces import Emitter, Step
 
 
-class Composite(Primitive):
+class Decomposable(Primitive):
     """A primitive that is defined by `decompose(emit, *operands, **attrs)`, in other primitives.
 
     That rule builds as a `gradient` rule does, and stands in for each rule that is left out: it is
