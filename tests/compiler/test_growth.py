@@ -21,6 +21,41 @@ def test_a_branch_picks_one_of_two_long_tables():
     assert pick.explain(tf.constant(True), tf.constant(3)).count("%") < 500
 
 
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_a_long_table_that_a_branch_picks_is_still_pythons(kind):
+    first, second = kind([3, *range(1, 600)]), kind([3, *range(2, 1200, 2)])
+
+    @tf.function
+    def use(flag):
+        table = first if flag else second
+        assert type(table) is kind and len(tf.nest.flatten(table)) == 600
+        assert type(table[0]) is int  # It is the same on both paths.
+        edited = [*table[:-1], -1]
+        return [
+            dict(zip(map(str, range(600)), table, strict=True))["7"],
+            tf.data.Dataset.from_tensor_slices(list(table)).reduce(0, tf.add),
+            tf.constant(edited)[-1],
+            tf.constant([5, *table[1:]])[0],
+            tf.constant(table[::-1])[0],
+        ]
+
+    for flag, table in [(True, first), (False, second)]:
+        assert [*map(int, use(tf.constant(flag)))] == [table[7], sum(table), -1, 5, table[-1]]
+
+
+def test_long_tables_of_other_lengths_and_kinds_join():
+    tables = [[*range(600)], [*range(1, 601)], [n / 2 for n in range(600)], [*range(5, 705)]]
+
+    @tf.function
+    def last(place, others):
+        table = tables[0] if place == 0 else tables[1]
+        return (table if place < 2 else tables[others])[-1]
+
+    for others in (2, 3):
+        found = [float(last(tf.constant(place), others)) for place in range(3)]
+        assert found == [599, 600, tables[others][-1]]
+
+
 def test_a_list_serves_as_a_queue(function):
     @function
     def visit(count):

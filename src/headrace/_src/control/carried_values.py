@@ -36,7 +36,7 @@ from headrace._src.tensor.trace import current
 from headrace._src.tensor.variable import Variable
 
 _NUMBERS = frozenset({bool, int, float})
-_LONG_TABLE = 512  # Numbers. Shorter lists are carried one by one, and stay lists for Python.
+_LONG_TABLE = 512  # Numbers. Shorter lists are carried one by one.
 _MAY_BECOME = {"b": "biufc", "i": "iufc", "f": "fc"}
 
 
@@ -438,7 +438,7 @@ def join(a: Layout, b: Layout, subject: Subject) -> Layout:
         return b if a == ANYTHING else a
     if isinstance(a, Same) and a == b:
         return a
-    first, second = _as_tables(a, b, subject) or (_opened_against(a, b), _opened_against(b, a))
+    first, second = _as_tables(a, b) or (_opened_against(a, b), _opened_against(b, a))
     for layout in (first, second):
         if isinstance(layout, Conflict):
             return layout
@@ -458,14 +458,14 @@ def join(a: Layout, b: Layout, subject: Subject) -> Layout:
     return joined or Conflict(Unusable(subject.name, f"either {first} or {second}", subject.site))
 
 
-def _as_tables(a: Layout, b: Layout, subject: Subject) -> tuple[Layout, Layout] | None:
+def _as_tables(a: Layout, b: Layout) -> tuple[Layout, Layout] | None:
     """Both as vectors, if they are long lists of numbers."""
     lists = [x.value for x in (a, b) if isinstance(x, Same) and type(x.value) in (list, tuple)]
     if not lists or min(map(len, lists)) < _LONG_TABLE:
         return None
     from headrace._src.pylang.python_lists import TableLayout
 
-    first, second = (TableLayout.of(x.value, subject) if isinstance(x, Same) else x for x in (a, b))
+    first, second = (TableLayout.of(x.value) if isinstance(x, Same) else x for x in (a, b))
     is_tables = isinstance(first, TableLayout) and isinstance(second, TableLayout)
     return (first, second) if first and second and is_tables else None
 

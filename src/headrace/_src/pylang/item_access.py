@@ -19,6 +19,7 @@ from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained, is_library_file, user_site
 from headrace._src.ir.nodes import Value
 from headrace._src.ir.types import TensorType
+from headrace._src.prims.stacking import MANY
 from headrace._src.pylang import (
     container_aliases,
     dynamic_shapes,
@@ -112,7 +113,8 @@ def select(items: Sequence[Any], index: Any) -> Any:
         raise IndexError("list index out of range")
     position = _position(index, len(items))
     kinds = set(map(weak_numbers.kind_of, items))
-    if None not in kinds and not any(isinstance(item, Tensor) for item in items):
+    is_vector = len(kinds) == 1 and len(items) >= MANY  # A branch for each would cost too much.
+    if None not in kinds and (is_vector or not any(isinstance(item, Tensor) for item in items)):
         table = convert(list(items), weak_numbers.wide_dtype(weak_numbers.widest(*kinds)))
         return weak_numbers.weaken(shaping.row(table, position))
     if all(map(carried_values.is_opaque, items)):

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from headrace._src.containers.tensor_list import TensorList, storage_types
 from headrace._src.control import carried_values, regions, weak_numbers
 from headrace._src.control.branches import truth, usable
-from headrace._src.control.carried_values import ANYTHING, Layout, Same, Subject
+from headrace._src.control.carried_values import ANYTHING, Layout, Same, Subject, same
 from headrace._src.control.unset_values import NOTHING
 from headrace._src.core import shapes, trees
 from headrace._src.core.errors import StagingError
 from headrace._src.core.protocols import StagedSequence
 from headrace._src.core.sites import explained, user_site
 from headrace._src.core.trees import Composite
+from headrace._src.ir.nodes import Value
 from headrace._src.ir.types import INDEX, TensorType
 from headrace._src.prims.reductions import Reduce
 from headrace._src.pylang import consuming_builtins, container_aliases, mutation_log
@@ -55,7 +58,7 @@ class ListLayout(Layout):
         value = forwarded(value)
         if isinstance(value, StagedList):
             return value._tensors if value._layout() == self else self._copied(value)
-        if isinstance(self.element, carried_values.Number) and TableLayout.of(value, self.subject):
+        if isinstance(self.element, carried_values.Number) and _table_kind(value):
             numbers = convert(value, weak_numbers.wide_dtype(self.element.kind))
             return [dim_tensor(len(value)), numbers]
         rows = [self.row(item) for item in value]
@@ -127,42 +130,65 @@ class ListLayout(Layout):
         return "a list"
 
 
-@dataclass(frozen=True)
-class TableLayout(Layout):
-    """Long lists of Python numbers, all of one kind and length, carried as one vector."""
+def _table_kind(value: Any) -> str | None:
+    """`i` or `f`, for a list or a tuple that has only Python's ints or only its floats."""
+    kinds = set(map(type, value)) if type(value) in (list, tuple) else None
+    return "i" if kinds == {int} else "f" if kinds == {float} else None
 
+
+@dataclass(frozen=True, repr=False)
+class TableLayout(Layout):
+    """Long lists of Python numbers, all of one kind and length, carried as one vector.
+
+    Python gets the same list as if they were carried one by one. `fixed` has the numbers that are
+    the same on every path, by their places.
+    """
+
+    container: type
     kind: str
     length: int
-    subject: Subject = field(compare=False)
+    fixed: dict[int, Any] = field(hash=False)
 
     @classmethod
-    def of(cls, value: Any, subject: Subject) -> TableLayout | None:
-        kinds = set(map(type, value)) if type(value) in (list, tuple) else None
-        if kinds not in ({int}, {float}):
-            return None
-        return cls("i" if kinds == {int} else "f", len(value), subject)
-
-    def as_list(self) -> ListLayout:
-        return ListLayout.of([carried_values.Number(self.kind)], self.subject)
+    def of(cls, value: Any) -> TableLayout | None:
+        kind = _table_kind(value)
+        return cls(type(value), kind, len(value), dict(enumerate(value))) if kind else None
 
     def types(self) -> list[TensorType]:
         return [TensorType(weak_numbers.wide_dtype(self.kind), (self.length,))]
 
     def _encode(self, value: Any) -> list[Tensor]:
-        if isinstance(value, StagedList):
-            return [shaping.block(value._tensors[1], [0], [self.length])]
         return [convert(value, weak_numbers.wide_dtype(self.kind))]
 
     def decode(self, tensors: Iterator[Tensor]) -> Any:
-        return StagedList(self.as_list(), [dim_tensor(self.length), next(tensors)])
+        vector = next(tensors)
+        rows, dtype = shaping.rows_of(vector), vector._dtype
+        items = [weak_numbers.WeakNumber(row._value, dtype) for row in rows]
+        for place, number in self.fixed.items():
+            items[place] = number
+            if type(rows[place]._value) is Value:  # So that the list converts back to the vector.
+                rows[place]._value.concrete = np.array(number, dtype.numpy)
+        return self.container(items)
+
+    def _one_by_one(self) -> Layout:
+        number = carried_values.Number(self.kind)
+        items = (Same(self.fixed[n]) if n in self.fixed else number for n in range(self.length))
+        blank: Any = carried_values.opened(self.container([0] * self.length))
+        return carried_values.ContainerLayout(blank.kind, blank.static, (*items,))
 
     def joined(self, other: Layout, subject: Subject) -> Layout | None:
-        if isinstance(other, TableLayout):
-            return self if other == self else self.as_list().joined(other.as_list(), subject)
-        return self.as_list().joined(other, subject)
+        if not isinstance(other, TableLayout):
+            return carried_values.join(self._one_by_one(), other, subject)
+        if other.length != self.length:
+            return ListLayout.of([carried_values.Number(x.kind) for x in (self, other)], subject)
+        if other.kind != self.kind:
+            return self._one_by_one().joined(other._one_by_one(), subject)
+        theirs = other.fixed.get
+        fixed = {n: x for n, x in self.fixed.items() if x == theirs(n) and same(x, theirs(n))}
+        return replace(self, fixed=fixed)
 
     def __str__(self) -> str:
-        return f"a list of {self.length}"
+        return f"a {self.container.__name__} of {self.length}"
 
 
 def _stored(layout: Layout) -> Layout:

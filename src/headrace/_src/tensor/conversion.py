@@ -17,8 +17,9 @@ from headrace._src.core.errors import DTypeError
 from headrace._src.core.floats import QUIET
 from headrace._src.core.shapes import MAX_RANK, TensorShape
 from headrace._src.prims.conversion import Cast
+from headrace._src.prims.stacking import Unstack
 from headrace._src.tensor.binding import bind, plain_array
-from headrace._src.tensor.box import Operand, Tensor, TensorLike
+from headrace._src.tensor.box import Operand, Tensor, TensorLike, staged
 from headrace._src.tensor.trace import current
 
 _INT32 = range(-(2**31), 2**31)
@@ -188,9 +189,30 @@ def _first_dtype(value: Any) -> DType | None:
     return dtypes.as_dtype(value.dtype) if is_typed(value) else None
 
 
+def _vector_parted_into(items: Sequence[Any]) -> Tensor | None:
+    """The staged vector whose elements these Python numbers are, which saves an op for each."""
+    first = next((x._value for x in items if getattr(x, "_is_weak", False)), None)
+    maker = getattr(first, "op", None)
+    if maker is None or maker.primitive is not Unstack or len(maker.results) != len(items):
+        return None
+    for item, row in zip(items, maker.results, strict=True):
+        if getattr(item, "_is_weak", False):
+            is_row = item._value is row
+        else:  # A larger int would widen the tensor.
+            is_number = type(item) is float or (type(item) is int and item in _INT32)
+            is_row = (
+                is_number and row.concrete is not None and repr(row.concrete.item()) == repr(item)
+            )
+        if not is_row:
+            return None
+    return staged(maker.operands[0])
+
+
 def _pack(items: Sequence[Any], dtype: DType | None, hint: DType | None) -> Tensor:
     from headrace._src.tensor.shaping import stack
 
+    if (vector := _vector_parted_into(items)) is not None:
+        return _strengthen(vector, dtype, hint)
     own = _first_dtype(items)
     if dtype is not None and own is not None and dtype is not own:
         # As in TensorFlow, a list of tensors takes the dtype that is asked for.
