@@ -61,7 +61,11 @@ class Cast(Pointwise):
         return dtype
 
     def evaluate(self, xp: Any, x: Any, *, dtype: DType, is_size: bool = False) -> Any:
-        if is_size and isinstance(x, np.ndarray | np.generic) and np.any(np.asarray(x) >= 2**31):
+        if (
+            is_size
+            and isinstance(x, np.ndarray | np.generic)
+            and np.any(np.greater_equal(x, 2**31))
+        ):
             raise ShapeError(SIZE_TOO_LARGE.format(x.max()))
         if x.dtype.kind == "c" and not dtype.is_complex and not dtype.is_bool:
             x = x.real
