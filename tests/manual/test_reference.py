@@ -19,7 +19,7 @@ def test_every_public_name_has_a_docstring(reference):
 def test_every_promised_name_is_in_a_listed_namespace(reference):
     surface = reference["surface"]()
     known = {f"{path}.{name}" for path, names in surface.items() for name in names}
-    names = [f"tf.{name}" for name in listed_names() if not name.startswith("keras.")]
+    names = [f"tf.{name}" for name in listed_names() if not name.startswith(reference["UNLISTED"])]
     assert [x for x in names if not {x, x.rpartition(".")[0]} & known] == []
 
 

@@ -73,7 +73,7 @@ def test_a_sparse_tensor_may_have_more_cells_than_memory(function):
 def test_a_dense_op_says_how_to_convert():
     x = tf.ragged.constant([[1.0]])
     with pytest.raises(TypeError, match="to_tensor"):
-        tf.matmul(x, x)
+        tf.linalg.inv(x)
     with pytest.raises(TypeError, match="to_dense"):
         tf.exp(x.to_sparse())
 

@@ -97,9 +97,7 @@ def test_it_understands_keras(check):
 
 
 def test_a_name_that_tensorflow_has_is_not_taken_for_a_typo(check):
-    script = (
-        "import tensorflow as tf\ntf.mlir, tf.nn.fractional_max_pool, tf.compat.v1.nn.relu_layer"
-    )
+    script = "import tensorflow as tf\ntf.mlir, tf.nn.fractional_max_pool, tf.compat.v1.nn.raw_rnn"
     status, found = check({"a.py": script})
     assert len(found) == 3 and "Did you mean" not in check.out
 

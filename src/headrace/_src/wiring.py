@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from headrace._src.core import services
 
@@ -43,7 +44,14 @@ def _load_runtime() -> Callable[[], None]:
     return serve_eager_rules
 
 
+def _ready_kernel() -> Callable[..., Any]:
+    from headrace._src.backends.cpu.single_ops import run_if_ready
+
+    return run_if_ready
+
+
 def connect() -> None:
+    services.ready_kernel.provide(_ready_kernel)
     services.load_runtime.provide(_load_runtime)
     services.read_file.provide(_read_file)
     services.decompositions.provide(_decompositions)

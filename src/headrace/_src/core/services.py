@@ -76,7 +76,7 @@ class Accelerators(Protocol):
 
 
 class Decompositions(Protocol):
-    """Applies the `decompose` rule of a composite primitive, which builds with tensors."""
+    """Applies the `decompose` rule of a primitive, which builds with tensors."""
 
     def evaluate(self, primitive: Any, arrays: Sequence[Any], attrs: dict[str, Any], /) -> Any: ...
     def traced(self, op: Any, /) -> Any: ...
@@ -86,6 +86,8 @@ class Decompositions(Protocol):
 decompositions: Service[Decompositions] = Service()
 # Loads the runtime, which then takes over `floats.run`.
 load_runtime: Service[Callable[[], None]] = Service()
+# Runs a primitive on arrays as machine code if the compiler is loaded, and otherwise gives None.
+ready_kernel: Service[Callable[[Any, Sequence[Any], dict[str, Any]], Any]] = Service()
 without_ranks: Service[WithoutRanks] = Service()
 call_python: Service[CallPython] = Service()
 accelerators: Service[Accelerators] = Service()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import shapes
+from headrace._src.core import services, shapes
 from headrace._src.core.errors import ShapeError
 from headrace._src.core.shapes import describe
 from headrace._src.ir.nodes import Effect, Op, Value
@@ -19,6 +19,9 @@ from headrace._src.prims.interfaces import Array, Emitter, Lowering, Step
 from headrace._src.prims.layout import Transpose
 
 _THIN = 8  # Fewer columns than this leave most of a vector's lanes idle.
+# With more multiplications, NumPy's BLAS wakes its threads. They then spin for a tenth of a second,
+# on the cores that compiled code needs.
+_MOST_FOR_BLAS = 1 << 18
 
 
 def _matrix(shape: Any, transposed: bool) -> tuple[Any, Any]:
@@ -61,6 +64,11 @@ class Matmul(Primitive):
         return dims.raises_unless_static(op)
 
     def evaluate(self, xp: Any, a: Any, b: Any, *, transpose_a: bool, transpose_b: bool) -> Any:
+        work = a.shape[-2] * a.shape[-1] * _matrix(b.shape, transpose_b)[1]
+        if xp is np and work > _MOST_FOR_BLAS and a.dtype in (np.float32, np.float64):
+            flags = {"transpose_a": transpose_a, "transpose_b": transpose_b}
+            if (product := services.ready_kernel()(self, [a, b], flags)) is not None:
+                return product
         a = a.swapaxes(-1, -2) if transpose_a else a
         b = b.swapaxes(-1, -2) if transpose_b else b
         if a.dtype.itemsize == 2 and a.dtype.kind not in "iu":

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from headrace._src.core import dtypes
 from headrace._src.ir.nodes import Function
 from headrace._src.ir.primitive import Primitive
 from headrace._src.ir.types import TensorType
@@ -21,6 +23,16 @@ def run_kernel(
 ) -> Sequence[np.ndarray]:
     """Runs one op, compiled once for its dtypes, ranks and attributes."""
     return program_for(primitive, types, attrs).run(arrays)
+
+
+def run_if_ready(primitive: Primitive, arrays: Sequence[np.ndarray], attrs: dict[str, Any]) -> Any:
+    """The op's one result, or None if that would wait for LLVM to load."""
+    if "headrace._src.kernel.jit" not in sys.modules:
+        return None
+    from headrace._src.backends.cpu.program import is_interpreting
+
+    types = [TensorType(dtypes.BY_NUMPY[array.dtype], array.shape) for array in arrays]
+    return None if is_interpreting() else run_kernel(primitive, types, arrays, attrs)[0]
 
 
 def program_for(primitive: Primitive, types: Sequence[TensorType], attrs: dict[str, Any]) -> Any:
