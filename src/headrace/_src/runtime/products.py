@@ -28,7 +28,7 @@ SCRATCH_BYTES = tiles.BLOCK_ROOM + _STRIP * (4 * _DEEPEST + LINE)  # That float3
 # rows at a time.
 _FEW_ROWS, _FEW_STEPS = 4, 8
 _FIRST_CACHE_BYTES = 32 << 10
-LEAST_WORK_TO_SHARE = 1 << 19  # Multiplications.
+LEAST_WORK_TO_SHARE = 1 << 18  # Multiplications.
 _STEPS_IN_A_PART, _MOST_PARTS, _MOST_IN_PARTS = 1024, 32, 1 << 19
 
 
