@@ -98,9 +98,7 @@ def test_every_primitive_is_written_or_known_not_to_be():
     for module in pkgutil.walk_packages(prims.__path__, f"{prims.__name__}."):
         importlib.import_module(module.name)
     every = [x for x in gc.get_objects() if isinstance(x, Primitive) and getattr(x, "name", "")]
-    every = [
-        x for x in every if type(x).__module__ != "headrace._src.ops.op_kernels"
-    ]
+    every = [x for x in every if type(x).__module__ != "headrace._src.ops.op_kernels"]
     unwritten = {
         x.name for x in every if x not in rules.every() and not isinstance(x, Decomposable)
     }
