@@ -46,7 +46,7 @@ def start_table(results):
     header = ["Workload", "Empty cache", "Warm cache", "TensorFlow", "Headrace MB", "TensorFlow MB"]
     rows = []
     for workload, runs in results.items():
-        peer = "tf-xla" if "first" in runs.get("tf-xla", {}) else "tf-graph"
+        peer = min(TENSORFLOW, key=lambda name: runs.get(name, {}).get("first", float("inf")))
         times = [("headrace", "first"), ("headrace", "cached"), (peer, "first")]
         rows.append(
             [f"`{workload}`", *(cell(runs, name, key, 1e-3) for name, key in times)]
