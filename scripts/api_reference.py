@@ -17,7 +17,7 @@ KERAS = """\
 OTHERS = """\
 `tf.raw_ops` has TensorFlow's [ops by their names in a graph](saved-models.md), and `tf.compat.v1`
 has [the old spellings of eager ops](tensorflow.md)."""
-UNLISTED = ("_", "keras", "raw_ops", "compat.v1")
+UNLISTED = ("_", "keras", "raw_ops", "compat.v1", "compat.v2")
 # A name with aliases is described under the first of these that has it, and last under `tf`.
 FIRST = "math nn linalg bitwise random strings lookup ragged sparse image io data train".split()
 MADE_ONLY_BY_OPS = (
@@ -42,7 +42,7 @@ def names_in(namespace):
             item = getattr(namespace, name)
             if inspect.ismodule(item):
                 continue
-            if is_ours(item) or is_message(item) or isinstance(item, int | None):
+            if is_ours(item) or is_message(item) or isinstance(item, int | str | None):
                 yield name, item
 
 
