@@ -601,3 +601,16 @@ def test_record_is_changed_and_listed_in_one_branch(flag):
     for record in records:
         record["a"] += 1
     return last["a"]
+
+
+@is_told((True, 1), (False, 1), line="records[-1].update")
+def test_record_is_listed_in_one_branch_and_replaced_in_another(flag, n):
+    first, second, records = {"a": 1}, {"a": 6}, [{"a": 8}]
+    if n > 1:
+        pass
+    elif flag:
+        records.append(second)
+    else:
+        second = first
+    records[-1].update(a=4)
+    return second["a"]

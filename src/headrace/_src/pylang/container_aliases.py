@@ -179,8 +179,9 @@ def crossed(paths: Sequence[Pairs], earlier: Pairs = (), watches: bool = False) 
             found.append((copy, same | beside))
             if id(source) in known.stale and pairs is not earlier:
                 known.stale[id(copy)] = copy, known.stale[id(source)][1]
-            if id(source) in known.fetched.get(type(source), ()):
-                known.fetched[type(copy)][id(copy)] = copy
+            for rows in (known.fetched, known.stored):
+                if id(source) in rows.get(type(source), ()):
+                    rows[type(copy)][id(copy)] = copy
             if isinstance(source, dict) and isinstance(copy, dict):
                 if list(source) != list(copy) or id(source) in book.unordered:
                     book.unordered[id(copy)] = copy
