@@ -51,7 +51,9 @@ def test_pillow_reads_our_png():
 @pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
 def test_jpeg_decodes_as_pillow_does(function, mode):
     data = saved("JPEG", mode)
-    found = function(lambda x: tf.image.decode_jpeg(x, 3))(tf.constant(data))
+    found = function(lambda x: tf.image.decode_jpeg(x, 3, dct_method="INTEGER_ACCURATE"))(
+        tf.constant(data)
+    )
     np.testing.assert_allclose(found, by_pillow(data, "RGB").astype(int), atol=mode == "CMYK")
 
 
@@ -64,7 +66,7 @@ def test_jpeg_options():
         tf.image.decode_and_crop_jpeg(data, [1, 2, 3, 4]), whole[1:4, 2:6]
     )
     recovered = tf.image.decode_jpeg(data[:-30], try_recover_truncated=True)
-    np.testing.assert_array_equal(recovered[:8], whole[:8])
+    np.testing.assert_array_equal(recovered[:8], by_pillow(data, "RGB")[:8])
     encoded = tf.image.encode_jpeg(whole, density_unit="cm", x_density=7, xmp_metadata="<x/>")
     info = Image.open(io.BytesIO(encoded.numpy())).info
     assert (info["jfif_unit"], info["jfif_density"], info["xmp"]) == (2, (7, 300), b"<x/>")
@@ -75,7 +77,8 @@ def test_decode_image_knows_each_format(function):
     decode = function(lambda x: tf.image.decode_image(x, channels=3))
     for format in ("PNG", "JPEG", "BMP"):
         data = saved(format)
-        np.testing.assert_array_equal(decode(tf.constant(data)), by_pillow(data, "RGB"))
+        wanted = tf.image.decode_jpeg(data) if format == "JPEG" else by_pillow(data, "RGB")
+        np.testing.assert_array_equal(decode(tf.constant(data)), wanted)
     animation = saved("GIF", **frames)
     assert decode(tf.constant(animation)).shape == (2, 19, 24, 3)
     assert tf.image.decode_gif(animation).shape == (2, 19, 24, 3)

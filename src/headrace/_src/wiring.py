@@ -44,6 +44,12 @@ def _load_runtime() -> Callable[[], None]:
     return serve_eager_rules
 
 
+def _run_kernel() -> Callable[..., Any]:
+    from headrace._src.backends.cpu.single_ops import run_kernel
+
+    return run_kernel
+
+
 def _ready_kernel() -> Callable[..., Any]:
     from headrace._src.backends.cpu.single_ops import run_if_ready
 
@@ -51,6 +57,7 @@ def _ready_kernel() -> Callable[..., Any]:
 
 
 def connect() -> None:
+    services.run_kernel.provide(_run_kernel)
     services.ready_kernel.provide(_ready_kernel)
     services.load_runtime.provide(_load_runtime)
     services.read_file.provide(_read_file)

@@ -84,6 +84,8 @@ OTHERS = [
     row("image.decode_bmp", np.array(BITMAP, object)),
     row("image.encode_png", BYTES).through(lambda tf, op, x: tf.image.decode_png(op(x))),
     row("image.extract_jpeg_shape", BYTES).through(from_jpeg),
+    row("image.decode_jpeg", BYTES).through(from_jpeg),
+    row("image.decode_jpeg", BYTES, fancy_upscaling=False).through(from_jpeg),
     row("image.decode_jpeg", BYTES, dct_method="INTEGER_ACCURATE").through(from_jpeg),
     row("image.decode_and_crop_jpeg", BYTES, [1, 0, 4, 12], dct_method="INTEGER_ACCURATE").through(
         from_jpeg

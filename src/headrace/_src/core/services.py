@@ -86,6 +86,8 @@ class Decompositions(Protocol):
 decompositions: Service[Decompositions] = Service()
 # Loads the runtime, which then takes over `floats.run`.
 load_runtime: Service[Callable[[], None]] = Service()
+# Runs a primitive as machine code, given its operands' types and arrays, and its attributes.
+run_kernel: Service[Callable[..., Sequence[Any]]] = Service()
 # Runs a primitive on arrays as machine code if the compiler is loaded, and otherwise gives None.
 ready_kernel: Service[Callable[[Any, Sequence[Any], dict[str, Any]], Any]] = Service()
 without_ranks: Service[WithoutRanks] = Service()

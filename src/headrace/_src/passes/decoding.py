@@ -12,15 +12,14 @@ def decode_natively(function: Function) -> bool:
     """Changes the function, and returns whether it did."""
     if not any(op.primitive.name == "decode_image" for op in function.walk()):
         return False  # Then the codecs may not even have been imported.
-    from headrace._src.prims.codecs import pillow
-    from headrace._src.prims.codecs.primitives import DecodeImage, DecodeUsualImage
+    from headrace._src.prims.codecs.primitives import DecodeImage, DecodeUsualImage, usual_attrs
 
     def replace(build: Builder, op: Op) -> list[Value] | None:
         if op.primitive is not DecodeImage or op.operands[0].shape is None:
             return None
         if op.attrs["dtype"] is not dtypes.uint8 or op.attrs["frames"] not in ("one", "first"):
             return None
-        facts = {"channels": op.attrs["channels"], "most_pixels": pillow.most_pixels()}
+        facts = usual_attrs(op.attrs["channels"], op.attrs["options"])
         is_done, pixels = build(DecodeUsualImage, *op.operands, **facts)
         done, declined = Region(), Region()
         done.results = [pixels]

@@ -246,7 +246,8 @@ def finish(code: Any, job: Any, element: Any) -> None:
             add(left, lanes_below(code, lanes, width - left))
 
 
-def _transposed(square: list[Any]) -> list[Any]:
+def transposed(square: list[Any]) -> list[Any]:
+    """For generators: the columns of a square of vectors."""
     lanes, bit = len(square), len(square) // 2
     while bit:  # Each step swaps one bit of the row's number with that of the lane's.
         low = [lane - bit + lanes if lane & bit else lane for lane in range(lanes)]
@@ -271,7 +272,7 @@ def transpose(
         starts = [source + (top + row) * stride + left for row in range(lanes)]
         for start in starts:
             code.prefetch(start + ahead)
-        for row, vector in enumerate(_transposed([code.load(start, lanes) for start in starts])):
+        for row, vector in enumerate(transposed([code.load(start, lanes) for start in starts])):
             code.store(target + (left + row) * target_stride + top, vector)
     with code.loop(rows, (wide < columns).select(0, tall)) as row:
         with code.loop(columns, (row < tall).select(wide, 0)) as column:
@@ -310,7 +311,7 @@ def lay_out_panels(job: Sweep, room: Any, width: int, steps: int, element: Any) 
 
 @inline
 def pack_any(
-    job: Sweep, target: Any, source: Any, strides: Any, steps: int, element: Any, transposed: Any
+    job: Sweep, target: Any, source: Any, strides: Any, steps: int, element: Any, turn: Any
 ) -> None:
     """`strides` are those of a step and of a column, one of which is 1."""
     if strides[1] == 1:
@@ -319,7 +320,7 @@ def pack_any(
     for left in range(0, job.width, panel_width(element)):
         width = min(panel_width(element), job.width - left)
         panel = target + left // panel_width(element) * job.b_panel
-        transposed(panel, job.b_step, source + left * strides[1], strides[1], width, steps)
+        turn(panel, job.b_step, source + left * strides[1], strides[1], width, steps)
 
 
 @intrinsic

@@ -76,13 +76,13 @@ def decode_jpeg(
 ) -> Tensor:
     """Decodes to uint8 with 1 or 3 `channels`, or the file's own for 0, `ratio` times smaller.
 
-    Pillow ties the transform to the upscaling, so whatever `dct_method` asks for, it is
-    "INTEGER_ACCURATE" with `fancy_upscaling` and "INTEGER_FAST" without.
+    `dct_method` is "INTEGER_FAST", the default, or "INTEGER_ACCURATE".
     """
     _require_among("ratio", ratio, 1, 2, 4, 8)
     _require_among("dct_method", dct_method, "", "INTEGER_FAST", "INTEGER_ACCURATE")
     fraction = float(acceptable_fraction) if try_recover_truncated else None
-    return _decode(contents, channels, options=jpeg.Options(ratio, bool(fancy_upscaling), fraction))
+    options = jpeg.Options(ratio, bool(fancy_upscaling), fraction, dct_method == "INTEGER_ACCURATE")
+    return _decode(contents, channels, options=options)
 
 
 @public

@@ -1,4 +1,4 @@
-"""JPEG. The header is read here, as `PIL.Image.open` takes longer than decoding a small image."""
+"""JPEG through Pillow: encoding, and decoding the files that `runtime/images/jpeg.py` declines."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ class Options(NamedTuple):
     fancy_upscaling: bool = True
     # The share of its rows that a damaged image must have, or None if damage is an error.
     acceptable_fraction: float | None = None
+    is_accurate: bool = False  # Pillow cannot be told: its transform follows `fancy_upscaling`.
 
 
 def read_header(data: bytes) -> Header:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes, shapes
+from headrace._src.core import dtypes, services, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError, InvalidArgumentError, ShapeError
 from headrace._src.core.file_origins import naming_the_file
@@ -17,6 +17,8 @@ from headrace._src.kernel.types import INT
 from headrace._src.prims.codecs import jpeg, pillow, png
 from headrace._src.prims.interfaces import Array, Lowering
 from headrace._src.prims.pointwise import Pointwise
+
+_DECODERS_STACK_BYTES = 32 << 10
 
 
 def _require_one_string(contents: TensorType) -> None:
@@ -62,11 +64,14 @@ class DecodeImage(Primitive):
         self, xp: Any, contents: Any, *, channels: int, dtype: DType, frames: str, options: Any
     ) -> Any:
         with naming_the_file(contents.item()):
-            return self._decoded(contents.item(), channels, dtype, frames, options)
+            return self._decoded(contents, channels, dtype, frames, options)
 
-    def _decoded(self, data: bytes, channels: int, dtype: DType, frames: str, options: Any) -> Any:
+    def _decoded(
+        self, contents: Any, channels: int, dtype: DType, frames: str, options: Any
+    ) -> Any:
+        data = contents.item()
         if data.startswith(jpeg.SIGNATURE):
-            pixels = jpeg.decode(data, channels, options)
+            pixels = _decode_jpeg(contents, channels, options)
         elif data.startswith(png.SIGNATURE):
             pixels = png.decode(data, channels)
         else:
@@ -90,19 +95,39 @@ class DecodeUsualImage(Primitive):
 
     multiple_results = True
 
-    def result_type(self, contents: TensorType, *, channels: int, most_pixels: int) -> Any:
+    def result_type(self, contents: TensorType, *, channels: int, **limits: Any) -> Any:
         return TensorType(dtypes.bool_), TensorType(dtypes.uint8, (None, None, channels or None))
 
-    def lower(self, k: Lowering, contents: Array, *, channels: int, most_pixels: int) -> Any:
-        from headrace._src.runtime.images import png
+    def lower(
+        self, k: Lowering, contents: Array, *, channels: int, most_pixels: int, options: Any
+    ) -> Any:
+        from headrace._src.runtime.images import jpeg, png
 
-        shape = k.code.stack(INT, 3)
-        is_done = k.code.variable(k.call(png.measure, contents.value, channels, most_pixels, shape))
+        file, shape = contents.value, k.code.stack(INT, 3)
+        is_png = k.call(png.measure, file, channels, most_pixels, shape)
+        is_jpeg = options.ratio == 1 and k.call(jpeg.measure, file, channels, most_pixels, shape)
         pixels = k.allocate([shape[0], shape[1], channels or shape[2]], dtypes.uint8)
         k.spend(16 * pixels.size)
-        with k.code.when(is_done.value):
-            is_done.value = k.call(png.decode, k.context, contents.value, shape, pixels.data)
+        k.stack_for_kernels = _DECODERS_STACK_BYTES
+        is_done = k.code.variable(False)
+        with k.code.when(is_png):
+            is_done.value = k.call(png.decode, k.context, file, shape, pixels.data)
+        with k.code.when(is_jpeg):
+            how = options.is_accurate, options.fancy_upscaling
+            is_done.value = k.call(jpeg.decode, k.context, file, shape[2], *how, pixels.data)
         return k.scalar(is_done.value), pixels
+
+
+def usual_attrs(channels: int, options: jpeg.Options) -> dict[str, Any]:
+    """Those of a `DecodeUsualImage`."""
+    return {"channels": channels, "most_pixels": pillow.most_pixels(), "options": options}
+
+
+def _decode_jpeg(contents: np.ndarray, channels: int, options: jpeg.Options) -> np.ndarray:
+    """Machine code comes first even eagerly, as Pillow cannot give all of TensorFlow's pixels."""
+    types, attrs = [TensorType(dtypes.string)], usual_attrs(channels, options)
+    is_done, pixels = services.run_kernel()(DecodeUsualImage, types, [contents], attrs)
+    return pixels if is_done else jpeg.decode(contents.item(), channels, options)
 
 
 @primitive

@@ -59,7 +59,7 @@ def _decode(
         "DecodeJpeg", data, channels=channels, ratio=options.ratio,
         fancy_upscaling=options.fancy_upscaling, try_recover_truncated=recovers,
         acceptable_fraction=options.acceptable_fraction if recovers else 1.0,
-        dct_method="INTEGER_ACCURATE" if options.fancy_upscaling else "INTEGER_FAST",
+        dct_method="INTEGER_ACCURATE" if options.is_accurate else "INTEGER_FAST",
     )  # fmt: skip
 
 
