@@ -12,7 +12,6 @@ from headrace._src import prims
 from headrace._src.autodiff.backward import Backward
 from headrace._src.autodiff.steps import is_differentiable
 from headrace._src.ir.primitive import all_primitives
-from headrace._src.prims.attention import Attention, AttentionGradient
 from headrace._src.prims.cells import Read
 from headrace._src.prims.replicas import AllGather, AllSum
 
@@ -21,8 +20,8 @@ def test_every_rule_is_checked(monkeypatch):
     for module in pkgutil.walk_packages(prims.__path__, "headrace._src.prims."):
         importlib.import_module(module.name)
     # A Variable is no input of a case. The tests of the tape check its gradients by value,
-    # and those of strategies and devices do so for exchanges and for attention.
-    applied, apply = {Read, AllSum, AllGather, Attention, AttentionGradient}, Backward._apply
+    # and those of strategies do so for exchanges.
+    applied, apply = {Read, AllSum, AllGather}, Backward._apply
 
     def note(self, step):
         applied.add(step.primitive)

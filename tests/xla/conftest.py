@@ -5,7 +5,7 @@ import pytest
 
 import headrace as tf
 
-pytest.importorskip("jax")
+jax = pytest.importorskip("jax")
 
 
 class Device:
@@ -34,3 +34,12 @@ class Device:
 def device():
     with tf.device(None):
         yield Device()
+
+
+@pytest.fixture
+def programs(monkeypatch):
+    """The StableHLO of each computation that is compiled."""
+    texts, compile_ = [], jax.stages.Lowered.compile
+    noting = lambda lowered, *rest: texts.append(lowered.as_text()) or compile_(lowered, *rest)  # noqa: E731
+    monkeypatch.setattr(jax.stages.Lowered, "compile", noting)
+    return texts

@@ -13,15 +13,6 @@ WARM = 20  # Calls after which a function's errors are no longer awaited.
 
 
 @pytest.fixture
-def programs(monkeypatch):
-    """The StableHLO of each computation that is compiled."""
-    texts, compile_ = [], jax.stages.Lowered.compile
-    noting = lambda lowered, *rest: texts.append(lowered.as_text()) or compile_(lowered, *rest)  # noqa: E731
-    monkeypatch.setattr(jax.stages.Lowered, "compile", noting)
-    return texts
-
-
-@pytest.fixture
 def waits(monkeypatch):
     """The sizes of the arrays that the host has waited for."""
     from headrace._src.backends.xla import backend, loops, residence, steps, streams
@@ -90,32 +81,6 @@ def test_precision_follows_the_switch_and_the_dtype(device, programs):
     assert reduced and all("HIGH" in line and "HIGHEST" not in line for line in reduced)
     assert full and all("HIGHEST" in line for line in full)
     assert half and all("f32" not in line.rpartition(" : ")[2].partition("->")[0] for line in half)
-
-
-@pytest.mark.skipif(not hasattr(tf.keras, "ops"), reason="needs Keras")
-def test_attention_in_half_types_reaches_xla_whole(device, monkeypatch):
-    from headrace._src.core import devices
-
-    rng = np.random.default_rng(0)
-    weights, *given = [tf.constant(rng.normal(size=(2, 4, 2, 8)), tf.float16) for _ in range(4)]
-    mask = tf.constant([[True, True, False, True], [True] * 4])[:, None, None]
-
-    def attend(*operands):
-        with tf.GradientTape() as tape:
-            tape.watch(operands)
-            mixed = tf.keras.ops.dot_product_attention(*operands, mask=mask, is_causal=True)
-            weighted = mixed * weights
-        return [mixed, *tape.gradient(weighted, operands)]
-
-    expected, compiled = attend(*given), tf.function(attend)  # In Keras's own plain ops.
-    monkeypatch.setattr(devices, "may_have_accelerators", lambda: True)
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    with device():
-        whole, text = compiled(*given), compiled.explain(*given)
-    assert "attention(" in text and "attention_gradient(" in text and "matmul" not in text
-    assert device.launches(compiled, *given) == 1
-    for found in (whole, attend(*given), compiled(*given)):
-        np.testing.assert_allclose(found, expected, atol=0.02)
 
 
 def test_a_loop_that_the_host_drives_does_not_wait_for_its_steps(device, waits):

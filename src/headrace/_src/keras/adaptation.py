@@ -16,7 +16,6 @@ from keras.src.losses.losses import LossFunctionWrapper
 from headrace._src.core import sites
 from headrace._src.keras import (
     added_losses,
-    attention,
     hot_updates,
     loose_inputs,
     optimizers,
@@ -65,7 +64,6 @@ def adapt() -> None:
     trainer.install()
     replicas.install()
     added_losses.install()
-    attention.install()
     optimizers.install()
     hot_updates.install()
     released.install()

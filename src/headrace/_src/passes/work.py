@@ -32,8 +32,6 @@ def _terms(primitive: Primitive, operands: Shapes, results: Shapes, attrs: Any) 
     """How many products it sums."""
     if primitive.name == "matmul":
         return math.prod(results[0]) * operands[0][-2 if attrs["transpose_a"] else -1]
-    if primitive.name.startswith("attention"):
-        return 2 * math.prod(operands[0]) * operands[2][1]
     if primitive.name.startswith("convolution"):
         x, filters = primitive.input_and_filters  # type: ignore[attr-defined]
         shapes = [*operands[:2], results[0]]

@@ -1,47 +1,95 @@
-"""Attention as jax's own op, which on an NVIDIA GPU is cuDNN's fused one."""
+"""Attention as jax's own op, which for half types on an NVIDIA GPU is cuDNN's fused one."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-
-from headrace._src.prims.attention import Attention, AttentionGradient
-
-
-def _attend(platform: str, masks: Any, **how: Any) -> Callable[..., Any]:
-    def attend(query: Any, key: Any, value: Any) -> Any:
-        lengths = query.shape[1], key.shape[1]
-        mask = jnp.broadcast_to(masks[0], (*masks[0].shape[:2], *lengths)) if masks else None
-        if platform == "gpu":
-            # jax refuses, while tracing, the cards, depths and lengths that cuDNN lacks.
-            with contextlib.suppress(RuntimeError, ValueError, NotImplementedError):
-                fused = _with(mask, how, "cudnn")
-                jax.eval_shape(lambda *x: jax.vjp(fused, *x)[1](x[0]), query, key, value)
-                return fused(query, key, value)
-        # XLA's CPU has no product of float16 that is summed in float32.
-        dtype = jnp.promote_types(query.dtype, "float32") if platform == "cpu" else query.dtype
-        operands = (x.astype(dtype) for x in (query, key, value))
-        return _with(mask, how, "xla")(*operands).astype(query.dtype)
-
-    return attend
+import numpy as np
 
 
-def _with(mask: Any, how: dict[str, Any], kind: Any) -> Callable[..., Any]:
-    return functools.partial(jax.nn.dot_product_attention, mask=mask, implementation=kind, **how)
+class Weighting(NamedTuple):
+    """What happens between the product of queries and keys, and the softmax."""
+
+    scale: float
+    biases: Sequence[Any]
+    masks: Sequence[Any]  # A query sees a key where all of them are true.
+    is_causal: bool
+    hidden_score: float
 
 
-def _forward(platform: str, *operands: Any, **how: Any) -> Any:
-    return _attend(platform, operands[3:], **how)(*operands[:3])
+def attend(
+    platform: str, query: Any, key: Any, value: Any, how: Weighting
+) -> tuple[Any, Callable[[Any], Any]]:
+    """The result, and a function from its cotangent to those of the three operands.
+
+    All are `[..., length, depth]`, with the same leading axes.
+    """
+    leading, dtype = query.shape[:-2], query.dtype
+    lengths = query.shape[-2], key.shape[-2]
+
+    def in_four_axes(x: Any) -> Any:
+        x = x.reshape((1,) * (len(leading) + 2 - x.ndim) + x.shape)
+        if math.prod(x.shape[:-3]) > 1:
+            x = jnp.broadcast_to(x, (*leading[:-1], *x.shape[-3:]))
+        return x.reshape(-1, *x.shape[-3:])
+
+    bias = in_four_axes(sum(how.biases)) if how.biases else None
+    mask = blind = None
+    if how.masks:
+        triangle = [jnp.tri(*lengths, dtype=bool)] * how.is_causal
+        mask = in_four_axes(functools.reduce(jnp.logical_and, [*how.masks, *triangle]))
+        # cuDNN adds a mask to the scores, so a query that sees no key would not weigh all alike,
+        # as it does in plain ops. A query of zeros that sees them all does.
+        blind = ~mask.any(axis=-1, keepdims=True)
+        mask = jnp.broadcast_to(mask | blind, (*mask.shape[:2], *lengths))
+        bias = None if bias is None else jnp.where(blind, 0, bias)
+    settings = {"scale": how.scale, "is_causal": how.is_causal and mask is None}
+
+    def whole(*operands: Any) -> Any:
+        query, key, value = map(in_four_axes, operands)
+        if blind is not None:
+            query = jnp.where(blind, 0 if math.isfinite(how.hidden_score) else np.nan, query)
+        given = [x.swapaxes(1, 2) for x in (query, key, value)]
+        # cuDNN's gradient is wrong for a row whose biases are all huge, as a padded query's are.
+        may_fuse = platform == "gpu" and dtype != np.float32 and bias is None
+        is_fused = may_fuse and _cudnn_takes(*map(_type_of, (*given[:2], mask)), **settings)
+        if platform == "cpu":  # It has no product of float16 that is summed in float32.
+            given = [x.astype(np.float32) for x in given]
+        result = _attention(*given, bias, mask, is_fused, **settings)
+        return result.swapaxes(1, 2).reshape(operands[0].shape).astype(dtype)
+
+    return jax.vjp(whole, query, key, value)
 
 
-def _backward(platform: str, upstream: Any, *operands: Any, **how: Any) -> Any:
-    return jax.vjp(_attend(platform, operands[3:], **how), *operands[:3])[1](upstream)
+def _attention(
+    query: Any, key: Any, value: Any, bias: Any, mask: Any, is_fused: bool, **settings: Any
+) -> Any:
+    kind: Any = "cudnn" if is_fused else "xla"
+    return jax.nn.dot_product_attention(
+        query, key, value, bias, mask, implementation=kind, **settings
+    )
 
 
-# Each takes the device's platform first.
-RULES: dict[Any, Callable[..., Any]] = {Attention: _forward, AttentionGradient: _backward}
+def _type_of(x: Any) -> Any:
+    return None if x is None else jax.ShapeDtypeStruct(x.shape, x.dtype)
+
+
+@functools.cache
+def _cudnn_takes(query: Any, key: Any, mask: Any, **settings: Any) -> bool:
+    """jax refuses some cards, depths and lengths, and cuDNN refuses others only as it compiles."""
+
+    def both_ways(query: Any, key: Any, value: Any, mask: Any) -> Any:
+        fused = functools.partial(_attention, bias=None, mask=mask, is_fused=True, **settings)
+        result, pull_back = jax.vjp(fused, query, key, value)
+        return pull_back(result)
+
+    try:
+        jax.jit(both_ways).lower(query, key, key, mask).compile()
+    except (RuntimeError, ValueError):
+        return False
+    return True

@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from headrace._src.backends.xla.attention import RULES as ATTENTION_RULES
 from headrace._src.backends.xla.windows import RULES as WINDOW_RULES
 from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
@@ -39,7 +38,7 @@ from headrace._src.prims import (
 from headrace._src.prims.pointwise import Pointwise
 
 Require = Callable[..., None]
-_RULES: dict[Any, Callable[..., Any]] = WINDOW_RULES | ATTENTION_RULES
+_RULES: dict[Any, Callable[..., Any]] = dict(WINDOW_RULES)
 _AS_EAGERLY = {
     *(layout.AsShape, layout.Broadcast, layout.Concat, layout.Iota, layout.Reshape),
     *(layout.Transpose, layout.Blank, layout.Dimension, reductions.ArgReduce),
@@ -77,11 +76,9 @@ def sizes_of(op: Op) -> list[Value]:
     return op.operands[_FIRST_SIZE.get(op.primitive, len(op.operands)) :]
 
 
-def apply(op: Op, require: Require, operands: Sequence[Any], platform: str) -> Any:
+def apply(op: Op, require: Require, operands: Sequence[Any]) -> Any:
     count = len(operands) - len(sizes_of(op))
     operands = [*map(jnp.asarray, operands[:count]), *map(int, operands[count:])]
-    if op.primitive in ATTENTION_RULES:
-        return _RULES[op.primitive](platform, *operands, **op.attrs)
     if op.primitive in _RULES:
         return _RULES[op.primitive](require, *operands, **op.attrs)
     assert op.primitive.evaluate is not None

@@ -14,15 +14,18 @@ import numpy as np
 from jax import lax
 
 from headrace._src.backends.xla import rules
+from headrace._src.backends.xla.attention_finder import AttentionFinder
 from headrace._src.backends.xla.survey import LARGEST_KNOWN, Survey
 from headrace._src.core import shapes
 from headrace._src.ir import interpreter
 from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.ir.types import TensorType
+from headrace._src.passes.editing import maker
 from headrace._src.prims import dims
 from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.control import Check, If, Try, While
 from headrace._src.prims.layout import Constant, Dimension
+from headrace._src.prims.matmul import Matmul
 from headrace._src.prims.pipelines import Next
 from headrace._src.prims.replicas import COLLECTIVES, ReplicaNumber
 
@@ -80,8 +83,14 @@ class Translation:
         return [self.get(value) for value in region.results]
 
     def ops(self, ops: Iterable[Op]) -> None:
+        attention = AttentionFinder(self._at_hand, self._device.platform)
         for op in ops:
             self.values.update(zip(op.results, self._op(op), strict=True))
+            if op.primitive is Matmul and (whole := attention.product(op)) is not None:
+                self.values[op.results[0]] = whole
+
+    def _at_hand(self, value: Value) -> Any:
+        return self.get(value) if maker(value, Constant) else self.values.get(value)
 
     def _op(self, op: Op) -> Sequence[Any]:
         primitive = op.primitive
@@ -114,7 +123,7 @@ class Translation:
         sizes = operands[len(operands) - len(rules.sizes_of(op)) :]
         if all(map(_is_known, operands)) and all(_is_small(t, sizes) for t in types):
             return interpreter.evaluate(op.primitive, operands, op.attrs, types)
-        results = rules.apply(op, self.require, operands, self._device.platform)
+        results = rules.apply(op, self.require, operands)
         results = results if op.primitive.multiple_results else [results]
         if any(x.size * x.dtype.itemsize > _MEMORY for x in results):
             raise Untranslatable("a tensor would not fit in memory")
