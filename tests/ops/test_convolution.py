@@ -130,7 +130,9 @@ def test_kernels(seed):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
-@pytest.mark.parametrize("channels", [(1, 3, 9), (2, 13, 5), (21, 1, 1), (1, 16, 16)], ids=str)
+@pytest.mark.parametrize(
+    "channels", [(1, 3, 9), (2, 13, 5), (21, 1, 1), (1, 16, 16), (1, 19, 2)], ids=str
+)
 def test_padding_times_an_infinity_is_nan(channels):
     rng = np.random.default_rng(0)
     wide = Geometry([5, 6], [3, 2], [2, 1], [1, 2], [[0, 0], [4, 0], [1, 3], [0, 0]])

@@ -101,3 +101,18 @@ def test_squares_about_a_centre_keep_infinities_and_nans_apart():
     compiled = tf.function(sums)
     np.testing.assert_array_equal(compiled(x, centre), [x.sum(0), ((x - centre) ** 2).sum(0)])
     assert "column_moments(" in compiled.explain(x, centre)
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_variance_that_overflows_is_infinite_and_that_of_no_rows_sums_to_zero():
+    specs = [tf.TensorSpec([None, 100, 30])]
+    variance = tf.function(lambda x: tf.nn.moments(x, [0, 1])[1], input_signature=specs)
+    assert np.isposinf(variance(np.full((90, 100, 30), 3e38, "f"))).all()
+
+    @tf.function(input_signature=specs)
+    def sums(x):
+        return tf.reduce_sum(x, [0, 1]), tf.reduce_sum(
+            tf.square(x - np.full(30, np.inf, "f")), [0, 1]
+        )
+
+    assert not np.any(sums(np.ones((0, 100, 30), "f")))

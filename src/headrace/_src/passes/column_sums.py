@@ -10,7 +10,7 @@ from headrace._src.core.shapes import typical_size
 from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
 from headrace._src.passes.editing import Builder, is_row, maker, number_in, rewrite
 from headrace._src.passes.recomputing import SMALLEST
-from headrace._src.prims.arithmetic import Add, Less, Multiply, Subtract
+from headrace._src.prims.arithmetic import Add, Less, Multiply, Select, Subtract
 from headrace._src.prims.columns import ColumnMoments, ColumnSums
 from headrace._src.prims.pointwise import Pointwise
 from headrace._src.prims.reductions import Reduce
@@ -65,7 +65,8 @@ def _find_moments(function: Function) -> bool:
             _, mean, remainder, spread, count = moments[first]
             assert deviations.op is not None
             gap = build(Subtract, mean, build.reshape(deviations.op.operands[1], mean.shape))
-            gap = build(Add, gap, remainder)
+            zero = build.constant(0, dtypes.float32)
+            gap = build(Select, build(Less, zero, count), build(Add, gap, remainder), zero)
             return [build(Add, spread, build(Multiply, count, build(Multiply, gap, gap)))]
         if op in moments:
             moments[op] = build(ColumnMoments, *op.operands, leading=len(op.attrs["axes"]))

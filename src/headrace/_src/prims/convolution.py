@@ -218,8 +218,11 @@ class Convolution(_Bilinear):
             margins = slide.margins(padding, places[1:], by.window)
             extent = [places[0], *windows.padded_extent(places[1:], margins)]
             static, sizes = dims.split([places[0], *slide.counts(extent, by.window), by.count])
-            filters = forms.flipped(emit, filters)
-            return emit(ConvolutionInputGradient, x, filters, *sizes, shape=static, **mirror)
+            turned = forms.flipped(emit, filters)
+            found = emit(ConvolutionInputGradient, x, turned, *sizes, shape=static, **mirror)
+            if windows.is_unpadded(margins):
+                return found
+            return found + forms.products_with_padding(emit, places[1:], filters, slide, padding)
         patches = windows.patches_of(emit, x, by.window, slide, padding)
         places = emit.dims(patches)[: slide.end]
         rows, shape = emit.product(places), [*places, by.count]
@@ -353,9 +356,6 @@ class ConvolutionFilterGradient(_Bilinear):
         by, rows = _Groups(emit, emit.dims(x)[-1], filters), emit.product(emit.dims(y)[:-1])
         if repeats := forms.repeats_of(emit.dims(x)[-1], filters):
             return emit(self, forms.repeated(emit, x, repeats), y, *sizes, shape=shape, **geometry)
-        if mirror := forms.mirrored(emit.dims(x)[-1], filters, **geometry):
-            turned = (*by.window, by.count, by.depth)
-            return forms.flipped(emit, emit(self, y, x, shape=turned, **mirror))
         patches = windows.patches_of(emit, x, by.window, **geometry)
         if by.is_depthwise:
             terms = by.by_channel(patches, rows, by.cells, 1) * by.by_channel(y, rows, 1)
@@ -365,10 +365,13 @@ class ConvolutionFilterGradient(_Bilinear):
         return by.unstacked(found, by.cells * by.depth, 1, by.count // by.groups, filters)
 
     def has_kernel(self, types: Sequence[TensorType], attrs: dict[str, Any]) -> bool:
-        *window, depth, _ = attrs["shape"]
+        *window, depth, count = attrs["shape"]
         if set(window) == {1} and (depth or 0) >= _WIDE and depth == types[0].dims[-1]:
             return False  # Its patches are just some pixels, which a product reads better.
-        return _has_kernel(types[0].dtype, types[0].dims[-1], attrs["shape"], attrs)
+        dtype, channels = types[0].dtype, types[0].dims[-1]
+        if mirror := forms.mirrored(channels, attrs["shape"], attrs["slide"], attrs["padding"]):
+            return _has_kernel(dtype, count, (*window, count, depth), mirror)
+        return _has_kernel(dtype, channels, attrs["shape"], attrs)
 
     def lower(
         self,
@@ -383,8 +386,19 @@ class ConvolutionFilterGradient(_Bilinear):
         filters, geometry = dims.fill(shape, dims.lowered(sizes)), (slide, padding)
         k.require_valid(filters)
         window_kernels.require_dims(k, y.dims, _output_dims(k, x.dims, filters, geometry))
-        arrays = [x, y, k.allocate(filters)]
-        return _run_kernel(k, "filters", arrays, x.dims, filters, y.dims, geometry)
+        mirror = forms.mirrored(x.dims[-1], filters, slide, padding)
+        if not mirror:
+            arrays = [x, y, k.allocate(filters)]
+            return _run_kernel(k, "filters", arrays, x.dims, filters, y.dims, geometry)
+        from headrace._src.runtime.padding import are_finite
+
+        turned = k.allocate([*filters[:-2], filters[-1], filters[-2]])
+        _run_kernel(k, "filters", [y, x, turned], y.dims, turned.dims, x.dims, (*mirror.values(),))
+        found = k.copied(forms.flipped_array(k, turned))
+        # The mirror pads the other operand, so its NaNs are not the same.
+        with k.code.when(~k.call(are_finite, found.data, found.size), likely=False):
+            _run_kernel(k, "filters", [x, y, found], x.dims, filters, y.dims, geometry)
+        return found
 
     def gradient(self, emit: Emitter, step: Step, upstream: Any) -> list[Any]:
         x, y = step.operands[:2]

@@ -22,9 +22,8 @@ _LANES, _SUMS = 16, 2
 
 class _Job(Struct):
     x: Ptr[F32]
-    partials: Ptr[
-        F32
-    ]  # For each block, rows of centres, of deviations' sums and of their squares'.
+    # For each block, rows of centres, of deviations' sums and of their squares'.
+    partials: Ptr[F32]
     rows: int
     columns: int
     height: int
@@ -39,6 +38,8 @@ def _across(code: Any, columns: Any, body: Any) -> None:
 
 @intrinsic
 def _measure_block(code: Any, x: Any, rows: Any, columns: Any, target: Any) -> None:
+    share = 1 / rows.to(F32)
+
     def measure(left: Any, mask: Any) -> None:
         def totals(terms: Any, count: int) -> list[Any]:
             zero = code.value(0, kind_of(F32).wide(_LANES))
@@ -58,14 +59,14 @@ def _measure_block(code: Any, x: Any, rows: Any, columns: Any, target: Any) -> N
 
         def numbers(row: Any, number: Any) -> list[Any]:
             code.prefetch(x + (rows * (columns + left) + row * _LANES))  # The next block, in order.
-            return [number]
+            return [number * share]  # The plain sum of finite numbers might overflow.
 
         def deviations(row: Any, number: Any) -> list[Any]:
             gap = number - centre
             return [gap, gap * gap]
 
-        centre = totals(numbers, 1)[0] / rows.to(F32)
-        # With an infinity or an overflow, the second pass must be the plain sum.
+        centre = totals(numbers, 1)[0]
+        # With an infinity, the second pass must be the plain sum.
         centre = (centre - centre == 0).select(centre, 0)
         for place, value in enumerate([centre, *totals(deviations, 2)]):
             code.store(target + (place * columns + left), value, mask)

@@ -29,7 +29,7 @@ def _sum_of_zero_times(code: Any, numbers: Any, count: Any) -> Any:
 
 
 @kernel
-def _are_finite(numbers: Ptr[F32], count: int) -> bool:
+def are_finite(numbers: Ptr[F32], count: int) -> bool:
     return _sum_of_zero_times(numbers, count) == 0
 
 
@@ -104,7 +104,7 @@ def multiply(layer: Layer, is_gradient: bool) -> None:
     # A bad output shows in the gradient too, unless its window is all padding.
     if is_gradient and (fewest == 0 or regions.pixels_of(layer) < rows):
         numbers, rows = layer.target, regions.pixels_of(layer)
-    if _are_finite(view(Ptr[F32], numbers), rows * layer.target_channels):
+    if are_finite(view(Ptr[F32], numbers), rows * layer.target_channels):
         return
     for region in range(layer.regions):
         rest, cells = region, 1
