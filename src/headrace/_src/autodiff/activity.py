@@ -10,7 +10,7 @@ from headrace._src.core.dtypes import DType
 from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.ir.types import contents_of
 from headrace._src.prims.cells import Read
-from headrace._src.prims.control import While
+from headrace._src.prims.control import If, While
 from headrace._src.prims.indexing import Gather
 
 
@@ -74,6 +74,14 @@ def spread_backward(op: Op, useful: set[Key], hidden: Collection[Op]) -> None:
             through(region)
     else:
         _mark_all(useful, op.results, op.operands)
+
+
+def surely_used(op: Op) -> set[Key]:
+    """The inputs that an op uses whichever way its branches go."""
+    if not op.regions:
+        return set(map(key_of, op.operands))
+    inside = [set().union(*map(surely_used, region.ops)) for region in op.regions]
+    return set.intersection(*inside) if op.primitive is If else set().union(*inside)
 
 
 def row_index_dtype(op: Op, handle: Value) -> DType | None:

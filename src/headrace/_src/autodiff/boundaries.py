@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from headrace._src.autodiff.activity import surely_used
 from headrace._src.autodiff.steps import (
     Key,
     Step,
@@ -14,6 +18,7 @@ from headrace._src.autodiff.steps import (
     key_of,
 )
 from headrace._src.containers.tensor_list import item_reads
+from headrace._src.control.notices import warn_unless
 from headrace._src.core import trees
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
@@ -141,6 +146,33 @@ def warn_of_picked_sources(
                 "Those uses are left out of its gradient. Take the gradient by each of the",
                 "values, and pick among the gradients.",
             )
+
+
+def warn_of_zeros(conditions: Sequence[Tensor | None]) -> None:
+    """For gradients that are zeros where their conditions fail, and None in an eager run."""
+    if unsure := [condition for condition in conditions if condition is not None]:
+        warn_unless(
+            functools.reduce(operator.and_, unsure),
+            "A source was used only by a staged branch or loop that did not run.",
+            "Its gradient is zeros here and None eagerly, and an optimizer skips only None.",
+            'Pass `unconnected_gradients="zero"`, or take the gradient inside the branch.',
+        )
+
+
+def warn_of_unsure_reads(variables: Iterable[Key], steps: Sequence[Step]) -> None:
+    """For the Variables that a tape watches because they were read."""
+    used, surely = set[Key](), set[Key]()
+    for step in steps:
+        used.update(step.keys)
+        if "split" in step.attrs:  # The call of a compiled function.
+            surely.update(itertools.compress(step.keys, step.attrs["split"].original.uses))
+        else:
+            surely.update(surely_used(step.op) if step.primitive.regions else step.keys)
+    if not (used - surely).isdisjoint(variables):
+        warn(
+            "These Variables include one that only a staged branch reads, which may not run.",
+            "Name the Variables yourself, or `watch` that one before the branch.",
+        )
 
 
 def _picked_among(value: Value) -> set[Key]:

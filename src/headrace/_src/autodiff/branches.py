@@ -55,9 +55,7 @@ def differentiate(backward: Backward, step: Step, upstream: Sequence[Cotangent |
     if not reached:
         return
     uncertain = [
-        item
-        for item in reached
-        if item.may_hide_nans and not all(item.condition(walk) is True for walk in walks)
+        item for item in reached if not all(item.condition(walk) is True for walk in walks)
     ]
     for forward, side, walk in zip(op.regions, sides, walks, strict=True):
         with backward.mirroring(forward, side):

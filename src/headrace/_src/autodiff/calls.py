@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from headrace._src.autodiff import residuals
+from headrace._src.autodiff import activity, residuals
 from headrace._src.autodiff.backward import Backward, Memory
 from headrace._src.autodiff.cotangents import Cotangent
 from headrace._src.autodiff.recorder import Recorder
@@ -38,10 +38,16 @@ class Differentiable:
         self._program = program or PlacedProgram(function)
         self._splits: dict[Mask, _Split | _Refusal] = {}
 
+    @functools.cached_property
+    def uses(self) -> list[bool]:
+        """For each parameter, whether it is used whichever way the branches go."""
+        used = set().union(*map(activity.surely_used, self.function.ops))
+        return [key_of(parameter) in used for parameter in self.function.parameters]
+
     def _split(self, tracked: Mask) -> _Split | _Refusal:
         if tracked not in self._splits:
             try:
-                self._splits[tracked] = _Split(self.function, tracked)
+                self._splits[tracked] = _Split(self, tracked)
             except Exception as error:
                 self._splits[tracked] = _Refusal(self, error)
         return self._splits[tracked]
@@ -79,24 +85,25 @@ def _record(
             recorder.add(Step(_CALL, tensors, outputs[done : split.output_count], attrs))
         done = split.output_count
     if outputs[done:]:
-        recorder.add(Step(_RESIDUALS, tensors, outputs[done:], {}))
+        recorder.add(Step(_RESIDUALS, tensors, outputs[done:], {"split": splits[0]}))
 
 
 class _Refusal:
     """Stands for a split that failed. The call still runs, as nobody may ask for its gradient."""
 
     def __init__(self, forward: Differentiable, error: Exception) -> None:
-        self.forward, self._error = forward, error
+        self.original, self.forward, self._error = forward, forward, error
         self.output_count = len(forward.function.results)
 
-    def gradient(self, step: Step, upstream: Sequence[Cotangent | None]) -> list[Any]:
+    def gradient(self, walk: Backward, step: Step, upstream: Sequence[Any]) -> list[Any]:
         raise self._error.with_traceback(None)
 
 
 class _Split:
     """A function that also gives its residuals, and backward functions that take them."""
 
-    def __init__(self, function: Function, tracked: Mask) -> None:
+    def __init__(self, original: Differentiable, tracked: Mask) -> None:
+        self.original, function = original, original.function
         self.output_count = len(function.results)
         self._trace = Trace(function.name, [parameter.type for parameter in function.parameters])
         self._memory = Memory()
@@ -127,18 +134,20 @@ class _Split:
                 for output, seed in zip(outputs, region.parameters, strict=True):
                     walk.add(key_of(output), staged(seed))
                 walk.run(steps_of(whole), set(sources))
-                found = {
-                    place: walk.cotangents[value].as_gradient(staged(value))
+                reached = [
+                    (place, walk.cotangents[value], staged(value))
                     for place, value in enumerate(whole.parameters)
                     if wanted[place] and value in walk.cotangents
-                }
-                leaves, tree = trees.flatten(found)
+                ]
+                found = {place: x.as_gradient(primal) for place, x, primal in reached}
+                conditions = {at: x.condition for at, x, _ in reached if x.condition is not None}
+                leaves, tree = trees.flatten((found, conditions))
                 region.results = [value_of(leaf) for leaf in leaves]
             residuals.prune(region)
             residuals.measure_early(region, whole)
         return region, tree
 
-    def gradient(self, step: Step, upstream: Sequence[Cotangent | None]) -> list[Any]:
+    def gradient(self, walk: Backward, step: Step, upstream: Sequence[Any]) -> list[Any]:
         # Leaving out the outputs that have no cotangent keeps their zeros from meeting infinities.
         key = tuple(cotangent is not None for cotangent in upstream), tuple(step.wanted)
         if key not in self._backwards:
@@ -155,7 +164,10 @@ class _Split:
             for cotangent, result, has in zip(upstream, outputs, given, strict=False)
             if has
         ]
-        found = backward(seeds, [*step.operands, *outputs])
+        found, conditions = backward(seeds, [*step.operands, *outputs])
+        for place, condition in conditions.items():
+            if step.wanted[place] and (current.trace is not None or not condition):
+                walk.add(step.keys[place], found.pop(place), condition)
         return [found.get(place) for place in range(len(step.operands))]
 
 
@@ -182,9 +194,10 @@ class _BackwardFunction:
         function.results = clone_into(function, region, function.parameters[:count], renaming)
         return Differentiable(function)
 
-    def __call__(self, seeds: Sequence[Tensor], available: Sequence[Tensor]) -> dict[int, Any]:
+    def __call__(self, seeds: Sequence[Tensor], available: Sequence[Tensor]) -> Any:
+        """The gradients by their places, and the conditions of those that some paths lack."""
         if not self._region.results:
-            return {}
+            return {}, {}
         tensors = [*seeds, *(available[place] for place in self._places)]
         if current.trace is not None:
             return self._tree.build(_inlined(self._compiled.function, tensors))
@@ -200,7 +213,8 @@ class _Call(Primitive):
     passes_cotangents_on = True
 
     def gradient(self, emit: Any, step: Step, *upstream: Any) -> Any:
-        return step.attrs["split"].gradient(step, [*[None] * step.attrs["skipped"], *upstream])
+        skipped = [None] * step.attrs["skipped"]
+        return step.attrs["split"].gradient(emit, step, [*skipped, *upstream])
 
 
 class _Residuals(Primitive):

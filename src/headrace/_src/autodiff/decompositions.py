@@ -60,6 +60,7 @@ def traced(op: Op) -> Function:
 
 def differentiate(primitive: Decomposable, step: Step, upstream: Sequence[Any]) -> list[Any]:
     with GradientTape(watch_accessed_variables=False) as tape:
+        tape._warns_of_zeros = False
         # Each gets an identity of its own, as one tensor may be two of the operands.
         operands = [
             x + 0 if wanted else x for x, wanted in zip(step.operands, step.wanted, strict=True)

@@ -61,6 +61,7 @@ class ForwardAccumulator:
             for x, direction in zip(held, directions, strict=True)
         ]
         self._tape = GradientTape(persistent=True, watch_accessed_variables=False)
+        self._tape._warns_of_zeros = False
         self._tape.watch(self._primals)
         self._outer: tuple[Tape, ...] = ()
 
@@ -101,6 +102,7 @@ class ForwardAccumulator:
     def _derivatives(self, outputs: list[Any], unconnected: UnconnectedGradients) -> list[Any]:
         seeds = [filled_like(_primal(y), 1) for y in outputs]
         with GradientTape(watch_accessed_variables=False) as transposing:
+            transposing._warns_of_zeros = False
             transposing.watch(seeds)
             gradients = self._tape.gradient(outputs, self._primals, seeds)
             pairs = zip(gradients, self._tangents, strict=True)

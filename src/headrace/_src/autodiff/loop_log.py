@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from headrace._src.autodiff import residuals
 from headrace._src.containers import tensor_list
+from headrace._src.control import regions
 from headrace._src.core import dtypes, shapes
 from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.ir.types import BOX, INDEX, PYTHON, TensorType, handle, object_scalar
@@ -43,6 +44,11 @@ class LoopLog:
             self._iteration = self._carry([dim_tensor(0)], [INDEX])[0]
         with residuals.inserting(self._body, len(self._body.ops)):
             (self.count,) = self._yield([self._iteration + 1])
+
+    def has_run(self) -> Tensor | None:
+        """The condition that there was an iteration, or None if every run has one."""
+        expected = None if self._expected is None else regions.known(self._expected)
+        return None if expected else self.count > 0
 
     def _carry(self, start: Sequence[Tensor], types: Sequence[TensorType]) -> list[Tensor]:
         self._op.operands += map(value_of, start)

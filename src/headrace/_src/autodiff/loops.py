@@ -29,32 +29,28 @@ if TYPE_CHECKING:
 class _DenseSum:
     """The sum of an outer value's cotangents, which the backward loop adds to in place.
 
-    Where it matters, a flag goes with it that says whether any iteration has added to it.
+    A flag goes with it that says whether any iteration has added to it.
     """
 
     def __init__(self, item: OuterValue, body: Region, inner: Backward) -> None:
         self.item = item
-        types = [item.type, *[BOOL] * item.may_hide_nans]
-        self.parameters = [staged(body.add_parameter(type_)) for type_ in types]
+        self.parameters = [staged(body.add_parameter(type_)) for type_ in (item.type, BOOL)]
         self.entered: Tensor | None = self.parameters[0]
         inner.add(item.key, self.entered)
-        if item.may_hide_nans:
-            item.set_condition(inner, self.parameters[1])
-
-    def _flag(self, walk: Backward) -> list[Tensor]:
-        return [convert(self.item.condition(walk))] if self.item.may_hide_nans else []
+        item.set_condition(inner, self.parameters[1])
 
     def start(self, walk: Backward) -> list[Tensor]:
         total = Cotangent(self.item.sum_so_far(walk)).as_carried(self.item.primal)
-        return [total, *self._flag(walk)]
+        return [total, convert(self.item.condition(walk))]
 
     def step(self, inner: Backward) -> list[Tensor]:
-        return [inner.cotangents[self.item.key].as_carried(self.item.primal), *self._flag(inner)]
+        total = inner.cotangents[self.item.key].as_carried(self.item.primal)
+        return [total, convert(self.item.condition(inner))]
 
-    def finish(self, walk: Backward, total: Tensor, flag: Tensor | None = None) -> None:
-        is_certain = self.item.condition(walk) is True
+    def finish(self, walk: Backward, total: Tensor, flag: Tensor) -> Tensor:
+        """Returns whether there is anything in the sum."""
         self.item.replace_sum(walk, total)
-        self.item.set_condition(walk, None if is_certain else flag)
+        return flag
 
 
 class _RowList:
@@ -78,8 +74,10 @@ class _RowList:
             *(shaping.with_block(tensor_list.with_room(b, end), x, [used]) for b, x in pairs),
         ]
 
-    def finish(self, walk: Backward, used: Tensor, *buffers: Tensor) -> None:
+    def finish(self, walk: Backward, used: Tensor, *buffers: Tensor) -> Tensor:
+        before = self.item.condition(walk)
         self.item.add_rows(walk, *(shaping.block(buffer, [0], [used]) for buffer in buffers))
+        return (used > 0) | before
 
 
 def differentiate(
@@ -108,18 +106,26 @@ def differentiate(
         body.results = [value_of(tensor) for tensor in finals]
     body.parameters[1 + len(places) :] = [x._value for total in sums for x in total.parameters]
 
-    start = [_provide_residuals(backward, op, body, left)]
+    log = _provide_residuals(backward, op, body, left)
+    start, has_run = [log.count], log.has_run()
     start += [(upstream[place] or Cotangent()).as_carried(step.results[place]) for place in places]
     start += [tensor for total in sums for tensor in total.start(backward)]
     types: list[TensorType] = [parameter.type for parameter in body.parameters]
     condition = regions.traced(lambda left, *_: [left > 0], types)
     results = iter(bind(While, *start, condition=condition, body=body)[1:])
     by_place = {place: next(results) for place in places}
+    for total in sums:
+        item = total.item
+        is_certain = item.condition(backward) is True
+        is_certain |= has_run is None and item.condition(inner) is True
+        is_reached = total.finish(backward, *(next(results) for _ in total.parameters))
+        item.set_condition(backward, None if is_certain else is_reached)
+    # After the sums, which replace what was there: one value may be a start and also be summed.
     for place in places:  # If each iteration replaces it, only a run with none uses its start.
         if key_of(forward.parameters[place]) not in inner.cotangents and step.wanted[place]:
-            backward.add(step.keys[place], by_place.pop(place), start[0] == 0)
-    for total in sums:
-        total.finish(backward, *(next(results) for _ in total.parameters))
+            backward.add(step.keys[place], by_place.pop(place), log.count == 0)
+        elif upstream[place] is None and has_run is not None and step.wanted[place]:
+            backward.add(step.keys[place], by_place.pop(place), has_run)
     return [by_place.get(place) for place in range(len(upstream))]
 
 
@@ -133,8 +139,7 @@ def _places_with_cotangents(
     return [place for place, key in enumerate(keys) if key in useful and key in backward.active]
 
 
-def _provide_residuals(backward: Backward, op: Op, body: Region, left: Tensor) -> Tensor:
-    """Returns how many iterations the forward loop ran."""
+def _provide_residuals(backward: Backward, op: Op, body: Region, left: Tensor) -> LoopLog:
     forward: Region = op.attrs["body"]
     slots = zip(forward.parameters, forward.results, op.operands, strict=True)
     unchanged = {parameter: start for parameter, result, start in slots if result is parameter}
@@ -149,4 +154,4 @@ def _provide_residuals(backward: Backward, op: Op, body: Region, left: Tensor) -
         return [read(iteration) for read in readers]
 
     plan.restore(fetch)
-    return log.count
+    return log

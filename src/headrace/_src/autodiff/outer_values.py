@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from headrace._src.autodiff.activity import row_index_dtype
 from headrace._src.autodiff.cotangents import Cotangent, GatherCotangent
-from headrace._src.autodiff.steps import Key, cotangent_type, is_variable, key_of
+from headrace._src.autodiff.steps import Key, cotangent_type, key_of
 from headrace._src.core.dtypes import DType
 from headrace._src.ir.nodes import Op, Region
 from headrace._src.ir.types import TensorType
@@ -43,11 +43,6 @@ class OuterValue(NamedTuple):
         """Whether the walk has a cotangent for it on the path that was run."""
         found = walk.cotangents.get(self.key)
         return found is not None and (True if found.condition is None else found.condition)
-
-    @property
-    def may_hide_nans(self) -> bool:
-        """Whether a zero for it would go on through other ops."""
-        return self.primal._value.op is not None and not is_variable(self.primal._type)
 
     def set_condition(self, walk: Backward, condition: Tensor | None) -> None:
         walk.cotangents[self.key].condition = condition

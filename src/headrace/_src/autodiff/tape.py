@@ -53,6 +53,8 @@ class GradientTape:
     A tape gives one set of gradients, unless it is `persistent`.
     """
 
+    _warns_of_zeros = True  # Unless the gradients go to Headrace's own code.
+
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
         self._persistent = persistent
         self._watches_variables = watch_accessed_variables
@@ -83,7 +85,7 @@ class GradientTape:
     def _start_afresh(self) -> None:
         self._recorder = Recorder(self._watches_variables, self._persistent)
         self._memory = Memory()
-        self._watched: set[Key] = set()  # The tensors that were given to `watch`.
+        self._watched: set[Key] = set()  # What was given to `watch`.
         self._is_spent = False
 
     @public
@@ -94,6 +96,7 @@ class GradientTape:
             if isinstance(leaf, Variable):
                 leaf._note_named()
                 self._recorder.watch_variable(leaf)
+                self._watched.add(key_of(leaf._handle._value))
             elif isinstance(leaf, Tensor):
                 self._recorder.watch(leaf._value)
                 self._watched.add(key_of(leaf._value))
@@ -117,6 +120,8 @@ class GradientTape:
 
     def watched_variables(self) -> tuple[Variable, ...]:
         """The Variables that the tape has watched, in the order in which they were made."""
+        read = self._recorder.variables.keys() - self._watched
+        boundaries.warn_of_unsure_reads(read, self._recorder.steps())
         return tuple(sorted(self._recorder.variables.values(), key=operator.attrgetter("_serial")))
 
     @contextlib.contextmanager
@@ -177,7 +182,7 @@ class GradientTape:
         primals = [self._as_source(leaf) for leaf in leaves_of(sources)]
         if current.trace is not None:
             boundaries.require_whole_lists(targets, sources)
-        with self._one_use(primals) as pull_back:
+        with self._one_use(primals, wants_zeros) as pull_back:
             found = pull_back(targets, weights)
         if wants_zeros:
             pairs = zip(found, primals, strict=True)
@@ -201,7 +206,8 @@ class GradientTape:
         target, primals = self._as_target(target), [self._as_source(x) for x in leaves_of(sources)]
         found: list[Tensor | None] = []
         at_once = parallel_iterations if experimental_use_pfor else 1
-        for stack, primal in zip(self._stacks(target, 0, primals, at_once), primals, strict=True):
+        stacks = self._stacks(target, 0, primals, at_once, wants_zeros)
+        for stack, primal in zip(stacks, primals, strict=True):
             dims = [*dims_like(target), *dims_like(primal)]
             if stack is not None:
                 stack = shaping.reshape(stack, dims)
@@ -231,7 +237,7 @@ class GradientTape:
         differ = "The target and the source must have the same first dimension."
         check(outer[0] == inner[0], lambda: ValueError(differ))
         (stack,) = self._stacks(
-            target, 1, [primal], parallel_iterations if experimental_use_pfor else 1
+            target, 1, [primal], parallel_iterations if experimental_use_pfor else 1, True
         )
         if stack is None:
             return shaping.zeros([*outer, *inner[1:]], cotangent_type(primal._type).dtype)
@@ -239,9 +245,14 @@ class GradientTape:
         return shaping.reshape(batch_first, [*outer, *inner[1:]])
 
     def _stacks(
-        self, target: Tensor, batch_rank: int, primals: list[Tensor], at_once: int | None
+        self,
+        target: Tensor,
+        batch_rank: int,
+        primals: list[Tensor],
+        at_once: int | None,
+        wants_zeros: bool,
     ) -> list[Any]:
-        with self._one_use(primals) as pull_back:
+        with self._one_use(primals, wants_zeros) as pull_back:
             return stacked_gradients(
                 lambda x: pull_back([target], [x]), target, batch_rank, primals, at_once
             )
@@ -265,7 +276,9 @@ class GradientTape:
         return target._handle if isinstance(target, Variable) else convert(target)
 
     @contextlib.contextmanager
-    def _one_use(self, primals: Sequence[Tensor]) -> Iterator[Callable[..., list[Any]]]:
+    def _one_use(
+        self, primals: Sequence[Tensor], wants_zeros: bool
+    ) -> Iterator[Callable[..., list[Any]]]:
         """Gives a function from targets and their weights to the gradients for `primals`."""
         if self._is_spent:
             raise RuntimeError(
@@ -309,6 +322,8 @@ class GradientTape:
             found = backward.cotangents
             if not (carried - sources).isdisjoint(found):
                 raise _opened_outside("follow a value from the last iteration")
+            if backward.has_conditions and self._warns_of_zeros and not wants_zeros:
+                boundaries.warn_of_zeros([found[key].condition for key in keys if key in found])
             return [
                 found[key].as_gradient(primal)
                 if key in found and (key in sources or key in seeded)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, MappingView, Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.control import (
@@ -21,11 +21,17 @@ from headrace._src.core.protocols import StagedTruth
 from headrace._src.core.sites import public, user_site
 from headrace._src.ir.nodes import Region
 from headrace._src.prims.control import If
-from headrace._src.pylang import container_aliases, eager_classes, escape_analysis, mutation_log
+from headrace._src.pylang import (
+    container_aliases,
+    dynamic_shapes,
+    eager_classes,
+    escape_analysis,
+    mutation_log,
+)
 from headrace._src.pylang.ledger import ledger, note_birth
 from headrace._src.pylang.mutation_log import Journal, Scope
 from headrace._src.pylang.places import Attribute, Cell, Item, Place
-from headrace._src.tensor import shaping
+from headrace._src.tensor import shaping, staged_strings
 from headrace._src.tensor.binding import bind, value_of
 from headrace._src.tensor.box import Operand, Tensor, TensorLike
 from headrace._src.tensor.checks import check
@@ -41,6 +47,15 @@ def truth(value: Any) -> bool | Tensor:
         return bool(value)
     if isinstance(value, dict) and Perhaps in map(type, dict.values(value)):
         return truth(size_of(value))
+    if isinstance(value, Mapping | MappingView) and ledger().has_merged:
+        from headrace._src.pylang.builtin_calls import OVERLOADS
+
+        if not hasattr(value, "__bool__"):
+            return truth(OVERLOADS[len](value))
+    if type(value) is str and staged_strings.may_be_empty(value):
+        value = convert(value)
+    if value is None:
+        dynamic_shapes.note_use([value])
     if not isinstance(value, Operand):
         return value._truth() if isinstance(value, StagedTruth) else bool(value)
     tensor = value._as_tensor()

@@ -26,7 +26,7 @@ from headrace._src.function import arguments
 from headrace._src.function.arguments import abstract_tensor
 from headrace._src.ir.nodes import Value
 from headrace._src.ir.types import BOOL, INDEX, TensorType
-from headrace._src.pylang.ledger import ledger
+from headrace._src.pylang.ledger import ledger, note_other_classes, other_classes_of
 from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor import shaping, staged_strings
 from headrace._src.tensor.box import Operand, Tensor
@@ -212,7 +212,10 @@ class TextSlot(Slot):
 
 @dataclass(frozen=True, repr=False)
 class Number(Layout):
+    """`others` are the narrower classes that it has on some paths."""
+
     kind: str
+    others: frozenset[type] = frozenset()
 
     def types(self) -> list[TensorType]:
         return [TensorType(weak_numbers.wide_dtype(self.kind))]
@@ -223,14 +226,14 @@ class Number(Layout):
         return [weak_numbers.wide(value, self.kind)]
 
     def decode(self, tensors: Iterator[Tensor]) -> Any:
-        return weak_numbers.weaken(next(tensors))
+        return note_other_classes(weak_numbers.weaken(next(tensors)), self.others)
 
     def joined(self, other: Layout, subject: Subject) -> Layout | None:
-        return (
-            Number(weak_numbers.widest(self.kind, other.kind))
-            if isinstance(other, Number)
-            else None
-        )
+        if not isinstance(other, Number):
+            return None
+        kind = weak_numbers.widest(self.kind, other.kind)
+        narrower = {weak_numbers.CLASSES[x.kind] for x in (self, other) if x.kind != kind}
+        return Number(kind, self.others | other.others | narrower)
 
     def __str__(self) -> str:
         return {"b": "a Python bool", "i": "a Python int", "f": "a Python float"}[self.kind]
@@ -366,7 +369,7 @@ def opened(value: Any) -> Layout:
     if type(value) is list and value and _home(value[-1]) is value:
         value = value[-1]
     if kind := weak_numbers.kind_of(value):
-        return Number(kind)
+        return Number(kind, other_classes_of(value))
     if isinstance(value, str | Text):
         return TextSlot(TensorType(dtypes.string))
     if isinstance(value, Tensor):

@@ -9,16 +9,17 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from headrace._src.control import carried_values
+from headrace._src.control import carried_values, regions
 from headrace._src.control.carried_values import ContainerLayout, Layout, Same
 from headrace._src.control.unset_values import Perhaps
 from headrace._src.core import trees
 from headrace._src.core.protocols import StagedSequence
-from headrace._src.function.arguments import abstract_tensor
+from headrace._src.ir.nodes import Region
 from headrace._src.pylang import container_aliases
 from headrace._src.pylang.ledger import note_birth
 from headrace._src.pylang.mutation_log import Change, Key
 from headrace._src.pylang.places import Box, Cell
+from headrace._src.tensor.box import staged
 
 
 def changed_and_copied(value: Any, layout: Layout, changes: Mapping[Key, Change]) -> set[int]:
@@ -26,7 +27,8 @@ def changed_and_copied(value: Any, layout: Layout, changes: Mapping[Key, Change]
     owners = {id(c.place.owner) for c in changes.values() if not isinstance(c.place, Cell | Box)}
     if not owners or isinstance(layout, Same | carried_values.Slot | carried_values.Number):
         return set()
-    example = layout.decode(abstract_tensor(*type_) for type_ in layout.types())
+    with regions.active_trace().inside(scratch := Region(layout.types())):
+        example = layout.decode(map(staged, scratch.parameters))
     copied = []
     for source, copy in container_aliases.pairs_of(value, example):
         is_flat = isinstance(copy, StagedSequence)  # Its rows are all copies.

@@ -60,6 +60,14 @@ class Choice(Composite, OwnLayout, StagedTruth):
 
         return self._each(lambda option: callee(option)(*args, **kwargs))
 
+    def _bound_to(self, owner: Any) -> Choice:
+        """As an attribute of a class, it binds the functions among its options."""
+        bound = (
+            x.__get__(owner, type(owner)) if hasattr(type(x), "__get__") else x
+            for x in self._options
+        )
+        return Choice(list(bound), self._index)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") and name != "__name__":
             raise AttributeError(name)

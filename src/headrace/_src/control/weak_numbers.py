@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from headrace._src.control.notices import warn_unless
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
+from headrace._src.pylang.ledger import note_other_classes, other_classes_of
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import check
 from headrace._src.tensor.conversion import cast, convert, static_value
+from headrace._src.tensor.subscripts import choose
 
 _WIDE = {"b": dtypes.bool_, "i": dtypes.int64, "u": dtypes.int64, "f": dtypes.float64}
+CLASSES = {"b": bool, "i": int, "f": float}
 _DEFAULTS = {"b": dtypes.bool_, "i": dtypes.int32, "f": dtypes.float32}
 # NumPy's two default scalar types give way to a tensor's dtype just as Python's do.
 _KINDS = {bool: "b", int: "i", float: "f", np.bool_: "b", np.int64: "i", np.float64: "f"}
+_EXACT_FLOATS = 2**53  # Up to here, a float holds every int.
+_LONGEST_SHIFT = 62
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+_KEEP_INTS = ("add", "sub", "mul", "pow", "floordiv", "mod")
 
 
 class WeakNumber(Tensor):
@@ -110,7 +119,7 @@ def require_exact_float(number: Any) -> None:
     if kind_of(number) == "i":
         value = wide(number, "i") if isinstance(number, Tensor) else int(number)
         _refuse_unless(
-            (value >= -(2**53)) & (value <= 2**53),
+            (value >= -_EXACT_FLOATS) & (value <= _EXACT_FLOATS),
             "This Python int is a float on another path, and is too large to be one exactly.",
             "Make it an int on every path, or a float on every path.",
         )
@@ -122,12 +131,64 @@ def _compute(name: str, x: Any, y: Any) -> Tensor:
         kind = "f"
     if kind == "i":
         _check_integer_result(name, x, y)
+    may_be_int = kind == "f" and name in _KEEP_INTS and _may_be_int(x) and _may_be_int(y)
+    may_be_int &= not (name == "pow" and type(y) is int and y < 0)
+    if kind == "f" and name in _COMPARISONS:
+        _check_comparison(x, y)
+    raises = kind != "f" or not (_is_numpys(x) or _is_numpys(y))
     x, y = wide(x, kind), wide(y, kind)
-    if name in ("truediv", "floordiv", "mod") and not static_value(y):
+    if name in ("truediv", "floordiv", "mod") and raises and not static_value(y):
         check(y != 0, lambda: ZeroDivisionError("division by zero"))
     if name in ("lshift", "rshift"):
-        return weaken(x * 2**y if name == "lshift" else x // 2**y)
-    return weaken(getattr(operator, f"__{name}__")(x, y))
+        check(y >= 0, lambda: ValueError("negative shift count"))
+        step = choose(y < _LONGEST_SHIFT, y, _LONGEST_SHIFT)
+        rest = choose(y > step, 2, convert(1, y._dtype))  # One more step leaves only the sign.
+        return weaken(x * 2**step * rest if name == "lshift" else x // 2**step // rest)
+    result = getattr(operator, f"__{name}__")(x, y)
+    if name == "pow" and kind == "f" and raises:
+        fail_as(operator.pow, result, x, y)
+    if may_be_int and name not in ("floordiv", "mod"):
+        # An int would be exact. A fraction among the operands shows that this is none.
+        warn_unless(
+            ~(abs(result) >= _EXACT_FLOATS) | (x % 1 != 0) | (y % 1 != 0),
+            "This number is an int on some paths, and is computed as a float, which may round.",
+            "Make it an int on every path, or a float on every path.",
+        )
+    return note_other_classes(weaken(result), {int} if may_be_int else set())
+
+
+def fail_as(function: Callable[..., Any], result: Tensor, *operands: Tensor) -> None:
+    """Python's `function` raises where a tensor would become NaN or infinite."""
+
+    def error(*arrays: np.ndarray) -> BaseException:
+        function(*(array.item() for array in arrays))
+        raise StagingError("This power is a complex number.\nTake it of a complex tensor instead.")
+
+    is_fine = abs(result) < math.inf
+    for x in operands:
+        is_fine = is_fine | (x != x) | ((abs(x) == math.inf) & (result == result))
+    check(is_fine, error, *operands)
+
+
+def _check_comparison(x: Any, y: Any) -> None:
+    """Python compares an int with a float exactly."""
+    whole, other = (x, y) if kind_of(x) == "i" else (y, x)
+    sizes = (abs(z) for z in (x, y) if not isinstance(z, Tensor))
+    if kind_of(whole) == "i" and all(_EXACT_FLOATS <= size < math.inf for size in sizes):
+        rounded = wide(whole, "f")
+        _refuse_unless(
+            (rounded != wide(other, "f")) | (wide(rounded, "i") == wide(whole, "i")),
+            "This Python int is compared with a float, and is too large to be one exactly.",
+            "Compare it with an int.",
+        )
+
+
+def _is_numpys(number: Any) -> bool:
+    return any(issubclass(kind, np.generic) for kind in (type(number), *other_classes_of(number)))
+
+
+def _may_be_int(number: Any) -> bool:
+    return kind_of(number) != "f" or not other_classes_of(number).isdisjoint((bool, int))
 
 
 def _binary(name: str, swapped: bool = False) -> Callable[[Any, Any], Any]:
@@ -142,14 +203,18 @@ def _binary(name: str, swapped: bool = False) -> Callable[[Any, Any], Any]:
 
 
 def _unary(name: str) -> Callable[[Any], Any]:
-    apply = getattr(operator, name)
-    return lambda self: weaken(apply(wide(self, widest(kind_of(self), "i"))))
+    def method(self: WeakNumber) -> WeakNumber:
+        result = weaken(getattr(operator, name)(wide(self, widest(kind_of(self), "i"))))
+        is_mixed = kind_of(self) == "f" and _may_be_int(self)
+        return note_other_classes(result, {int} if is_mixed else set())
+
+    return method
 
 
 for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split():
     setattr(WeakNumber, f"__{_name}__", _binary(_name))
     setattr(WeakNumber, f"__r{_name}__", _binary(_name, swapped=True))
-for _name in "lt le gt ge eq ne".split():
+for _name in _COMPARISONS:
     setattr(WeakNumber, f"__{_name}__", _binary(_name))
 for _name in "neg pos abs invert".split():
     setattr(WeakNumber, f"__{_name}__", _unary(_name))

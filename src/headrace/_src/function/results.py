@@ -14,7 +14,7 @@ from headrace._src.core.sites import explained
 from headrace._src.function.arguments import Extended, StandIns, is_array, join, split
 from headrace._src.ir.nodes import Value
 from headrace._src.prims.layout import AsShape
-from headrace._src.pylang import container_aliases
+from headrace._src.pylang import container_aliases, default_keys
 from headrace._src.pylang.python_lists import forwarded
 from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor.box import Tensor
@@ -169,6 +169,7 @@ class Collector:
 
     def _container(self, value: Any, is_result: bool) -> Recipe:
         value = forwarded(value)
+        default_keys.require_made(value)
         kind = type(value)
         static, children = split(value)  # type: ignore[misc]
         if isinstance(value, trees.Composite):

@@ -21,7 +21,7 @@ from headrace._src.ir.nodes import Effect, Function, Value
 from headrace._src.ir.types import TensorType
 from headrace._src.pylang import container_aliases
 from headrace._src.pylang.conversion import converted
-from headrace._src.pylang.dynamic_shapes import with_second_try
+from headrace._src.pylang.dynamic_shapes import note_result, with_second_try
 from headrace._src.pylang.escape_analysis import outlives_trace
 from headrace._src.pylang.ledger import ledger, note_birth
 from headrace._src.pylang.mutation_log import ChangesCapture
@@ -157,6 +157,7 @@ def _record_results(
     given = {id(note_birth(node)) for node in stand_ins.nodes}
     ledger().roots = [body, stand_ins.values]
     result = to_the_end(lambda: body(*stand_ins.values))
+    note_result(result)
     results = collector.collect(result)
     for finish in ledger().at_end:
         finish()

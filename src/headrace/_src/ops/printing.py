@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, trees
+from headrace._src.core.shapes import TensorShape
 from headrace._src.core.sites import public
+from headrace._src.pylang import dynamic_shapes
 from headrace._src.tensor import staged_strings
 from headrace._src.tensor.box import Operand, Tensor
 from headrace._src.tensor.checks import host_call
@@ -159,7 +161,8 @@ def print(
     shows: list[tuple[Show, slice]] = []
 
     def marked(leaf: Any) -> Any:
-        parts = staged_strings.filling(leaf) if type(leaf) is str else printable_parts(leaf, edge)
+        text = dynamic_shapes.printed(leaf) if isinstance(leaf, TensorShape) else leaf
+        parts = staged_strings.filling(text) if type(text) is str else printable_parts(leaf, edge)
         if parts is None:
             return leaf
         shows.append((parts[1], slice(len(tensors), len(tensors) + len(parts[0]))))

@@ -198,6 +198,21 @@ class Check(Primitive):
         return k.calls.raise_unless(ok, details)
 
 
+@primitive
+class Notice(Primitive):
+    """Calls `tell.item()`, which warns. It changes no value, so devices and exports omit it."""
+
+    effects = Effect.RAISES | Effect.READS  # It reads the filters, which can make it an error.
+    multiple_results = True
+
+    def result_type(self, *, tell: Opaque) -> Types:
+        return ()
+
+    def evaluate(self, xp: Any, *, tell: Opaque) -> Any:
+        tell.item()
+        return ()
+
+
 class _HostCall(Primitive):
     """Calls `function.item(*arrays)`, which returns a sequence of arrays of `types`.
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import itertools
 import operator
 import sys
-from collections.abc import Callable, MappingView
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -21,6 +20,7 @@ from headrace._src.core.protocols import StagedIterator, StagedLength
 from headrace._src.pylang import (
     consuming_builtins,
     container_aliases,
+    default_keys,
     eager_classes,
     iteration,
     mutation_log,
@@ -38,8 +38,9 @@ from headrace._src.pylang.comprehensions import (
 from headrace._src.pylang.conversion import converted, hook
 from headrace._src.pylang.generators import InvertedGenerator
 from headrace._src.pylang.item_access import attributes, is_dynamic, peek, properties
-from headrace._src.pylang.ledger import INERT, ledger
+from headrace._src.pylang.ledger import INERT, ledger, other_classes_of
 from headrace._src.pylang.number_calls import OVERLOADS, overloads
+from headrace._src.pylang.places import Attribute
 from headrace._src.pylang.python_lists import StagedList, forwarded
 from headrace._src.pylang.unconverted_calls import file_change, note_iterators
 from headrace._src.pylang.user_code import is_users_class
@@ -106,7 +107,7 @@ def contains(item: Any, container: Any) -> Any:
     if isinstance(container, str | Text):
         for value in (item, container):
             stand_ins.refuse_text(value)
-    item = Text.of(convert(item)) if stand_ins.is_formatted(item) else item
+    item = stand_ins.as_text(item)
     if isinstance(container, set | frozenset | dict):
         if type(item) in (weak_numbers.WeakNumber, Text, Choice):
             stand_ins.require_keys(container, in_order=False)
@@ -115,7 +116,8 @@ def contains(item: Any, container: Any) -> Any:
         container_aliases.require_own_identity(item, among=container)
     if isinstance(container, set | frozenset | dict):
         stand_ins.key(item)
-    stand_ins.require_keys(container if isinstance(container, MappingView) else None, False)
+    if not isinstance(container, dict):
+        stand_ins.require_keys(container, in_order=False)
     note_iterators([container])
     searches = isinstance(container, list | tuple | range) and isinstance(item, Operand | Choice)
     if searches or involves_tensors(container):
@@ -128,10 +130,11 @@ def contains(item: Any, container: Any) -> Any:
 @overloads(len)
 def _len(value: Any, /) -> Any:
     stand_ins.refuse_text(value)
-    if isinstance(value, MappingView):
+    value = stand_ins.unwrapped_dict(value, "__len__")
+    if not isinstance(value, dict):
         stand_ins.require_keys(value, in_order=False)
     if isinstance(value, dict) and current.trace is not None and ledger().has_merged:
-        stand_ins.require_exact_keys(value)
+        default_keys.require_made(value)
         return branches.size_of(value)
     if type(method := getattr(type(value), "__len__", None)) is FunctionType:
         if is_users_class(type(value)):
@@ -332,7 +335,7 @@ def _repr(value: Any, /) -> str:
 def _type(value: Any, /, *rest: Any, **options: Any) -> Any:
     if rest:
         return type(value, *rest, **options)
-    if eager_classes.others_of(value):
+    if other_classes_of(value):
         eager_classes.report(value)
     return type(eager_classes.example_of(value))
 
@@ -345,18 +348,32 @@ def _id(value: Any, /) -> int:
 
 def _getattr(owner: Any, name: str, /, *default: Any) -> Any:
     stand_ins.refuse_text(name)
-    if default and stand_ins.is_missing(stored := inspect.getattr_static(owner, name, None)):
+    if default and stand_ins.is_missing(stored := Attribute(owner, name).get()):
         return branches.choose(stored.present, lambda: stored.value, lambda: default[0])
     return peek(getattr(properties(owner), name, *default))
 
 
 def _hasattr(owner: Any, name: str, /) -> Any:
     stand_ins.refuse_text(name)
-    if stand_ins.is_missing(stored := inspect.getattr_static(owner, name, None)):
+    if stand_ins.is_missing(stored := Attribute(owner, name).get()):
         return weak_numbers.weaken(stored.present)
     return hasattr(eager_classes.example_of(owner), name) or (
         type(owner) is weak_numbers.WeakNumber and hasattr(owner, name)
     )
+
+
+def _handled_error(ask: Callable[[], Any]) -> Any:
+    notes = mutation_log.innermost()
+    if notes and notes.is_staged and sys.exception() is None:
+        ledger().tell(
+            "Python sees no exception here, though a staged `except` may be handling one.",
+            "Write `except ... as error`, and use `isinstance` or `str` on that.",
+        )
+    return ask()
+
+
+for _ask in (sys.exc_info, sys.exception):
+    OVERLOADS[_ask] = functools.partial(_handled_error, _ask)
 
 
 @overloads(print)
@@ -402,3 +419,11 @@ _INSPECTING: dict[Any, Callable[..., Any]] = {
 }
 for _builtin, _overload in _INSPECTING.items():
     OVERLOADS[_builtin] = stand_ins.on_each_path(_overload)
+
+
+@overloads(dir)
+def _dir(*owner: Any) -> list[str]:
+    if not owner:
+        return sorted(sys._getframe(1).f_locals)
+    stand_ins.require_keys(getattr(owner[0], "__dict__", None), in_order=False)
+    return dir(*owner)

@@ -27,7 +27,7 @@ from headrace._src.pylang.builtin_calls import OVERLOADS
 from headrace._src.pylang.comprehensions import extend, is_lazy, to_list
 from headrace._src.pylang.conversion import LEFT_ALONE
 from headrace._src.pylang.generators import InvertedGenerator
-from headrace._src.pylang.ledger import note_birth
+from headrace._src.pylang.ledger import note_birth, other_classes_of
 from headrace._src.pylang.progress import staged_tqdm
 from headrace._src.pylang.python_lists import StagedList, forwarded
 from headrace._src.pylang.rewriting.functions import convert
@@ -139,7 +139,7 @@ def resolve(function: Any, is_call: bool = True) -> Any:
 def _dispatched(function: Any, value: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Calls a `functools.singledispatch` function, by the class that `value` has eagerly."""
     chosen = function.dispatch(eager_classes.example_of(value).__class__)
-    if any(function.dispatch(kind) is not chosen for kind in eager_classes.others_of(value)):
+    if any(function.dispatch(kind) is not chosen for kind in other_classes_of(value)):
         eager_classes.report(value)
     return resolve(chosen)(value, *args, **kwargs)
 

@@ -96,6 +96,10 @@ def identity(value: Any) -> Any:
     return value._home if isinstance(value, StagedSequence) and value._home is not None else value
 
 
+def _present(value: Any) -> Any:
+    return value.value if type(value) is Perhaps else value
+
+
 def _is_record(value: Any) -> bool:
     kind = type(value)
     return is_users_class(kind) and not issubclass(kind, tuple | trees.Composite | Operand)
@@ -130,7 +134,7 @@ def within(
     value: Any, path: tuple[Any, ...] = (), seen: Objects | None = None
 ) -> Iterator[tuple[Any, tuple[Any, ...]]]:
     """Each mutable object and tensor in a value, with the keys that lead to it."""
-    value = value.value if type(value) is Perhaps else value
+    value = _present(value)
     if isinstance(value, Tensor) or _is_mutable(value):
         yield identity(value), path
     seen = {} if seen is None else seen
@@ -138,11 +142,16 @@ def within(
         seen[id(value)] = value
         for key, part in _parts(value).items():
             yield from within(part, (*path, key), seen)
+    elif id(value) not in seen and _parts(value) and current.trace is not None:
+        ledger().tell(
+            f"A tensor decides which object this is, and it nests over {_DEEPEST_ONCE} deep.",
+            "Changes below that depth do not reach its other names. Use a flatter structure.",
+        )
 
 
 def pairs_of(source: Any, copy: Any, is_whole: bool = True, above: tuple[int, ...] = ()) -> Pairs:
     """The objects in `source` that have been copied. Unless it `is_whole`, only its parts count."""
-    source, copy = (identity(x.value if type(x) is Perhaps else x) for x in (source, copy))
+    source, copy = (identity(_present(x)) for x in (source, copy))
     if source is copy or type(source) in INERT or isinstance(source, Tensor) or id(copy) in above:
         return []
     is_copied = _is_mutable(source) and (_is_mutable(copy) or isinstance(copy, Tensor))
@@ -303,12 +312,24 @@ def link(
     """Notes that `copy`, and each container in it, stands for part of one of `sources`."""
     if current.trace is None or isinstance(copy, Tensor):
         return copy
-    originals = {id(x) for source in sources for x, _ in within(source)}
+    # A part stands for what its path led to at this moment, whatever is put there later.
+    picked = {(id(source), path): x for source in sources for x, path in within(source)}
+    originals = set(map(id, picked.values()))
+
+    def part_of(whole: Any, path: tuple[Any, ...]) -> Any:
+        found = picked.get((id(whole), path)) if path else whole
+        return functools.reduce(_part, path, whole) if found is None else found
 
     def apply_at(path: tuple[Any, ...], change: Change) -> None:
-        apply(lambda whole: change(functools.reduce(_part, path, whole)))
+        apply(lambda whole: change(part_of(whole, path)))
+
+    def is_in_place(source: Any, path: tuple[Any, ...]) -> bool:
+        now = functools.reduce(lambda whole, key: _parts(_present(whole)).get(key), path, source)
+        return identity(_present(now)) is picked.get((id(source), path), now)
 
     def read_at(path: tuple[Any, ...]) -> Any:
+        if path and not all(is_in_place(source, path) for source in sources):
+            return None
         whole = read()  # type: ignore[misc]
         return None if whole is None else functools.reduce(_part, path, whole)
 
@@ -459,6 +480,7 @@ def used(known: Aliases, value: Any) -> Any:
     if key in known.stale and known.group is None:
         found = link_of(value)
         if found is not None and found.read is not None and (fresh := found.read()) is not None:
+            require_fresh(fresh)  # What it was read from may be stale too.
             return fresh
         _report(known.stale[key][1])
     if not isinstance(value, Operand):

@@ -2,7 +2,8 @@
 
 Such a dimension reads as None, as in TensorFlow. If a function then fails over a None, as
 `count += batch.shape[0]` does, or uses one where a number would give another result, it is
-traced again with each of them as a staged Python int.
+traced again with each of them as a staged Python int. Once such a None has been passed on or
+formatted, it cannot be told from others, and so the use of any None, or of its text, counts.
 """
 
 from __future__ import annotations
@@ -10,22 +11,25 @@ from __future__ import annotations
 import functools
 import operator
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from headrace._src.control import weak_numbers
+from headrace._src.core import trees
 from headrace._src.core.shapes import TensorShape
 from headrace._src.core.sites import user_site
 from headrace._src.core.staging_warnings import warn
 from headrace._src.prims.layout import ShapeOf
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
-from headrace._src.tensor.box import Operand, Tensor
+from headrace._src.tensor.box import Operand, Tensor, marked
 from headrace._src.tensor.trace import Trace, current
 
 _T = TypeVar("_T")
 _gave_none: weakref.WeakSet[Trace] = weakref.WeakSet()
 _measuring: weakref.WeakSet[Trace] = weakref.WeakSet()
+_passed_none: weakref.WeakSet[Trace] = weakref.WeakSet()
+_formatted_none: weakref.WeakSet[Trace] = weakref.WeakSet()
 _may_retry: weakref.WeakSet[Trace] = weakref.WeakSet()
 
 
@@ -68,6 +72,12 @@ class MeasuredShape(TensorShape):
         return (self == other) ^ True
 
     __hash__ = TensorShape.__hash__
+
+    def __repr__(self) -> str:
+        return f"TensorShape({self._sizes})"
+
+    def __str__(self) -> str:
+        return str(tuple(self._sizes))
 
     def num_elements(self) -> Any:
         return _number(shaping.product(shaping.to_dims(self._sizes)))
@@ -114,6 +124,12 @@ class MeasuredRank(TensorShape):
 
     __hash__ = TensorShape.__hash__
 
+    def __repr__(self) -> str:
+        return marked(self._sizes, lambda sizes: repr(TensorShape(sizes.numpy())))
+
+    def __str__(self) -> str:
+        return marked(self._sizes, lambda sizes: str(TensorShape(sizes.numpy())))
+
 
 def _number(dim: Any) -> Any:
     return weak_numbers.weaken(dim) if isinstance(dim, Tensor) else dim
@@ -158,9 +174,56 @@ def viewed(tensor: Operand) -> Any:
 def dimension(value: Any) -> Any:
     """A number in a comparison or a slice, where a None would pass without an error."""
     if value is None and current.trace in _gave_none:
-        if not any(birth.is_pending for trace in _traces() for birth in trace.births):
-            raise _Doubt("This dimension is None while tracing. Use `tf.shape(x)[0]`.")
+        _doubt()
     return value
+
+
+def _doubt() -> None:
+    if not any(birth.is_pending for trace in _traces() for birth in trace.births):
+        raise _Doubt("This dimension is None while tracing. Use `tf.shape(x)[0]`.")
+
+
+def passed_on(value: Any) -> Any:
+    """A dimension that goes where the rewriter cannot follow it."""
+    if value is None and current.trace in _gave_none:
+        _passed_none.add(current.trace)
+    return value
+
+
+def given_back(value: Any) -> Any:
+    """What a `return` statement computes."""
+    if value is None:
+        note_use([value])
+    return value
+
+
+def note_formatting(values: Iterable[Any]) -> None:
+    if current.trace in _gave_none:
+        if any(_is_open(x) or (x is None and current.trace in _passed_none) for x in values):
+            _formatted_none.add(current.trace)
+
+
+def note_use(values: Iterable[Any]) -> None:
+    """For values that decide a result: a condition, or the arguments of an op or a library."""
+    for trace in _traces() if _passed_none or _formatted_none else ():
+        if trace in _passed_none and any(value is None for value in values):
+            _doubt()
+        if trace in _formatted_none:
+            leaves = trees.flatten(list(values), composites=False)[0]
+            if any(type(x) is str and ("None" in x or "<unknown>" in x) for x in leaves):
+                _doubt()
+
+
+def printed(shape: TensorShape) -> str:
+    """The text of a shape that compiled code is to show."""
+    note_formatting([shape])
+    note_use([text := repr(shape)])
+    return text
+
+
+def note_result(result: Any) -> None:
+    if result is not None and (current.trace in _passed_none or current.trace in _formatted_none):
+        note_use(trees.flatten(result, composites=False)[0])
 
 
 def compared(shape: Any, other: Any) -> None:
@@ -217,7 +280,7 @@ def with_second_try(run: Callable[[Trace], _T], trace: Trace, new_trace: Callabl
     _measuring.add(again := successor())
     try:
         return run(again)
-    except (TypeError, ValueError):
+    except Exception:
         if doubt is None:
             raise
     warn(

@@ -14,9 +14,8 @@ from headrace._src.control.unset_values import Absent, Perhaps
 from headrace._src.core.errors import StagingError
 from headrace._src.core.protocols import StagedSequence
 from headrace._src.core.sites import explained
-from headrace._src.pylang.ledger import INERT, ledger, reference_to
+from headrace._src.pylang.ledger import INERT, ledger, note_other_classes, other_classes_of
 from headrace._src.tensor.box import Tensor
-from headrace._src.tensor.trace import current
 
 _DEEPEST = 3
 _PLAIN = frozenset({bool, int, float, str, list, tuple})
@@ -34,20 +33,15 @@ def _class_of(value: Any) -> type:
     return Tensor if isinstance(example, Tensor) else type(example)
 
 
-def others_of(value: Any) -> frozenset[type]:
-    """The classes that it has on some paths, apart from the one that it is taken to have."""
-    entry = current.trace and ledger().other_classes.get(id(value))
-    return entry[1] if entry and entry[0]() is value else frozenset()
-
-
 def note(source: Any, copy: Any, depth: int = 0) -> None:
     """`copy` has crossed the edge of a block for `source`."""
     source, copy = (x.value if type(x) is Perhaps else x for x in (source, copy))
     if source is copy or source is None or isinstance(source, Absent) or type(copy) in INERT:
         return
     if isinstance(copy, Tensor | StagedSequence | list | tuple):
-        if others := (others_of(source) | {_class_of(source)}) - {_class_of(copy)}:
-            ledger().other_classes[id(copy)] = reference_to(copy), others | others_of(copy)
+        note_other_classes(
+            copy, (other_classes_of(source) | {_class_of(source)}) - {_class_of(copy)}
+        )
     if depth < _DEEPEST and type(source) in (list, tuple) and type(copy) in (list, tuple):
         for pair in zip(source, copy, strict=False):
             note(*pair, depth + 1)
@@ -55,7 +49,7 @@ def note(source: Any, copy: Any, depth: int = 0) -> None:
 
 def require_alike(value: Any, classes: Any) -> None:
     """For a test of whether `value` is of one of `classes`."""
-    if others := others_of(value):
+    if others := other_classes_of(value):
         if len({issubclass(kind, classes) for kind in (*others, _class_of(value))}) > 1:
             report(value)
 
@@ -64,13 +58,13 @@ def answer(question: Callable[..., bool], /, *args: Any, **kwargs: Any) -> bool:
     """For a function of one value, such as `np.isscalar`, that looks only at its class."""
     found = question(*map(example_of, args), **{k: example_of(x) for k, x in kwargs.items()})
     for value in (*args, *kwargs.values()):
-        if any(question(kind()) != found for kind in others_of(value) & _PLAIN):
+        if any(question(kind()) != found for kind in other_classes_of(value) & _PLAIN):
             report(value)
     return found
 
 
 def require_attribute(value: Any, name: str) -> None:
-    for kind in others_of(value) if not hasattr(type(value), name) else ():
+    for kind in other_classes_of(value) if not hasattr(type(value), name) else ():
         if hasattr(kind, name) and not hasattr(value, name):
             raise StagingError(
                 explained(
@@ -81,7 +75,7 @@ def require_attribute(value: Any, name: str) -> None:
 
 
 def report(value: Any) -> None:
-    own, other = _class_of(value).__name__, min(kind.__name__ for kind in others_of(value))
+    own, other = _class_of(value).__name__, min(kind.__name__ for kind in other_classes_of(value))
     ledger().tell(
         f"This value is of the class {other} on some paths, and is taken for {own} on all.",
         "Give it one class on every path, or use it inside the branch that sets it.",

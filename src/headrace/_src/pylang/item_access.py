@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -21,7 +22,9 @@ from headrace._src.ir.nodes import Value
 from headrace._src.ir.types import TensorType
 from headrace._src.prims.stacking import MANY
 from headrace._src.pylang import (
+    caches,
     container_aliases,
+    default_keys,
     dynamic_shapes,
     eager_classes,
     escape_analysis,
@@ -29,7 +32,12 @@ from headrace._src.pylang import (
     stale_reads,
     stand_ins,
 )
-from headrace._src.pylang.ledger import INERT, birth_of, ledger
+from headrace._src.pylang.ledger import (
+    INERT,
+    ledger,
+    note_other_classes,
+    other_classes_of,
+)
 from headrace._src.pylang.places import Attribute, Box, Item, Order, Place
 from headrace._src.pylang.python_lists import Contents, StagedList, forwarded
 from headrace._src.pylang.snapshots import Snapshot, untracked
@@ -116,7 +124,8 @@ def select(items: Sequence[Any], index: Any) -> Any:
     is_vector = len(kinds) == 1 and len(items) >= MANY  # A branch for each would cost too much.
     if None not in kinds and (is_vector or not any(isinstance(item, Tensor) for item in items)):
         table = convert(list(items), weak_numbers.wide_dtype(weak_numbers.widest(*kinds)))
-        return weak_numbers.weaken(shaping.row(table, position))
+        narrower = {weak_numbers.CLASSES[str(kind)] for kind in kinds - {table._dtype.kind}}
+        return note_other_classes(weak_numbers.weaken(shaping.row(table, position)), narrower)
     if all(map(carried_values.is_opaque, items)):
         return Choice(items, position)
     if len(items) > 8 and all(isinstance(x, str | bytes | np.ndarray) for x in items):
@@ -174,6 +183,7 @@ def get(mapping: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
         values = list(mapping.values())
         return branches.choose(position >= 0, lambda: select(values, position), lambda: default)
     found = dict.get(mapping, stand_ins.key(key), default)
+    default_keys.require_made(mapping, key)
     if stand_ins.is_missing(found):
         return peek(branches.choose(found.present, lambda: found.value, lambda: default))
     if type(mapping) is dict and current.trace is not None and key in mapping:
@@ -253,7 +263,9 @@ class _Items:
             position, plain = _key_position(mapping, staged), Tensor(staged._value, staged._dtype)
             check(position >= 0, lambda missing: KeyError(missing.item()), plain)
             return select(list(mapping.values()), position)
-        _note_default(mapping, stand_ins.key(key))
+        stand_ins.key(key)
+        if isinstance(mapping, collections.defaultdict):
+            default_keys.will_have(mapping, key)
         found = _present(mapping[key], KeyError(key))
         if type(mapping) is dict:
             stale_reads.note_item(mapping, key, found)
@@ -273,13 +285,6 @@ def _for_each_option(container: Any, key: Any, use: Callable[[Any, Any], Any]) -
     if type(container) is Choice:
         return container._each(lambda option: use(option, key))
     return key._each(lambda option: use(container, option))
-
-
-def _note_default(mapping: dict[Any, Any], key: Any) -> None:
-    notes = mutation_log.innermost()
-    if notes and notes.is_staged and Item(mapping, key).has_default and key not in mapping:
-        if (birth_of(mapping) or 0) < notes.start:
-            ledger().overfull[id(mapping)] = mapping
 
 
 def _will_change(container: Any) -> None:
@@ -306,7 +311,7 @@ def _assign(container: Any, key: Any, value: Any) -> None:
         if container and (staged := _staged_key(key)) is not None:
             _assign_by_staged_key(container, staged, value)
             return
-        _note_default(container, stand_ins.key(key))
+        default_keys.will_have(container, stand_ins.key(key))
         mutation_log.will_change(Item(container, key))
         _note_reset(Item(container, key), value)
         container[key] = value
@@ -350,6 +355,8 @@ def _assign_by_staged_key(mapping: dict[Any, Any], key: Tensor, value: Any) -> N
 
 def _array_item(array: np.ndarray, key: Any) -> Any:
     item = convert(array)[key]
+    if item._type.shape != ():
+        note_other_classes(item, {np.ndarray})
     return (
         weak_numbers.weaken(item)
         if item._type.shape == () and weak_numbers.kind_of(array.dtype.type())
@@ -414,11 +421,28 @@ def _set_attribute(owner: Any, name: str, value: Any) -> None:
     else:
         is_stored = inspect.ismemberdescriptor(stored) or not inspect.isdatadescriptor(stored)
         if is_stored:
+            _note_shadowing(owner, name)
             mutation_log.will_change(Attribute(owner, name))
             _note_reset(Attribute(owner, name), value)
         setattr(owner, name, value)
         if not is_stored or Attribute(owner, name).get() is UNBOUND:  # Who knows where it went.
             mutation_log.will_change(untracked(owner))
+
+
+def _note_shadowing(owner: Any, name: str) -> None:
+    """A block that hides a class's attribute leaves a copy of it on the paths that do not."""
+    book, notes = ledger(), mutation_log.innermost()
+    for shadow in book.shadows.get(name, ()) if isinstance(owner, type) else ():
+        if shadow is not owner and issubclass(
+            shadow if isinstance(shadow, type) else type(shadow), owner
+        ):
+            book.tell(
+                f"A staged block has set `{name}` on an object or a subclass of this class.",
+                "That one misses this change on every path. Give it the attribute beforehand.",
+            )
+    if notes and notes.is_staged and name not in getattr(owner, "__dict__", (name,)):
+        if inspect.getattr_static(owner, name, UNBOUND) is not UNBOUND:
+            book.shadows.setdefault(name, []).append(owner)
 
 
 def _delete_attribute(owner: Any, name: str) -> None:
@@ -456,13 +480,21 @@ class _Properties:
         stored: Any = next((vars(c)[name] for c in type(owner).__mro__ if name in vars(c)), None)
         if type(stored) is property and stored.fget is not None:
             return _callee(stored.fget)(owner)
-        if type(stored) is functools.cached_property and name not in getattr(owner, "__dict__", ()):
-            return vars(owner).setdefault(name, _callee(stored.func)(owner))
+        if type(stored) is functools.cached_property and hasattr(owner, "__dict__"):
+            is_new = name not in vars(owner)
+            caches.note_read(Attribute(owner, name).key, [stored.func, owner], is_new)
+            if is_new:
+                return vars(owner).setdefault(name, _callee(stored.func)(owner))
         if _is_open(stored, "__get__") and not is_ours(type(stored)):
             if hasattr(stored, "__set__") or name not in getattr(owner, "__dict__", ()):
                 return _callee(stored.__get__)(owner, type(owner))
         value = getattr(owner, name)
+        if type(value) is Choice and value is stored:
+            return value._bound_to(owner)
         if type(value) is Perhaps:
+            if stand_ins.is_missing(value) and _is_open(owner, "__getattr__"):
+                fallback = functools.partial(_callee(owner.__getattr__), name)
+                return branches.choose(value.present, lambda: value.value, fallback)
             return _present(value, AttributeError(f"This object has no attribute {name!r}."))
         stale_reads.note_attribute(owner, name, value)
         return value
@@ -473,7 +505,7 @@ def properties(owner: Any) -> Any:
     if current.trace is None:
         return owner
     if isinstance(owner, Operand):
-        if eager_classes.others_of(owner) or isinstance(owner, Variable):
+        if other_classes_of(owner) or isinstance(owner, Variable):
             return _Properties(owner)
         return dynamic_shapes.viewed(owner)
     if type(owner) is ModuleType:

@@ -6,7 +6,7 @@ import collections
 import itertools
 import sys
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Set
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -39,8 +39,10 @@ class Ledger:
         self.checks_own_changes = False  # To its caller's objects, as a recursive helper does.
         self.has_merged = False  # Whether paths have met, and so may have left stand-ins.
         self.unordered: dict[int, Any] = {}  # Dicts whose order depends on the path.
-        self.overfull: dict[int, Any] = {}  # Dicts with a default, that got a key in some block.
+        self.default_keys: dict[int, tuple[Any, dict[Hashable, Place]]] = {}
         self.other_classes: dict[int, tuple[Callable[[], Any], frozenset[type]]] = {}
+        self.first_reads: dict[Hashable, Any] = {}  # Of caches, in staged blocks.
+        self.shadows: dict[str, list[Any]] = {}  # By name: who hid their class's attribute.
         self.pulls: collections.Counter[int] = collections.Counter()  # By unconverted code.
         self.at_end: list[Callable[[], Any]] = []
         self._told: set[tuple[str, Site]] = set()
@@ -84,6 +86,18 @@ def birth_of(value: Any) -> int | None:
             return entry[1]
         trace = trace.parent
     return None
+
+
+def other_classes_of(value: Any) -> frozenset[type]:
+    """The classes that a stand-in has on some paths, apart from the one it is taken to have."""
+    entry = current.trace and ledger().other_classes.get(id(value))
+    return entry[1] if entry and entry[0]() is value else frozenset()
+
+
+def note_other_classes(value: _T, classes: Set[type]) -> _T:
+    if classes and current.trace is not None:
+        ledger().other_classes[id(value)] = reference_to(value), other_classes_of(value) | classes
+    return value
 
 
 def is_callers(value: Any) -> bool:

@@ -102,6 +102,7 @@ class Journal:
 
     def watch(self, snapshot: Any) -> None:
         """Has a `Snapshot` compared at the end, as unconverted code may run until then."""
+        snapshot.report_if_blind()
         self._snapshots.append((snapshot, catching_up(is_immediate=False)))
 
     def catch_up(self) -> None:

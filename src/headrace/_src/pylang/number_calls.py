@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.control import branches, weak_numbers
+from headrace._src.core.errors import StagingError
 from headrace._src.ir.primitive import AnyPrimitive
 from headrace._src.prims import arithmetic, transcendental
 from headrace._src.prims.markers import StopGradient
@@ -42,6 +43,8 @@ def _whole(number: Tensor) -> Any:
     if number._dtype.is_floating:
         is_finite = abs(weak_numbers.wide(number, "f")) < math.inf
         check(is_finite, lambda: ValueError("cannot convert float NaN or infinity to integer"))
+        what = "A Python int that depends on a tensor has outgrown 64 bits.\nKeep it a float."
+        check(abs(weak_numbers.wide(number, "f")) < 2.0**63, lambda: StagingError(what))
     return weak_numbers.weaken(number, "i")
 
 
@@ -88,11 +91,11 @@ def _math(function: Any, staged: Callable[[Tensor], Any]) -> None:
     OVERLOADS[function] = overload
 
 
-def _pointwise(primitive: AnyPrimitive, domain: Callable[[Tensor], Tensor] | None = None) -> Any:
+def _pointwise(primitive: AnyPrimitive, function: Any) -> Any:
     def staged(x: Tensor) -> Tensor:
-        if domain is not None:
-            check(domain(x), lambda: ValueError("math domain error"))
-        return weak_numbers.weaken(bind(primitive, x))
+        result = bind(primitive, x)
+        weak_numbers.fail_as(function, result, x)
+        return weak_numbers.weaken(result)
 
     return staged
 
@@ -114,7 +117,7 @@ def _logarithm(x: Any, /, *base: Any) -> Any:
         return math.log(x, *base)
     if base:
         return _logarithm(x) / _logarithm(*base)
-    return _pointwise(transcendental.Log, lambda x: ~(x <= 0))(weak_numbers.wide(_scalar(x), "f"))
+    return _pointwise(transcendental.Log, math.log)(weak_numbers.wide(_scalar(x), "f"))
 
 
 @overloads(math.pow)
@@ -139,15 +142,16 @@ _ufunc(np.log, transcendental.Log)
 _ufunc(np.sin, transcendental.Sin)
 _ufunc(np.cos, transcendental.Cos)
 _ufunc(np.tanh, transcendental.Tanh)
-_math(math.sqrt, _pointwise(arithmetic.Sqrt, lambda x: ~(x < 0)))
+_math(math.sqrt, _pointwise(arithmetic.Sqrt, math.sqrt))
 _math(math.log2, _exactly(math.log2))
 _math(math.log10, _exactly(math.log10))
-_math(math.exp, _pointwise(transcendental.Exp))
-_math(math.sin, _pointwise(transcendental.Sin))
-_math(math.cos, _pointwise(transcendental.Cos))
-_math(math.tanh, _pointwise(transcendental.Tanh))
-_math(math.fabs, _pointwise(arithmetic.Absolute))
+_math(math.exp, _pointwise(transcendental.Exp, math.exp))
+_math(math.sin, _pointwise(transcendental.Sin, math.sin))
+_math(math.cos, _pointwise(transcendental.Cos, math.cos))
+_math(math.tanh, _pointwise(transcendental.Tanh, math.tanh))
+_math(math.fabs, lambda x: weak_numbers.weaken(abs(x)))
 _math(math.floor, lambda x: _whole(bind(arithmetic.Floor, x)))
+_math(math.trunc, _whole)
 _math(math.ceil, lambda x: _whole(bind(arithmetic.Ceil, x)))
 _math(math.isnan, lambda x: weak_numbers.weaken(x != x))
 _math(math.isinf, lambda x: weak_numbers.weaken(abs(x) == math.inf))

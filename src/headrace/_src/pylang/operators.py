@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import operator
 import re
@@ -15,12 +16,15 @@ from headrace._src.control import branches, weak_numbers
 from headrace._src.control.mixed_values import NumberOrTensor, Text
 from headrace._src.control.picked_objects import Choice
 from headrace._src.control.unset_values import Perhaps
+from headrace._src.core.errors import StagingError
 from headrace._src.core.shapes import TensorShape
+from headrace._src.core.sites import explained
 from headrace._src.ir.nodes import Value
 from headrace._src.pylang import (
     builtin_calls,
     consuming_builtins,
     container_aliases,
+    default_keys,
     dynamic_shapes,
     eager_classes,
     mutation_log,
@@ -29,7 +33,7 @@ from headrace._src.pylang import (
 from headrace._src.pylang.callees import callee
 from headrace._src.pylang.conversion import converted
 from headrace._src.pylang.item_access import load
-from headrace._src.pylang.ledger import INERT, ledger
+from headrace._src.pylang.ledger import INERT, ledger, other_classes_of
 from headrace._src.pylang.python_lists import Contents, StagedList, forwarded
 from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor.box import Operand, Tensor, marked
@@ -38,6 +42,7 @@ from headrace._src.tensor.trace import current
 from headrace._src.tensor.variable import Variable
 
 _NUMBERS = frozenset({Tensor, weak_numbers.WeakNumber, int, float, bool})
+_KEYS = (str, int, float, bytes, enum.Enum, type(None))
 _PERCENT_FIELD = re.compile(r"%(?:\((\w+)\))?([-#0 +]*\d*(?:\.\d+)?[a-zA-Z%])")
 
 
@@ -50,7 +55,11 @@ def binary(name: str, left: Any, right: Any) -> Any:
         if (result := _as_sequences(name, left, right)) is not None:
             return result
     if type(left) in _NUMBERS and type(right) in _NUMBERS:
-        return apply(left, right)
+        return _applied(apply, left, right)
+    if type(left) is Choice:
+        return left._each(lambda option: binary(name, option, right))
+    if type(right) is Choice:
+        return right._each(lambda option: binary(name, left, option))
     if NumberOrTensor in (type(left), type(right)) and "matmul" not in name:
         if (result := NumberOrTensor.combined(apply, left, right)) is not None:
             return result
@@ -83,17 +92,34 @@ def binary(name: str, left: Any, right: Any) -> Any:
                 return result
     for operand in (left, right):
         stand_ins.require_keys(operand, in_order=False)
-    return apply(left, right)
+    return _applied(apply, left, right)
+
+
+def _applied(apply: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    """An operator may fail on a stand-in, and not on what it stands for."""
+    try:
+        return apply(left, right)
+    except TypeError as error:
+        is_array = any(np.ndarray in other_classes_of(x) for x in (left, right))
+        is_python = not isinstance(left, Operand) and stand_ins.holds_stand_in(right)
+        if isinstance(error, StagingError) or "None" in str(error) or not (is_array or is_python):
+            raise
+        raise StagingError(
+            explained(
+                "An operand has become a tensor, as it depends on one, and that does not fit here.",
+                "Use `tf.` ops such as `tf.cast`, or do this inside `tf.py_function`.",
+            )
+        ) from error
 
 
 def _as_sequences(name: str, left: Any, right: Any) -> Any:
     """`+` and `*` mean something else for a list than for a tensor, and `+=` than for a tuple."""
     for value, other in ((left, right), (right, left)):
-        kinds = eager_classes.others_of(value)
+        kinds = other_classes_of(value)
         if isinstance(value, Tensor) and not kinds.isdisjoint((list, tuple)):
             if not isinstance(other, Operand | np.ndarray) or weak_numbers.kind_of(other):
                 eager_classes.report(value)
-    if type(left) is not StagedList or tuple not in eager_classes.others_of(left):
+    if type(left) is not StagedList or tuple not in other_classes_of(left):
         return None
     result = getattr(operator, name.replace("__i", "__"))(left, right)
     eager_classes.note((), result)
@@ -116,7 +142,11 @@ def _repeated(items: Any, count: Any, is_in_place: bool) -> Any:
 def _formatted(template: str, given: Any) -> str:
     """`template % given`, with a mark for each staged value."""
     values = given.values() if type(given) is dict else given if type(given) is tuple else [given]
-    if not any(isinstance(x, Tensor) and isinstance(x._value, Value) for x in values):
+    dynamic_shapes.note_formatting(values)
+    if not any(
+        stand_ins.is_formatted(x) or (isinstance(x, Tensor) and isinstance(x._value, Value))
+        for x in values
+    ):
         return template % given
     remaining = iter(values)
 
@@ -125,6 +155,7 @@ def _formatted(template: str, given: Any) -> str:
         if style == "%%":
             return "%"
         value = next(remaining) if key is None else given[key]
+        value = value if style == "%s" else stand_ins.as_text(value)
         if isinstance(value, Tensor) and isinstance(value._value, Value):
             return marked(value, lambda x: style % (x,))
         return style % (value,)
@@ -180,8 +211,9 @@ def _in(item: Any, container: Any) -> Any:
     dynamic_shapes.searched(item, container)
     if type(container) is dynamic_shapes.MeasuredShape:
         container = container.as_list()
-    if isinstance(container, dict) and type(item) in (str, int):
-        stand_ins.require_exact_keys(container)
+    container = stand_ins.unwrapped_dict(container, "__contains__")
+    if isinstance(container, dict) and isinstance(item, _KEYS) and not stand_ins.is_formatted(item):
+        default_keys.require_made(container, item)
         if stand_ins.is_missing(found := dict.get(container, item)):
             return weak_numbers.weaken(found.present)  # type: ignore[union-attr]
     return builtin_calls.contains(item, container)
@@ -214,7 +246,7 @@ def _equal(apply: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
             elif not isinstance(value, Operand | StagedList):
                 stand_ins.require_comparable([value])
         elif type(value) is StagedList and isinstance(other, tuple):
-            if tuple not in eager_classes.others_of(value):
+            if tuple not in other_classes_of(value):
                 return apply is operator.ne
     return apply(left, right)
 

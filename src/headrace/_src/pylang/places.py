@@ -6,7 +6,7 @@ import collections
 import copy
 import inspect
 from collections.abc import Hashable
-from types import CellType
+from types import CellType, FunctionType
 from typing import Any
 
 from headrace._src.control.unset_values import UNBOUND
@@ -83,7 +83,8 @@ class Attribute(Place):
     def get(self) -> Any:
         stored = inspect.getattr_static(self.owner, self.part, UNBOUND)
         is_slot = inspect.ismemberdescriptor(stored)
-        return getattr(self.owner, self.part, UNBOUND) if is_slot else stored
+        is_method = type(stored) is FunctionType and not isinstance(self.owner, type)
+        return getattr(self.owner, self.part, UNBOUND) if is_slot or is_method else stored
 
     def set(self, value: Any) -> None:
         base: Any = type if isinstance(self.owner, type) else object

@@ -19,7 +19,7 @@ from headrace._src.pylang.callees import iterated
 from headrace._src.pylang.comprehensions import Clause as clause
 from headrace._src.pylang.comprehensions import collect, to_list, unpacked
 from headrace._src.pylang.context_managers import entered
-from headrace._src.pylang.dynamic_shapes import dimension
+from headrace._src.pylang.dynamic_shapes import dimension, given_back, passed_on
 from headrace._src.pylang.item_access import attributes, items, load, peek, properties
 from headrace._src.pylang.iteration import Exits, unstaged
 from headrace._src.pylang.ledger import ledger, made
@@ -33,10 +33,10 @@ from headrace._src.tensor.trace import current
 
 __all__ = [
     "NOTHING", "and_", "assert_", "attributes", "binary", "call", "choose", "clause", "collect",
-    "compare", "decided", "dimension", "entered", "exception", "for_", "if_", "items", "iterated",
-    "key", "load", "made", "not_", "or_", "peek", "properties", "rebinding", "reraise", "shown",
-    "store", "subject", "to_list", "truth", "try_", "unless", "unpacked", "unstaged", "unzip",
-    "while_", "whole",
+    "compare", "decided", "defining", "dimension", "entered", "exception", "for_", "given_back",
+    "if_", "items", "iterated", "key", "load", "made", "not_", "or_", "passed_on", "peek",
+    "properties", "rebinding", "reraise", "shown", "store", "subject", "to_list", "truth", "try_",
+    "unless", "unpacked", "unstaged", "unzip", "while_", "whole",
 ]  # fmt: skip
 
 Block = Callable[[], Any]
@@ -105,6 +105,12 @@ def try_(
 ) -> None:
     scope = Scope([body, orelse, *(block for _, block in clauses)], live)
     handlers.run_try(body, clauses, orelse, final, scope)
+
+
+def defining(reader: Block) -> None:
+    """Comes before a class statement, which is not converted. `reader` mentions what it does."""
+    if (notes := mutation_log.innermost()) is not None:
+        notes.watch(Snapshot([reader]))
 
 
 def reraise(error: BaseException) -> None:

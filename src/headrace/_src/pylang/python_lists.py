@@ -315,10 +315,11 @@ class StagedList(Composite, StagedSequence):
 
     def _linked(self, item: Any, index: Tensor, is_copy: bool) -> Any:
         """`item`, whose changes go to the row at `index` too, for as long as that stays put."""
-        moves = self._moves
+        moves, trace = self._moves, current.trace
+        region = None if is_copy or trace is None else trace.region  # Only there is it a row.
 
         def apply(change: container_aliases.Change) -> None:
-            if moves == self._moves:
+            if moves == self._moves and (region is None or region in trace.regions):  # type: ignore[union-attr]
                 stored = self._read(index)
                 change(stored)
                 self._write(index, forwarded(stored), keeps_places=True)

@@ -5,9 +5,11 @@ Converted code knows them. Other code gets only those that it can use, and the r
 
 from __future__ import annotations
 
+import collections
 import functools
 import gc
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, MappingView
+from types import MappingProxyType
 from typing import Any
 
 from headrace._src.control import branches, weak_numbers
@@ -17,8 +19,8 @@ from headrace._src.control.picked_objects import Choice
 from headrace._src.control.unset_values import UNBOUND, Perhaps
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
-from headrace._src.pylang import container_aliases, eager_classes
-from headrace._src.pylang.ledger import INERT, ledger
+from headrace._src.pylang import container_aliases, default_keys, dynamic_shapes, eager_classes
+from headrace._src.pylang.ledger import INERT, ledger, other_classes_of
 from headrace._src.pylang.python_lists import StagedList, forwarded
 from headrace._src.pylang.user_code import is_users_class
 from headrace._src.tensor import staged_strings
@@ -30,12 +32,17 @@ from headrace._src.tensor.trace import current
 _DEEPEST = 4
 _MOST_ITEMS = 4096
 _PLAIN = INERT | {Tensor}
-_VIEWS = frozenset({type({}.keys()), type({}.values()), type({}.items())})
+_CONVERSIONS = {"a": ascii, "r": repr, "s": str}
 
 
 def is_formatted(value: Any) -> bool:
     """Whether it is a string that is yet to get the values of some tensors."""
     return type(value) is str and staged_strings.filling(value) is not None
+
+
+def as_text(value: Any) -> Any:
+    """Such a string as a tensor, so that it is not its marks that are padded or tested."""
+    return Text.of(convert(value)) if is_formatted(value) else value
 
 
 def refuse_text(value: Any) -> None:
@@ -53,10 +60,11 @@ def require_keys(mapping: Any, in_order: bool = True) -> None:
     """For a use of all a dict's keys, which must then be the same on every path that gets here."""
     if current.trace is None or not ledger().has_merged:
         return
-    if type(mapping) in _VIEWS:
-        mapping = gc.get_referents(mapping)[0]  # Its `mapping` would give only a proxy.
     if not isinstance(mapping, dict):
+        for inner in _behind(mapping):
+            require_keys(inner, in_order)
         return
+    default_keys.require_made(mapping)
     if Perhaps in map(type, dict.values(mapping)):
         for key, value in dict.items(mapping):
             if is_missing(value):
@@ -72,13 +80,24 @@ def require_keys(mapping: Any, in_order: bool = True) -> None:
         )
 
 
-def require_exact_keys(mapping: Any) -> None:
-    """For `len` and `in`."""
-    if current.trace is not None and id(mapping) in ledger().overfull:
-        ledger().tell(
-            "This dict has the keys that a staged block gave it, even if that block never ran.",
-            "Use a plain dict, with `get` or `setdefault`.",
-        )
+def _behind(value: Any) -> list[Any]:
+    """The mappings that a view or a library's wrapper shows."""
+    if isinstance(value, collections.ChainMap):
+        return value.maps
+    if type(value) in INERT or not isinstance(value, Mapping | MappingView):
+        return []
+    if isinstance(value, collections.UserDict):
+        return [value.data]
+    inside = [] if is_users_class(type(value)) else gc.get_referents(value)
+    return [x for x in inside if isinstance(x, Mapping)]
+
+
+def unwrapped_dict(value: Any, method: str) -> Any:
+    """The dict that answers for a `UserDict` or a proxy, and otherwise the value itself."""
+    if isinstance(value, collections.UserDict):
+        is_inherited = getattr(type(value), method) is getattr(collections.UserDict, method)
+        return value.data if is_inherited else value
+    return _behind(value)[0] if type(value) is MappingProxyType else value
 
 
 def _items_of(value: Any, depth: int, plain: frozenset[type]) -> Iterable[Any]:
@@ -177,8 +196,11 @@ def holds_stand_in(value: Any, depth: int = 0) -> bool:
     return any(holds_stand_in(item, depth + 1) for item in _items_of(value, depth, _PLAIN))
 
 
-def shown(value: Any, has_format: bool) -> Any:
-    """What a field of an f-string formats."""
+def shown(value: Any, has_format: bool, conversion: str = "") -> Any:
+    """What a field of an f-string formats. A `conversion`, such as `r`, comes before a format."""
+    if conversion:
+        value = _CONVERSIONS[conversion](shown(value, False))
+    dynamic_shapes.note_formatting([value])
     if type(value) is Perhaps:
         if not has_format:
             return branches.choose(
@@ -186,11 +208,11 @@ def shown(value: Any, has_format: bool) -> Any:
             )
         value = value.get()
     if has_format and is_formatted(value):
-        return Text.of(convert(value))
+        return as_text(value)
     if current.trace is not None and type(value) not in _PLAIN:
         if isinstance(value, list | tuple | dict | StagedList) and ledger().has_merged:
             require_plain([container_aliases.identity(value)])
-        elif not has_format and not eager_classes.others_of(value).isdisjoint((bool, int)):
+        elif not has_format and not other_classes_of(value).isdisjoint((bool, int)):
             eager_classes.report(value)
     return value._as_tensor() if type(value) is NumberOrTensor else value
 

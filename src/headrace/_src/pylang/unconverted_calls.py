@@ -18,6 +18,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from types import (
     BuiltinFunctionType,
+    FunctionType,
     GeneratorType,
     MappingProxyType,
     SimpleNamespace,
@@ -28,12 +29,12 @@ import numpy as np
 
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained, user_site
-from headrace._src.pylang import escape_analysis, mutation_log, stand_ins
-from headrace._src.pylang.dynamic_shapes import calls_for_measuring
+from headrace._src.pylang import caches, default_keys, escape_analysis, mutation_log, stand_ins
+from headrace._src.pylang.dynamic_shapes import calls_for_measuring, note_formatting, note_use
 from headrace._src.pylang.ledger import ledger, note_birth
 from headrace._src.pylang.places import Place, Untracked
 from headrace._src.pylang.python_lists import Contents, forwarded
-from headrace._src.pylang.snapshots import Snapshot, untracked
+from headrace._src.pylang.snapshots import Snapshot, is_opaque, untracked
 from headrace._src.pylang.user_code import is_ours, is_users_class
 from headrace._src.tensor.trace import current
 
@@ -54,6 +55,7 @@ _STARTERS = {
     "concurrent.futures.thread": ("map", "submit"),
     "threading": ("start",),
 }
+_CACHED = type(functools.cache(len))
 _CONTAINERS = (list, dict, set, collections.deque)
 _READ_ONLY = frozenset(
     {*dir(tuple), *dir(frozenset), *dir(MappingProxyType)} - {"__init__", "__ior__"}
@@ -71,6 +73,7 @@ def reads_its_caller(function: Any) -> bool:
 
 def call_ours(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Calls Headrace or Keras, whose own bookkeeping is no concern of the user's."""
+    note_use((*args, *kwargs.values()))
     if current.trace is not None and ledger().has_merged:
         args, kwargs = stand_ins.for_ops(args), stand_ins.for_ops(kwargs)
     if current.trace is not None and ledger().pulls and args:
@@ -127,22 +130,41 @@ def _call_watched(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
             function = (
                 getattr(forwarded(owner), name) if forwarded(owner) is not owner else function
             )
+    if type(function) is _CACHED:
+        caches.note_read(
+            id(function), [function.__wrapped__, *given], id(function) not in ledger().first_reads
+        )
+    elif isinstance(owner, str) and name == "format" and ":" in owner:
+        args, kwargs = (
+            (*map(stand_ins.as_text, args),),
+            {k: stand_ins.as_text(x) for k, x in kwargs.items()},
+        )
+    elif function is format:
+        args = (*map(stand_ins.as_text, args),)
     only_moves = is_container_method or _only_moves(function, owner, name)
     if not only_moves:
+        note_use(given)
         stand_ins.require_plain([owner, *given])
+    elif isinstance(owner, str) or function is format:
+        note_formatting(given)
     elif is_container_method and name in _COMPARING:
         stand_ins.require_comparable([owner, *given])
     if name == "__next__":
         note_iterators([owner])
     if not only_moves or name in _CONSUMING or function in _CONTAINERS:
         note_iterators(given)
+        for value in given:
+            default_keys.require_made(value)
     if is_container_method and (isinstance(owner, list) or name in _READ_ONLY):
         return function(*args, **kwargs)
     known = ledger().aliases
     if mutation_log.innermost() is None and not (known and (known.peers or known.stored)):
         return function(*args, **kwargs)
     roots = [owner] if is_container_method else [function, owner, *given]
-    return _watched(roots, is_container_method, lambda: function(*args, **kwargs), name)
+    is_method = "." in getattr(function, "__qualname__", "") and type(function) is FunctionType
+    receiver = args[0] if is_method and args else owner
+    call = functools.partial(function, *args, **kwargs)
+    return _watched(roots, is_container_method, call, name, receiver, only_moves)
 
 
 def _only_moves(function: Any, owner: Any, name: str) -> bool:
@@ -164,7 +186,14 @@ def note_iterators(values: Iterable[Any]) -> None:
                 mutation_log.will_change(untracked(value))
 
 
-def _watched(roots: list[Any], is_shallow: bool, call: Callable[[], Any], name: str) -> Any:
+def _watched(
+    roots: list[Any],
+    is_shallow: bool,
+    call: Callable[[], Any],
+    name: str,
+    receiver: Any,
+    only_moves: bool,
+) -> Any:
     """`call()`. A change that cannot be undone is not made again when a loop is traced again."""
     is_new = False
 
@@ -177,6 +206,13 @@ def _watched(roots: list[Any], is_shallow: bool, call: Callable[[], Any], name: 
         finally:
             changes = list(snapshot.changes())
             catch_up(changes)
+        if not only_moves and mutation_log.innermost() is not None:
+            # A library's routine that gives nothing was called for an effect, seen or not.
+            has_effect = result is None and not changes and name not in _READ_ONLY
+            if has_effect and is_opaque(receiver):
+                catch_up(changes := [(untracked(receiver), None)])
+            else:
+                snapshot.report_if_blind(has_effect and not snapshot.names)
         if all(isinstance(place, Untracked) for place, _ in changes):
             lasting = [place for place, _ in changes]
         return result, lasting, roots  # Keeps them alive, so that their ids are not reused.

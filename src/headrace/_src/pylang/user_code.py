@@ -48,14 +48,18 @@ _SEEN_OTHERWISE = frozenset(
 )
 
 
+def is_run_unasked(name: str) -> bool:
+    """Whether Python may call a method of this name by itself, unseen by converted code."""
+    return name.startswith("__") and name.strip("_") not in _SEEN_OTHERWISE
+
+
 @per_class
 def has_special_methods(cls: type) -> bool:
     """Whether Python may run a user's code by itself for such an object, as `with` does."""
     if not is_users_class(cls) or is_ours(cls):
         return False
     return any(
-        name.startswith("__")
-        and name.strip("_") not in _SEEN_OTHERWISE
+        is_run_unasked(name)
         and type(member) is types.FunctionType
         and not is_library_file(member.__code__.co_filename)
         and not member.__code__.co_filename.startswith(("<string>", "<attrs"))

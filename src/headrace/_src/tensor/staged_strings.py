@@ -51,6 +51,14 @@ def filling(text: str) -> tuple[list[Tensor], Callable[..., str]] | None:
     return [Tensor(x._value, x._dtype) for x, _ in known], fill
 
 
+def may_be_empty(text: str) -> bool:
+    """Whether it has nothing but the marks of strings."""
+    found = filling(text)
+    return bool(
+        found and not _MARK.sub("", text) and all(x._dtype is dtypes.string for x in found[0])
+    )
+
+
 def filled_in(text: str) -> Tensor | None:
     """The string tensor that `text` stands for, if it has marks."""
     if (found := filling(text)) is None:

@@ -11,7 +11,7 @@ from headrace._src.ir import types
 from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.ir.types import contents_of, role_of
 from headrace._src.prims.cells import Read, Write
-from headrace._src.prims.control import Call, Check, HostCall, If, PyFunction, Try, While
+from headrace._src.prims.control import Call, Check, HostCall, If, Notice, PyFunction, Try, While
 from headrace._src.prims.layout import AsShape, Constant, Dimension
 from headrace._src.prims.pipelines import Next, Start
 from headrace._src.prims.replicas import COLLECTIVES, ReplicaNumber, RunReplicas
@@ -170,7 +170,7 @@ class Survey:
 
     def _needed_by(self, op: Op, depth: int) -> list[Value]:
         primitive = op.primitive
-        if primitive is Check:
+        if primitive in (Check, Notice):
             return op.operands[:1]  # Only the host words an error.
         if primitive is Next and self._is_loop:
             if depth:

@@ -23,7 +23,7 @@ from headrace._src.ir.types import TensorType
 from headrace._src.passes.editing import maker
 from headrace._src.prims import dims
 from headrace._src.prims.cells import Read, Write
-from headrace._src.prims.control import Check, If, Try, While
+from headrace._src.prims.control import Check, If, Notice, Try, While
 from headrace._src.prims.layout import Constant, Dimension
 from headrace._src.prims.matmul import Matmul
 from headrace._src.prims.pipelines import Next
@@ -101,6 +101,8 @@ class Translation:
             return []
         if primitive is Check:
             self.require(self.get(op.operands[0]))
+            return []
+        if primitive is Notice:
             return []
         if primitive is Next:
             return self._pull(op)

@@ -224,36 +224,43 @@ class Liveness:
         return self._block(node.body, live, targets._replace(always=targets.always | caught))
 
 
-def _is_shape(node: ast.expr) -> bool:
-    match node:
-        case ast.Attribute(attr="shape") | ast.Call(func=ast.Attribute(attr="get_shape")):
-            return True
-        case ast.Call(func=ast.Attribute(attr="as_list")):
-            return True
-        case ast.Subscript(slice=ast.Slice()):
-            return _is_shape(node.value)
-    return False
+class Sizes:
+    """Tells which expressions of a function read a tensor's static shape, by the look of them."""
 
+    def __init__(self, body: Sequence[ast.stmt] = ()) -> None:
+        self._shapes: set[str] = set()
+        self._dimensions: set[str] = set()
+        for node in (inner for statement in body for inner in ast.walk(statement)):
+            match node:
+                case ast.Assign(targets=[ast.Name(id=name)]) if self.is_dimension(node.value):
+                    self._dimensions.add(name)
+                case ast.Assign(targets=[ast.Name(id=name)]) if self._is_shape(node.value):
+                    self._shapes.add(name)
+                case ast.Assign(targets=[ast.Tuple(elts=parts)]) if self._is_shape(node.value):
+                    self._dimensions |= {part.id for part in parts if isinstance(part, ast.Name)}
 
-def is_dimension(node: ast.expr) -> bool:
-    """Whether it reads a number from a tensor's static shape, by the look of it."""
-    match node:
-        case ast.Subscript() if not isinstance(node.slice, ast.Slice):
-            return _is_shape(node.value)
-        case ast.Attribute(attr="rank" | "ndims") | ast.Attribute(attr="ndim"):
-            return node.attr == "ndim" or _is_shape(node.value)
-        case ast.Call(func=ast.Attribute(attr="num_elements")):
-            return True
-    return False
-
-
-def dimensions_in(body: Sequence[ast.stmt]) -> set[str]:
-    """The names that some statement gives such a number."""
-    found = set()
-    for node in (inner for statement in body for inner in ast.walk(statement)):
+    def _is_shape(self, node: ast.expr) -> bool:
         match node:
-            case ast.Assign(targets=[ast.Name(id=name)]) if is_dimension(node.value):
-                found.add(name)
-            case ast.Assign(targets=[ast.Tuple(elts=parts)]) if _is_shape(node.value):
-                found |= {part.id for part in parts if isinstance(part, ast.Name)}
-    return found
+            case ast.Attribute(attr="shape") | ast.Call(func=ast.Attribute(attr="get_shape")):
+                return True
+            case ast.Call(func=ast.Attribute(attr="as_list")):
+                return True
+            case ast.Subscript(slice=ast.Slice()):
+                return self._is_shape(node.value)
+            case ast.Name():
+                return node.id in self._shapes or node.id.endswith("shape")
+        return False
+
+    def is_dimension(self, node: ast.AST) -> bool:
+        if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+            return False
+        match node:
+            case ast.Name():
+                return node.id in self._dimensions
+            case ast.Subscript() if not isinstance(node.slice, ast.Slice):
+                return self._is_shape(node.value)
+            case ast.Attribute(attr="rank" | "ndims") | ast.Attribute(attr="ndim"):
+                return node.attr == "ndim" or self._is_shape(node.value)
+            case ast.Call(func=ast.Attribute(attr="num_elements")):
+                return True
+        return False

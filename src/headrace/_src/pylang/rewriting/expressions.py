@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
 from headrace._src.pylang.rewriting import build
-from headrace._src.pylang.rewriting.analysis import Facts, is_dimension
+from headrace._src.pylang.rewriting.analysis import Facts, Sizes
 from headrace._src.pylang.rewriting.source import parameters_of
 
 _ADAPTERS = ("enumerate", "zip", "reversed")
@@ -25,13 +25,20 @@ class Expressions(ast.NodeTransformer):
     inside a block.
     """
 
-    def __init__(self, receiver: str | None, dimensions: Collection[str] = ()) -> None:
-        self.receiver = receiver
-        self._dimensions = dimensions  # The names that are assigned part of a shape.
+    def __init__(self, receiver: str | None, sizes: Sizes) -> None:
+        self.receiver, self._sizes = receiver, sizes
+        self._is_dimension = sizes.is_dimension
+        self._held: set[ast.AST] = set()
 
-    def _is_dimension(self, node: ast.expr) -> bool:
-        is_named = isinstance(node, ast.Name) and node.id in self._dimensions
-        return is_named or is_dimension(node)
+    def visit(self, node: Any) -> Any:
+        is_passed_on = self._is_dimension(node) and node not in self._held
+        result = super().visit(node)
+        return build.call("passed_on", node, result) if is_passed_on else result
+
+    def held(self, node: ast.expr) -> ast.expr:
+        """Like `moved`, where an unknown dimension is only given a name, or asked about."""
+        self._held.add(node)
+        return self.moved(node)
 
     def _checked(self, node: ast.expr, rewrite: Callable[[ast.expr], ast.expr]) -> ast.expr:
         """`rewrite(node)`, for a use in which an unknown dimension's None would pass unnoticed."""
@@ -49,19 +56,22 @@ class Expressions(ast.NodeTransformer):
         if isinstance(node, ast.Tuple):
             node.elts = [self.returned(item) for item in node.elts]
             return node
-        return self._checked(node, self.moved) if is_dimension(node) else self.moved(node)
+        if isinstance(node, ast.Constant | ast.Starred):
+            return self.visit(node)
+        return build.call("given_back", node, self.moved(node))
 
     def moved(self, node: ast.expr) -> ast.expr:
         """An expression whose value is only passed on, and so may be "a tensor or None"."""
         if isinstance(node, ast.Tuple) and isinstance(node.ctx, ast.Load):
             node.elts = [self.moved(item) for item in node.elts]
             return node
-        result = self.visit(node)
+        is_passed_on = self._is_dimension(node) and node not in self._held
+        result = super().visit(node)
         if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and isinstance(
             result, ast.Call
         ):
             result.func = build.member("peek", node)
-        return result
+        return build.call("passed_on", node, result) if is_passed_on else result
 
     def iterated(self, node: ast.expr) -> ast.expr:
         """An expression that is only looped over, so `tf.range(n)` need not make a tensor."""
@@ -115,8 +125,14 @@ class Expressions(ast.NodeTransformer):
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.expr:
         has_format = build.constant(node.format_spec is not None, node.value)
-        node.value = build.call("shown", node.value, self.moved(node.value), has_format)
-        node.format_spec = node.format_spec and self.visit(node.format_spec)
+        given = [self.moved(node.value), has_format]
+        if node.format_spec is not None:
+            if node.conversion != -1:
+                given.append(build.constant(chr(node.conversion), node.value))
+            spec = ast.FormattedValue(_key(self.visit(node.format_spec)), -1)  # Python reads it.
+            node.format_spec = build.placed(ast.JoinedStr([build.placed(spec, node)]), node)
+            node.conversion = -1
+        node.value = build.call("shown", node.value, *given)
         return node
 
     def visit_Starred(self, node: ast.Starred) -> ast.expr:
@@ -157,6 +173,9 @@ class Expressions(ast.NodeTransformer):
         names = [x for x in given if isinstance(x, ast.Name)]
         if names and len(names) < len(given) and Facts(given).binds:
             names = []  # Reading them early might come before their `:=`.
+        for x in given:  # A static shape may be written out, and `isinstance` asks about one.
+            is_question = getattr(node.func, "id", "") == "isinstance"
+            self._held.update(x.elts if isinstance(x, ast.List | ast.Tuple) else [x] * is_question)
         is_unzip = getattr(node.func, "id", "") == "zip" and len(node.args) == 1
         node.func = build.call("call", node, self._path(node.func), *names)
         node.args = [self.moved(x) if x in names else self.visit(x) for x in node.args]
@@ -172,7 +191,9 @@ class Expressions(ast.NodeTransformer):
         self.visit_defaults(node.args)
         first = next((parameter.arg for parameter in parameters_of(node)), None)
         if not Facts([node.body]).binds:  # The cell that `:=` would write to needs a statement.
-            node.body = Expressions(self.receiver and (first or self.receiver)).moved(node.body)
+            node.body = Expressions(self.receiver and (first or self.receiver), self._sizes).moved(
+                node.body
+            )
         return node
 
     def visit_defaults(self, given: ast.arguments) -> None:
@@ -237,7 +258,7 @@ class Expressions(ast.NodeTransformer):
         if Facts([node]).pinned:
             return self.generic_visit(node)
         is_moved = isinstance(node.ops[0], passes_on) and len(node.ops) == 1
-        rewrite = self.moved if is_moved else self.visit
+        rewrite = self.held if is_moved else self.visit
         links: list[ast.expr] = []
         compares_dimensions = isinstance(node.ops[0], ast.Eq | ast.NotEq) and (
             self._is_dimension(node.comparators[0])

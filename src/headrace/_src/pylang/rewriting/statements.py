@@ -16,7 +16,7 @@ from headrace._src.pylang.rewriting import build
 from headrace._src.pylang.rewriting.analysis import (
     Facts,
     Liveness,
-    dimensions_in,
+    Sizes,
     facts_of,
     falls_through,
     forget_facts,
@@ -57,7 +57,7 @@ class FunctionRewriter:
         self._live = Liveness(body)
         parameters = [parameter.arg for parameter in parameters_of(node)]
         receiver = parameters[0] if parameters and self._has_super else None
-        self._expressions = Expressions(receiver, dimensions_in(body))
+        self._expressions = Expressions(receiver, Sizes(body))
         self._lowers_jumps = not facts.pinned and not _jumps_from_finally(body)
 
         early = any(ast.Return in facts_of(s).exits for s in body if not isinstance(s, ast.Return))
@@ -192,7 +192,8 @@ class FunctionRewriter:
         expressions = self._expressions
         match node:
             case ast.Assign():
-                node.value = expressions.moved(node.value)
+                is_named = all(isinstance(target, ast.Name) for target in node.targets)
+                node.value = (expressions.held if is_named else expressions.moved)(node.value)
                 if len(node.targets) == 1:
                     node.value = expressions.assigned(node.targets[0], node.value)
                 node.targets = [expressions.visit(target) for target in node.targets]
@@ -235,7 +236,13 @@ class FunctionRewriter:
                 return [node.match]
             case ast.Expr() | ast.AugAssign() | ast.Raise() | ast.Delete():
                 expressions.generic_visit(node)
-        return [node]  # Classes stay as they are: their methods convert when they are called.
+            case ast.ClassDef():  # It stays as it is: its methods convert when they are called.
+                names = [build.name(name, node) for name in sorted(facts_of(node).reads)]
+                return [
+                    build.perform("defining", node, build.thunk(build.group(names, node))),
+                    node,
+                ]
+        return [node]
 
     def _jump(self, node: ast.Return | ast.Break | ast.Continue, context: _Context) -> Block:
         out: Block = []

@@ -136,6 +136,11 @@ def _text_of(error: Any) -> str:
     return " ".join(x for x in words if isinstance(x, str))
 
 
+@rule(control.Notice)
+def _notice(g: Translation, *, tell: Opaque) -> None:
+    """A graph has no way to give a Python warning."""
+
+
 @rule(control.Check)
 def _check(g: Translation, ok: Output, *details: Output, error: Opaque) -> None:
     if ok.value is None or not ok.value:
