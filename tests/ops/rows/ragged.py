@@ -40,6 +40,10 @@ def index(parts, key):
 
 CELLS = (array([[0, 1], [0, 3], [2, 0], [2, 1]], "int64"), sample("float32", 4), fixed(ints(3, 4)))
 SHUFFLED = (array([[2, 1], [0, 3], [2, 0], [0, 1]], "int64"), *CELLS[1:])
+# In int64, the flat places of these two cells wrap around to one number.
+VAST = (ints([2**39, 7]), array([1], "float32"), fixed(ints(2**40, 2**40)))
+VAST_TOO = (ints([2**39 - 2**24, 7]), array([2], "float32"), VAST[2])
+TALL = (ints([2**39, 1]), VAST[1], fixed(ints(2**40, 2)))
 
 
 def sparse(op, parts, *args, **kwargs):
@@ -190,4 +194,29 @@ ROWS = [
     row("sparse.sparse_dense_matmul", sample("float32", 2, 3), CELLS).through(
         lambda tf, op, a, b: op(a, tf.SparseTensor(*b))
     ),
+    *(
+        on(op, R2, lambda tf, op, x, ids: op(x, x.with_values(ids), 5), I2[0])
+        for op in ("math.unsorted_segment_mean", "math.unsorted_segment_sqrt_n")
+    ),
+    *(
+        on("broadcast_to", R2, lambda tf, op, x, value: op(value, tf.shape(x)), value)
+        for value in (sample("float32"), sample("float32", 4, 1))
+    ),
+    on("broadcast_to", WIDE, lambda tf, op, x, y: op(y, tf.shape(x)), WIDE[0][0]).with_gradient(),
+    *(
+        on("broadcast_to", R2, use).raises("InvalidArgumentError")
+        for use in (
+            lambda tf, op, x: op([1, 2], tf.shape(x)),
+            lambda tf, op, x: op(x, tf.shape(x[:1], "int64")),
+        )
+    ),
+    on("broadcast_dynamic_shape", R2, lambda tf, op, x: tf.ones(op(tf.shape(x), [4, 1]))).eager(),
+    *(
+        row(op, VAST, VAST_TOO).through(lambda tf, op, *xs: op(*(tf.SparseTensor(*x) for x in xs)))
+        for op in ("sparse.add", "sparse.maximum")
+    ),
+    sparse("sparse.reshape", VAST, [2**41, -1]).raises("InvalidArgumentError"),
+    sparse("SparseTensor.__mul__", TALL, array([2, 3], "float32")),
+    sparse("SparseTensor.__mul__", CELLS, sample("float32", 3, 1)).with_gradient(),
+    sparse("SparseTensor.__mul__", CELLS, sample("float32", 5)).raises("InvalidArgumentError"),
 ]

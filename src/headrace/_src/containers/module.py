@@ -40,9 +40,9 @@ class Module:
     @property
     def name_scope(self) -> names.name_scope:
         """A block in which new Variables are named after this Module."""
-        # A subclass need not call `Module.__init__`, unless it is Sonnet's, whose message about
-        # the missing call comes from the AttributeError that TensorFlow raises here.
-        if "_scope_name" in vars(self) or type(type(self)).__module__.startswith("sonnet."):
+        # TensorFlow raises AttributeError before `Module.__init__` has run. A plain subclass is
+        # let off, but a metaclass that takes over construction may rely on that error.
+        if "_scope_name" in vars(self) or type(type(self)).__call__ is not type.__call__:
             return names.name_scope(self._scope_name)
         return names.name_scope(f"{self.name}/")
 

@@ -83,6 +83,7 @@ class Decompositions(Protocol):
     def differentiate(self, primitive: Any, step: Any, upstream: Any, /) -> list[Any]: ...
 
 
+is_compiler_loaded = False  # The JIT sets it, once LLVM's import has been paid for.
 decompositions: Service[Decompositions] = Service()
 # Loads the runtime, which then takes over `floats.run`.
 load_runtime: Service[Callable[[], None]] = Service()

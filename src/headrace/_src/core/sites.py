@@ -7,6 +7,7 @@ import linecache
 import os
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from types import FrameType, TracebackType
 from typing import Any, NamedTuple, TypeVar, overload
@@ -105,6 +106,14 @@ def explained(what: str, *advice: str, site: Site | None = None) -> str:
     """An error's text: what happened, the user's line, then why and the fix."""
     site = site or user_site()
     return "\n".join([what, *([site.quote()] if site.line else []), *advice])
+
+
+def warn(
+    what: str, *advice: str, site: Site | None = None, kind: type[Warning] = UserWarning
+) -> None:
+    """Warns at the user's line, in the words of `explained`."""
+    site = site or user_site()
+    warnings.warn_explicit(explained(what, *advice, site=site), kind, site.file, site.line)
 
 
 def add_site(error: BaseException, site: Site) -> BaseException:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
-
-from headrace._src.core.sites import Site, explained, user_site
+from headrace._src.core import sites
+from headrace._src.core.sites import Site
 
 
 class FrozenStateWarning(UserWarning):
@@ -12,6 +11,4 @@ class FrozenStateWarning(UserWarning):
 
 
 def warn(what: str, *advice: str, site: Site | None = None) -> None:
-    site = site or user_site()
-    message = explained(what, *advice, site=site)
-    warnings.warn_explicit(message, FrozenStateWarning, site.file, site.line)
+    sites.warn(what, *advice, site=site, kind=FrozenStateWarning)

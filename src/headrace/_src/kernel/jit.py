@@ -14,11 +14,13 @@ from typing import Any, Protocol
 
 from llvmlite import binding
 
-from headrace._src.core import profiling
+from headrace._src.core import profiling, services
 from headrace._src.kernel import compiler, target
 from headrace._src.kernel.assembly import Assembly
 from headrace._src.kernel.code import Code
 from headrace._src.kernel.subset import Kernel
+
+services.is_compiler_loaded = True
 
 # An engine keeps 10 KB for each library that it has unloaded, so it is replaced now and then.
 _LIBRARIES_PER_ENGINE = 32

@@ -63,7 +63,7 @@ def igammac(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
 @public
 def betainc(a: TensorLike, b: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
     """Returns the regularized incomplete beta function. Only `x` has a gradient."""
-    return bind(prims.Betainc, *convert_alike(a, b, x))
+    return bind(prims.Betainc, *convert_alike(a, b, x, hint=dtypes.float32))
 
 
 @public(ragged=BINARY)
@@ -87,7 +87,7 @@ def polygamma(a: TensorLike, x: TensorLike, name: str | None = None) -> Tensor:
 @public(ragged=BINARY)
 def nextafter(x1: TensorLike, x2: TensorLike, name: str | None = None) -> Tensor:
     """Returns the float32 or float64 that follows `x1` in the direction of `x2`."""
-    x1, x2 = convert_alike(x1, x2)
+    x1, x2 = convert_alike(x1, x2, hint=dtypes.float32)
     if x1.dtype.is_half:
         raise DTypeError(f"`nextafter` takes float32 or float64, not {x1.dtype.name}.")
     return bind(prims.NextAfter, x1, x2)

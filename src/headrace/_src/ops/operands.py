@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._src.core import dtypes, floats
+from headrace._src.core.sites import warn
 from headrace._src.ir.primitive import Primitive
 from headrace._src.prims.reductions import LONGEST_FLOAT32_SUM
 from headrace._src.tensor import operators
@@ -66,3 +67,17 @@ def unary(rule: Primitive | Unary, ufunc: Any = None, kinds: str = "f") -> Unary
 def binary(rule: Primitive | Binary, ufunc: Any = None) -> Binary:
     """`rule` on any two values. `ufunc` must give the same result for floats and integers."""
     return operators.binary(_applying(rule), ufunc, is_operator=False)
+
+
+def float32_by_default(value: TensorLike, keeps_float64: bool = False) -> Tensor:
+    """For an op that in TensorFlow makes float32 of all but a tensor, NumPy's float64 included.
+
+    One that `keeps_float64` did so in release 0.1.0, whose programs rely on it, and warns.
+    """
+    if keeps_float64 and isinstance(value, np.ndarray) and value.dtype == np.float64:
+        warn(
+            "The result stays float64, where TensorFlow casts this array to float32.",
+            "Say which you want, with `tf.constant(array)` or `tf.cast(array, tf.float32)`.",
+        )
+        return convert(value)
+    return convert(value, hint=dtypes.float32)

@@ -159,7 +159,7 @@ def unsorted_segment_min(
     return _unsorted("min", data, segment_ids, num_segments)
 
 
-@public(ragged=ragged_ops.derived.unsorted_segments)
+@public(ragged=ragged_ops.derived.unsorted_means)
 @compiled_when_hot
 def unsorted_segment_mean(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None
@@ -169,7 +169,7 @@ def unsorted_segment_mean(
     return totals / divisors
 
 
-@public(ragged=ragged_ops.derived.unsorted_segments)
+@public(ragged=ragged_ops.derived.unsorted_sqrt_n)
 @compiled_when_hot
 def unsorted_segment_sqrt_n(
     data: TensorLike, segment_ids: TensorLike, num_segments: TensorLike, name: str | None = None

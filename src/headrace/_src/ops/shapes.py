@@ -168,7 +168,7 @@ def transpose(
     return x
 
 
-@public
+@public(ragged=ragged_ops.shape.broadcast_to)
 def broadcast_to(input: TensorLike, shape: Any, name: str | None = None) -> Tensor:
     """Returns `input` repeated along its missing dimensions and those of 1, to fill `shape`."""
     return shaping.broadcast(convert(input), to_dims(shape))
@@ -188,7 +188,7 @@ def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
     return TensorShape.of(None if x is None or y is None else shapes.broadcast(x, y))
 
 
-@public
+@public(ragged=ragged_ops.shape.broadcast_shapes)
 def broadcast_dynamic_shape(shape_x: TensorLike, shape_y: TensorLike) -> Tensor:
     """Returns the shape vector that two shape vectors broadcast to."""
     x, y = convert_alike(shape_x, shape_y, hint=dtypes.int32)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.ir.nodes import Op, Value
 from headrace._src.ir.primitive import Rewriter, primitive
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims.conversion import conjugated, from_parts
-from headrace._src.prims.interfaces import Emitter, Lowering
+from headrace._src.prims.interfaces import Array, Emitter, Lowering
 from headrace._src.prims.pointwise import (
     INEXACT,
     NUMBERS,
@@ -131,14 +132,6 @@ Sign = pointwise("sign", REALS, _evaluate_sign, _sign, lambda emit, g, r, x: (em
 Absolute = pointwise(
     "absolute", REALS, "abs", _absolute, lambda emit, g, r, x: (g * emit(Sign, x),)
 )
-Maximum = pointwise(
-    "maximum", REALS, "maximum", lambda k, x, y: larger(x, y),
-    lambda emit, g, r, x, y: _route(emit, x >= y, g),
-)  # fmt: skip
-Minimum = pointwise(
-    "minimum", REALS, "minimum", lambda k, x, y: smaller(x, y),
-    lambda emit, g, r, x, y: _route(emit, x <= y, g),
-)  # fmt: skip
 Floor = pointwise("floor", "f", "floor", lambda k, x: x.intrinsic("floor"))
 Ceil = pointwise("ceil", "f", "ceil", lambda k, x: x.intrinsic("ceil"))
 Round = pointwise("round", "f", "rint", lambda k, x: x.intrinsic("roundeven"))
@@ -163,6 +156,45 @@ ShiftRight = pointwise(
     "shift_right", "iu", lambda xp, x, y: xp.right_shift(x, _clipped(xp, y)),
     lambda k, x, y: x >> _shift_count(y),
 )  # fmt: skip
+
+
+class _Extreme(Pointwise):
+    """Of two zeros it gives the second, or for half types the first, as in TensorFlow."""
+
+    def result_dtype(self, x: TensorType, y: TensorType) -> DType:
+        dtype = same_dtype(self.name, x, y)
+        x.require(REALS, self.name)
+        return dtype
+
+    def evaluate(self, xp: Any, x: Any, y: Any) -> Any:
+        if x.dtype == dtypes.bfloat16.numpy:  # Its functions give the second.
+            x, y = y, x
+        return getattr(xp, self.ufunc)(x, y)
+
+    def lower(self, k: Lowering, *operands: Array, **attrs: Any) -> Array:
+        return super().lower(k, *(operands[::-1] if k.result_dtype.is_half else operands))
+
+
+@primitive
+class Maximum(_Extreme):
+    ufunc = "maximum"
+
+    def derivatives(self, emit: Emitter, g: Any, r: Any, x: Any, y: Any) -> Any:
+        return _route(emit, x >= y, g)
+
+    def lanes(self, k: Lowering, x: Lanes, y: Lanes) -> Lanes:
+        return larger(x, y)
+
+
+@primitive
+class Minimum(_Extreme):
+    ufunc = "minimum"
+
+    def derivatives(self, emit: Emitter, g: Any, r: Any, x: Any, y: Any) -> Any:
+        return _route(emit, x <= y, g)
+
+    def lanes(self, k: Lowering, x: Lanes, y: Lanes) -> Lanes:
+        return smaller(x, y)
 
 
 @primitive

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from headrace._src.core import dtypes
+from headrace._src.core import dtypes, services
 from headrace._src.ir.nodes import Function
 from headrace._src.ir.primitive import Primitive
 from headrace._src.ir.types import TensorType
@@ -27,7 +26,7 @@ def run_kernel(
 
 def run_if_ready(primitive: Primitive, arrays: Sequence[np.ndarray], attrs: dict[str, Any]) -> Any:
     """The op's one result, or None if that would wait for LLVM to load."""
-    if "headrace._src.kernel.jit" not in sys.modules:
+    if not services.is_compiler_loaded:
         return None
     from headrace._src.backends.cpu.program import is_interpreting
 

@@ -20,6 +20,7 @@ from headrace._src.ops.elementwise import (
 )
 from headrace._src.ops.images.quality import to_batch
 from headrace._src.ops.indexing import gather
+from headrace._src.ops.operands import float32_by_default
 from headrace._src.ops.randomness.stateful import uniform
 from headrace._src.ops.randomness.stateless import stateless_uniform
 from headrace._src.ops.reductions import argmax, reduce_any
@@ -117,7 +118,7 @@ def draw_bounding_boxes(
     images: TensorLike, boxes: TensorLike, colors: TensorLike, name: str | None = None
 ) -> Tensor:
     """Outlines `boxes[batch, count, 4]`, one over another, in the RGBA `colors` in turn."""
-    x, corners = to_batch(images), _boxes(boxes, 3)
+    x, corners = to_batch(float32_by_default(images)), _boxes(boxes, 3)
     x._type.require("f", "draw_bounding_boxes")
     (batch, height, width, channels), (boxed, count, _) = dims_of(x), dims_of(corners)
     check_shape(batch == boxed, "There are {} images, and boxes for {}.", batch, boxed)

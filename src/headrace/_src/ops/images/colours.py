@@ -12,6 +12,7 @@ from headrace._src.core.sites import public
 from headrace._src.ops.casting import saturate_cast
 from headrace._src.ops.elementwise import clip_by_value, floor, maximum, minimum, rsqrt, select
 from headrace._src.ops.images.layout import of_known_rank, require_size, to_images
+from headrace._src.ops.operands import float32_by_default
 from headrace._src.ops.reductions import reduce_mean, reduce_std, reduce_sum, widened
 from headrace._src.ops.versions import UNARY
 from headrace._src.tensor import shaping
@@ -93,7 +94,7 @@ def _saturation(value: Tensor, chroma: Tensor) -> Tensor:
 @public
 def rgb_to_hsv(images: TensorLike, name: str | None = None) -> Tensor:
     """Hue, saturation and value, each in `[0, 1]`, from float red, green and blue."""
-    x = _with_channels(images, 3)
+    x = _with_channels(float32_by_default(images, keeps_float64=True), 3)
     sixths, value, chroma = _hue_and_extremes(x)
     return shaping.concat([_wrapped(sixths) / 6, _saturation(value, chroma), value], rank_of(x) - 1)
 
@@ -101,7 +102,8 @@ def rgb_to_hsv(images: TensorLike, name: str | None = None) -> Tensor:
 @public
 def hsv_to_rgb(images: TensorLike, name: str | None = None) -> Tensor:
     """The inverse of `rgb_to_hsv`."""
-    hue, saturation, value = _channels(_with_channels(images, 3))
+    x = _with_channels(float32_by_default(images, keeps_float64=True), 3)
+    hue, saturation, value = _channels(x)
     return _from_hue(6 * hue, value, saturation * value)
 
 

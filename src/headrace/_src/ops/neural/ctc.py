@@ -17,6 +17,7 @@ from headrace._src.core.sites import public
 from headrace._src.ops.elementwise import select
 from headrace._src.ops.filling import filled
 from headrace._src.ops.neural.activations import log_softmax
+from headrace._src.ops.operands import float32_by_default
 from headrace._src.ops.ragged import splits
 from headrace._src.ops.reductions import argmax, reduce_max, reduce_sum
 from headrace._src.ops.sparse import layout
@@ -160,7 +161,7 @@ def ctc_greedy_decoder(
 
     `inputs` is `[time, batch, classes]`, and by default the last class is the blank.
     """
-    x = _logits(inputs)
+    x = _logits(float32_by_default(inputs))
     time, batch, classes = dims_of(x)
     is_used = iota(time) < shaping.expand(_lengths(sequence_length, x), 1)
     best, tops = (shaping.transpose(part, (1, 0)) for part in (argmax(x, 2), reduce_max(x, 2)))
@@ -178,7 +179,7 @@ def ctc_beam_search_decoder(
 
     `inputs` is `[time, batch, classes]`, and the last class is the blank.
     """
-    x = _logits(inputs)
+    x = _logits(float32_by_default(inputs))
     width, paths = (
         shaping.to_int(beam_width, "`beam_width`"),
         shaping.to_int(top_paths, "`top_paths`"),

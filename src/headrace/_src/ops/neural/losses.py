@@ -16,6 +16,7 @@ from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.linear.products import require_same_dim
 from headrace._src.ops.logic import is_finite
 from headrace._src.ops.neural.activations import log_softmax, softmax, softplus, to_floats
+from headrace._src.ops.operands import float32_by_default
 from headrace._src.ops.reductions import reduce_all, reduce_max, reduce_sum, widened
 from headrace._src.ops.transcendental import exp, log, sigmoid
 from headrace._src.ops.versions import BINARY
@@ -203,7 +204,7 @@ def in_top_k(
 
     It is False for a target out of range, and for a row with a score that is not finite.
     """
-    scores = to_floats(predictions, "in_top_k")
+    scores = to_floats(float32_by_default(predictions), "in_top_k")
     if rank_of(scores) != 2:
         raise ShapeError(f"`predictions` must be a matrix, and has shape {scores.shape}.")
     classes = cast(_classes_for(targets, scores, "in_top_k"), dtypes.int64)

@@ -12,6 +12,7 @@ from headrace._src.ops.elementwise import select
 from headrace._src.ops.joining import pad
 from headrace._src.ops.neural.convolution import patches_of
 from headrace._src.ops.neural.geometry import Format
+from headrace._src.ops.operands import float32_by_default
 from headrace._src.ops.reductions import argmax, reduce_max, widened
 from headrace._src.prims.windows import Slide
 from headrace._src.tensor import shaping
@@ -122,7 +123,7 @@ def local_response_normalization(
     name: str | None = None,
 ) -> Tensor:
     """Divides by `(bias + alpha * s) ** beta`, where `s` adds the squares of nearby channels."""
-    given, radius = convert(input), shaping.to_int(depth_radius, "`depth_radius`")
+    given, radius = float32_by_default(input), shaping.to_int(depth_radius, "`depth_radius`")
     given._type.require("f", "local_response_normalization")
     check_shape(radius >= 0, "`depth_radius` cannot be negative, and is {}.", radius)
     x = widened(Format.of("NHWC", 2).to_channels_last(given))

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from headrace._src.core.errors import ShapeError, UnimplementedError
 from headrace._src.core.sites import public
 from headrace._src.ir.primitive import AnyPrimitive
 from headrace._src.ops.hot_ops import compiled_when_hot
 from headrace._src.ops.neural.geometry import Format
+from headrace._src.ops.operands import float32_by_default
 from headrace._src.prims.pooling import AveragePool, MaxPool
 from headrace._src.prims.windows import Slide
 from headrace._src.tensor import shaping
@@ -105,6 +108,8 @@ def max_pool2d(
     name: str | None = None,
 ) -> Tensor:
     """`max_pool` along two axes."""
+    if isinstance(input, np.ndarray) and input.dtype == np.float64:
+        input = float32_by_default(input, keeps_float64=True)
     return _pool(MaxPool, 2, input, ksize, strides, padding, data_format)
 
 

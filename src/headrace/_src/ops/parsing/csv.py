@@ -6,16 +6,15 @@ import ctypes
 import functools
 import itertools
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._src.core import dtypes
+from headrace._src.core import dtypes, sites
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import DTypeError, InvalidArgumentError, ShapeError
-from headrace._src.core.sites import Site, explained, public
+from headrace._src.core.sites import Site, public
 from headrace._src.prims.scanning import FIELD_DTYPES, DecodeRows
 from headrace._src.runtime.files import csv, scans
 from headrace._src.tensor import shaping
@@ -44,8 +43,7 @@ class CsvWarning(UserWarning):
 
 
 def warn(site: Site, place: str, cause: str, advice: str) -> None:
-    text = explained(f"{place}: {cause}", advice, site=site)
-    warnings.warn_explicit(text, CsvWarning, site.file, site.line)
+    sites.warn(f"{place}: {cause}", advice, site=site, kind=CsvWarning)
 
 
 def known_bytes(value: Any, name: str) -> bytes:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
 
 from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
+from headrace._src.ops.creation import ones_like
+from headrace._src.ops.elementwise import sqrt
 from headrace._src.ops.indexing import ignores_bad_indices, index_columns
 from headrace._src.ops.ragged import arrays, reductions, rows, splits
 from headrace._src.ops.ragged.elementwise import elementwise, map_flat
@@ -21,13 +24,15 @@ from headrace._src.ops.ragged.tensor import (
     rank_of,
     row_count,
 )
+from headrace._src.ops.segments import unsorted_segment_sum
 from headrace._src.ops.sequences import map_fn
 from headrace._src.prims.indexing import Gather
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import check
-from headrace._src.tensor.conversion import cast, convert
+from headrace._src.tensor.conversion import cast
+from headrace._src.tensor.shaping import Dim
 
 Op = Callable[..., Any]
 
@@ -111,6 +116,27 @@ def unsorted_segments(
     return reductions.into_segments(op, data, cast(ids, dtypes.int64), shaping.to_dim(num_segments))
 
 
+def unsorted_averages(
+    of_count: Callable[[Tensor], Tensor],
+    op: Op,
+    data: Any,
+    segment_ids: Any,
+    num_segments: Any,
+    name: Any = None,
+) -> Rows:
+    """Each sum over `of_count` of its size. As in TensorFlow, an empty segment then gives NaN."""
+
+    def average(x: Tensor, ids: Tensor, count: Dim) -> Tensor:
+        totals = unsorted_segment_sum(x, ids, count)
+        return totals / of_count(unsorted_segment_sum(ones_like(x), ids, count))
+
+    return unsorted_segments(average, data, segment_ids, num_segments)
+
+
+unsorted_means = functools.partial(unsorted_averages, lambda count: count)
+unsorted_sqrt_n = functools.partial(unsorted_averages, sqrt)
+
+
 def broadcasting(count: int, op: Op, /, *args: Any, **kwargs: Any) -> Rows:
     """Applies `op` to the flat values of its first `count` arguments, broadcast together."""
     bound = inspect.signature(op).bind(*args, **kwargs)
@@ -124,13 +150,7 @@ def add_n(op: Op, inputs: Any, name: str | None = None) -> Rows:
 
 def asserting(count: int, op: Op, /, *args: Any, **kwargs: Any) -> None:
     """As `broadcasting`, for an assertion, which has no result."""
-
-    def checked(*flat: Any) -> Tensor:
-        op(*flat, *bound.args[count:], **bound.kwargs)
-        return convert(flat[0] == flat[-1])
-
-    bound = inspect.signature(op).bind(*args, **kwargs)
-    elementwise(checked, bound.args[:count])
+    broadcasting(count, op, *args, **kwargs)
 
 
 def dynamic_partition(

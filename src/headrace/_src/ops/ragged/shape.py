@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
-from headrace._src.core.errors import NotDenseError
+from headrace._src.core.errors import NotDenseError, ShapeError
 from headrace._src.core.sites import public
 from headrace._src.core.trees import Composite
 from headrace._src.ops.ragged import splits
-from headrace._src.ops.ragged.elementwise import map_flat
+from headrace._src.ops.ragged.elementwise import elementwise, map_flat
 from headrace._src.ops.ragged.row_partition import RowPartition
-from headrace._src.ops.ragged.tensor import RaggedTensor, Rows, convert_rows, row_count
+from headrace._src.ops.ragged.rows import require_same_rows
+from headrace._src.ops.ragged.tensor import (
+    RaggedTensor,
+    Rows,
+    as_ragged,
+    convert_rows,
+    rank_of,
+    row_count,
+)
 from headrace._src.ops.versions import finder_of
+from headrace._src.prims.arithmetic import Select
 from headrace._src.tensor import shaping
+from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
+from headrace._src.tensor.checks import check_shape
 from headrace._src.tensor.conversion import convert, static_value
 from headrace._src.tensor.shaping import Dim
 
@@ -157,7 +169,7 @@ class DynamicRaggedShape(Composite):
         return lengths
 
     def _vector(self, dims: Sequence[Any]) -> Tensor:
-        sizes = [shaping.dim_tensor(dim, self.dtype) for dim in dims]
+        sizes = [shaping.size_tensor(dim, self.dtype) for dim in dims]
         return shaping.stack(sizes) if sizes else shaping.zeros([0], self.dtype)
 
     def _as_tensor(self) -> Tensor:
@@ -170,7 +182,7 @@ class DynamicRaggedShape(Composite):
         if not isinstance(key, slice):
             if not self.is_uniform(key):
                 raise ValueError(f"Axis {key} is ragged. Use `row_lengths` or `bounding_shape`.")
-            return shaping.dim_tensor(self._dims[key], self.dtype)
+            return shaping.size_tensor(self._dims[key], self.dtype)
         start, stop, step = key.indices(self.rank)
         dims = self._dims[key]
         if step == 1 and all(dim is not None for dim in dims):
@@ -208,3 +220,36 @@ def reshape(op: Op, tensor: Rows, shape: Any, name: str | None = None) -> Rows:
     if not isinstance(shape, DynamicRaggedShape):
         return op(flat, shape)
     return map_flat(lambda _: op(flat, shape._inner_dims), shape._outline)
+
+
+def _outline_of(shape: Any) -> Rows:
+    is_ragged = isinstance(shape, DynamicRaggedShape)
+    return shape._outline if is_ragged else _empty(shaping.to_dims(shape))
+
+
+def broadcast_shapes(op: Op, shape_x: Any, shape_y: Any) -> DynamicRaggedShape:
+    dtype = next(x.dtype for x in (shape_x, shape_y) if isinstance(x, DynamicRaggedShape))
+    outline = elementwise(operator.or_, [_outline_of(shape_x), _outline_of(shape_y)])
+    return DynamicRaggedShape._compose(dtype, (outline,))
+
+
+def broadcast_to(op: Op, input: Rows, shape: Any, name: str | None = None) -> Rows:
+    x, outline = convert_rows(input), _outline_of(shape)
+    marks = map_flat(lambda flat: shaping.zeros(shaping.dims_of(flat)[:-1], dtypes.bool_), outline)
+    if rank_of(x) > rank_of(marks):
+        raise ShapeError(f"Cannot broadcast shape {x.shape} to {marks.shape}.")
+    found = elementwise(lambda flat, mark: bind(Select, mark, flat, flat), [x, marks])
+    _require_same_shape(found, marks)
+    is_ragged = isinstance(shape, DynamicRaggedShape) and isinstance(found, RaggedTensor)
+    return found.with_row_splits_dtype(shape.dtype) if is_ragged else found
+
+
+def _require_same_shape(found: Rows, wanted: Rows) -> None:
+    """Broadcasting goes both ways, but `broadcast_to` may not stretch its shape."""
+    text = "Cannot broadcast a dimension of {} to one of {}."
+    while isinstance(found, RaggedTensor):
+        level = as_ragged(wanted)
+        require_same_rows(found, level)
+        found, wanted = found._values, level._values
+    for have, want in zip(shaping.dims_of(found), shaping.dims_of(wanted), strict=True):
+        check_shape(have == want, text, have, want)

@@ -20,7 +20,7 @@ from headrace._src.ops.sparse.tensor import SparseTensor
 from headrace._src.ops.versions import finder_of
 from headrace._src.tensor import shaping
 from headrace._src.tensor.box import Tensor, TensorLike
-from headrace._src.tensor.checks import check
+from headrace._src.tensor.checks import check, check_shape
 from headrace._src.tensor.conversion import cast, convert, is_typed
 from headrace._src.tensor.shaping import Dim
 
@@ -96,7 +96,9 @@ class RaggedTensor(Composite, StagedLength):
             level = level._values
 
     def _index(self, value: Dim, dtype: Any = None) -> Tensor:
-        return shaping.dim_tensor(value, dtypes.as_dtype(dtype or self._index_dtype)).__copy__()
+        dtype = dtypes.as_dtype(dtype or self._index_dtype)
+        is_scalar = not isinstance(value, Tensor) or not shaping.rank_of(value)
+        return (shaping.size_tensor if is_scalar else shaping.dim_tensor)(value, dtype).__copy__()
 
     @classmethod
     @public
@@ -379,6 +381,9 @@ class RaggedTensor(Composite, StagedLength):
             raise ValueError(f"Row splits are int32 or int64, not {dtype.name}.")
         if isinstance(values, RaggedTensor):
             values = values.with_row_splits_dtype(dtype)
+        if dtype is dtypes.int32:
+            count = row_count(values)
+            check_shape(count < 2**31, "Row splits of int32 cannot reach {} values.", count)
         return RaggedTensor(values, self._splits, self._uniform, dtype)
 
     @public

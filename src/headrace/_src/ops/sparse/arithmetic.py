@@ -27,8 +27,7 @@ from headrace._src.tensor.subscripts import masked
 def coalesced(x: SparseTensor, kind: str) -> SparseTensor:
     """`x` in order, with the values of each repeated cell combined by "sum" or "max"."""
     x = layout.reorder(x)
-    places = layout.flat_places(x._columns, x._dims)
-    is_first = places != shaping.concat([convert([-1], dtypes.int64), places])[:-1]
+    is_first = layout.first_of_equal_cells(x)
     firsts = bind(Nonzero, is_first)
     groups = splits.from_lengths(cast(is_first, dtypes.int64))[1:] - 1
     start = splits.take(x._values, firsts)

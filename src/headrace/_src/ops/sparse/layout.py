@@ -23,8 +23,23 @@ from headrace._src.tensor.shaping import Dim
 from headrace._src.tensor.subscripts import choose, clamp, masked
 
 
+def cell_count(dims: Sequence[Dim]) -> Dim:
+    """The product of a sparse shape, which unlike a dense one may not fit int64."""
+    count = shaping.product(dims)
+    if isinstance(count, int):
+        fits: TensorLike = count < 2**63
+    else:
+        sizes = (cast(shaping.dim_tensor(dim), dtypes.float64) for dim in dims)
+        fits = shaping.product(sizes) < 2.0**63
+    text = "A sparse tensor of shape {} has more cells than int64 can count."
+    check(fits, text, shaping.dims_tensor(dims, dtypes.int64))
+    return count
+
+
 def flat_places(columns: Sequence[Tensor], dims: Sequence[Dim]) -> Tensor:
     """The place of each cell in the flattened tensor."""
+    if len(dims) > 1:
+        cell_count(dims)
     places = columns[0]
     for column, dim in zip(columns[1:], dims[1:], strict=True):
         places = places * dim + column
@@ -41,10 +56,25 @@ def columns_of(places: Tensor, dims: Sequence[Dim]) -> list[Tensor]:
     return [places, *reversed(columns)]
 
 
+def _follow_their_neighbours(x: SparseTensor) -> Tensor:
+    """For each cell but the first, whether it comes after the one before it in row-major order."""
+    *outer, last = x._columns
+    follows = last[1:] > last[:-1]
+    for column in reversed(outer):
+        follows = (column[1:] > column[:-1]) | ((column[1:] == column[:-1]) & follows)
+    return follows
+
+
+def first_of_equal_cells(x: SparseTensor) -> Tensor:
+    """For each cell of a tensor that is in order, whether it is not a repeat."""
+    first = shaping.iota(splits.length(x._values))[:1] == 0
+    flags = shaping.concat([first, _follow_their_neighbours(x)])
+    return shaping.reshape(flags, shaping.dims_of(x._values))
+
+
 def require_order(x: SparseTensor) -> None:
-    places = flat_places(x._columns, x._dims)
     text = "Sparse indices are repeated or out of order. Sort them with `tf.sparse.reorder`."
-    check(places[1:] > places[:-1], text)
+    check(_follow_their_neighbours(x), text)
 
 
 def _picked(x: SparseTensor, order: Tensor) -> SparseTensor:
@@ -135,10 +165,10 @@ def retain(sp_input: SparseTensor, to_retain: TensorLike) -> SparseTensor:
 def reshape(sp_input: SparseTensor, shape: TensorLike, name: str | None = None) -> SparseTensor:
     """The same elements in another shape, which may hold one -1."""
     x = require_sparse(sp_input)
-    count, wanted = shaping.product(x._dims), shaping.to_dims(shape)
+    count, wanted = cell_count(x._dims), shaping.to_dims(shape)
     given = shaping.product(choose(dim < 0, 1, dim) for dim in wanted)
     dims = [choose(dim < 0, count // choose(given == 0, 1, given), dim) for dim in wanted]
-    check(shaping.product(dims) == count, "Cannot reshape {} cells to that shape.", count)
+    check(cell_count(dims) == count, "Cannot reshape {} cells to that shape.", count)
     return from_columns(columns_of(flat_places(x._columns, x._dims), dims), x._values, dims)
 
 

@@ -17,6 +17,7 @@ from headrace._src.prims.indexing import Gather
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
+from headrace._src.tensor.checks import check_shape
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.shaping import Dim
 
@@ -124,7 +125,16 @@ class SparseTensor(Composite):
         dense = convert(dense, self.dtype)
         if not shaping.rank_of(dense):
             return dense
-        return bind(Gather, shaping.broadcast(dense, self._dims), *self._columns, axis=0)
+        sizes = shaping.dims_of(dense)
+        first = len(self._axes) - len(sizes)
+        if first < 0:
+            raise ShapeError(f"Cannot broadcast shape {dense.shape} to {self.shape}.")
+        places = []  # The broadcast itself might not fit in memory.
+        for size, dim, column in zip(sizes, self._dims[first:], self._columns[first:], strict=True):
+            text = "Cannot broadcast a dimension of {} to one of {}."
+            check_shape((size == dim) | (size == 1), text, size, dim)
+            places.append(column * shaping.choose(size == 1, 0, 1))
+        return bind(Gather, dense, *places, axis=0)
 
     @public
     def __mul__(self, dense: TensorLike) -> SparseTensor:

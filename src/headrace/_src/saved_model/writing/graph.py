@@ -118,6 +118,11 @@ def _key(value: Any) -> Hashable:
     return tuple(map(_key, value)) if isinstance(value, list | tuple) else value
 
 
+def size_dtype(shape: Shape | None) -> DType:
+    """int32 suits converters best. But an empty tensor may hold a vast sparse dimension."""
+    return dtypes.int64 if 0 in (shape or ()) else dtypes.int32
+
+
 class Graph:
     """Calling it adds an op, and gives its output, or a list with an item for each.
 
@@ -256,7 +261,8 @@ class Graph:
         if x.shape is not None and x.shape[axis] is not None:
             return x.shape[axis]
         axis = axis if x.shape is None else axis % x.rank
-        size = self("StridedSlice", self("Shape", x), [axis], [axis + 1], [1], shrink_axis_mask=1)
+        shape = self("Shape", x, out_type=size_dtype(x.shape))
+        size = self("StridedSlice", shape, [axis], [axis + 1], [1], shrink_axis_mask=1)
         size.shape = ()
         return self.cast(size, dtypes.int64)
 

@@ -12,7 +12,13 @@ from headrace._src.core.dtypes import DType
 from headrace._src.core.shapes import Shape
 from headrace._src.ir.types import blank_array
 from headrace._src.prims import dims, layout, slicing
-from headrace._src.saved_model.writing.graph import CannotExportError, Dim, Graph, Output
+from headrace._src.saved_model.writing.graph import (
+    CannotExportError,
+    Dim,
+    Graph,
+    Output,
+    size_dtype,
+)
 from headrace._src.saved_model.writing.rules import rule
 
 _BEFORE_ALL = -(2**31) + 1  # As the end of a slice that goes backwards, it takes the first element.
@@ -67,7 +73,7 @@ def _broadcast(g: Graph, x: Output, *sizes: Output, shape: Shape) -> Output:
     wanted = filled(shape, sizes)
     if x.shape != ():
         return g("BroadcastTo", x, g.vector(wanted))
-    made = g("Fill", g.vector(wanted), x)
+    made = g("Fill", g.vector(wanted, size_dtype(shape)), x)
     made.origin = "fill", x, wanted
     return made
 

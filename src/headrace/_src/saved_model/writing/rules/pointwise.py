@@ -80,7 +80,21 @@ def _fake_quant(g: Graph, x: Output, low: Output, high: Output, *, levels: range
 def _cast(g: Graph, x: Output, *, dtype: DType, is_size: bool = False) -> Output:
     if x.dtype.is_complex and dtype.is_bool:
         return g("NotEqual", x, 0)
-    return g.cast(x, dtype)
+    made = g.cast(x, dtype)
+    return _checked_size(g, x, made) if is_size else made
+
+
+def _checked_size(g: Graph, wide: Output, narrow: Output) -> Output:
+    """The check goes wherever the size does, so one that is unused cannot fail."""
+    if narrow.node is None or narrow.node.signature.name != "Cast":
+        return narrow  # It is from a `Shape` of int32, which checks by itself.
+    fits = g("Less", wide, 2**31)
+    fits = fits if wide.shape == () else g("All", fits, [0])
+    g("Assert", fits, [g.constant("A size does not fit int32. Pass `out_type=tf.int64`."), wide])
+    check = g.nodes[-1]
+    checked = g("Identity", narrow)
+    checked.node.after.append(check)
+    return checked
 
 
 @rule(conversion.Bitcast)
