@@ -279,3 +279,16 @@ def test_manager_saves_at_intervals_and_keeps_some_for_good(tmp_path, monkeypatc
         manager.save(step.assign_add(1))
     assert names(manager.checkpoints) == ["ckpt-13"]
     assert names(tmp_path.glob("*.index")) == ["ckpt-13.index", "ckpt-7.index"]
+
+
+@pytest.mark.parametrize("start", [{}, {"inner": None}])
+def test_a_dict_that_is_filled_and_dropped_is_restored_whenever_garbage_is_collected(save, start):
+    parts = dict(start)
+    Checkpoint(parts=parts).restore(save(parts={"inner": {"late": tf.Variable(4.0)}}))
+    inner = parts["inner"] = {}
+    del parts
+    gc.collect()
+    late = inner["late"] = tf.Variable(0.0)
+    del inner
+    gc.collect()
+    assert late == 4.0

@@ -10,7 +10,7 @@ import dataclasses
 import gc
 import sys
 import weakref
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Collection, Mapping, Sized
 from typing import Any
 
 Action = Callable[[Any], None]
@@ -20,7 +20,7 @@ Action = Callable[[Any], None]
 class _Watch:
     container: Any  # A list or dict has no weak reference.
     action: Action
-    length: int
+    items: list[int]  # Their ids, when the action last saw them.
 
     def references(self) -> int:
         return sys.getrefcount(self.container)
@@ -30,7 +30,7 @@ class _Watch:
 _waiting: dict[int, tuple[weakref.ref[Any], Action]] = {}
 _watches: dict[int, _Watch] = {}
 _running: set[int] = set()
-_ONLY_WATCHED = _Watch([], print, 0).references()
+_ONLY_WATCHED = _Watch([], print, []).references()
 
 
 def wait(owner: Any, action: Action) -> None:
@@ -41,18 +41,26 @@ def wait(owner: Any, action: Action) -> None:
 
 def watch(container: Any, action: Action) -> None:
     """Like `wait`, for a container, which may outlive the object that it was found in."""
-    _watches[id(container)] = _Watch(container, action, _length(container))
+    _watches[id(container)] = _Watch(container, action, _ids_in(container))
     if _drop_unused not in gc.callbacks:
         gc.callbacks.append(_drop_unused)
 
 
 def _length(container: Any) -> int:
-    return len(container) if isinstance(container, Sized) else 0
+    return len(container) if isinstance(container, Sized) else len(_ids_in(container))
+
+
+def _ids_in(container: Any) -> list[int]:
+    if dataclasses.is_dataclass(container):
+        return [id(getattr(container, field.name, None)) for field in dataclasses.fields(container)]
+    items = container.values() if isinstance(container, Mapping) else container
+    return list(map(id, items)) if isinstance(items, Collection) else []
 
 
 def _drop_unused(*collection: Any) -> None:
+    """One that the program filled before dropping it stays, until its new items are restored."""
     for key, entry in _watches.copy().items():
-        if entry.references() <= _ONLY_WATCHED:
+        if entry.references() <= _ONLY_WATCHED and entry.items == _ids_in(entry.container):
             _watches.pop(key, None)
 
 
@@ -82,6 +90,6 @@ def _run(action: Action, target: Any) -> None:
 def resume_watchers(only_grown: bool = False) -> None:
     for key in () if _running else list(_watches):  # A restore uses new Variables too.
         entry = _watches.get(key)
-        if entry and not (only_grown and entry.length == _length(entry.container)):
-            entry.length = _length(entry.container)
+        if entry and not (only_grown and len(entry.items) == _length(entry.container)):
+            entry.items = _ids_in(entry.container)
             _run(entry.action, entry.container)
