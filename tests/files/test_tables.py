@@ -179,6 +179,36 @@ def test_spaces_around_a_column_name_are_named(tmp_path):
         assert inferred(tmp_path, "gate, flow\n1, 2\n") == {"gate": [1], " flow": [2]}
 
 
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        ("site,flow\nweir,2\ndam,3\nTotal,5\n", 4, "like a total"),
+        ("gate,flow\n1,2.5\n2,3\n,5.5\n", 4, "like a total"),
+        ("site,kind\na,b\nsite,kind\nc,d\n", 3, "repeats the header"),
+        ("gate,flow\n1,missing\n2,missing\n3,4\n", 2, "not a number"),
+        ('gate,flow\n1,"1,250"\n2,x\n3,"2,000"\n', 2, "thousands"),
+        ("gate,flow\n1,2\n2,1e400\n", 3, "not finite"),
+        ("time,flow\n1700000000.5,1\n1700000001.5,2\n", 3, "in float32"),
+        ("gate,flow\n" + "1,\n" * 120 + "2,5\n", 101, "empty up to here"),
+        ("gate,flow,\n1,2,\n", 1, "no name"),
+        ("gate,flow\xa0\n1,2\n", 1, "keeps the spaces"),
+        ("1,2.5\n2,3.5\n", 1, "looks like data"),
+    ],
+)
+def test_a_table_that_is_probably_misread_is_named(tmp_path, text, line, cause):
+    with pytest.warns(tf.data.CsvWarning, match=rf"flows.csv, line {line}: .*{cause}") as warned:
+        inferred(tmp_path, text)
+    assert len(warned) == 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "text", ["2020,2021\n1,2\n", ",flow\n0,2\n1,3\n2,5\n", "gate,flow\n1,2\n2,3\n,6\n"]
+)
+def test_years_as_names_an_unnamed_index_and_a_missing_cell_draw_no_warning(tmp_path, text):
+    assert len(inferred(tmp_path, text)) == 2
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_clean_table_draws_no_warning(tmp_path):
     text = "site,flow,note\nweir,n/a,none\n7,2,-\ndam,,none\n"

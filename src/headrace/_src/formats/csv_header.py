@@ -120,7 +120,7 @@ def why_not_a_number(text: bytes) -> tuple[str, str] | None:
     cell = text.decode(errors="replace")
     if _NO_VALUE.fullmatch(cell):
         return "stands for no value", f"Pass `na_value={cell!r}`."
-    if re.fullmatch(r"\s*[-+]?inf(inity)?\s*", cell, re.IGNORECASE):
+    if re.fullmatch(r"\s*[-+]?inf(inity)?\s*", cell, re.IGNORECASE) or is_number(text):
         return "is not finite", "Pass `column_defaults`, with a float for this column."
     for pattern, cause in _FORMATTED.items():
         if re.fullmatch(pattern, cell.strip()):

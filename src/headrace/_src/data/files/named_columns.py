@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import collections
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.core import dtypes
 from headrace._src.core.errors import OpError
-from headrace._src.core.sites import public, user_site
+from headrace._src.core.sites import public
 from headrace._src.data.dataset import Dataset
+from headrace._src.data.files import csv_suspects
+from headrace._src.data.files.csv_suspects import Sample
 from headrace._src.data.files.datasets import CsvDataset
 from headrace._src.data.files.listing import no_files
 from headrace._src.data.methods.recipe import AUTOTUNE
@@ -20,7 +21,7 @@ from headrace._src.formats.csv_header import Row, fault_at
 from headrace._src.formats.file_ops import as_names
 from headrace._src.formats.files import op_errors
 from headrace._src.formats.streams import SMALLEST_READ, Stream, placed
-from headrace._src.ops.parsing.csv import CsvError, Dialect, known_bytes, shown, warn
+from headrace._src.ops.parsing.csv import CsvError, Dialect, known_bytes, shown
 from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.trace import suspended
 
@@ -59,10 +60,8 @@ class _Files(NamedTuple):
         first = csv_header.next_filled(rows) if header.fields else header
         csv_header.require_header(path, self.dialect, header, first, 2 * (len(header.fields) == 1))
         csv_header.require_distinct(path, header)
-        padded = [name for name in header.fields if name != name.strip()]
-        if padded and path == self.paths[0]:
-            cause = f"The column name {shown(padded[0])} keeps the spaces around it."
-            warn(user_site(), f"{path}, line {header.line}", cause, "Pass `column_names`.")
+        if path == self.paths[0]:
+            csv_suspects.check_header(path, header, first)
         try:
             errors = "backslashreplace" if self.encoding == encodings.RAW else "strict"
             return [name.decode(errors=errors) for name in header.fields]
@@ -81,30 +80,8 @@ class _Files(NamedTuple):
                     raise fault_at(path, row, cause + advice)
 
 
-def _warn_of_odd_cell(
-    sample: Sequence[tuple[str, Row]], number: int, name: str, missing: bytes
-) -> None:
-    """For a column of strings, if it seems to have been meant as numbers."""
-    cells = [(path, row.line, row.fields[number]) for path, row in sample]
-    cells = [cell for cell in cells if cell[2] not in (b"", missing)]
-    odd = [cell for cell in cells if not csv_header.is_number(cell[2])]
-    if not odd:
-        return
-    is_mostly_numbers = 2 * len(odd) <= len(cells)
-    has_digits = any(re.search(rb"\d", text) for *_, text in cells)
-    if is_mostly_numbers or (has_digits and all(csv_header.why_not_a_number(x[2]) for x in odd)):
-        path, line, text = odd[0]
-        cause, fix = csv_header.why_not_a_number(text) or ("is not a number", "Mend that row.")
-        warn(
-            user_site(),
-            f"{path}, line {line}",
-            f"{shown(text)} {cause}, so the column {name!r} is read as strings.",
-            f"{fix} If it does hold strings, say so with `column_defaults`.",
-        )
-
-
 def _inferred_defaults(
-    sample: Sequence[tuple[str, Row]], selected: Sequence[int], names: list[str], missing: bytes
+    sample: Sample, selected: Sequence[int], names: list[str], missing: bytes, is_whole: bool
 ) -> list[Any]:
     def dtypes_from(first: int) -> list[dtypes.DType]:
         columns = ([row.fields[number] for _, row in sample[first:]] for number in selected)
@@ -124,9 +101,9 @@ def _inferred_defaults(
                 f"{shown(row.text)} has only words, where later rows have numbers, so it looks "
                 f"like a header.{csv_header.TITLE_ADVICE} If it is data, pass `column_defaults`.",
             )
-    for number, dtype in zip(selected, found, strict=True):
-        if dtype is dtypes.string:
-            _warn_of_odd_cell(sample, number, names[number], missing)
+    csv_suspects.check_rows(
+        sample, names, dict(zip(selected, found, strict=True)), missing, is_whole
+    )
     return [convert("" if dtype is dtypes.string else 0, dtype) for dtype in found]
 
 
@@ -199,7 +176,8 @@ def make_csv_dataset(
     if column_defaults is None:
         rows = files.sample(header, len(names), ignore_errors)
         sample = list(itertools.islice(rows, num_rows_for_inference))
-        column_defaults = _inferred_defaults(sample, selected, names, dialect.missing)
+        is_whole = len(sample) != num_rows_for_inference
+        column_defaults = _inferred_defaults(sample, selected, names, dialect.missing, is_whole)
     if len(column_defaults) != len(keys):
         raise CsvError(f"`column_defaults` must have one entry for each of the columns {keys}.")
 
