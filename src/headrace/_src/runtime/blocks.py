@@ -64,6 +64,12 @@ def _owed(context: Context) -> Ptr[int]:
     return view(Ptr[int], context.pools) + SIZE_CLASSES
 
 
+@inline
+def forget_debts(context: Context) -> None:
+    """For a context whose blocks went to other threads. Its next user may be the one that frees."""
+    fill_bytes(_owed(context), 0, 8 * SIZE_CLASSES)
+
+
 @kernel
 def _free_older(context: Context, oldest: int) -> None:
     """A large block in a pool has the time when it came there as its `wanted`."""

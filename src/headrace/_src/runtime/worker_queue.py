@@ -229,6 +229,7 @@ def work(bound: Object, given: Ptr[Object], count: int) -> Object:
     pthread_cond_signal(_ready_signal(ring))
     pthread_mutex_unlock(ring.signals)
     context.interrupt = null(Ptr[Block])
+    blocks.forget_debts(context)
     threads.leave(context)
     cpython.Py_IncRef(world().none)
     return world().none
