@@ -67,3 +67,54 @@ def test_a_tensor_column_keeps_the_order_of_its_axes(axes):
     column = pa.FixedShapeTensorArray.from_numpy_ndarray(array)
     rows = Dataset.from_tensor_slices(pa.table({"x": column})).batch(2)
     assert rows.get_single_element()["x"].numpy().tolist() == array.tolist()
+
+
+def column_in(files):
+    return [row["x"].tolist() for row in Parquet(files).as_numpy_iterator()]
+
+
+def test_a_folder_whose_files_have_several_endings(tmp_path):
+    for number, name in enumerate(["a.parquet", "b.parq", "c"]):
+        pq.write_table(pa.table({"x": [number]}), tmp_path / name)
+    assert column_in(tmp_path) == pq.read_table(tmp_path)["x"].to_pylist() == [0, 1, 2]
+
+
+def test_a_pattern_takes_folders_and_skips_markers(tmp_path):
+    pq.write_to_dataset(pa.table({"x": [1, 2], "site": ["a", "b"]}), tmp_path, ["site"])
+    for name in ("_SUCCESS", "._a.parquet"):
+        (tmp_path / name).write_text("not a table")
+    assert column_in(tmp_path / "*") == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (pa.array([1], pa.timestamp("ms")), pa.array([2000], pa.timestamp("us")), [1, 2]),
+        (pa.array([1], pa.timestamp("ms")), pa.array([2001], pa.timestamp("us")), "does not fit"),
+        (pa.array([1]), pa.array([2], pa.int8()), [1, 2]),
+        (pa.array([1.0]), pa.array([None]), [1, np.nan]),
+        (pa.array([1.0], pa.float32()), pa.array([0.1]), "and the first file's"),
+    ],
+)
+def test_later_files_take_the_types_of_the_first(tmp_path, first, second, expected):
+    for name, column in {"a": first, "b": second}.items():
+        pq.write_table(pa.table({"x": column}), tmp_path / name)
+    if isinstance(expected, str):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=expected):
+            column_in(tmp_path)
+    else:
+        np.testing.assert_array_equal(column_in(tmp_path), expected)
+
+
+def test_a_tensor_column_in_a_file(tmp_path):
+    values = np.arange(12).reshape(2, 2, 3)
+    column = pa.FixedShapeTensorArray.from_numpy_ndarray(values)
+    pq.write_table(pa.table({"x": column}), tmp_path / "a")
+    assert column_in(tmp_path) == values.tolist()
+
+
+def test_encoded_columns():
+    runs = pa.RunEndEncodedArray.from_arrays([2, 3], [7, 8])[1:]
+    table = pa.table({"runs": runs, "notes": pa.array(["{}", "[]"], pa.json_())})
+    found = Dataset.from_tensor_slices(table).as_numpy_iterator()
+    assert list(found) == [{"runs": 7, "notes": b"{}"}, {"runs": 8, "notes": b"[]"}]

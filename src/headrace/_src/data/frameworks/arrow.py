@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import compute as pc
 from pyarrow import types as kinds
 
 from headrace._src.core import dtypes
@@ -46,6 +47,10 @@ def _column(array: Any, name: str, defaults: Mapping[str, Any]) -> Any:
         return transpose(
             stored, [0, *(1 + axis for axis in kind.permutation or range(len(kind.shape)))]
         )
+    if isinstance(kind, pa.BaseExtensionType) and _is_text(kind.storage_type):  # JSON and UUIDs.
+        return _column(array.storage, name, defaults)
+    if kinds.is_run_end_encoded(kind):
+        return _column(pc.run_end_decode(array), name, defaults)
     if name in defaults:
         array = _filled(array, defaults[name], label)
         kind = array.type
@@ -96,6 +101,8 @@ def _is_text(kind: Any) -> bool:
 def _joined(chunks: Any) -> Any:
     if _is_text(chunks.type):  # Together they may be too long for offsets of 32 bits.
         chunks = chunks.cast(pa.large_binary())
+    if not chunks.num_chunks:
+        return pa.nulls(0, chunks.type)
     return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
 
 

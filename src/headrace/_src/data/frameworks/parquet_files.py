@@ -20,6 +20,7 @@ from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.trace import suspended
 
 _T = TypeVar("_T")
+_MAGIC = b"PAR1"
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -39,28 +40,40 @@ def _in_folder(top: str) -> Iterator[str]:
         raise error
 
     for folder, folders, names in gfile.walk(top, onerror=fail):
-        folders[:] = [name for name in folders if name[0] not in "._" or "=" in name]
-        yield from (os.path.join(folder, name) for name in names if name[0] not in "._")
+        folders[:] = [name for name in folders if not _is_hidden(name) or "=" in name]
+        yield from (os.path.join(folder, name) for name in names if not _is_hidden(name))
+
+
+def _is_hidden(path: str) -> bool:
+    return os.path.basename(path).startswith((".", "_"))
+
+
+def _has_magic(path: str) -> bool:
+    with files.op_errors(path), files.opened(path) as file:
+        return bool(file.read(len(_MAGIC)) == _MAGIC)
+
+
+def _named(path: str) -> list[File]:
+    if files.is_file(path):
+        return [File(path)]
+    if gfile.isdir(path):
+        inside = sorted(_in_folder(path))
+        inside = [x for x in inside if x.endswith(".parquet") or _has_magic(x)] or inside
+        if not inside:
+            raise errors.InvalidArgumentError(f"No files matched: the folder {path} has none.")
+        return [File(name, name[len(path) :]) for name in inside]
+    if not any(sign in path for sign in "*?["):
+        raise errors.NotFoundError(f"{path}; No such file or directory")
+    with suspended():
+        matches = [os.fsdecode(name) for name in some_matching_files(path).numpy()]
+    shown = [x for x in matches if not _is_hidden(x) or (files.is_file(x) and _has_magic(x))]
+    return [file for name in shown or matches for file in _named(name)]
 
 
 def find(filenames: Any) -> list[File]:
     given = filenames.numpy() if isinstance(filenames, Tensor) else filenames
-    found = []
-    for item in [given] if isinstance(given, str | bytes | os.PathLike) else given:
-        path = files.path_of(item)
-        if files.is_file(path):
-            found.append(File(path))
-        elif gfile.isdir(path):
-            inside = sorted(_in_folder(path))
-            inside = [name for name in inside if name.endswith(".parquet")] or inside
-            if not inside:
-                raise errors.InvalidArgumentError(f"No files matched: the folder {path} has none.")
-            found += [File(name, name[len(path) :]) for name in inside]
-        elif any(sign in path for sign in "*?["):
-            with suspended():
-                found += [File(os.fsdecode(name)) for name in some_matching_files(path).numpy()]
-        else:
-            raise errors.NotFoundError(f"{path}; No such file or directory")
+    items = [given] if isinstance(given, str | bytes | os.PathLike) else given
+    found = [file for item in items for file in _named(files.path_of(item))]
     if not found:
         raise ValueError("`ParquetDataset` needs at least one file.")
     return found
@@ -119,10 +132,11 @@ class Columns:
         self.names = list(dict.fromkeys(names))
         if strays := [x for x in defaults if x not in names and x.split(".")[0] not in names]:
             raise ValueError(f"`defaults` has {strays[0]!r}, which is not among {self.names}.")
-        self.structure = _open_ended(self._tensors(found[0], schema.empty_table()))
+        self.types = {field.name: field.type for field in schema if field.name in self.names}
+        self.structure = _open_ended(self._tensors(found[0], _no_rows(schema)))
 
     def require_alike(self, file: File, footer: Footer) -> None:
-        self._checked(file, footer.schema.empty_table())
+        self._checked(file, _no_rows(footer.schema))
 
     def read(self, file: File, group: int) -> list[np.ndarray]:
         """The arrays of a row group."""
@@ -133,13 +147,28 @@ class Columns:
             return [x._concrete("a column") for x in tensors]
 
     def _checked(self, file: File, table: Any) -> Any:
-        element = self._tensors(file, table)
+        element = self._tensors(file, self._as_in_the_first(file, table))
         if (structure := _open_ended(element)) != self.structure:
             raise errors.InvalidArgumentError(
                 f"The columns of {file.path} are {structure}, and the first file's "
                 f"{self.structure}."
             )
         return element
+
+    def _as_in_the_first(self, file: File, table: Any) -> Any:
+        """Casts columns of another width or unit of time, and those that have only nulls."""
+        pyarrow = _pyarrow()
+        for place, field in enumerate(table.schema):
+            wanted = self.types.get(field.name, field.type)
+            if wanted != field.type and _are_akin(wanted, field.type):
+                try:
+                    table = table.set_column(place, field.name, table.column(place).cast(wanted))
+                except pyarrow.ArrowException as error:
+                    raise errors.InvalidArgumentError(
+                        f"{file.path}: The column {field.name!r} does not fit the first file's "
+                        f"type, {wanted}: {error}"
+                    ) from None
+        return table
 
     def _tensors(self, file: File, table: Any) -> Any:
         from headrace._src.data.frameworks.arrow import from_arrow
@@ -160,6 +189,21 @@ class Columns:
                 return from_arrow(table.select(self.names), self.defaults)
         except errors.OpError as error:
             raise type(error)(f"{file.path}: {error}") from None
+
+
+def _no_rows(schema: Any) -> Any:
+    return _pyarrow().Table.from_batches([], schema)
+
+
+def _are_akin(wanted: Any, found: Any) -> bool:
+    """Whether Arrow has one type for both. A cast to a narrower float would round in silence."""
+    pyarrow = _pyarrow()
+    schemas = [pyarrow.schema([("column", kind)]) for kind in (wanted, found)]
+    try:
+        common = pyarrow.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except pyarrow.ArrowException:
+        return False
+    return common == wanted or not re.search("float|double", str(common))
 
 
 def _open_ended(columns: Any) -> Structure:
