@@ -69,3 +69,14 @@ def test_a_failed_decode_names_its_file(tmp_path, decode):
     with pytest.raises(tf.errors.InvalidArgumentError) as raised:
         decode(b"from no file")
     assert ".bin" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "decode",
+    [lambda x: tf.io.parse_tensor(x, tf.float32), lambda x: tf.io.decode_compressed(x, "GZIP")],
+)
+def test_a_failed_decode_of_other_data_names_its_file(tmp_path, decode):
+    (tmp_path / "odd.bin").write_bytes(b"\xff\xff not that")
+    names = tf.data.Dataset.list_files(str(tmp_path / "*.bin"))
+    with pytest.raises(tf.errors.OpError, match="odd.bin: "):
+        list(names.map(tf.io.read_file).map(decode))

@@ -10,7 +10,7 @@ import contextlib
 import zlib
 from collections.abc import Iterator
 
-from headrace._src.core.errors import InvalidArgumentError
+from headrace._src.core.errors import OpError
 
 _MOST_FILES, _SAMPLE = 1 << 14, 1 << 12
 _recent: collections.deque[tuple[int, int, str]] = collections.deque(maxlen=_MOST_FILES)
@@ -29,7 +29,7 @@ def naming_the_file(data: bytes) -> Iterator[None]:
     """Adds the file that `data` was last read from, if any, to the error of decoding it."""
     try:
         yield
-    except InvalidArgumentError as error:
+    except OpError as error:
         mark = _mark(data)
         if path := next((entry[2] for entry in reversed(_recent.copy()) if entry[:2] == mark), ""):
             error.args = (f"{path}: {error.message}",)

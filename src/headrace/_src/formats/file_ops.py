@@ -95,11 +95,15 @@ def decode_compressed(
     """Inflates each string, as "GZIP", "ZLIB" or "ZSTD"."""
     strings, compression = convert(bytes, dtypes.string), compression_of(compression_type)
 
+    def inflate_one(data: Any) -> Any:
+        with file_origins.naming_the_file(data):
+            try:
+                return b"".join(inflated([data], compression, sys.maxsize))
+            except DataLossError as error:
+                raise DataLossError(f"A string cannot be inflated: {error}.") from None
+
     def inflate(array: np.ndarray) -> list[np.ndarray]:
-        try:
-            whole = [b"".join(inflated([x], compression, sys.maxsize)) for x in array.flat]
-        except DataLossError as error:
-            raise DataLossError(f"A string cannot be inflated: {error}.") from None
+        whole = list(map(inflate_one, array.flat))
         return [np.array(whole, object).reshape(array.shape)]
 
     if not compression:

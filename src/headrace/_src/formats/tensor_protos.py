@@ -11,6 +11,7 @@ from headrace._src.control.branches import cond
 from headrace._src.core import dtypes, shapes
 from headrace._src.core.dtypes import DType
 from headrace._src.core.errors import InvalidArgumentError, ShapeError
+from headrace._src.core.file_origins import naming_the_file
 from headrace._src.core.sites import public
 from headrace._src.ir.nodes import Effect, Op, Value
 from headrace._src.ir.primitive import FLAT, Primitive, primitive
@@ -152,7 +153,8 @@ class ParseTensor(Primitive):
         return TensorType(dtype, None)
 
     def evaluate(self, xp: Any, serialized: np.ndarray, *, dtype: DType) -> np.ndarray:
-        return _parsed(serialized.item(), dtype)
+        with naming_the_file(serialized.item()):
+            return _parsed(serialized.item(), dtype)
 
 
 def _read_shape(k: Lowering, message: Array, dtype: DType) -> tuple[Any, Any]:
