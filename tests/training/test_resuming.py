@@ -1,6 +1,8 @@
 """Checkpoints of a whole run, of one that is still going, and of TensorFlow's dense tables."""
 
+import functools
 import gc
+import itertools
 import os
 import weakref
 from pathlib import Path
@@ -33,6 +35,30 @@ def test_a_resumed_run_draws_what_one_that_never_stopped_does(function, tmp_path
     checkpoint, epoch = start(2)
     checkpoint.restore(path)
     assert [epoch(), epoch()] == rest and first not in rest
+
+
+@pytest.mark.parametrize("held", ["dataset", "iterator"])
+@pytest.mark.parametrize("kind", ["generator", "layer"])
+def test_a_resumed_map_draws_on_from_what_only_it_holds(tmp_path, kind, held):
+    def start():
+        if kind == "layer":
+            noise = functools.partial(tf.keras.layers.GaussianNoise(1.0, seed=4), training=True)
+        else:
+            generator = tf.random.Generator.from_seed(3)
+            noise = lambda x: generator.normal(x.shape)  # noqa: E731
+        rows = tf.data.Dataset.from_tensor_slices(tf.zeros([2, 3])).map(lambda x: noise(x))
+        source = rows if held == "dataset" else iter(rows.repeat())
+        return tf.train.Checkpoint(source=source), source
+
+    def epoch(source):
+        gc.collect()
+        return [row.numpy().tolist() for row in itertools.islice(source, 2)]
+
+    checkpoint, source = start()
+    first, path, second = epoch(source), checkpoint.save(tmp_path / "run"), epoch(source)
+    checkpoint, source = start()
+    checkpoint.restore(path)
+    assert epoch(source) == second != first
 
 
 def test_only_a_checkpoint_with_a_pipeline_rewinds_random_draws(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Iterator
 from typing import Any
@@ -26,6 +27,8 @@ from headrace._src.keras import (
     user_code,
 )
 from headrace._src.keras.fitting import trainer
+from headrace._src.tensor import random_state
+from headrace._src.tensor.trace import current
 from headrace._src.tensor.variable import Variable
 from headrace._src.train.trackable import Guest
 
@@ -68,6 +71,7 @@ def adapt() -> None:
     hot_updates.install()
     released.install()
     _loosen_inputs()
+    _note_seed_generators()
     tracebacks.install()
     Variable.constraint = user_code.converted_property(Variable.constraint)  # type: ignore[method-assign, assignment]
     Guest.register(keras.Metric)
@@ -96,6 +100,19 @@ def _loosen_inputs() -> None:
         is_plain = "call" in vars(layer) and layer.__module__.startswith("keras.src.layers.")
         if is_plain and "training" in inspect.unwrap(layer.call).__code__.co_varnames:
             layer.call = loose_inputs.layer_call(layer.call)
+
+
+def _note_seed_generators() -> None:
+    """A layer that only a dataset's `map` calls is in no checkpoint, so the dataset saves it."""
+    draw = keras.random.SeedGenerator.next
+
+    @functools.wraps(draw)
+    def noting(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if current.trace is not None and isinstance(state := self.state._value, Variable):
+            random_state.note_generator(state)
+        return draw(self, *args, **kwargs)
+
+    keras.random.SeedGenerator.next = noting
 
 
 def _descendants(cls: Any) -> Iterator[Any]:

@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from headrace._src.runtime.handles import Handle
 from headrace._src.tensor import random_keys
+from headrace._src.tensor.variable import Variable
 
 CELL = random_keys._CELL
+_generators: weakref.WeakSet[Handle] = weakref.WeakSet()
+
+
+def note_generator(state: Variable) -> None:
+    """Says that a Variable decides random draws, so a pipeline that uses it must save it."""
+    if type(held := state._own_handle._value) is np.ndarray:
+        _generators.add(held.item())
+
+
+def generators_among(handles: Iterable[Handle]) -> list[Handle]:
+    known = {handle.identity for handle in _generators.copy()}
+    return [handle for handle in handles if handle.identity in known]
 
 
 def global_seed() -> int:

@@ -27,6 +27,7 @@ class Catalog:
         self._names: dict[Hashable, str] = {}
         self._counts: collections.Counter[str] = collections.Counter()
         self._visit(dataset, types.handle(types.DATASET, table_of(dataset).element_types))
+        self.generators = random_state.generators_among(x for x, _ in self.handles.values())
 
     def name_of(self, item: Table | Handle) -> str | None:
         return self._names.get(item if isinstance(item, Table) else item.address)

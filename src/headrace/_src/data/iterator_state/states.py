@@ -58,7 +58,8 @@ def _epochs(catalog: Catalog) -> list[list[int]]:
 def _randomness(catalog: Catalog) -> dict[str, Any]:
     """A checkpoint that holds a pipeline is that of a run, whose later draws it must decide."""
     own = [int(cell.load(0)) for cell in catalog.random_cells]
-    return {"random": random_state.saved() | {"own": own}}
+    generators = [cell.load(0).tolist() for cell in catalog.generators]
+    return {"random": random_state.saved() | {"own": own, "generators": generators}}
 
 
 def _prepare_randomness(outline: dict[str, Any], catalog: Catalog) -> Callable[[], None]:
@@ -66,8 +67,13 @@ def _prepare_randomness(outline: dict[str, Any], catalog: Catalog) -> Callable[[
         return lambda: None
     restore, own = random_state.prepare(outline["random"]), outline["random"]["own"]
     values = np.array(own if len(own) == len(catalog.random_cells) else [], np.uint64)
+    saved, held = outline["random"].get("generators", []), [x.load(0) for x in catalog.generators]
+    fits = list(map(np.shape, saved)) == list(map(np.shape, held))  # An older state has none.
+    states = [np.array(x, old.dtype) for x, old in zip(saved, held, strict=True)] if fits else []
 
     def apply() -> None:
+        for cell, state in zip(catalog.generators, states, strict=False):
+            cell.store(0, state)
         for cell, value in zip(catalog.random_cells, values, strict=False):
             cell.store(0, np.array(value))
         restore()

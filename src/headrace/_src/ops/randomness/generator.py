@@ -15,7 +15,7 @@ from headrace._src.core.trees import Composite
 from headrace._src.ops.randomness import distributions, rejection
 from headrace._src.ops.randomness.stateless import algorithm_number
 from headrace._src.prims.random import MASK, STRIDE
-from headrace._src.tensor import random_keys, shaping
+from headrace._src.tensor import random_keys, random_state, shaping
 from headrace._src.tensor.box import Tensor, TensorLike
 from headrace._src.tensor.conversion import cast, convert
 from headrace._src.tensor.shaping import Dim, to_dim, to_dims
@@ -71,6 +71,7 @@ class Generator(Composite):
         if state.shape != [_state_size(self._alg)]:
             raise ShapeError(f"The state must have {_state_size(self._alg)} numbers.")
         self._state_var = state
+        random_state.note_generator(state)
 
     def _decompose(self) -> tuple[Hashable, tuple[Any, ...]]:
         return self._alg, (self._state_var,)
