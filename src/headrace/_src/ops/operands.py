@@ -14,7 +14,7 @@ from headrace._src.prims.reductions import LONGEST_FLOAT32_SUM
 from headrace._src.tensor import operators
 from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor, TensorLike
-from headrace._src.tensor.conversion import convert
+from headrace._src.tensor.conversion import convert, is_typed
 from headrace._src.tensor.trace import current
 
 Unary = Callable[[TensorLike], Tensor]
@@ -69,15 +69,16 @@ def binary(rule: Primitive | Binary, ufunc: Any = None) -> Binary:
     return operators.binary(_applying(rule), ufunc, is_operator=False)
 
 
-def float32_by_default(value: TensorLike, keeps_float64: bool = False) -> Tensor:
+def float32_by_default(value: TensorLike, keeps_floats: bool = False) -> Tensor:
     """For an op that in TensorFlow makes float32 of all but a tensor, NumPy's float64 included.
 
-    One that `keeps_float64` did so in release 0.1.0, whose programs rely on it, and warns.
+    One that `keeps_floats` of other widths did so in release 0.1.0, whose programs rely on it.
     """
-    if keeps_float64 and isinstance(value, np.ndarray) and value.dtype == np.float64:
+    if not keeps_floats or is_typed(value) or not (own := convert(value)).dtype.is_floating:
+        return convert(value, hint=dtypes.float32)
+    if own.dtype is not dtypes.float32:
         warn(
-            "The result stays float64, where TensorFlow casts this array to float32.",
+            f"The result stays {own.dtype.name}, where TensorFlow casts this array to float32.",
             "Say which you want, with `tf.constant(array)` or `tf.cast(array, tf.float32)`.",
         )
-        return convert(value)
-    return convert(value, hint=dtypes.float32)
+    return own

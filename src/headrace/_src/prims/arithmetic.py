@@ -7,7 +7,7 @@ from typing import Any
 from headrace._src.core import dtypes
 from headrace._src.core.dtypes import DType
 from headrace._src.ir.nodes import Op, Value
-from headrace._src.ir.primitive import Rewriter, primitive
+from headrace._src.ir.primitive import Rewriter, primitive, register
 from headrace._src.ir.types import TensorType, same_dtype
 from headrace._src.prims.conversion import conjugated, from_parts
 from headrace._src.prims.interfaces import Array, Emitter, Lowering
@@ -175,8 +175,7 @@ class _Extreme(Pointwise):
         return super().lower(k, *(operands[::-1] if k.result_dtype.is_half else operands))
 
 
-@primitive
-class Maximum(_Extreme):
+class _Maximum(_Extreme):
     ufunc = "maximum"
 
     def derivatives(self, emit: Emitter, g: Any, r: Any, x: Any, y: Any) -> Any:
@@ -186,8 +185,7 @@ class Maximum(_Extreme):
         return larger(x, y)
 
 
-@primitive
-class Minimum(_Extreme):
+class _Minimum(_Extreme):
     ufunc = "minimum"
 
     def derivatives(self, emit: Emitter, g: Any, r: Any, x: Any, y: Any) -> Any:
@@ -195,6 +193,9 @@ class Minimum(_Extreme):
 
     def lanes(self, k: Lowering, x: Lanes, y: Lanes) -> Lanes:
         return smaller(x, y)
+
+
+Maximum, Minimum = register(_Maximum(), "maximum"), register(_Minimum(), "minimum")
 
 
 @primitive

@@ -94,7 +94,7 @@ def _saturation(value: Tensor, chroma: Tensor) -> Tensor:
 @public
 def rgb_to_hsv(images: TensorLike, name: str | None = None) -> Tensor:
     """Hue, saturation and value, each in `[0, 1]`, from float red, green and blue."""
-    x = _with_channels(float32_by_default(images, keeps_float64=True), 3)
+    x = _with_channels(float32_by_default(images, keeps_floats=True), 3)
     sixths, value, chroma = _hue_and_extremes(x)
     return shaping.concat([_wrapped(sixths) / 6, _saturation(value, chroma), value], rank_of(x) - 1)
 
@@ -102,7 +102,7 @@ def rgb_to_hsv(images: TensorLike, name: str | None = None) -> Tensor:
 @public
 def hsv_to_rgb(images: TensorLike, name: str | None = None) -> Tensor:
     """The inverse of `rgb_to_hsv`."""
-    x = _with_channels(float32_by_default(images, keeps_float64=True), 3)
+    x = _with_channels(float32_by_default(images, keeps_floats=True), 3)
     hue, saturation, value = _channels(x)
     return _from_hue(6 * hue, value, saturation * value)
 

@@ -108,8 +108,8 @@ def max_pool2d(
     name: str | None = None,
 ) -> Tensor:
     """`max_pool` along two axes."""
-    if isinstance(input, np.ndarray) and input.dtype == np.float64:
-        input = float32_by_default(input, keeps_float64=True)
+    if isinstance(input, np.ndarray) and input.dtype.kind == "f":  # The release pools integers too.
+        input = float32_by_default(input, keeps_floats=True)
     return _pool(MaxPool, 2, input, ksize, strides, padding, data_format)
 
 
