@@ -4,6 +4,7 @@ import os
 import pytest
 
 import headrace as tf
+from headrace._src.testing.pytest_plugin import on_test_device  # noqa: F401
 
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")  # They stand in for a machine's GPUs.
 
@@ -20,10 +21,3 @@ def function(request):
         return fn if request.param == "eager" else tf.function(fn, jit_compile=True, **options)
 
     return decorate
-
-
-@pytest.fixture(autouse=bool(os.environ.get("HEADRACE_TEST_DEVICE")))
-def on_test_device():
-    """With HEADRACE_TEST_DEVICE=XLA_CPU:0, or GPU:0, every test runs inside that `tf.device`."""
-    with tf.device(os.environ.get("HEADRACE_TEST_DEVICE") or "XLA_CPU:0"):
-        yield
