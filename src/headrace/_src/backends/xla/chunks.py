@@ -34,7 +34,7 @@ from headrace._src.tensor.conversion import convert
 from headrace._src.tensor.placeholders import blank
 from headrace._src.tensor.trace import Trace, current, suspended
 
-_CHUNK_BYTES, _MOST_ROWS = 8 << 20, 4096
+_CHUNK_BYTES, _MOST_ROWS = 16 << 20, 4096
 # A loop may end at any time, so chunks start short, and none is long in the making.
 _FIRST_ROWS, _GROWTH, _CHUNK_SECONDS = 16, 4, 0.05
 _ERROR = TensorType(types.PYTHON)
@@ -143,6 +143,8 @@ class Feeder:
         self._chunk: Chunk | None = None
         self._thread: threading.Thread | None = None
         self._has_ended, self._rows_used = False, 0
+        # The latest columns. Memory is pooled where it is freed, so the stager lets go last.
+        self._made: list[Sequence[np.ndarray]] = []
 
     def chunk(self, needed: int) -> Chunk | None:
         """One with so many elements left, or None if the host must read the next ones."""
@@ -167,6 +169,7 @@ class Feeder:
     def close(self) -> None:
         def drop_spent() -> None:
             pushback.replace(self._iterator, self._types, pushback.entries_of(self._iterator))
+            self._chunk, self._made = None, []
 
         self._wait()
         if self._rows_used:
@@ -191,6 +194,7 @@ class Feeder:
             time.monotonic(),
             len(self._types),
         )
+        del self._made[:-2]
         try:
             arguments = [object_scalar(self._iterator), np.array(rows, np.int64)]
             count, *results, error = self._stager.program.run(arguments)
@@ -198,6 +202,7 @@ class Feeder:
             entries.append(lack_of_memory)
         else:
             chunk, is_odd = Chunk(results[:width], int(count)), results[width]
+            self._made.append(chunk.columns)
             # Among elements of ever new shapes, a lone one is not worth a loop of its own.
             entries.append(Chunk.of_one(chunk.element(0)) if is_odd and count == 1 else chunk)
             entries += [Chunk.of_one(results[width + 1 :])] if is_odd else []

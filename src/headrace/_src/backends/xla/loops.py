@@ -193,6 +193,8 @@ class WholeLoop:
 
     def _uploaded(self, chunk: Chunk, fields: set[int]) -> dict[int, Any]:
         device = self.launcher.device
+        if device.shares_host_memory:  # Columns are aligned, so a launch reads them in place.
+            return {field: chunk.columns[field] for field in sorted(fields)}
         for field in fields:
             if (device, field) not in chunk.copies:
                 chunk.copies[device, field] = device.upload(chunk.columns[field])
