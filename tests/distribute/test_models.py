@@ -78,3 +78,14 @@ def test_an_rnn_is_one_program_for_each_size_of_batch(monkeypatch):
     monkeypatch.setattr(jax.stages.Lowered, "compile", noting)
     assert_like(fitted(tf.device("XLA_CPU:0")), fitted(tf.device("CPU:0")))
     assert sum("stablehlo.while" in text and "dot_general" in text for text in programs) in (2, 3)
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_a_layer_that_asks_for_cudnn_runs(kind):
+    asking, plain = (getattr(keras.layers, kind)(2, use_cudnn=x) for x in (True, False))
+    sequences = tf.constant(X[:4, :, None] / 9)
+    expected = plain(sequences)
+    asking.build(sequences.shape)
+    asking.set_weights(plain.get_weights())
+    with tf.device("XLA_CPU:0"):
+        np.testing.assert_allclose(tf.function(asking)(sequences), expected, atol=1e-5)

@@ -31,6 +31,8 @@ from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.conversion import cast, convert
 from headrace._src.tensor.trace import Trace
 
+_MANY_UNEVEN = 8  # Steps. If they outnumber the even ones, they are not only short last batches.
+
 
 def stream_offset(number: Tensor) -> Tensor:
     """How far along the global random stream a replica draws, so that no two draw alike."""
@@ -173,10 +175,13 @@ class _Step:
         else:
             found = services.accelerators().step_on_mesh(function, mesh, self._in_turns)
         if isinstance(found, str) and mesh.platform != "cpu":
-            text = f"The replicas of this step take turns, which is slow, because of this: {found}"
-            site = self._site
-            warnings.warn_explicit(explained(text, site=site), RuntimeWarning, site.file, site.line)
+            self._warn_of_turns(found)
         return found
+
+    def _warn_of_turns(self, reason: str) -> None:
+        text = f"The replicas of this step take turns, which is slow, because of this: {reason}"
+        site = self._site
+        warnings.warn_explicit(explained(text, site=site), RuntimeWarning, site.file, site.line)
 
     def __call__(self, given: Sequence[Any]) -> list[Any]:
         if isinstance(self._on_mesh, str):
@@ -184,6 +189,9 @@ class _Step:
         if self._are_even(given):
             return self._on_mesh(given)
         self._uneven_calls += 1
+        is_usual = self._uneven_calls == _MANY_UNEVEN > self._on_mesh.launcher.count
+        if is_usual and self._group.mesh.platform != "cpu":
+            self._warn_of_turns("their batches differ in size. Use a multiple of their number.")
         return self._in_turns(given)
 
     def _are_even(self, given: Sequence[Any]) -> bool:

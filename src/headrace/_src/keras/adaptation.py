@@ -10,7 +10,6 @@ from typing import Any
 import keras
 import optree
 from keras._tf_keras import keras as tf_keras
-from keras.src.backend.tensorflow import rnn
 from keras.src.backend.tensorflow.ops import core
 from keras.src.losses.losses import LossFunctionWrapper
 
@@ -21,6 +20,7 @@ from headrace._src.keras import (
     loose_inputs,
     optimizers,
     private,
+    recurrent,
     released,
     replicas,
     tracebacks,
@@ -63,7 +63,7 @@ _TAKE_FUNCTIONS = {
 def adapt() -> None:
     sites.hide_package(optree.__path__[0])  # Keras calls much of itself through it.
     private.rename_composites()
-    rnn._is_gpu_available = lambda: False  # It would then call cuDNN's ops.
+    recurrent.install()
     trainer.install()
     replicas.install()
     added_losses.install()
