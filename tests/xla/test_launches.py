@@ -118,6 +118,39 @@ def test_a_recurrent_step_is_one_launch(device):
     assert device.launches(gradient, sequence) == 1
 
 
+def test_so_is_one_with_an_open_batch_size(device):
+    weight = tf.Variable(tf.eye(3))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, None, 3])])
+    def gradients(sequence):
+        with tf.GradientTape() as tape:
+            tape.watch(sequence)
+            states = tf.scan(lambda state, x: tf.tanh(state @ weight + x), sequence)
+        return states, *tape.gradient(states, [weight, sequence])
+
+    for shape in [(5, 2, 3), (7, 1, 3)]:
+        sequence = tf.random.stateless_normal(shape, [1, 2])
+        with device():
+            found = gradients(sequence)
+        for ours, theirs in zip(found, gradients.python_function(sequence), strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=0.01)
+    assert device.launches(gradients, sequence) == 4  # The first row has one of its own.
+
+
+def test_a_tensor_that_grows_in_a_short_loop_is_seen_to_grow(device):
+    @tf.function
+    def sums(x):
+        seen, total = tf.zeros([0]), x
+        for _ in tf.range(3):
+            tf.autograph.experimental.set_loop_options(shape_invariants=[(seen, [None])])
+            total += tf.cast(tf.size(seen), x.dtype) + tf.reduce_sum(tf.ones_like(seen))
+            seen = x * 2
+        return total
+
+    with device():
+        assert sums(tf.zeros([5])).numpy().tolist() == [20] * 5
+
+
 def warm_lookup(device):
     total, table = tf.Variable([0.0]), tf.constant([5.0, 6.0])
 

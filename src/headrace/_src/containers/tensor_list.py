@@ -14,6 +14,7 @@ from headrace._src.ir.nodes import Op
 from headrace._src.ir.types import INDEX, TensorType, same_dtype
 from headrace._src.prims.arithmetic import Maximum, Select
 from headrace._src.prims.indexing import Gather
+from headrace._src.prims.layout import Blank
 from headrace._src.prims.reductions import Reduce
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
@@ -52,7 +53,9 @@ def with_room(data: Tensor, needed: Tensor) -> Tensor:
 
     def grown() -> list[Tensor]:
         extra = bind(Maximum, needed - capacity, dim_tensor(capacity))
-        return [shaping.concat([data, shaping.zeros([extra, *rest], data.dtype)])]
+        # Blanks, and not plain zeros, tell a device that it may add them ahead of a loop.
+        blanks = shaping.broadcast(bind(Blank, dtype=data.dtype), [extra, *rest])
+        return [shaping.concat([data, blanks])]
 
     return regions.either(needed > capacity, grown, lambda: [data])[0]
 

@@ -31,7 +31,7 @@ def for_step(step: Function, shapes: Sequence[Any]) -> Callable[[], Any]:
 
 def needs_exact_shapes(step: Function, shapes: Sequence[Any]) -> bool:
     """Whether it loops on a device. Tensors with open dimensions lie end to end in a loop's lists,
-    and reading those takes the host at every iteration."""
+    which costs a table to look them up in, and spare room."""
     with for_step(step, shapes)():
         is_placed = devices.is_xla(devices.scope.device)
     loops = any(op.primitive is While for op in step.walk())

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from headrace._src.backends.xla import report, rules, streams
+from headrace._src.backends.xla.bookkeeping import LARGEST_KNOWN, follows_from_shapes
 from headrace._src.backends.xla.loops import Loop, WholeLoop
 from headrace._src.backends.xla.steps import (
     Branch,
@@ -18,7 +19,7 @@ from headrace._src.backends.xla.steps import (
     Step,
     StepList,
 )
-from headrace._src.backends.xla.survey import LARGEST_KNOWN, Obstacle, Survey, follows_from_shapes
+from headrace._src.backends.xla.survey import Obstacle, Survey
 from headrace._src.core import shapes
 from headrace._src.ir.nodes import Effect, Function, Op, Region, Value
 from headrace._src.passes.dead_code import remove_dead_code

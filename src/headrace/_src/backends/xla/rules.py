@@ -6,6 +6,9 @@ any values: the launch then changes no Variable, and the host meets the error it
 
 from __future__ import annotations
 
+import math
+import os
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +21,7 @@ from headrace._src.core import dtypes
 from headrace._src.core.errors import ShapeError
 from headrace._src.ir.nodes import Op, Value
 from headrace._src.ir.primitive import AnyPrimitive
+from headrace._src.passes.editing import maker
 from headrace._src.prims import (
     arithmetic,
     conversion,
@@ -38,6 +42,7 @@ from headrace._src.prims import (
 from headrace._src.prims.pointwise import Pointwise
 
 Require = Callable[..., None]
+_CUDNN_NORM = re.compile(r"--xla_gpu_enable_cudnn_layer_norm(=true|=1|\s|$)")
 _RULES: dict[Any, Callable[..., Any]] = dict(WINDOW_RULES)
 _AS_EAGERLY = {
     *(layout.AsShape, layout.Broadcast, layout.Concat, layout.Iota, layout.Reshape),
@@ -76,13 +81,34 @@ def sizes_of(op: Op) -> list[Value]:
     return op.operands[_FIRST_SIZE.get(op.primitive, len(op.operands)) :]
 
 
-def apply(op: Op, require: Require, operands: Sequence[Any]) -> Any:
+def apply(op: Op, require: Require, operands: Sequence[Any], platform: str = "") -> Any:
+    if op.primitive is arithmetic.Divide and _may_invert(op.operands[0], operands[1]):
+        return jnp.asarray(operands[0]) / operands[1]
     count = len(operands) - len(sizes_of(op))
     operands = [*map(jnp.asarray, operands[:count]), *map(int, operands[count:])]
+    if op.primitive is matmul.Matmul and op.attrs["transpose_a"] and platform == "cpu":
+        # XLA's CPU has its fast product only for a left operand that lies by rows.
+        operands[0] = lax.optimization_barrier(operands[0].swapaxes(-1, -2)).swapaxes(-1, -2)
     if op.primitive in _RULES:
         return _RULES[op.primitive](require, *operands, **op.attrs)
     assert op.primitive.evaluate is not None
     return op.primitive.evaluate(jnp, *operands, **op.attrs)
+
+
+def _may_invert(dividend: Value, divisor: Any) -> bool:
+    """Whether XLA may see a divisor, and so multiply by its reciprocal.
+
+    That is exact for a power of two. It is also the only form of a mean in which XLA finds layer
+    normalisation for cuDNN, which it looks for if the user asks.
+    """
+    if type(divisor) is not np.ndarray or divisor.size != 1 or divisor.dtype.kind != "f":
+        return False
+    if 1 <= divisor.item() <= 1 << 14 and math.frexp(divisor.item())[0] == 0.5:
+        return True
+    while view := maker(dividend, layout.Reshape):
+        dividend = view.operands[0]
+    is_wanted = _CUDNN_NORM.search(os.environ.get("XLA_FLAGS", ""))
+    return bool(is_wanted and maker(dividend, reductions.Reduce))
 
 
 def _rule(primitive: AnyPrimitive) -> Callable[[Any], Any]:

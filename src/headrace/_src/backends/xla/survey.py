@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from headrace._src.backends.xla import rules
+from headrace._src.backends.xla.bookkeeping import (
+    Carriers,
+    ancestry,
+    carried_by,
+    follows_from_shapes,
+    is_bookkeeping,
+)
 from headrace._src.core import devices, dtypes, shapes
 from headrace._src.ir import types
 from headrace._src.ir.nodes import Op, Region, Value
@@ -16,8 +24,6 @@ from headrace._src.prims.layout import AsShape, Constant, Dimension
 from headrace._src.prims.pipelines import Next, Start
 from headrace._src.prims.replicas import COLLECTIVES, ReplicaNumber, RunReplicas
 
-# Up to this many elements, what follows from shapes and constants is computed while compiling.
-LARGEST_KNOWN = 64
 SIZE_FROM_DATA = "the size of its result depends on data"
 _NOT_SENT = "no `tf.device` sends it elsewhere"
 
@@ -32,28 +38,6 @@ class Obstacle(Exception):
         site = self.op.site
         line = f", at {site.quote().strip()}" if site.line else ""
         return f"`{site.op or self.op.primitive}`, as {self.reason}{line}"
-
-
-def follows_from_shapes(value: Value) -> bool:
-    pending, seen = [value], {value}
-    while pending:
-        value = pending.pop()
-        op, size = value.op, shapes.static_size(value.shape)
-        if op is None or size is None or size > LARGEST_KNOWN:
-            return False
-        if op.primitive not in (Constant, If) and not rules.has_rule(op.primitive):
-            return False
-        pending += [source for source in _sources(value) if source not in seen]
-        seen.update(pending)
-    return True
-
-
-def _sources(value: Value) -> list[Value]:
-    op = value.op
-    if op is None or op.primitive is Dimension:
-        return []
-    place = op.results.index(value)
-    return [*op.operands, *(region.results[place] for region in op.regions)]
 
 
 def is_dense(op: Op) -> bool:
@@ -102,11 +86,11 @@ class Survey:
         self.apart: set[Value] = set()  # The inputs of which each replica has its own.
         # Dictionaries, for their order.
         self.used: dict[Value, None] = {}
-        self.sizes: dict[Value, None] = {}
+        self._shaping: dict[Value, None] = {}  # Sizes, and conditions that decide a shape.
         self.variables: dict[Value, None] = {}
         self.written: dict[Value, None] = {}
         self.pulls: dict[Op, None] = {}
-        self._starts: dict[Value, Value] = {}  # Of the values that inner loops carry.
+        self._carriers: Carriers = {}  # Of inner loops.
         self.exits: dict[Region, Obstacle | None] = {}
         # Whether it changes a small part of a Variable, or of what a loop carries.
         self.updates_in_place = False
@@ -114,6 +98,16 @@ class Survey:
     @property
     def inputs(self) -> list[Value]:
         return [value for value in self.used if self._is_given(value)]
+
+    @functools.cached_property
+    def bookkeeping(self) -> dict[Value, None]:
+        """All that must be known while compiling. Ask only once every op has been added."""
+        return dict.fromkeys(ancestry(self._shaping, self._carriers, self._is_given))
+
+    @functools.cached_property
+    def sizes(self) -> dict[Value, None]:
+        """Those of them that the host gives."""
+        return {x: None for x in self.bookkeeping if self._is_given(x) and x in self.used}
 
     def _is_given(self, value: Value) -> bool:
         return value not in self.defined and not (value.op and value.op.primitive is Constant)
@@ -206,7 +200,7 @@ class Survey:
 
     def _add_simple(self, op: Op) -> None:
         sizes = rules.sizes_of(op)
-        if any(size in self.defined and not follows_from_shapes(size) for size in sizes):
+        if not all(self._is_knowable(size) for size in sizes if size in self.defined):
             raise Obstacle(op, SIZE_FROM_DATA)
         wanted = device_for(op, self._around)
         if wanted == devices.HOST:
@@ -215,7 +209,7 @@ class Survey:
         if wanted and self.device not in (None, wanted):
             raise Obstacle(op, f"it is placed on {wanted}")
         self.device = self.device or wanted
-        self._note_sizes(sizes)
+        self._shaping.update(dict.fromkeys(sizes))
         if op.primitive in (Read, Write):
             self.variables[op.operands[0]] = None
         if op.primitive is Write:
@@ -228,28 +222,24 @@ class Survey:
         """Whether it may be the buffer of a Variable, or one that the launch's own loop carries."""
         op, place = value.op, value.op.results.index(value) if value.op else 0
         if op is None:
-            start = self._starts.get(value)
-            return value in self.defined if start is None else self._is_state(start)
+            loop, place = self._carriers.get(value, (None, 0))
+            return value in self.defined if loop is None else self._is_state(loop.operands[place])
         if op.primitive is While or op.primitive is AsShape or op.primitive.updates_in_place:
             return self._is_state(op.operands[place])
         return op.primitive is Read or any(self._is_state(r.results[place]) for r in op.regions)
 
-    def _note_sizes(self, sizes: Sequence[Value]) -> None:
-        pending, seen = list(sizes), set(sizes)
-        while pending:
-            value = pending.pop()
-            if self._is_given(value):
-                self.sizes[value] = None
-            else:
-                pending += [source for source in _sources(value) if source not in seen]
-                seen.update(pending)
+    def _is_knowable(self, value: Value) -> bool:
+        return is_bookkeeping(value, self._carriers, self._shaping)
 
     def _add_structured(self, op: Op, depth: int) -> None:
         self._require_plain(op, op.results)
         first, second = op.regions
         maker = op.operands[0].op if op.primitive is If else None
+        is_shaping = op.primitive is If and not all(shapes.is_static(x.shape) for x in op.results)
+        if is_shaping and depth and op.operands[0] in self.defined:
+            self._shaping.update(dict.fromkeys(filter(self._is_knowable, op.operands)))
         if op.primitive is While:
-            self._starts.update(zip(second.parameters, op.operands, strict=True))
+            self._carriers.update(carried_by(op))
             self._add_region(first, depth + 1)
             self._add_region(second, depth + 1)
         elif op.primitive is Try and self._is_replicated:

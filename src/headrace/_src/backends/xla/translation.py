@@ -15,7 +15,9 @@ from jax import lax
 
 from headrace._src.backends.xla import rules
 from headrace._src.backends.xla.attention_finder import AttentionFinder
-from headrace._src.backends.xla.survey import LARGEST_KNOWN, Survey
+from headrace._src.backends.xla.bookkeeping import LARGEST_KNOWN
+from headrace._src.backends.xla.rehearsal import Rehearsal, Untranslatable, is_known, lists_in
+from headrace._src.backends.xla.survey import Survey
 from headrace._src.core import shapes
 from headrace._src.ir import interpreter
 from headrace._src.ir.nodes import Op, Region, Value
@@ -30,14 +32,6 @@ from headrace._src.prims.pipelines import Next
 from headrace._src.prims.replicas import COLLECTIVES, ReplicaNumber
 
 _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-
-class Untranslatable(Exception):
-    """With these shapes, the ops must run on the host."""
-
-
-def _is_known(value: Any) -> bool:
-    return type(value) is np.ndarray
 
 
 def _require_alike(first: Sequence[Any], second: Sequence[Any], problem: str) -> None:
@@ -61,6 +55,8 @@ class Translation:
         self.columns: dict[Value, dict[int, Any]] = {}
         self.ok = ok
         self.can_fail = self.is_unsure = False
+        # Inside a loop that was rehearsed: the values that are the same at every step.
+        self._steady: dict[Value, np.ndarray] | None = None
 
     def require(self, ok: Any, is_sure: bool = True) -> None:
         """Unless it `is_sure`, only the host can tell whether this is an error."""
@@ -78,16 +74,20 @@ class Translation:
         return value.op.attrs["value"] if is_constant else self.values[value]  # type: ignore[union-attr]
 
     def region(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
-        self.values.update(zip(region.parameters, arguments, strict=True))
+        self._define(region.parameters, arguments)
         self.ops(region.ops)
         return [self.get(value) for value in region.results]
 
     def ops(self, ops: Iterable[Op]) -> None:
         attention = AttentionFinder(self._at_hand, self._device.platform)
         for op in ops:
-            self.values.update(zip(op.results, self._op(op), strict=True))
+            self._define(op.results, self._op(op))
             if op.primitive is Matmul and (whole := attention.product(op)) is not None:
                 self.values[op.results[0]] = whole
+
+    def _define(self, values: Sequence[Value], arrays: Sequence[Any]) -> None:
+        steady = self._steady or {}
+        self.values.update((v, steady.get(v, x)) for v, x in zip(values, arrays, strict=True))
 
     def _at_hand(self, value: Value) -> Any:
         return self.get(value) if maker(value, Constant) else self.values.get(value)
@@ -112,6 +112,10 @@ class Translation:
         if primitive is If:
             return self._branch(op, operands[0])
         if primitive is While:
+            inside = (value for region in op.regions for value in region.parameters)
+            decides_sizes = any(x in self._survey.bookkeeping for x in (*op.results, *inside))
+            if decides_sizes and self._steady is None:
+                return self._rehearsed_loop(op, operands)
             return self._loop(op, operands)
         if primitive is ReplicaNumber or primitive in COLLECTIVES:
             return self._device.collective(op, operands)
@@ -123,9 +127,12 @@ class Translation:
         given = interpreter.actual_types([value.type for value in op.operands], operands)
         types = op.primitive.result_types(given, op.attrs)  # It raises if shapes do not fit.
         sizes = operands[len(operands) - len(rules.sizes_of(op)) :]
-        if all(map(_is_known, operands)) and all(_is_small(t, sizes) for t in types):
+        if not all(map(is_known, sizes)):
+            raise Untranslatable("a size changes from step to step")
+        is_needed = op.results[0] in self._survey.bookkeeping
+        if all(map(is_known, operands)) and (is_needed or all(_is_small(t, sizes) for t in types)):
             return interpreter.evaluate(op.primitive, operands, op.attrs, types)
-        results = rules.apply(op, self.require, operands)
+        results = rules.apply(op, self.require, operands, self._device.platform)
         results = results if op.primitive.multiple_results else [results]
         if any(x.size * x.dtype.itemsize > _MEMORY for x in results):
             raise Untranslatable("a tensor would not fit in memory")
@@ -161,7 +168,7 @@ class Translation:
             goes_first = otherwise in self._survey.exits
             self.require(condition == goes_first)
             return self.region(then if goes_first else otherwise)
-        if _is_known(condition):
+        if is_known(condition):
             return self.region(then if condition else otherwise)
         cells = self._changed_in(op)
         before = self.state(cells)
@@ -188,6 +195,23 @@ class Translation:
             [*carried, *state], [*after, *self.state(cells)], "a shape changes from step to step"
         )
         return jnp.asarray(goes_on), after, self.state(cells)
+
+    def _rehearsed_loop(self, op: Op, initial: Sequence[Any]) -> Sequence[Any]:
+        rehearsal = Rehearsal(self.get, self.cells, self._survey.bookkeeping)
+        finals = rehearsal.run(op, initial)
+        if not rehearsal.steps:
+            return initial
+        grown = list(initial)
+        if places := lists_in(op):
+            for place in places:
+                start, xp = initial[place], np if is_known(finals[place]) else jnp
+                extra = zip(finals[place].shape, start.shape, strict=True)
+                grown[place] = xp.pad(start, [(0, final - first) for final, first in extra])
+            finals = rehearsal.run(op, grown)
+        self._steady = rehearsal.steady
+        results = self._loop(op, grown)
+        self._steady = None
+        return [known if is_known(known) else x for known, x in zip(finals, results, strict=True)]
 
     def _loop(self, op: Op, initial: Sequence[Any]) -> Sequence[Any]:
         cells = self._changed_in(op)
