@@ -25,8 +25,11 @@ from headrace._src.core.sites import explained
 from headrace._src.core.staging_warnings import warn
 from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.prims.control import If, While
+from headrace._src.prims.reductions import Reduce
 from headrace._src.pylang.python_lists import StagedList
+from headrace._src.tensor.binding import bind
 from headrace._src.tensor.box import Tensor
+from headrace._src.tensor.conversion import convert
 
 
 def _staged_values(tensors: Iterable[Tensor]) -> list[Value]:
@@ -156,6 +159,18 @@ def warn_of_zeros(conditions: Sequence[Tensor | None]) -> None:
             "A source was used only by a staged branch or loop that did not run.",
             "Its gradient is zeros here and None eagerly, and an optimizer skips only None.",
             'Pass `unconnected_gradients="zero"`, or take the gradient inside the branch.',
+        )
+
+
+def warn_of_unused_items(gradients: Sequence[Any], steps: Sequence[Step]) -> None:
+    """The items of a staged list that were not read get zeros, which may meet infinite slopes."""
+    if any(step.op is not None and step.op in item_reads for step in steps):
+        dense = (x for x in gradients if isinstance(x, Tensor) and x._type.rank is not None)
+        sums = [bind(Reduce, x, axes=(*range(x._type.rank or 0),), kind="sum") for x in dense]
+        warn_unless(
+            functools.reduce(operator.and_, (x == x for x in sums), convert(True)),
+            "This gradient has a NaN, which may come from an unused item of a staged list.",
+            "An eager run would leave that item out. Add only the items that are needed.",
         )
 
 

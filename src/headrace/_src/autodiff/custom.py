@@ -21,6 +21,7 @@ from headrace._src.function.signature import signature_of
 from headrace._src.function.tracing import trace_function
 from headrace._src.prims.layout import AsShape
 from headrace._src.prims.markers import CustomRule, WithGradient
+from headrace._src.pylang import closures
 from headrace._src.pylang.conversion import converted
 from headrace._src.tensor import random_keys, shaping
 from headrace._src.tensor.binding import bind
@@ -155,9 +156,11 @@ def _call_with_gradient(f: Callable[..., Any], args: Any, kwargs: dict[str, Any]
     inputs = [primals[place] for place in places]
     gradients = _flat_gradient(grad_fn, len(arguments), variables)
     captures: list[Tensor]
+    require_unchanged = None
     if current.trace is None:
         apply, captures = lambda upstream, captures: gradients(*upstream), []
     else:
+        require_unchanged = closures.traced_early(grad_fn)
         apply, captures = _staged_rule(gradients, results)
 
     def rule(upstream: Sequence[Any], outputs: Sequence[Tensor], others: Sequence[Tensor]) -> Any:
@@ -165,6 +168,8 @@ def _call_with_gradient(f: Callable[..., Any], args: Any, kwargs: dict[str, Any]
             shaping.zeros(shaping.dims_of(output), output.dtype) if found is None else found
             for found, output in zip(upstream, outputs, strict=True)
         ]
+        if require_unchanged is not None:
+            require_unchanged()
         flat = apply([x.__copy__() for x in upstream], others[len(inputs) :])
         return [_fitted(flat[place], x) for place, x in zip(places, others, strict=False)]
 

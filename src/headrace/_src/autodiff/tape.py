@@ -324,12 +324,15 @@ class GradientTape:
                 raise _opened_outside("follow a value from the last iteration")
             if backward.has_conditions and self._warns_of_zeros and not wants_zeros:
                 boundaries.warn_of_zeros([found[key].condition for key in keys if key in found])
-            return [
+            gradients = [
                 found[key].as_gradient(primal)
                 if key in found and (key in sources or key in seeded)
                 else None
                 for key, primal in zip(keys, primals, strict=True)
             ]
+            if current.trace is not None and self._warns_of_zeros:
+                boundaries.warn_of_unused_items(gradients, [*steps, *reads])
+            return gradients
 
         # Of a branch or loop, all paths are traced, and some twice, but a run may take only one.
         open_regions = current.trace.regions[:-1] if current.trace else []

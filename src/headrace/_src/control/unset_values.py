@@ -61,9 +61,16 @@ class Perhaps(Composite, StagedTruth):
         return value if present else None
 
 
+class NoneUsedError(TypeError, ValueError):
+    """It is a refusal where an eager run could use the None. Unlike others, it can be caught."""
+
+
 def _failure(absent: Any, name: str) -> Exception:
     if absent is None:
-        return TypeError(f"{name} is None here, and is used as if it had a value.")
+        return NoneUsedError(
+            f"{name} is None here, and is used as if it had a value.\n"
+            "Test it with `is None` first, or give it a value on every path."
+        )
     return UnboundLocalError(f"{name} is used here before any value was assigned to it.")
 
 

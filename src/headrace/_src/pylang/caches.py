@@ -11,7 +11,6 @@ from typing import Any
 from headrace._src.core.sites import user_site
 from headrace._src.pylang import mutation_log
 from headrace._src.pylang.ledger import ledger
-from headrace._src.pylang.places import Attribute
 from headrace._src.pylang.snapshots import Snapshot
 
 
@@ -24,10 +23,7 @@ def note_read(key: Hashable, inputs: list[Any], is_first: bool) -> None:
             first_reads[key] = Snapshot(inputs, only_named=True), user_site(), notes
     elif key in first_reads:
         before, site, block = first_reads[key]
-        changed = (place for place, _ in before.changes() if place.key not in first_reads)
-        if block not in mutation_log.state.journals and any(
-            not isinstance(place, Attribute) or place.part in before.names for place in changed
-        ):
+        if block not in mutation_log.state.journals and before.has_named_changes(first_reads):
             ledger().tell(
                 "This value is cached even if the staged block does not run, and its inputs have "
                 "changed by its next use.",

@@ -35,6 +35,7 @@ from headrace._src.pylang.rewriting.names import is_converted
 from headrace._src.pylang.user_code import is_ours, is_users_class
 from headrace._src.tensor.trace import current
 
+_OVERLOADED = (BuiltinFunctionType, type, np.ufunc, type(np.shape))
 _NEED_LOADING = frozenset({Perhaps, NumberOrTensor})
 
 
@@ -109,7 +110,7 @@ def resolve(function: Any, is_call: bool = True) -> Any:
     kind = type(function)
     if kind is FunctionType and not is_library_file(function.__code__.co_filename):
         return _helper(function) if is_call else convert_function(function)
-    if kind is BuiltinFunctionType or kind is type or kind is np.ufunc:
+    if kind in _OVERLOADED:
         if function in OVERLOADS:
             return OVERLOADS[function]
     if kind is FunctionType and is_call:

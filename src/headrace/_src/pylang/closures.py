@@ -1,4 +1,4 @@
-"""Callbacks that run after the trace, and must see its variables as they were."""
+"""Callbacks that run at another time than eagerly, and must see variables as they were."""
 
 from __future__ import annotations
 
@@ -62,6 +62,24 @@ def as_of_now(function: Callable[..., Any]) -> Callable[..., Any]:
         return result
 
     return callback
+
+
+def traced_early(function: Callable[..., Any]) -> Callable[[], None]:
+    """For a function that is traced now. Gives what to call when an eager run would call it."""
+    from headrace._src.pylang.snapshots import Snapshot
+
+    held, site = [Snapshot([function], only_named=True)], user_site()
+    ledger().at_end.append(held.clear)
+
+    def check() -> None:
+        if held and current.trace is not None and held[0].has_named_changes():
+            ledger().tell(
+                "This custom gradient is traced here, and Python state that it uses changes later.",
+                "Copy that state to a local name of the function that defines the gradient.",
+                site=site,
+            )
+
+    return check
 
 
 def _assigned_by(function: Any) -> set[str]:

@@ -52,8 +52,11 @@ class Aliases:
         self.owners: Objects = {}  # Of the objects that have peers, by their `__dict__`.
         self.links: dict[int, Link] = {}
         self.stale: dict[int, tuple[Any, Site]] = {}  # With the line that made it so.
+        self.inherited: set[int] = set()  # Those that a trace around this one answers for.
         self.last_use: dict[int, tuple[int, Site | None]] = {}
         self.changes: list[tuple[int, Objects, Site, Objects]] = []
+        # Which objects were told apart, and may yet turn out to be one in a later iteration.
+        self.identity_tests: list[tuple[int, Any, list[Any], Site]] = []
         self.group: Objects | None = None  # What the change now being made has reached.
         self.route: list[tuple[int, set[int]]] = []  # Each copy on its way, and all beyond that.
         self.missed: Objects = {}  # What it has reached on some paths, and should have on others.
@@ -62,6 +65,15 @@ class Aliases:
         self.fetched: dict[type, Objects] = collections.defaultdict(dict)  # What was read.
         self.shared: set[type] = set()  # The classes of rows that two lists may both hold.
         self.outdated: dict[type, Site] = {}  # Those of rows that have missed a change.
+
+    def for_inner_trace(self) -> Aliases | None:
+        """Only what is stale, which that trace must not use either."""
+        if not (self.stale or self.outdated):
+            return None
+        inner = Aliases()
+        inner.stale, inner.outdated = dict(self.stale), dict(self.outdated)
+        inner.inherited = set(self.stale)
+        return inner
 
     def peers_of(self, value: Any) -> Objects:
         key, kind = id(value), type(value)
@@ -269,6 +281,11 @@ def close_loop(start: int, pairs: Pairs) -> None:
     for (same, (_, a)), (final, b) in itertools.product(zip(sames, pairs, strict=True), pairs):
         if id(final) in same:
             known.connect(a, {id(b): b})
+    for moment, value, others, site in reversed(known.identity_tests):
+        if moment < start:
+            break
+        if not known.peers_of(value).keys().isdisjoint(map(id, others)):
+            report_identity(site)
     for moment, group, site, missed in reversed(known.changes):
         if moment < start:
             break
@@ -500,15 +517,22 @@ def require_fresh(value: Any) -> None:
 
 def may_be_same(a: Any, b: Any) -> bool:
     known, a, b = _known(), identity(a), identity(b)
-    return known is not None and not isinstance(a, Operand) and id(b) in known.peers_of(a)
+    if known is None or isinstance(a, Operand):
+        return False
+    if type(a) not in INERT and type(b) not in INERT:
+        known.identity_tests.append((tick(), a, [b], user_site()))
+    return id(b) in known.peers_of(a)
 
 
 def require_own_identity(value: Any, among: Iterable[Any] | None = None) -> None:
     """For a use that depends on which object this is, or on whether it is one of some others."""
     known, value = _known(), identity(value)
     peers = known.peers_of(value) if known and not isinstance(value, Operand) else {}
-    if peers and (among is None or any(id(identity(x)) in peers for x in among)):
+    others = None if among is None or not peers else list(map(identity, among))
+    if peers and (others is None or any(id(x) in peers for x in others)):
         report_identity()
+    elif known and others:
+        known.identity_tests.append((tick(), value, others, user_site()))
 
 
 def is_picked(value: Any) -> bool:
@@ -517,10 +541,11 @@ def is_picked(value: Any) -> bool:
     return isinstance(handle, Value) and bool(handle.op and handle.op.regions)
 
 
-def report_identity() -> None:
+def report_identity(site: Site | None = None) -> None:
     ledger().tell(
         "Which object this is depends on a tensor, and compiled code takes it for a new one.",
         "Test the condition that picked the object instead.",
+        site=site,
     )
 
 
@@ -528,7 +553,7 @@ def report_stale(is_seen_later: Callable[[Any], bool]) -> None:
     """At the end of a trace, reports the stale objects that its caller has."""
     known = _known()
     for value, site in list(known.stale.values()) if known else ():
-        if is_seen_later(value):
+        if id(value) not in aliases().inherited and is_seen_later(value):
             _report(site, site)
 
 

@@ -142,6 +142,20 @@ def _traces() -> Iterator[Trace]:
         trace = trace.parent
 
 
+def _measured(tensor: Any) -> TensorShape:
+    if not isinstance(tensor, Operand):  # A ragged dimension is None in an eager run too.
+        known = enumerate(tensor.shape)
+        if hasattr(tensor, "nrows"):
+            sizes = [tensor.nrows() if not at and size is None else size for at, size in known]
+        else:
+            sizes = [tensor.dense_shape[at] if size is None else size for at, size in known]
+    elif tensor.shape.rank is None:
+        return MeasuredRank(tensor._as_tensor())
+    else:
+        sizes = shaping.dims_of(tensor._as_tensor())
+    return MeasuredShape(list(map(_number, sizes)))
+
+
 class _View:
     """Takes a tensor's place in `x.name`."""
 
@@ -156,10 +170,8 @@ class _View:
         if name == "ndim" and shape.rank is not None:
             return shape.rank
         is_measuring = any(trace in _measuring for trace in _traces())
-        if is_measuring and shape.rank is None:
-            shape = MeasuredRank(tensor._as_tensor())
-        elif is_measuring:
-            shape = MeasuredShape(list(map(_number, shaping.dims_of(tensor._as_tensor()))))
+        if is_measuring:
+            shape = _measured(tensor)
         elif current.trace is not None and current.trace in _may_retry:
             _gave_none.add(current.trace)
         return shape if name == "shape" else shape.rank if name == "ndim" else lambda: shape
@@ -169,6 +181,15 @@ def viewed(tensor: Operand) -> Any:
     shape = tensor._type.shape
     is_open = isinstance(tensor, Tensor) if shape is None else None in shape
     return _View(tensor) if is_open else tensor
+
+
+def viewed_composite(value: Any) -> Any:
+    """The same for a ragged or a sparse tensor."""
+    is_ragged, is_sparse = (hasattr(type(value), name) for name in ("nrows", "with_values"))
+    shape = getattr(value, "shape", None) if is_ragged or is_sparse else None
+    if type(shape) is not TensorShape or shape.rank is None:
+        return value
+    return _View(value) if None in shape.as_list()[: 1 if is_ragged else None] else value
 
 
 def dimension(value: Any) -> Any:
@@ -185,7 +206,7 @@ def _doubt() -> None:
 
 def passed_on(value: Any) -> Any:
     """A dimension that goes where the rewriter cannot follow it."""
-    if value is None and current.trace in _gave_none:
+    if current.trace and current.trace in _gave_none and (value is None or _is_open(value)):
         _passed_none.add(current.trace)
     return value
 
@@ -198,7 +219,7 @@ def given_back(value: Any) -> Any:
 
 
 def note_formatting(values: Iterable[Any]) -> None:
-    if current.trace in _gave_none:
+    if current.trace and current.trace in _gave_none:
         if any(_is_open(x) or (x is None and current.trace in _passed_none) for x in values):
             _formatted_none.add(current.trace)
 
@@ -222,8 +243,26 @@ def printed(shape: TensorShape) -> str:
 
 
 def note_result(result: Any) -> None:
-    if result is not None and (current.trace in _passed_none or current.trace in _formatted_none):
+    """For what a function returns, in which a list of ints and Nones may be a shape."""
+    if result is not None and current.trace in _gave_none:
         note_use(trees.flatten(result, composites=False)[0])
+        if _holds_open_list(result):
+            _doubt()
+
+
+def _holds_open_list(value: Any) -> bool:
+    if type(value) not in (list, tuple, dict):
+        return False
+    parts = value.values() if type(value) is dict else value
+    return _is_open(value) or any(map(_holds_open_list, parts))
+
+
+def keyed(key: Any) -> None:
+    """For a key of a dict, or a member of a set."""
+    if key is None:
+        note_use([key])
+    elif type(key) is tuple and current.trace in _gave_none and _is_open(key):
+        _doubt()
 
 
 def compared(shape: Any, other: Any) -> None:

@@ -18,6 +18,7 @@ from headrace._src.control.unset_values import UNBOUND, Perhaps, Unusable
 from headrace._src.core import dtypes
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained, is_library_file, user_site
+from headrace._src.core.trees import Composite
 from headrace._src.ir.nodes import Value
 from headrace._src.ir.types import TensorType
 from headrace._src.prims.stacking import MANY
@@ -107,6 +108,7 @@ def is_dynamic(key: Any) -> bool:
 
 
 def _position(index: Any, length: int) -> Tensor:
+    index = index + 0 if weak_numbers.kind_of(index) == "b" else index
     index = shaping.dim_tensor(shaping.to_dim(index))
     index = choose(index < 0, index + length, index)
     check((index >= 0) & (index < length), lambda: IndexError("list index out of range"))
@@ -508,6 +510,8 @@ def properties(owner: Any) -> Any:
         if other_classes_of(owner) or isinstance(owner, Variable):
             return _Properties(owner)
         return dynamic_shapes.viewed(owner)
+    if isinstance(owner, Composite) and is_ours(type(owner)):
+        return dynamic_shapes.viewed_composite(owner)
     if type(owner) is ModuleType:
         is_users = is_users_module(owner)
     else:

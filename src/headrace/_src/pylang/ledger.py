@@ -44,8 +44,16 @@ class Ledger:
         self.first_reads: dict[Hashable, Any] = {}  # Of caches, in staged blocks.
         self.shadows: dict[str, list[Any]] = {}  # By name: who hid their class's attribute.
         self.pulls: collections.Counter[int] = collections.Counter()  # By unconverted code.
+        self.idle_call: Site | None = None  # If the last call of a library seemed to do nothing.
         self.at_end: list[Callable[[], Any]] = []
         self._told: set[tuple[str, Site]] = set()
+
+    def inherit(self, outer: Ledger) -> None:
+        """A function that is traced inside another may come upon that one's stand-ins."""
+        self.has_merged = outer.has_merged
+        self.unordered, self.other_classes = dict(outer.unordered), dict(outer.other_classes)
+        self.default_keys = dict(outer.default_keys)
+        self.aliases = outer.aliases and outer.aliases.for_inner_trace()
 
     def tell(self, what: str, *advice: str, site: Site | None = None) -> None:
         """Warns, but not again when the same code is traced again."""
@@ -60,6 +68,8 @@ def ledger() -> Ledger:
     assert trace is not None, "only a trace has a ledger"
     if trace.python is None:
         trace.python = Ledger()
+        if trace.parent is not None and trace.parent.python is not None:
+            trace.python.inherit(trace.parent.python)
     return trace.python
 
 

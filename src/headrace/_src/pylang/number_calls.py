@@ -13,6 +13,7 @@ from headrace._src.core.errors import StagingError
 from headrace._src.ir.primitive import AnyPrimitive
 from headrace._src.prims import arithmetic, transcendental
 from headrace._src.prims.markers import StopGradient
+from headrace._src.pylang.dynamic_shapes import viewed
 from headrace._src.pylang.item_access import is_dynamic
 from headrace._src.tensor import shaping
 from headrace._src.tensor.binding import bind
@@ -75,6 +76,11 @@ def _round(number: Any, ndigits: Any = None) -> Any:
         rounded = host_call(lambda x: [np.array(round(x.item(), ndigits))], [wide], [wide._type])
         return weak_numbers.weaken(rounded[0])
     return _whole(bind(arithmetic.Round, weak_numbers.wide(_scalar(number), "f")))
+
+
+@overloads(np.shape)
+def _shape(a: Any) -> Any:
+    return tuple(viewed(a).shape) if _is_staged_number(a) else np.shape(a)
 
 
 @overloads(divmod)

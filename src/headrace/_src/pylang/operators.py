@@ -234,6 +234,8 @@ def _equal(apply: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     for value, other in ((left, right), (right, left)):
         if stand_ins.is_formatted(value) and isinstance(other, str):
             return weak_numbers.weaken(apply(convert(value), other))
+        if value is None and other is None:
+            dynamic_shapes.note_use([value])
         if value is None and weak_numbers.kind_of(other) == "i":
             dynamic_shapes.dimension(value)
         if isinstance(value, TensorShape | tuple | list):

@@ -27,16 +27,16 @@ from headrace._src.pylang.mutation_log import Scope
 from headrace._src.pylang.operators import COMPARISONS, binary, not_
 from headrace._src.pylang.places import Cell, Item, Place
 from headrace._src.pylang.snapshots import Snapshot
-from headrace._src.pylang.unconverted_calls import note_iterators
+from headrace._src.pylang.unconverted_calls import discarded, note_iterators
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.trace import current
 
 __all__ = [
     "NOTHING", "and_", "assert_", "attributes", "binary", "call", "choose", "clause", "collect",
-    "compare", "decided", "defining", "dimension", "entered", "exception", "for_", "given_back",
-    "if_", "items", "iterated", "key", "load", "made", "not_", "or_", "passed_on", "peek",
-    "properties", "rebinding", "reraise", "shown", "store", "subject", "to_list", "truth", "try_",
-    "unless", "unpacked", "unstaged", "unzip", "while_", "whole",
+    "compare", "decided", "defining", "dimension", "discarded", "entered", "exception", "for_",
+    "given_back", "if_", "items", "iterated", "key", "load", "made", "not_", "or_",
+    "passed_on", "peek", "properties", "rebinding", "reraise", "shown", "store", "subject",
+    "to_list", "truth", "try_", "unless", "unpacked", "unstaged", "unzip", "while_", "whole",
 ]  # fmt: skip
 
 Block = Callable[[], Any]
@@ -172,6 +172,7 @@ def or_(left: Any, right: Block) -> Any:
 def whole(value: Any) -> Any:
     """What `*` or `**` unpacks."""
     if current.trace is not None:
+        passed_on(value)
         stand_ins.require_keys(value, in_order=False)
         note_iterators([value])
     return value

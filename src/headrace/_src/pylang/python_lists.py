@@ -273,6 +273,7 @@ class StagedList(Composite, StagedSequence):
         return layout, layout.encode(self)
 
     def _checked(self, key: Any) -> Tensor:
+        key = key + 0 if weak_numbers.kind_of(key) == "b" else key
         index = dim_tensor(shaping.to_dim(key))
         index = choose(index < 0, index + self.size, index)
         check((index >= 0) & (index < self.size), lambda: IndexError("list index out of range"))

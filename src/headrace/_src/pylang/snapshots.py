@@ -15,7 +15,7 @@ import operator
 import random
 import sys
 import zlib
-from collections.abc import Hashable, Iterable, Iterator, Sized
+from collections.abc import Container, Hashable, Iterable, Iterator, Sized
 from types import CodeType, FunctionType, GeneratorType, MemberDescriptorType, MethodType
 from typing import Any
 
@@ -184,6 +184,12 @@ class Snapshot:
         is_users = isinstance(value, type) or is_users_class(type(value))
         return list(self._named(fields.items())) if is_users else fields.values()
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has found none of the program's data or code."""
+        has_data = any(isinstance(x, Sized) for x, _, _ in self._summaries)
+        return not (self._lists or self._dicts or self._records or self.names or has_data)
+
     def report_if_blind(self, has_effect: bool = False) -> None:
         """Says if a change may have gone unseen. Code that `has_effect` is known to make one."""
         if self._may_miss_changes or (has_effect and self._is_partial):
@@ -192,6 +198,11 @@ class Snapshot:
                 "A change to it would happen once, while tracing. Hand that code only what it",
                 "needs, or call it by `tf.py_function`.",
             )
+
+    def has_named_changes(self, ignored: Container[Hashable] = ()) -> bool:
+        """Leaves out the attributes that the code does not mention, and places by their keys."""
+        places = (place for place, _ in self.changes() if place.key not in ignored)
+        return any(not isinstance(x, Attribute) or x.part in self.names for x in places)
 
     def changes(self) -> Iterator[Found]:
         for place, old in self._places:

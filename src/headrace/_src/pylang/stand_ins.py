@@ -20,9 +20,9 @@ from headrace._src.control.unset_values import UNBOUND, Perhaps
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained
 from headrace._src.pylang import container_aliases, default_keys, dynamic_shapes, eager_classes
-from headrace._src.pylang.ledger import INERT, ledger, other_classes_of
+from headrace._src.pylang.ledger import INERT, birth_of, ledger, other_classes_of
 from headrace._src.pylang.python_lists import StagedList, forwarded
-from headrace._src.pylang.user_code import is_users_class
+from headrace._src.pylang.user_code import is_ours, is_users_class
 from headrace._src.tensor import staged_strings
 from headrace._src.tensor.box import Tensor
 from headrace._src.tensor.checks import check
@@ -31,6 +31,8 @@ from headrace._src.tensor.trace import current
 
 _DEEPEST = 4
 _MOST_ITEMS = 4096
+_DEEPEST_OWN = 12  # Of the containers that the trace has made, which may have any length.
+_CONTAINERS = (list, tuple, dict, collections.deque)
 _PLAIN = INERT | {Tensor}
 _CONVERSIONS = {"a": ascii, "r": repr, "s": str}
 
@@ -102,10 +104,40 @@ def unwrapped_dict(value: Any, method: str) -> Any:
 
 def _items_of(value: Any, depth: int, plain: frozenset[type]) -> Iterable[Any]:
     """The items of a container, if any of them needs a look."""
-    if not isinstance(value, list | tuple | dict) or depth > _DEEPEST or len(value) > _MOST_ITEMS:
+    if not isinstance(value, _CONTAINERS):
         return ()
+    if depth > _DEEPEST or len(value) > _MOST_ITEMS:
+        if birth_of(value) is None:  # It may be any amount of data.
+            return ()
+        if depth > _DEEPEST_OWN:
+            ledger().tell(
+                "These containers nest too deep to be checked for values that depend on a tensor.",
+                "Use a flatter structure, or make this call inside `tf.py_function`.",
+            )
+            return ()
     items = dict.values(value) if isinstance(value, dict) else value
     return () if plain.issuperset(map(type, items)) else items
+
+
+def _fields_of(value: Any, depth: int) -> list[Any]:
+    """Of an object that this trace has made. An older one may lead to any amount of data."""
+    is_open = is_users_class(type(value)) and not is_ours(type(value)) and not callable(value)
+    if not is_open or depth > _DEEPEST or birth_of(value) is None:
+        return []
+    return list(getattr(value, "__dict__", {}).values())
+
+
+def require_structures(values: Iterable[Any], allows_lists: bool, depth: int = 0) -> None:
+    """For code that goes through nested containers, and takes anything else for a leaf."""
+    for value in values if ledger().has_merged else ():
+        require_keys(value, in_order=False)
+        if type(forwarded(value)) is not StagedList:
+            require_structures(_items_of(value, depth, _PLAIN), allows_lists, depth + 1)
+        elif not allows_lists:
+            ledger().tell(
+                "A list whose length depends on a tensor counts as one leaf here.",
+                "Loop over it, or make a tensor of it with `tf.stack`.",
+            )
 
 
 def for_ops(value: Any, depth: int = 0) -> Any:
@@ -139,6 +171,10 @@ def require_plain(values: Iterable[Any], depth: int = 0) -> None:
             what = "a list whose length depends on a tensor"
         elif type(value) not in INERT:
             container_aliases.require_fresh(value)
+            fields = _fields_of(value, depth)
+            if any(map(is_missing, fields)):
+                what = "an object that has an attribute on some paths only"
+            require_plain(fields, depth + 1)
             require_keys(value, in_order=False)
             require_plain(
                 _items_of(value, depth, _PLAIN - {str} if trace.marks else _PLAIN), depth + 1
@@ -163,6 +199,7 @@ def require_comparable(values: Iterable[Any]) -> None:
 
 def key(value: Any) -> Any:
     """What is about to be a key of a dict or a member of a set, or to be looked up as one."""
+    dynamic_shapes.keyed(value)
     for part in value if type(value) is tuple else (value,):
         refuse_text(part)
         if type(part) not in INERT:
@@ -210,7 +247,8 @@ def shown(value: Any, has_format: bool, conversion: str = "") -> Any:
     if has_format and is_formatted(value):
         return as_text(value)
     if current.trace is not None and type(value) not in _PLAIN:
-        if isinstance(value, list | tuple | dict | StagedList) and ledger().has_merged:
+        is_container = isinstance(value, (*_CONTAINERS, StagedList))
+        if ledger().has_merged and (is_container or _fields_of(value, 0)):
             require_plain([container_aliases.identity(value)])
         elif not has_format and not other_classes_of(value).isdisjoint((bool, int)):
             eager_classes.report(value)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import copy
+import dataclasses
 import functools
 import inspect
 import io
@@ -27,6 +28,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._src.core import nests
 from headrace._src.core.errors import StagingError
 from headrace._src.core.sites import explained, user_site
 from headrace._src.pylang import caches, default_keys, escape_analysis, mutation_log, stand_ins
@@ -55,6 +57,7 @@ _STARTERS = {
     "concurrent.futures.thread": ("map", "submit"),
     "threading": ("start",),
 }
+_HARMLESS = ("assert", "check", "flush", "pp", "print", "write")  # They only test, or show.
 _CACHED = type(functools.cache(len))
 _CONTAINERS = (list, dict, set, collections.deque)
 _READ_ONLY = frozenset(
@@ -62,7 +65,15 @@ _READ_ONLY = frozenset(
 )
 _CONSUMING = frozenset({"extend", "extendleft", "update", "__iadd__", "__ior__"})
 _COMPARING = frozenset({"add", "count", "discard", "index", "remove", "sort"})
-_MOVERS = (copy.copy, functools.partial, SimpleNamespace, os.path.join, format, *_CONTAINERS)
+_MOVERS = (
+    copy.copy,
+    dataclasses.replace,
+    functools.partial,
+    SimpleNamespace,
+    os.path.join,
+    format,
+    *_CONTAINERS,
+)
 
 
 def reads_its_caller(function: Any) -> bool:
@@ -74,6 +85,10 @@ def reads_its_caller(function: Any) -> bool:
 def call_ours(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Calls Headrace or Keras, whose own bookkeeping is no concern of the user's."""
     note_use((*args, *kwargs.values()))
+    if current.trace is not None:
+        ledger().idle_call = None
+        if getattr(function, "__module__", None) == nests.__name__:  # It takes lists apart.
+            stand_ins.require_structures(args, allows_lists=function is nests.map_structure)
     if current.trace is not None and ledger().has_merged:
         args, kwargs = stand_ins.for_ops(args), stand_ins.for_ops(kwargs)
     if current.trace is not None and ledger().pulls and args:
@@ -102,6 +117,7 @@ def call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Calls a library, or a function of the user's that cannot be converted."""
     if current.trace is None:
         return function(*args, **kwargs)
+    ledger().idle_call = None
     try:
         return _call_watched(function, args, kwargs)
     except (TypeError, AttributeError) as error:
@@ -213,6 +229,8 @@ def _watched(
                 catch_up(changes := [(untracked(receiver), None)])
             else:
                 snapshot.report_if_blind(has_effect and not snapshot.names)
+                if has_effect and snapshot.is_empty and not name.startswith(_HARMLESS):
+                    ledger().idle_call = user_site()
         if all(isinstance(place, Untracked) for place, _ in changes):
             lasting = [place for place, _ in changes]
         return result, lasting, roots  # Keeps them alive, so that their ids are not reused.
@@ -228,6 +246,14 @@ def _watched(
     if notes and (isinstance(result, GeneratorType) or hasattr(type(result), "__enter__")):
         notes.watch(Snapshot(roots, is_shallow))  # Its code has yet to run.
     return result
+
+
+def discarded(result: Any) -> None:
+    """For a statement that is only a call. If that seemed to do nothing, it did it elsewhere."""
+    if result is None and mutation_log.innermost() and ledger().idle_call == user_site():
+        ledger().idle_call = None
+        fix = "Do it before the block, or inside `tf.py_function`."
+        mutation_log.will_change(Untracked(None, fix, "A library's own state is changed"))
 
 
 def outside_effect(function: Any, owner: Any) -> Callable[..., Any] | None:

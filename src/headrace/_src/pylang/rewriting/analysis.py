@@ -236,6 +236,10 @@ class Sizes:
                     self._dimensions.add(name)
                 case ast.Assign(targets=[ast.Name(id=name)]) if self._is_shape(node.value):
                     self._shapes.add(name)
+                case (
+                    ast.For(target=ast.Name(id=name)) | ast.comprehension(target=ast.Name(id=name))
+                ):
+                    self._dimensions |= {name} if self._is_shape(node.iter) else set()
                 case ast.Assign(targets=[ast.Tuple(elts=parts)]) if self._is_shape(node.value):
                     self._dimensions |= {part.id for part in parts if isinstance(part, ast.Name)}
 
@@ -243,7 +247,9 @@ class Sizes:
         match node:
             case ast.Attribute(attr="shape") | ast.Call(func=ast.Attribute(attr="get_shape")):
                 return True
-            case ast.Call(func=ast.Attribute(attr="as_list")):
+            case ast.Call(func=ast.Attribute(attr="as_list" | "shape")):
+                return True
+            case ast.Call(func=ast.Name(id="getattr"), args=[_, ast.Constant(value="shape"), *_]):
                 return True
             case ast.Subscript(slice=ast.Slice()):
                 return self._is_shape(node.value)

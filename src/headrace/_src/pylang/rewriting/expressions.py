@@ -65,6 +65,13 @@ class Expressions(ast.NodeTransformer):
         if isinstance(node, ast.Tuple) and isinstance(node.ctx, ast.Load):
             node.elts = [self.moved(item) for item in node.elts]
             return node
+        if isinstance(node, ast.List) and not any(map(_is_starred, node.elts)):
+            node.elts = [self.moved(item) for item in node.elts]
+            return _made(node)
+        if isinstance(node, ast.Dict) and all(node.keys):
+            node.keys = [key and _key(self.visit(key)) for key in node.keys]
+            node.values = [self.moved(value) for value in node.values]
+            return _made(node)
         is_passed_on = self._is_dimension(node) and node not in self._held
         result = super().visit(node)
         if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and isinstance(
@@ -148,7 +155,8 @@ class Expressions(ast.NodeTransformer):
         kind = type(node.op).__name__
         method = build.constant(f"__{prefix}{_METHODS.get(kind, kind.lower())}__", node)
         operands = [
-            self.visit(x) if isinstance(x, ast.Tuple) else self.moved(x) for x in (left, right)
+            self.visit(x) if isinstance(x, ast.Tuple | ast.List) else self.moved(x)
+            for x in (left, right)
         ]
         return _made(ast.copy_location(build.call("binary", node, method, *operands), node))
 

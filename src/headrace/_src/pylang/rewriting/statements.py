@@ -234,6 +234,8 @@ class FunctionRewriter:
                     given = expressions.moved(node.match.subject), build.constant(classes, node)
                     node.match.subject = build.call("subject", node, *given)
                 return [node.match]
+            case ast.Expr(value=ast.Call()):
+                return [build.perform("discarded", node, expressions.visit(node.value))]
             case ast.Expr() | ast.AugAssign() | ast.Raise() | ast.Delete():
                 expressions.generic_visit(node)
             case ast.ClassDef():  # It stays as it is: its methods convert when they are called.
