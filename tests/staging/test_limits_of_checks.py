@@ -351,3 +351,12 @@ def test_a_pick_is_read_again_from_an_original_that_missed_a_change(flag, n):
     else:
         (SimpleNamespace(n=2, items=[3]) if flag else picked).items.append(7)
     return picked.items
+
+
+@is_told(*CALLS, line="insert(0, 3)")
+def test_a_pick_of_a_pick_misses_a_change(flag, n):
+    first, second = SimpleNamespace(items=[2, 2]), SimpleNamespace(items=[3, 1])
+    for _ in range(2):
+        first = [first, second][int(flag)]
+    second.items.insert(0, 3)
+    return first.items

@@ -497,7 +497,8 @@ def used(known: Aliases, value: Any) -> Any:
     if key in known.stale and known.group is None:
         found = link_of(value)
         if found is not None and found.read is not None and (fresh := found.read()) is not None:
-            require_fresh(fresh)  # What it was read from may be stale too.
+            if id(identity(fresh)) in known.stale:  # What it was read from is stale too.
+                _report(known.stale[id(identity(fresh))][1])
             return fresh
         _report(known.stale[key][1])
     if not isinstance(value, Operand):
