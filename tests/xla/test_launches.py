@@ -102,7 +102,7 @@ def test_a_loop_that_the_host_drives_does_not_wait_for_its_steps(device, waits):
     assert not waits and float(result) == 100 * sum(range(31))
 
 
-def test_a_recurrent_step_is_one_launch(device):
+def test_a_recurrent_step_is_one_launch(device, programs):
     weight = tf.Variable(tf.eye(3))
 
     @tf.function
@@ -116,6 +116,9 @@ def test_a_recurrent_step_is_one_launch(device):
         found = gradient(sequence)
     np.testing.assert_allclose(found, gradient.python_function(sequence), rtol=5e-3)
     assert device.launches(gradient, sequence) == 1
+    # With a fixed count, a GPU need not stop for the host between time steps.
+    compiled = jax.devices()[0].client.compile_and_load(programs[0], jax.devices()[:1])
+    assert compiled.hlo_modules()[0].to_string().count('"known_trip_count":{"n":"4"}') == 2
 
 
 def test_so_is_one_with_an_open_batch_size(device):
@@ -149,6 +152,21 @@ def test_a_tensor_that_grows_in_a_short_loop_is_seen_to_grow(device):
 
     with device():
         assert sums(tf.zeros([5])).numpy().tolist() == [20] * 5
+
+
+def test_a_branch_that_only_the_first_step_is_known_to_take(device):
+    @tf.function
+    def climb(x):
+        level = tf.constant(0)
+        for step in tf.range(4):
+            if level >= 0:
+                level += step * 10
+            x += 1
+            level += tf.reduce_sum(x)
+        return level
+
+    with device():
+        assert climb(tf.zeros([100], tf.int32)) == 60 + 1000
 
 
 def warm_lookup(device):

@@ -1,4 +1,4 @@
-"""Runs a loop's bookkeeping while compiling, to learn the sizes that XLA must be told.
+"""Runs a loop's bookkeeping while compiling, to learn its sizes and its number of steps.
 
 A list of tensors with an open dimension, such as an RNN keeps for its gradient, has their sizes in
 a table and grows as it is filled. With exact shapes those sizes are the same at every step, and the
@@ -7,10 +7,11 @@ list can start with all the room that it will need.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from headrace._src.backends.xla import rules
@@ -22,7 +23,7 @@ from headrace._src.prims.control import Check, If, Try, While
 from headrace._src.prims.layout import Blank, Broadcast, Concat, Constant, Dimension
 from headrace._src.prims.slicing import UpdateSlice
 
-_MOST_STEPS = 1 << 14
+_MOST_STEPS = 4096
 
 
 class Untranslatable(Exception):
@@ -33,7 +34,17 @@ def is_known(value: Any) -> bool:
     return type(value) is np.ndarray
 
 
-def lists_in(loop: Op) -> list[int]:
+def with_full_room(loop: Op, initial: Sequence[Any], rehearsal: Rehearsal) -> list[Any]:
+    """What a loop starts with, where each list is as long as it will grow."""
+    grown, finals = list(initial), rehearsal.run(loop, initial)
+    for place in _lists_in(loop):
+        start, xp = initial[place], np if is_known(finals[place]) else jnp
+        lengths = zip(finals[place].shape, start.shape, strict=True)
+        grown[place] = xp.pad(start, [(0, final - first) for final, first in lengths])
+    return grown
+
+
+def _lists_in(loop: Op) -> list[int]:
     """The places of what it extends with blanks, of which more would do no harm."""
     body = loop.attrs["body"]
     joins = (op.operands for op in body.walk() if op.primitive is Concat)
@@ -65,18 +76,18 @@ class Rehearsal:
     """
 
     def __init__(
-        self, outer: Callable[[Value], Any], cells: dict[Value, Any], wanted: Collection[Value]
+        self, outer: Callable[[Value], Any], cells: dict[Value, Any], wanted: Set[Value]
     ) -> None:
         self._outer, self._cells, self._wanted = outer, cells, wanted
         self._values: dict[Value, Any] = {}
         self._outlines: dict[Any, list[Any]] = {}
 
     def run(self, loop: Op, initial: Sequence[Any]) -> list[Any]:
-        """Gives its results. Then `steady` has the wanted values that were alike in all steps."""
+        """Gives its results, and sets `steps` and `steady`: the wanted values that never vary."""
         self.steady: dict[Value, np.ndarray] = {}
         self._varying: set[Value] = set()
-        self.steps = 0
-        return self._loop(loop, initial)
+        finals, self.steps = self._loop(loop, initial)
+        return finals
 
     def _get(self, value: Value) -> Any:
         return self._values[value] if value in self._values else self._outer(value)
@@ -96,16 +107,16 @@ class Rehearsal:
             self._note(op.results, self._op(op))
         return list(map(self._get, region.results))
 
-    def _loop(self, op: Op, carried: Sequence[Any]) -> list[Any]:
+    def _loop(self, op: Op, carried: Sequence[Any]) -> tuple[list[Any], int]:
         condition, body = op.regions
-        while True:
+        for steps in range(_MOST_STEPS + 1):
             (goes_on,) = self._region(condition, carried)
-            if not is_known(goes_on) or self.steps > _MOST_STEPS:
-                raise Untranslatable("a size depends on a loop of many or unknown steps")
+            if not is_known(goes_on):
+                break
             if not goes_on:
-                return list(carried)
+                return list(carried), steps
             carried = self._region(body, carried)
-            self.steps += 1
+        raise Untranslatable("a size depends on a loop of many or unknown steps")
 
     def _op(self, op: Op) -> Sequence[Any]:
         primitive = op.primitive
@@ -121,7 +132,7 @@ class Rehearsal:
         if primitive is Dimension:
             return [np.array(operands[0].shape[op.attrs["axis"]], np.int64)]
         if primitive is While:
-            return self._loop(op, operands)
+            return self._loop(op, operands)[0]
         if primitive is If and is_known(operands[0]):
             return self._region(op.regions[0 if operands[0] else 1])
         if primitive is If:
@@ -148,3 +159,29 @@ class Rehearsal:
                 jax.ShapeDtypeStruct(x.shape, value.type.dtype.numpy) for x, value in pairs
             ]
         return self._outlines[key]
+
+
+class Count(Rehearsal):
+    """Runs only a loop's integer and boolean scalars, to learn how many steps it takes."""
+
+    def __init__(self, outer: Callable[[Value], Any], loop: Op) -> None:
+        regions = [region for op in loop.walk() for region in op.regions]
+        values = (x for op in loop.walk() for x in op.results)
+        wanted = {*values, *(x for region in regions for x in region.parameters)}
+        super().__init__(outer, {}, {x for x in wanted if _is_counter(x)})
+
+    def _op(self, op: Op) -> Sequence[Any]:
+        primitive = op.primitive
+        if primitive is Constant or not self._wanted.isdisjoint(op.results):
+            has_enough = (lambda x: x is not None) if primitive is Dimension else is_known
+            is_computable = primitive in (Constant, If) or rules.has_rule(primitive)
+            if is_computable and all(has_enough(self._get(x)) for x in op.operands):
+                return super()._op(op)
+            # Whatever an earlier step saw in a branch, this one may see otherwise.
+            for value in (x for each in op.walk() for x in each.results):
+                self._note([value], [None])
+        return [None] * len(op.results)
+
+
+def _is_counter(value: Value) -> bool:
+    return value.shape == () and value.type.dtype.kind in "biu"

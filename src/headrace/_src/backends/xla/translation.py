@@ -5,6 +5,7 @@ A value is a NumPy array while it follows from shapes and constants, and else on
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -16,7 +17,13 @@ from jax import lax
 from headrace._src.backends.xla import rules
 from headrace._src.backends.xla.attention_finder import AttentionFinder
 from headrace._src.backends.xla.bookkeeping import LARGEST_KNOWN
-from headrace._src.backends.xla.rehearsal import Rehearsal, Untranslatable, is_known, lists_in
+from headrace._src.backends.xla.rehearsal import (
+    Count,
+    Rehearsal,
+    Untranslatable,
+    is_known,
+    with_full_room,
+)
 from headrace._src.backends.xla.survey import Survey
 from headrace._src.core import shapes
 from headrace._src.ir import interpreter
@@ -56,7 +63,8 @@ class Translation:
         self.ok = ok
         self.can_fail = self.is_unsure = False
         # Inside a loop that was rehearsed: the values that are the same at every step.
-        self._steady: dict[Value, np.ndarray] | None = None
+        self._steady: dict[Value, np.ndarray] = {}
+        self._rehearsed: set[Op] = set()  # The ops in loops that were rehearsed for their sizes.
 
     def require(self, ok: Any, is_sure: bool = True) -> None:
         """Unless it `is_sure`, only the host can tell whether this is an error."""
@@ -86,7 +94,7 @@ class Translation:
                 self.values[op.results[0]] = whole
 
     def _define(self, values: Sequence[Value], arrays: Sequence[Any]) -> None:
-        steady = self._steady or {}
+        steady = self._steady
         self.values.update((v, steady.get(v, x)) for v, x in zip(values, arrays, strict=True))
 
     def _at_hand(self, value: Value) -> Any:
@@ -112,10 +120,6 @@ class Translation:
         if primitive is If:
             return self._branch(op, operands[0])
         if primitive is While:
-            inside = (value for region in op.regions for value in region.parameters)
-            decides_sizes = any(x in self._survey.bookkeeping for x in (*op.results, *inside))
-            if decides_sizes and self._steady is None:
-                return self._rehearsed_loop(op, operands)
             return self._loop(op, operands)
         if primitive is ReplicaNumber or primitive in COLLECTIVES:
             return self._device.collective(op, operands)
@@ -196,36 +200,40 @@ class Translation:
         )
         return jnp.asarray(goes_on), after, self.state(cells)
 
-    def _rehearsed_loop(self, op: Op, initial: Sequence[Any]) -> Sequence[Any]:
-        rehearsal = Rehearsal(self.get, self.cells, self._survey.bookkeeping)
-        finals = rehearsal.run(op, initial)
+    def _loop(self, op: Op, initial: Sequence[Any]) -> Sequence[Any]:
+        wanted, rehearsal = self._survey.bookkeeping.keys(), None
+        carried = [*op.results, *(x for region in op.regions for x in region.parameters)]
+        if not wanted.isdisjoint(carried) and op not in self._rehearsed:
+            rehearsal = Rehearsal(self.get, self.cells, wanted)
+            self._rehearsed.update(x for region in op.regions for x in region.walk())
+            initial = with_full_room(op, initial, rehearsal)
+        try:
+            finals = (rehearsal := rehearsal or Count(self._at_hand, op)).run(op, initial)
+        except Untranslatable:
+            return self._run_loop(op, initial, None)
         if not rehearsal.steps:
+            self.region(op.attrs["condition"], initial)
             return initial
-        grown = list(initial)
-        if places := lists_in(op):
-            for place in places:
-                start, xp = initial[place], np if is_known(finals[place]) else jnp
-                extra = zip(finals[place].shape, start.shape, strict=True)
-                grown[place] = xp.pad(start, [(0, final - first) for final, first in extra])
-            finals = rehearsal.run(op, grown)
-        self._steady = rehearsal.steady
-        results = self._loop(op, grown)
-        self._steady = None
+        outer, self._steady = self._steady, self._steady | rehearsal.steady
+        results = self._run_loop(op, initial, rehearsal.steps)
+        self._steady = outer
         return [known if is_known(known) else x for known, x in zip(finals, results, strict=True)]
 
-    def _loop(self, op: Op, initial: Sequence[Any]) -> Sequence[Any]:
+    def _run_loop(self, op: Op, initial: Sequence[Any], steps: int | None) -> Sequence[Any]:
+        """Unless it is told the `steps`, a GPU asks the host after each whether to go on."""
         cells = self._changed_in(op)
         (goes_on,) = self.region(op.attrs["condition"], initial)
-        # A replica that left such a loop at a failure would leave the others waiting.
-        exchanges = any(each.primitive in COLLECTIVES for each in op.walk())
-        is_ok = self._device.agreed if exchanges else lambda ok: ok
-        _, carried, state = lax.while_loop(
-            lambda loop: loop[0] & is_ok(loop[2][0]),
-            lambda loop: self.step(op, cells, loop),
-            (jnp.asarray(goes_on), list(map(jnp.asarray, initial)), self.state(cells)),
-        )
-        self.set_state(cells, state)
-        return carried
+        first = jnp.asarray(goes_on), list(map(jnp.asarray, initial)), self.state(cells)
+        step = functools.partial(self.step, op, cells)
+        if steps is not None:
+            last, _ = lax.scan(lambda loop, _: (step(loop), None), first, length=steps)
+        else:
+            # A replica that left such a loop at a failure would leave the others waiting.
+            exchanges = any(each.primitive in COLLECTIVES for each in op.walk())
+            is_ok = self._device.agreed if exchanges else lambda ok: ok
+            last = lax.while_loop(lambda loop: loop[0] & is_ok(loop[2][0]), step, first)
+        self.set_state(cells, last[2])
+        return last[1]
 
 
 def _is_small(type_: TensorType, sizes: Sequence[Any]) -> bool:
