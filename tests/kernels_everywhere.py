@@ -4,7 +4,7 @@ import contextlib
 from unittest import mock
 
 from headrace._src.backends.cpu import kernel_code
-from headrace._src.passes import kernels, outlining
+from headrace._src.passes import kernels, outlining, siblings
 
 
 @contextlib.contextmanager
@@ -15,6 +15,7 @@ def kernels_everywhere(joins=True):
     """
     with (
         mock.patch.multiple(outlining, LEAST_FUNCTION_WEIGHT=0, LEAST_RUN_WEIGHT=0),
+        mock.patch.object(siblings, "SMALLEST", 2),
         mock.patch.object(kernels, "FEWEST_USES", kernels.FEWEST_USES if joins else 0),
         mock.patch.multiple(kernel_code, MOST_OPTIMISED_AT_ONCE=0, SECONDS_BEFORE_OPTIMISING=1e6),
     ):

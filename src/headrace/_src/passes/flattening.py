@@ -8,6 +8,7 @@ from headrace._src.ir.types import INDEX, VARIABLE, TensorType, contents_of, han
 from headrace._src.prims.cells import Read, Write
 from headrace._src.prims.layout import Broadcast, Constant, Reshape
 from headrace._src.prims.pointwise import Pointwise
+from headrace._src.prims.siblings import Siblings
 
 
 def flattened(function: Function) -> tuple[Function, int] | None:
@@ -46,7 +47,7 @@ def _is_elementwise(op: Op) -> bool:
         return op.results[0].type.shape == ()
     if op.primitive in (Reshape, Broadcast):
         return len(op.operands) == 1 and _is_one(op.operands[0].type)
-    return op.primitive in (Read, Write) or type(op.primitive).lower is Pointwise.lower
+    return op.primitive in (Read, Write, Siblings) or type(op.primitive).lower is Pointwise.lower
 
 
 def _is_one(type_: TensorType) -> bool:

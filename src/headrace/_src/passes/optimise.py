@@ -20,6 +20,7 @@ from headrace._src.passes.ranks import forget_ranks
 from headrace._src.passes.recurrences import speed_up_recurrences
 from headrace._src.passes.rolling import is_long, roll_loops
 from headrace._src.passes.saved_updates import update_saved_in_place
+from headrace._src.passes.siblings import join_siblings
 from headrace._src.passes.simplify import simplify
 from headrace._src.prims.control import Call
 
@@ -67,6 +68,8 @@ def _optimised(function: Function, result_types: Any = None) -> Function:
         function = simplify(function)
         remove_dead_code(function)
     if sum(change(function) for change in _FOR_LARGE_OPS):
+        remove_dead_code(function)
+    if join_siblings(function):
         remove_dead_code(function)
     update_saved_in_place(function)
     forget_ranks(function, result_types)

@@ -100,7 +100,10 @@ class Pointwise(Primitive):
             values = [operand.at(index) for operand in spread]
             return k.rounded(self.lanes(k, *values, **attrs), dtype)
 
-        return k.lazy(result, element, spread, aligned=True)
+        formula = k.lazy(result, element, spread, aligned=True)
+        if result and not self.is_exact:
+            formula.costly |= {element}
+        return formula
 
 
 class _Uniform(Pointwise):

@@ -53,6 +53,7 @@ class Array:
     skewed: frozenset[Storage] = frozenset()
     flat = True  # It can be read by offset.
     row_caches: tuple[Any, ...] = ()  # What must be computed for a row before it is read.
+    costly: frozenset[Any] = frozenset()  # The parts of its formula that are such as `exp`.
     data: Val
     value: Val
 
@@ -143,6 +144,7 @@ class Lazy(Array):
         self.skewed = frozenset().union(*(x.skewed if aligned else x.sources for x in operands))
         self.flat = aligned and all(operand.flat for operand in operands)
         self.row_caches = tuple(dict.fromkeys(c for x in operands for c in x.row_caches))
+        self.costly = frozenset().union(*(operand.costly for operand in operands))
         self.has_vectors &= all(operand.has_vectors for operand in operands)
 
     def at(self, index: Index) -> Val:

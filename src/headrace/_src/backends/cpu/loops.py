@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # The same on every CPU, so that the order of a sum depends on its shape alone.
 WIDTH = 16
 _LEAST_TO_SHARE = 1 << 15  # Elements in a piece of work that is worth handing to another thread.
+_WORK_OF_A_FUNCTION = 4  # Such as `exp`, in elements of plain arithmetic.
 _MOST_UNROLLED = 4
 
 
@@ -192,10 +193,11 @@ def each_of(
     A `flat` body takes offsets as well as coordinates, so one loop may serve.
     """
     dims, vectors = array.dims, array.has_vectors
+    work = [1 + _WORK_OF_A_FUNCTION * len(array.costly)]
     if flat and array.flat:
         k.spend(array.size)
-        shares = shares and vectors and is_worth_sharing(dims)
-        line(k, array.size, lambda lanes, at: body(Index(lanes, None, at)), vectors, shares)
+        shares = shares and vectors and is_worth_sharing([*dims, *work])
+        line(k, array.size, lambda lanes, at: body(Index(lanes, None, at)), vectors, shares, work)
         return
     used = len(dims)
     while used > 1 and is_int(dims[used - 1], 1):
@@ -205,4 +207,4 @@ def each_of(
     def padded(index: Index) -> None:
         body(index.at([*index[:], *padding]))
 
-    each(k, dims[:used], padded, vectors, shares=shares and vectors)
+    each(k, dims[:used], padded, vectors, shares=shares and vectors, work=work)

@@ -216,6 +216,20 @@ class TensorEmitter(Emitter):
             self.copy(x, target)
         return target
 
+    def copied_together(self, formulas: Sequence[Array]) -> list[Buffer]:
+        """One loop stores them all, and computes what they share once. They have one shape."""
+        formulas = [self.dense(x) if x.row_caches else x for x in formulas]
+        targets = [self.allocate(x.dims, x.dtype) for x in formulas]
+
+        def store(index: Index) -> None:
+            for target, value in zip(targets, [x.at(index) for x in formulas], strict=True):
+                self.store(target, index, value)
+
+        whole = Lazy(formulas[0].dtype, formulas[0].dims, formulas[0].at, formulas, True)
+        with self.stoppable():
+            loops.each_of(self, whole, store, True, True)
+        return targets
+
     def on_heap(self, x: Array) -> Array:
         """`x` in a block that can be handed on."""
         return x if isinstance(x, Scalar) or x.storage else self.copied(x, on_heap=True)

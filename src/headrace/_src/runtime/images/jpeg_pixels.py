@@ -76,7 +76,7 @@ def _colours(code: Any, target: Any, light: Any, blue: Any, red: Any, is_grey: b
         tints = [code.load(row, LANES).to(I32) - 128 for row in (blue, red)]
         for number, weights in enumerate(_WEIGHTS):
             terms = (x * round(w * 2**_BITS) for x, w in zip(tints, weights, strict=True) if w)
-            shift = sum(terms, 1 << _BITS - 1) >> _BITS
+            shift: Any = sum(terms, 1 << _BITS - 1) >> _BITS
             channels[number] = clamped(channels[number].to(I16) + shift.to(I16))
     first, second = (channels[n].shuffled(range(2 * LANES), channels[n + 1]) for n in (0, 1))
     order = [n // 3 + (0, 1, 3)[n % 3] * LANES for n in range(3 * LANES)]

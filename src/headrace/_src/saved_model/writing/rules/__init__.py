@@ -27,7 +27,7 @@ WITHOUT_RULES = {
         decode_rows""",
     "only passes make it, after the trace": """decode_usual_image column_sums column_moments
         pack_weights dense_layer convolution_layer schedule border kept_border enter_lane leave_lane
-        reach tally detach""",
+        reach tally detach siblings""",
     "it is part of a dataset": """erase peek cardinality start next holding take_item scan_line
         scan_tfrecord scan_fixed scan_row""",
     "it is part of a strategy": "run_replicas replica_number from_first all_sum all_gather",
