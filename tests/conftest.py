@@ -2,9 +2,9 @@ import functools
 import os
 
 import pytest
+from on_device import on_test_device  # noqa: F401
 
 import headrace as tf
-from headrace._src.testing.pytest_plugin import on_test_device  # noqa: F401
 
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")  # They stand in for a machine's GPUs.
 

@@ -226,3 +226,12 @@ def test_slices_are_joined_and_not_summed(strategy, function):
     mean = strategy.reduce("MEAN", own, None)
     assert isinstance(mean, tf.IndexedSlices)
     assert tf.convert_to_tensor(mean).numpy().tolist() == [[1], [1.5], [0]]
+
+
+def test_batches_that_are_always_uneven_draw_a_warning_on_gpus(strategy, monkeypatch):
+    monkeypatch.setattr(strategy._group.mesh, "platform", "gpu")
+    batches = strategy.experimental_distribute_dataset(Dataset.range(63).batch(7))
+    add = tf.function(lambda x: strategy.reduce("SUM", strategy.run(tf.reduce_sum, (x,)), None))
+    with pytest.warns(RuntimeWarning, match="take turns.*differ in size") as warned:
+        assert sum(int(add(batch)) for batch in batches) == sum(range(63))
+    assert len(warned) == 1
