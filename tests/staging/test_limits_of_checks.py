@@ -360,3 +360,10 @@ def test_a_pick_of_a_pick_misses_a_change(flag, n):
         first = [first, second][int(flag)]
     second.items.insert(0, 3)
     return first.items
+
+
+@agrees([1, 2, 3], [4], **VECTORS)
+def test_unknown_dimensions_are_collected_to_check_that_they_agree(x):
+    sizes = {each.shape[0] for each in (x, x + 1)}
+    np.testing.assert_equal(x.shape[0], sizes.pop())
+    return x

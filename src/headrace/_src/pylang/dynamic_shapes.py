@@ -257,8 +257,8 @@ def _holds_open_list(value: Any) -> bool:
     return _is_open(value) or any(map(_holds_open_list, parts))
 
 
-def keyed(key: Any) -> None:
-    """For a key of a dict, or a member of a set."""
+def looked_up(key: Any) -> None:
+    """For what is sought in a dict or a set. To put it there is only to keep it."""
     if key is None:
         note_use([key])
     elif type(key) is tuple and current.trace in _gave_none and _is_open(key):
@@ -275,6 +275,8 @@ def compared(shape: Any, other: Any) -> None:
 
 def searched(item: Any, container: Any) -> None:
     """For `item in container`."""
+    if isinstance(container, dict | set | frozenset):
+        looked_up(item)
     if current.trace in _gave_none and isinstance(container, TensorShape | list | tuple | range):
         if item is None:
             if not isinstance(container, TensorShape) and {*map(type, container)} == {int}:

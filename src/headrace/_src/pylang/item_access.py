@@ -184,6 +184,7 @@ def get(mapping: dict[Any, Any], key: Any, default: Any = None, /) -> Any:
         position = _key_position(mapping, staged)
         values = list(mapping.values())
         return branches.choose(position >= 0, lambda: select(values, position), lambda: default)
+    dynamic_shapes.looked_up(key)
     found = dict.get(mapping, stand_ins.key(key), default)
     default_keys.require_made(mapping, key)
     if stand_ins.is_missing(found):
@@ -265,7 +266,7 @@ class _Items:
             position, plain = _key_position(mapping, staged), Tensor(staged._value, staged._dtype)
             check(position >= 0, lambda missing: KeyError(missing.item()), plain)
             return select(list(mapping.values()), position)
-        stand_ins.key(key)
+        dynamic_shapes.looked_up(stand_ins.key(key))
         if isinstance(mapping, collections.defaultdict):
             default_keys.will_have(mapping, key)
         found = _present(mapping[key], KeyError(key))

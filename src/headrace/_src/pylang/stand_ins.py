@@ -199,7 +199,6 @@ def require_comparable(values: Iterable[Any]) -> None:
 
 def key(value: Any) -> Any:
     """What is about to be a key of a dict or a member of a set, or to be looked up as one."""
-    dynamic_shapes.keyed(value)
     for part in value if type(value) is tuple else (value,):
         refuse_text(part)
         if type(part) not in INERT:

@@ -159,7 +159,8 @@ def _call_watched(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         args = (*map(stand_ins.as_text, args),)
     only_moves = is_container_method or _only_moves(function, owner, name)
     if not only_moves:
-        note_use(given)
+        if not name.startswith(_HARMLESS):
+            note_use(given)
         stand_ins.require_plain([owner, *given])
     elif isinstance(owner, str) or function is format:
         note_formatting(given)
