@@ -325,3 +325,16 @@ def test_threads_share_an_iterator(device):
     for thread in threads:
         thread.join()
     assert sum(totals) == sum(range(3000)) and not listed(iterator)
+
+
+def test_an_update_after_a_long_chain_of_branches_is_planned_at_once(device):
+    @tf.function
+    def marked(x, flags):
+        for place in range(40):
+            if flags[place]:
+                x = tf.tensor_scatter_nd_add(x, [[place]], [1.0])
+        return x
+
+    flags = np.arange(40) % 3 == 0
+    with device():
+        assert marked(tf.zeros([40]), flags).numpy().tolist() == flags.tolist()

@@ -220,13 +220,20 @@ class Survey:
 
     def _is_state(self, value: Value) -> bool:
         """Whether it may be the buffer of a Variable, or one that the launch's own loop carries."""
-        op, place = value.op, value.op.results.index(value) if value.op else 0
-        if op is None:
-            loop, place = self._carriers.get(value, (None, 0))
-            return value in self.defined if loop is None else self._is_state(loop.operands[place])
-        if op.primitive is While or op.primitive is AsShape or op.primitive.updates_in_place:
-            return self._is_state(op.operands[place])
-        return op.primitive is Read or any(self._is_state(r.results[place]) for r in op.regions)
+        pending, seen = [value], {value}
+        for x in pending:
+            op, place = (x.op, x.op.results.index(x)) if x.op else self._carriers.get(x, (None, 0))
+            if x in self.defined if op is None else op.primitive is Read:
+                return True
+            if op is None:
+                continue
+            if op.primitive in (While, AsShape) or op.primitive.updates_in_place:
+                earlier = {op.operands[place]}
+            else:
+                earlier = {region.results[place] for region in op.regions}
+            pending += earlier - seen
+            seen |= earlier
+        return False
 
     def _is_knowable(self, value: Value) -> bool:
         return is_bookkeeping(value, self._carriers, self._shaping)
