@@ -48,7 +48,7 @@ def attend(
         blind = ~mask.any(axis=-1, keepdims=True)
         mask = jnp.broadcast_to(mask | blind, (*mask.shape[:2], *lengths))
         bias = None if bias is None else jnp.where(blind, 0, bias)
-    settings = {"scale": how.scale, "is_causal": how.is_causal and mask is None}
+    settings: dict[str, Any] = {"scale": how.scale, "is_causal": how.is_causal and mask is None}
 
     def whole(*operands: Any) -> Any:
         query, key, value = map(in_four_axes, operands)
@@ -60,7 +60,8 @@ def attend(
         is_fused = may_fuse and _cudnn_takes(*map(_type_of, (*given[:2], mask)), **settings)
         if platform == "cpu":  # It has no product of float16 that is summed in float32.
             given = [x.astype(np.float32) for x in given]
-        result = _attention(*given, bias, mask, is_fused, **settings)
+        query, key, value = given
+        result = _attention(query, key, value, bias, mask, is_fused, **settings)
         return result.swapaxes(1, 2).reshape(operands[0].shape).astype(dtype)
 
     return jax.vjp(whole, query, key, value)

@@ -267,7 +267,10 @@ class AttentionFinder:
             if known is not None:
                 known = np.atleast_2d(known == scores.shows)
                 known = known.swapaxes(-1, -2) if part.is_flipped else known
-            if known is not None and (known == np.tri(*lengths, dtype=bool)).all():
+            if (
+                known is not None
+                and (known == np.tri(lengths[0], lengths[1], dtype=np.bool_)).all()
+            ):
                 is_causal = True
             elif known is None or not known.all():
                 masks.append(mask)
