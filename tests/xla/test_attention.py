@@ -40,6 +40,28 @@ def from_keras(q, k, v, mask):
     return tf.keras.ops.dot_product_attention(*operands, mask=mask, is_causal=True)
 
 
+def blinded(q, k, v, mask):
+    return tf.nn.softmax(tf.where(mask, tf.matmul(q, k, transpose_b=True), -np.inf)) @ v
+
+
+def overflowing_fill(q, k, v, mask):
+    scores = tf.cast(tf.matmul(q, k, transpose_b=True), tf.float32)
+    return tf.nn.softmax(tf.cast(tf.where(mask, scores, -1e9), q.dtype)) @ v
+
+
+def hidden_nans(q, k, v, mask):
+    return padded(q, tf.where(mask[:, :, 0, :, None], k, np.nan), v, mask)
+
+
+def bias_as_low_as_the_fill(q, k, v, mask):
+    scores = tf.matmul(q, k, transpose_b=True) - 1e9 * tf.cast(~mask, q.dtype)
+    return tf.nn.softmax(tf.where(np.tri(4, dtype=bool), scores, -1e9)) @ v
+
+
+def bias_that_rounds_scores(q, k, v, mask):
+    return tf.nn.softmax(tf.matmul(q, k, transpose_b=True) - 1e4 * tf.cast(~mask, q.dtype)) @ v
+
+
 def mild_mask(q, k, v, mask):
     return tf.nn.softmax(tf.where(mask, tf.matmul(q, k, transpose_b=True), -2.0)) @ v
 
@@ -88,6 +110,7 @@ def check(device, attend, dtype):
     [
         *((f, "float32") for f in (causal, padded, biased, one_head, shared_keys, from_keras)),
         *((padded, "float16"), (causal, "bfloat16"), (from_keras, "float16")),
+        *((blinded, "float32"), (overflowing_fill, "float16"), (hidden_nans, "float32")),
     ],
 )
 def test_attention_and_its_gradient_are_whole(device, calls, programs, attend, dtype):
@@ -102,6 +125,7 @@ def test_attention_and_its_gradient_are_whole(device, calls, programs, attend, d
     "attend, dtype",
     [
         *((f, "float32") for f in (mild_mask, over_queries, weights_used_again)),
+        *((bias_as_low_as_the_fill, "float32"), (bias_that_rounds_scores, "float16")),
         (padded, "float64"),  # jax would take the softmax in float32.
     ],
 )

@@ -43,28 +43,36 @@ def attend(
     if how.masks:
         triangle = [jnp.tri(*lengths, dtype=bool)] * how.is_causal
         mask = in_four_axes(functools.reduce(jnp.logical_and, [*how.masks, *triangle]))
-        # cuDNN adds a mask to the scores, so a query that sees no key would not weigh all alike,
-        # as it does in plain ops. A query of zeros that sees them all does.
-        blind = ~mask.any(axis=-1, keepdims=True)
-        mask = jnp.broadcast_to(mask | blind, (*mask.shape[:2], *lengths))
-        bias = None if bias is None else jnp.where(blind, 0, bias)
+        blind = ~mask.any(axis=-1, keepdims=True)  # The queries that see no key.
+        mask = jnp.broadcast_to(mask, (*mask.shape[:2], *lengths))
     settings: dict[str, Any] = {"scale": how.scale, "is_causal": how.is_causal and mask is None}
+    # Such a query weighs all keys alike, or has weights of NaN if their scores are infinite.
+    spoilt = None if math.isfinite(how.hidden_score) else blind
 
     def whole(*operands: Any) -> Any:
-        query, key, value = map(in_four_axes, operands)
-        if blind is not None:
-            query = jnp.where(blind, 0 if math.isfinite(how.hidden_score) else np.nan, query)
-        given = [x.swapaxes(1, 2) for x in (query, key, value)]
+        query, key, value = (in_four_axes(x).swapaxes(1, 2) for x in operands)
         # cuDNN's gradient is wrong for a row whose biases are all huge, as a padded query's are.
         may_fuse = platform == "gpu" and dtype != np.float32 and bias is None
-        is_fused = may_fuse and _cudnn_takes(*map(_type_of, (*given[:2], mask)), **settings)
+        is_fused = may_fuse and _cudnn_takes(*map(_type_of, (query, key, mask)), **settings)
+        seen = mask
+        if is_fused and blind is not None:
+            # cuDNN adds a mask to the scores. To weigh all keys alike, a query must be zeros.
+            query, seen = jnp.where(blind.swapaxes(1, 2), 0, query), mask | blind
         if platform == "cpu":  # It has no product of float16 that is summed in float32.
-            given = [x.astype(np.float32) for x in given]
-        query, key, value = given
-        result = _attention(query, key, value, bias, mask, is_fused, **settings)
-        return result.swapaxes(1, 2).reshape(operands[0].shape).astype(dtype)
+            query, key, value = (x.astype(np.float32) for x in (query, key, value))
+        result = _attention(query, key, value, bias, seen, is_fused, **settings).swapaxes(1, 2)
+        return with_nans(result.astype(dtype).reshape(operands[0].shape), spoilt)
 
-    return jax.vjp(whole, query, key, value)
+    def with_nans(x: Any, places: Any) -> Any:
+        return x if places is None else jnp.where(places, np.nan, in_four_axes(x)).reshape(x.shape)
+
+    def gradients(upstream: Any) -> Any:
+        *others, of_values = pull_back(upstream)
+        heads = None if spoilt is None else spoilt.any(axis=-2, keepdims=True)
+        return *others, with_nans(of_values, heads)
+
+    result, pull_back = jax.vjp(whole, query, key, value)
+    return result, gradients
 
 
 def _attention(

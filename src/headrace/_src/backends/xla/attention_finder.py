@@ -53,6 +53,7 @@ class _Scaled(NamedTuple):
     mask: _Matrix | None = None
     shows: bool = True
     fill: float = 0.0
+    narrowest: dtypes.DType = dtypes.float32  # Of the types that all this is rounded to.
 
 
 class _Found(NamedTuple):
@@ -60,6 +61,10 @@ class _Found(NamedTuple):
     operands: tuple[_Matrix, _Matrix, _Matrix]  # The queries, keys and values.
     shape: tuple[int, ...]  # Of the result.
     pull_back: Callable[[Any], Any]
+
+
+def _largest(dtype: dtypes.DType) -> float:
+    return float(jnp.finfo(dtype.numpy).max)
 
 
 class AttentionFinder:
@@ -190,9 +195,13 @@ class AttentionFinder:
         return (right.flipped(), left.flipped()) if matrix.is_flipped else (left, right)
 
     def _scaled(self, outer: _Scaled) -> _Scaled:
-        """Takes in the factors and the mask that its source was made with."""
-        source = self._viewed(outer.source, casts=True)
-        outer = outer._replace(source=source)
+        """Takes in the casts, the factors and the mask that its source was made with."""
+        source = self._viewed(outer.source)
+        narrowest = min(outer.narrowest, source.value.type.dtype, key=_largest)
+        outer = outer._replace(source=source, narrowest=narrowest)
+        cast = self._maker(source.value, Cast)
+        if cast and cast.operands[0].type.dtype in _HIDES:
+            return self._scaled(outer._replace(source=source._replace(value=cast.operands[0])))
         op = self._maker(source.value, Multiply, Divide, Select)
         for place, x in enumerate(op.operands[-2:] if op else ()):
             assert op is not None
@@ -206,6 +215,7 @@ class AttentionFinder:
                 return self._scaled(inner._replace(scale=outer.scale / number))
             if op.primitive is Select and outer.mask is None and not outer.biases:
                 mask, fill = source._replace(value=op.operands[0]), outer.scale * number
+                fill = fill * math.inf if abs(fill) > _largest(narrowest) else fill
                 return self._scaled(inner._replace(mask=mask, shows=not place, fill=fill))
         return outer
 
@@ -217,6 +227,9 @@ class AttentionFinder:
             return outer
         op = self._maker(source.value, Add)
         if op is None or len(outer.biases) == _MOST_BIASES:
+            return None
+        # A huge bias can sink a score to the mask's fill, and a half type rounds the score away.
+        if outer.mask or outer.narrowest.is_half:
             return None
         for x, bias in (op.operands, op.operands[::-1]):
             biases = (*outer.biases, (source._replace(value=bias), outer.scale))
