@@ -338,3 +338,23 @@ def test_an_update_after_a_long_chain_of_branches_is_planned_at_once(device):
     flags = np.arange(40) % 3 == 0
     with device():
         assert marked(tf.zeros([40]), flags).numpy().tolist() == flags.tolist()
+
+
+def test_a_loop_that_fills_an_open_list_reads_a_variable_that_it_changes(device):
+    count = tf.Variable(5.0)
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 2]), tf.TensorSpec([], tf.int32)])
+    def run(x, rounds):
+        total = 0.0
+        for _ in tf.range(rounds):
+            count.assign(0.0)
+            last, rows = -1.0, tf.TensorArray(tf.float32, 3)
+            for place in tf.range(3):
+                last = count.read_value()
+                count.assign_add(1.0)
+                rows = rows.write(place, x * 2)
+            total += last + tf.reduce_sum(rows.stack())
+        return total
+
+    with device():
+        assert run(tf.ones([4, 2]), 2) == 2 * (2 + 48)

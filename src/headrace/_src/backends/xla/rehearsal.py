@@ -19,7 +19,7 @@ from headrace._src.ir import interpreter
 from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.passes.editing import maker
 from headrace._src.prims.cells import Read, Write
-from headrace._src.prims.control import Check, If, Try, While
+from headrace._src.prims.control import Check, If, Notice, Try, While
 from headrace._src.prims.layout import Blank, Broadcast, Concat, Constant, Dimension
 from headrace._src.prims.slicing import UpdateSlice
 
@@ -120,12 +120,12 @@ class Rehearsal:
 
     def _op(self, op: Op) -> Sequence[Any]:
         primitive = op.primitive
-        if primitive in (Check, Write):
+        if primitive in (Check, Notice, Write):
             return []
         if primitive is Constant:
             return [op.attrs["value"]]
         if primitive is Read:
-            return [self._cells[op.operands[0]]]
+            return [_outline(self._cells[op.operands[0]])]  # The loop may change its value.
         if primitive is Try:
             return self._region(op.attrs["body"])
         operands = list(map(self._get, op.operands))
