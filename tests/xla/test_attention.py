@@ -134,8 +134,8 @@ def test_what_only_resembles_it_stays_as_written(device, calls, attend, dtype):
     assert not calls
 
 
-@pytest.mark.parametrize("is_accepted", [True, False])
-def test_a_gpu_asks_for_cudnn_and_does_without_if_refused(device, monkeypatch, is_accepted):
+@pytest.mark.parametrize("attend, is_accepted", [(padded, True), (blinded, True), (padded, False)])
+def test_a_gpu_asks_for_cudnn_and_does_without_if_refused(device, monkeypatch, attend, is_accepted):
     from headrace._src.backends.xla import attention, backend
 
     kinds, own = [], jax.nn.dot_product_attention
@@ -154,5 +154,5 @@ def test_a_gpu_asks_for_cudnn_and_does_without_if_refused(device, monkeypatch, i
     monkeypatch.setattr(jax.nn, "dot_product_attention", like_cudnn)
     monkeypatch.setattr(backend.device_named(device.name), "platform", "gpu")
     monkeypatch.setattr(attention, "_cudnn_takes", attention._cudnn_takes.__wrapped__)
-    check(device, padded, "float16")
+    check(device, attend, "float16")
     assert kinds == ["cudnn", "cudnn" if is_accepted else "xla"]

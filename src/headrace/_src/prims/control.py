@@ -200,7 +200,7 @@ class Check(Primitive):
 
 @primitive
 class Notice(Primitive):
-    """Calls `tell.item()`, which warns. It changes no value, so devices and exports omit it."""
+    """Calls `tell.item()`, which warns. It changes no value, so exports omit it."""
 
     effects = Effect.RAISES | Effect.READS  # It reads the filters, which can make it an error.
     multiple_results = True

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from headrace._src.backends.xla import backend, residence, streams
+from headrace._src.backends.xla import backend, notices, residence, streams
 from headrace._src.backends.xla.backend import Device
 from headrace._src.backends.xla.survey import Survey
 from headrace._src.backends.xla.translation import Translation
@@ -23,6 +23,7 @@ from headrace._src.ir.types import contents_of
 Values = dict[Value, Any]  # Each is a NumPy array or a Buffer.
 
 _MOST_VARIANTS = 64
+_FIRST_LAUNCHES = 16  # These wait for their warnings.
 
 
 class Declined(Exception):
@@ -118,12 +119,14 @@ class Launcher:
                 quiet = signals.Postponed() if self._survey.written else contextlib.nullcontext()
                 with quiet, stream.lock, device.lock, guard():
                     if all(resident.is_lent_to(device) for resident in residents):
-                        return self._launch(executable, inputs, residents, extras, conclude)
+                        self._launch(executable, inputs, residents, extras, conclude)
+                        break
         except jax.errors.JaxRuntimeError as error:
             if not str(error).startswith("RESOURCE_EXHAUSTED"):
                 raise
             lack = ResourceExhaustedError(f"Out of memory on {device.name}. {error}")
             raise add_site(lack, self._site) from None
+        notices.tell(waits=bool(self._survey.notices) and self.count <= _FIRST_LAUNCHES)
 
     def _launch(
         self, executable: Executable, inputs: Any, residents: Any, extras: Any, conclude: Any
@@ -134,10 +137,12 @@ class Launcher:
         before = [each.donation() if self.donates else each.array for each in written]
         flag = stream.flag_on(self.device)
         with backend.wide_types():
-            status, results, after = executable.call(
+            status, results, after, noticed = executable.call(
                 flag, inputs, [each.array for each in read], before, extras
             )
         self.count += 1
+        if noticed is not None:
+            notices.expect(list(self._survey.notices), noticed)
         is_accepted = False
         try:
             is_accepted = conclude(executable, status, results)
@@ -195,7 +200,8 @@ class Launcher:
             translation = Translation(survey, values, cells, flag, device)
             status, results = self._build(translation, extras)
             facts[:] = translation.can_fail, translation.is_unsure
-            return status, results, [translation.cells[each] for each in self._variables[first:]]
+            after = [translation.cells[each] for each in self._variables[first:]]
+            return status, results, after, translation.noticed()
 
         variables = [jax.ShapeDtypeStruct(x.array.shape, x.array.dtype) for x in residents]
         arguments = device.true, inputs, variables[:first], variables[first:], extras

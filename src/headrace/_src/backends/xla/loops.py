@@ -94,7 +94,7 @@ class WholeLoop:
         limit, *starts = numbers
         translation.columns = dict(zip(iterators, columns, strict=True))
         translation.cells.update(zip(iterators, starts, strict=True))
-        cells = [*iterators, *self.survey.written]
+        cells = [*iterators, *self.survey.written, *self.survey.notices]
 
         def may_step(counted: Any) -> Any:
             count, (goes_on, _, state) = counted

@@ -13,6 +13,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from headrace._src.backends.xla import notices
 from headrace._src.backends.xla.backend import Device, download
 from headrace._src.core.errors import InvalidArgumentError
 from headrace._src.core.sites import Site, add_site
@@ -131,5 +132,6 @@ current = _ThisThread()
 
 @atexit.register
 def settle() -> None:
-    """Raises the error of any launch of this thread that has failed."""
+    """Raises the error of any launch of this thread that has failed, after their warnings."""
+    notices.tell(waits=True)
     current.stream.settle()

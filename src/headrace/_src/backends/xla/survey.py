@@ -90,6 +90,7 @@ class Survey:
         self.variables: dict[Value, None] = {}
         self.written: dict[Value, None] = {}
         self.pulls: dict[Op, None] = {}
+        self.notices: dict[Op, None] = {}
         self._carriers: Carriers = {}  # Of inner loops.
         self.exits: dict[Region, Obstacle | None] = {}
         # Whether it changes a small part of a Variable, or of what a loop carries.
@@ -216,6 +217,8 @@ class Survey:
             self.written[op.operands[0]] = None
         if op.primitive is Next:
             self.pulls[op] = None
+        if op.primitive is Notice:
+            self.notices[op] = None
         self.updates_in_place |= op.primitive.updates_in_place and self._is_state(op.operands[0])
 
     def _is_state(self, value: Value) -> bool:

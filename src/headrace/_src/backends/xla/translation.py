@@ -47,8 +47,8 @@ def _require_alike(first: Sequence[Any], second: Sequence[Any], problem: str) ->
 
 
 class Translation:
-    """`cells` has each Variable's value and each iterator's place in its `columns`. `ok` says
-    whether the host would have got this far."""
+    """`cells` has each Variable's value and each iterator's place in its `columns`, and for each
+    `Notice` op whether it was reached. `ok` says whether the host would have got this far."""
 
     def __init__(
         self,
@@ -58,7 +58,8 @@ class Translation:
         ok: Any,
         device: Any,
     ) -> None:
-        self._survey, self.values, self.cells, self._device = survey, values, cells, device
+        self._survey, self.values, self._device = survey, values, device
+        self.cells: dict[Any, Any] = {**cells, **dict.fromkeys(survey.notices, np.array(False))}
         self.columns: dict[Value, dict[int, Any]] = {}
         self.ok = ok
         self.can_fail = self.is_unsure = False
@@ -76,6 +77,17 @@ class Translation:
         """XLA fuses this choice into the op that computes the new value."""
         for cell in self._survey.written:
             self.cells[cell] = jnp.where(self.ok, self.cells[cell], before[cell])
+
+    def noticed(self) -> Any:
+        """Whether any replica has reached each of the survey's notices. None if it has none."""
+        if not self._survey.notices:
+            return None
+        flags = jnp.stack([self.cells[op] for op in self._survey.notices])
+        return ~self._device.agreed(~flags) if self._device.replicas > 1 else flags
+
+    def _notice(self, op: Op, is_reached: Any = True) -> list[Any]:
+        self.cells[op] = self.cells[op] | jnp.logical_and(self.ok, is_reached)
+        return []
 
     def get(self, value: Value) -> Any:
         is_constant = value.op is not None and value.op.primitive is Constant
@@ -111,7 +123,7 @@ class Translation:
             self.require(self.get(op.operands[0]))
             return []
         if primitive is Notice:
-            return []
+            return self._notice(op)
         if primitive is Next:
             return self._pull(op)
         if primitive is Try:
@@ -154,15 +166,15 @@ class Translation:
         }
         return [np.array(True), *map(rows.get, range(len(op.results) - 1))]
 
-    def _changed_in(self, op: Op) -> list[Value]:
-        inside = (inner for region in op.regions for inner in region.walk())
+    def _changed_in(self, op: Op) -> list[Any]:
+        inside = [inner for region in op.regions for inner in region.walk()]
         cells = dict.fromkeys(o.operands[0] for o in inside if o.primitive in (Write, Next))
-        return [cell for cell in cells if cell in self.cells]
+        return [cell for cell in (*cells, *inside) if cell in self.cells]
 
-    def state(self, cells: Sequence[Value]) -> list[Any]:
+    def state(self, cells: Sequence[Any]) -> list[Any]:
         return [jnp.asarray(x) for x in (self.ok, *(self.cells[cell] for cell in cells))]
 
-    def set_state(self, cells: Sequence[Value], state: Sequence[Any]) -> None:
+    def set_state(self, cells: Sequence[Any], state: Sequence[Any]) -> None:
         self.ok = state[0]
         self.cells.update(zip(cells, state[1:], strict=True))
 
@@ -174,6 +186,8 @@ class Translation:
             return self.region(then if goes_first else otherwise)
         if is_known(condition):
             return self.region(then if condition else otherwise)
+        if not (op.results or then.ops) and [x.primitive for x in otherwise.ops] == [Notice]:
+            return self._notice(otherwise.ops[0], ~condition)  # A GPU would stop at a branch.
         cells = self._changed_in(op)
         before = self.state(cells)
         outcomes: list[Any] = []
@@ -189,7 +203,7 @@ class Translation:
         self.set_state(cells, state)
         return results
 
-    def step(self, op: Op, cells: Sequence[Value], loop: Any) -> Any:
+    def step(self, op: Op, cells: Sequence[Any], loop: Any) -> Any:
         """From a loop's `(goes_on, carried, state)` to that after one more step."""
         _, carried, state = loop
         self.set_state(cells, state)
