@@ -159,6 +159,7 @@ def warn_of_zeros(conditions: Sequence[Tensor | None]) -> None:
             "A source was used only by a staged branch or loop that did not run.",
             "Its gradient is zeros here and None eagerly, and an optimizer skips only None.",
             'Pass `unconnected_gradients="zero"`, or take the gradient inside the branch.',
+            "In Keras's `fit`, compute both sides and pick one with `tf.where`.",
         )
 
 

@@ -200,7 +200,10 @@ class Check(Primitive):
 
 @primitive
 class Notice(Primitive):
-    """Calls `tell.item()`, which warns. It changes no value, so exports omit it."""
+    """Calls `tell.item()`, which warns the first time, so machine code calls it only once.
+
+    It changes no value, so exports omit it.
+    """
 
     effects = Effect.RAISES | Effect.READS  # It reads the filters, which can make it an error.
     multiple_results = True
@@ -211,6 +214,9 @@ class Notice(Primitive):
     def evaluate(self, xp: Any, *, tell: Opaque) -> Any:
         tell.item()
         return ()
+
+    def lower(self, k: Lowering, *, tell: Opaque) -> Any:
+        return k.calls.host_once()
 
 
 class _HostCall(Primitive):

@@ -7,7 +7,7 @@ from typing import Any
 
 from headrace._src.kernel.subset import inline, intrinsic, view
 from headrace._src.kernel.types import Bytes, Ptr, Struct, pointer_to
-from headrace._src.runtime.cpython import Object
+from headrace._src.runtime.cpython import NumpyArray, Object
 
 HEADER = 64
 # Added to the count of a block that wraps a Python object, so it never looks unique.
@@ -52,6 +52,14 @@ class Context(Struct):
     float_mode: int  # The caller's, which is put back whenever Python runs.
     queued: int  # Nanoseconds for which a worker has waited for the GIL or a CPU.
     compiling: int  # Nanoseconds for which it has waited for the code of pipelines.
+
+
+class Linkage(Struct):
+    """The start of the Python object that machine code calls back, up to its one slot."""
+
+    references: int
+    type: Object
+    has_run: NumpyArray  # A byte for each op, kept by those that call Python only once.
 
 
 class World(Struct):

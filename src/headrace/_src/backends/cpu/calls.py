@@ -134,12 +134,27 @@ class Calls:
         k.call(blocks.release, k.context, reply)
         return results
 
+    def host_once(self) -> list[Array]:
+        """Like `host`, for an op without operands or results that only matters the first time."""
+        k = self.k
+        flags = k.linkage.to(pointer_to(structs.Linkage)).field("has_run")[0].field("data")[0]
+        flag = flags + k.module.numbers[k.op]
+        with k.code.when(flag[0] == 0, likely=False):
+            flag[0] = 1
+            self._host_aside([])
+        return []
+
+    def _host_aside(self, operands: Sequence[Array]) -> None:
+        """`host` on a path of its own, which leaves what the frame owns alone."""
+        frame = self.k.frame
+        owned, frame.owned = frame.owned, {}
+        self.host(operands)
+        frame.owned = owned
+
     def raise_unless(self, ok: Array, details: Sequence[Array]) -> list[Array]:
         k = self.k
         with k.code.when(~ok.value, likely=False):
-            owned, k.frame.owned = k.frame.owned, {}
-            self.host([ok, *details])
-            k.frame.owned = owned
+            self._host_aside([ok, *details])
             self.require(k.code.value(False))
         return []
 

@@ -22,7 +22,7 @@ from headrace._src.ir.types import contents_of, role_of
 from headrace._src.kernel.code import Variable
 from headrace._src.kernel.values import Val
 from headrace._src.prims.cells import NewCells, Read, Write
-from headrace._src.prims.control import While
+from headrace._src.prims.control import Notice, While
 from headrace._src.prims.pipelines import Holding, Peek
 from headrace._src.prims.schedules import Schedule
 from headrace._src.runtime import blocks, schedules, structs, threads
@@ -50,7 +50,7 @@ def may_synchronise(op: Op) -> bool:
     if op.primitive in (Read, Write):
         return _is_locked_late(op.operands[0])
     return (
-        op.primitive is While
+        op.primitive in (While, Notice)
         or bool(op.primitive.effects_of(op) & Effect.HOST)
         or not op.primitive.can_lower(op)
     )

@@ -10,6 +10,8 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from headrace._src.backends.cpu.explanation import explain
 from headrace._src.backends.cpu.kernel_lowering import DryRuns
 from headrace._src.backends.cpu.launch_tables import SITES_PER_LAUNCH, LaunchTables
@@ -40,10 +42,13 @@ _recent: collections.deque[jit.Library] = collections.deque(maxlen=16)
 class Linkage:
     """Machine code is shared by functions of one structure. Lines and callbacks are found here."""
 
+    __slots__ = ("__dict__", "__weakref__", "has_run")  # See `structs.Linkage`.
+
     def __init__(self, function: Function, tables: Mapping[int, Any]) -> None:
         self.result_types = function.result_types
         self.functions = self._optimised(function, tables)
         self._ops = all_ops(self.functions)
+        self.has_run = np.zeros(len(self._ops), np.uint8)
         self._plans = plans_in(self._ops)
         self._launches = [launch for plan in self._plans for launch in plan.launches]
         self._key = f"{fingerprint(self.functions[0])} {[*map(str, self.result_types)]}"
