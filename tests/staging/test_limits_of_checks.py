@@ -1,8 +1,10 @@
 """Where a check runs out of budget, or only a run can tell, the program is still right or told."""
 
 import functools
+import logging
 import queue
 import sched
+import sys
 import warnings
 from types import SimpleNamespace
 
@@ -367,3 +369,52 @@ def test_unknown_dimensions_are_collected_to_check_that_they_agree(x):
     sizes = {each.shape[0] for each in (x, x + 1)}
     np.testing.assert_equal(x.shape[0], sizes.pop())
     return x
+
+
+def test_a_run_calls_python_only_for_its_first_warning():
+    def slope(n):
+        with tf.GradientTape() as tape:
+            y = in_a_branch(n)
+        return tape.gradient(y, WEIGHT)
+
+    def note(frame, event, _):
+        names.append(frame.f_code.co_name)
+
+    for _ in range(2):  # The second function shares the machine code of the first.
+        compiled, zero, names = tf.function(slope), tf.constant(0), []
+        assert compiled(tf.constant(1)) == 2 and "Host calls: 0" in compiled.explain(zero)
+        with pytest.warns(UserWarning, match="did not run"):
+            compiled(zero)
+        sys.setprofile(note)
+        try:
+            compiled(zero)
+        finally:
+            sys.setprofile(None)
+        assert names and "tell" not in names
+
+
+@is_told(*CALLS, line="if flag else")
+def test_a_pick_between_equal_sets_of_different_classes(flag, n):
+    sizes = {1} if flag else {1.0}
+    return tf.as_string(tf.constant(list(sizes)))
+
+
+@is_told(*CALLS, line="setLevel(logging.ERROR)")
+def test_a_logger_is_set_in_a_branch(flag, n):
+    logger = logging.Logger("quiet", logging.INFO)
+    if flag:
+        logger.setLevel(logging.ERROR)
+    return logger.level
+
+
+def test_a_dimension_that_must_stay_none_is_warned_of_where_it_was_passed():
+    def padding(rows):
+        return 0 if rows is None else len(np.zeros(rows))
+
+    @tf.function(input_signature=VECTORS["signature"])
+    def total(x):
+        extra = padding(x.shape[0])
+        return tf.reduce_sum(x, axis=None) + extra
+
+    with pytest.warns(UserWarning, match=r"extra = padding"):
+        assert total([1, 2]) == 3

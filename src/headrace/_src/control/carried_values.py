@@ -451,7 +451,7 @@ def join(a: Layout, b: Layout, subject: Subject) -> Layout:
             value = join(inner[0] or a, inner[1] or b, subject)
             return value if isinstance(value, Conflict) else Optional(value, absent, subject.name)
     if isinstance(first, Same) and isinstance(second, Same):
-        if type(first.value) is type(second.value) and (first.value == second.value) is True:
+        if _are_equal(first.value, second.value):
             return first
     joined = first.joined(second, subject) or second.joined(first, subject)
     if joined is None and isinstance(first, Same) and is_opaque(first.value):
@@ -459,6 +459,14 @@ def join(a: Layout, b: Layout, subject: Subject) -> Layout:
 
         joined = ChoiceLayout((first,)).joined(second, subject)
     return joined or Conflict(Unusable(subject.name, f"either {first} or {second}", subject.site))
+
+
+def _are_equal(a: Any, b: Any) -> bool:
+    """Python takes `{1}` and `{1.0}` for equal, though their members make different tensors."""
+    if type(a) is not type(b) or (a == b) is not True:
+        return False
+    is_set = isinstance(a, set | frozenset)
+    return not is_set or {(type(x), x) for x in a} == {(type(x), x) for x in b}
 
 
 def _as_tables(a: Layout, b: Layout) -> tuple[Layout, Layout] | None:

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from headrace._src.control import weak_numbers
 from headrace._src.core import trees
 from headrace._src.core.shapes import TensorShape
-from headrace._src.core.sites import user_site
+from headrace._src.core.sites import Site, user_site
 from headrace._src.core.staging_warnings import warn
 from headrace._src.prims.layout import ShapeOf
 from headrace._src.tensor import shaping
@@ -28,7 +28,7 @@ from headrace._src.tensor.trace import Trace, current
 _T = TypeVar("_T")
 _gave_none: weakref.WeakSet[Trace] = weakref.WeakSet()
 _measuring: weakref.WeakSet[Trace] = weakref.WeakSet()
-_passed_none: weakref.WeakSet[Trace] = weakref.WeakSet()
+_passed_none: weakref.WeakKeyDictionary[Trace, Site] = weakref.WeakKeyDictionary()
 _formatted_none: weakref.WeakSet[Trace] = weakref.WeakSet()
 _may_retry: weakref.WeakSet[Trace] = weakref.WeakSet()
 
@@ -36,9 +36,9 @@ _may_retry: weakref.WeakSet[Trace] = weakref.WeakSet()
 class _Doubt(TypeError):
     """A None is used that may be a dimension, where that would give no error."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, site: Site | None = None) -> None:
         super().__init__(text)
-        self.site = user_site()
+        self.site = site or user_site()
 
 
 class MeasuredShape(TensorShape):
@@ -199,15 +199,15 @@ def dimension(value: Any) -> Any:
     return value
 
 
-def _doubt() -> None:
+def _doubt(site: Site | None = None) -> None:
     if not any(birth.is_pending for trace in _traces() for birth in trace.births):
-        raise _Doubt("This dimension is None while tracing. Use `tf.shape(x)[0]`.")
+        raise _Doubt("This dimension is None while tracing. Use `tf.shape(x)[0]`.", site)
 
 
 def passed_on(value: Any) -> Any:
     """A dimension that goes where the rewriter cannot follow it."""
     if current.trace and current.trace in _gave_none and (value is None or _is_open(value)):
-        _passed_none.add(current.trace)
+        _passed_none[current.trace] = user_site()
     return value
 
 
@@ -228,7 +228,7 @@ def note_use(values: Iterable[Any]) -> None:
     """For values that decide a result: a condition, or the arguments of an op or a library."""
     for trace in _traces() if _passed_none or _formatted_none else ():
         if trace in _passed_none and any(value is None for value in values):
-            _doubt()
+            _doubt(_passed_none[trace])  # This None may have nothing to do with a shape.
         if trace in _formatted_none:
             leaves = trees.flatten(list(values), composites=False)[0]
             if any(type(x) is str and ("None" in x or "<unknown>" in x) for x in leaves):

@@ -58,6 +58,7 @@ _STARTERS = {
     "threading": ("start",),
 }
 _HARMLESS = ("assert", "check", "flush", "pp", "print", "write")  # They only test, or show.
+_LOGGING_SETTERS = ("add", "basicConfig", "disable", "remove", "set")
 _CACHED = type(functools.cache(len))
 _CONTAINERS = (list, dict, set, collections.deque)
 _READ_ONLY = frozenset(
@@ -281,6 +282,8 @@ def outside_effect(function: Any, owner: Any) -> Callable[..., Any] | None:
             place = file_change()
     elif name in _STARTERS.get(module, ()):
         place = Untracked(None, "Do it inside `tf.py_function`.", "Python starts concurrent work")
+    elif module == "logging" and name.startswith(_LOGGING_SETTERS):
+        place = Untracked(None, "Do it before the block.", "A setting of `logging` is changed")
     elif module != "logging" or name not in "debug info warning error critical log".split():
         return None
 
