@@ -19,8 +19,9 @@ from headrace._src.prims.schedules import KernelFunction
 from headrace._src.runtime import bridge
 from headrace._src.runtime.schedules import KernelEntry
 
-# With more kernels than this to compile, a program starts on unoptimised ones.
-MOST_OPTIMISED_AT_ONCE = 16
+# With more kernels than this to compile, a program starts on unoptimised ones. Optimising takes
+# about 4 ms for each, which a few dozen steps repay unless the runtime's products fill their time.
+MOST_OPTIMISED_AT_ONCE = 128
 # Optimising waits for so long, to leave the CPUs to the first steps, and a short script alone.
 SECONDS_BEFORE_OPTIMISING = 2.0
 
