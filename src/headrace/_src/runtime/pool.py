@@ -10,6 +10,8 @@ the job before. It then helps with the shares of the others.
 
 from __future__ import annotations
 
+from typing import Any
+
 from headrace._src.core.threads import STACK_BYTES
 from headrace._src.kernel.subset import (
     atomic_add,
@@ -21,6 +23,7 @@ from headrace._src.kernel.subset import (
     extern,
     field,
     inline,
+    intrinsic,
     kernel,
     null,
     stack,
@@ -31,6 +34,7 @@ from headrace._src.runtime import float_mode, stacks, system, threads
 from headrace._src.runtime.structs import Context, world
 
 _SPIN_NANOSECONDS = 300_000
+_LOOKS_PER_YIELD = 128
 _PIECES_PER_THREAD = 4
 _LEAST_PIECES_PER_LOOK = 8  # Between looks for Ctrl-C.
 _OPAQUE_BYTES = 256  # More than any system's mutex or condition variable.
@@ -93,6 +97,22 @@ def _share(pool: Pool, number: int) -> Share:
     return view(Share, view(Bytes, pool) + (3 + number) * _OPAQUE_BYTES)
 
 
+@intrinsic
+def _pause(code: Any) -> None:
+    if code.target.triple.startswith("x86"):
+        code.call_symbol("llvm.x86.sse2.pause", None, [])
+
+
+@kernel
+def _wait_briefly(word: Ptr[int], value: int) -> None:
+    """For it to change. Yielding takes longer than most waits between the kernels of a step."""
+    for _ in range(_LOOKS_PER_YIELD):
+        if atomic_load(word) != value:
+            return
+        _pause()
+    system.sched_yield()
+
+
 @kernel
 def _run(
     watcher: Context, task: Bytes, environment: Bytes, begin: int, end: int, least: int
@@ -136,7 +156,7 @@ def _serve(pool: Pool) -> Bytes:
             atomic_add(field(pool, "helping"), -1)
             idle_since = system.now()
         elif system.now() - idle_since < _SPIN_NANOSECONDS:
-            system.sched_yield()
+            _wait_briefly(field(pool, "job"), seen)
         else:
             pthread_mutex_lock(_mutex(pool))
             atomic_add(field(pool, "sleeping"), 1)
@@ -203,7 +223,7 @@ def split(
     _work(pool, 0)
     atomic_swap(field(pool, "job"), pool.job + 1)
     while atomic_load(field(pool, "helping")):
+        _wait_briefly(field(pool, "helping"), max(atomic_load(field(pool, "helping")), 1))
         if watcher:
             threads.watch_for_ctrl_c(watcher)
-        system.sched_yield()
     atomic_store(field(pool, "busy"), 0)

@@ -29,6 +29,7 @@ SCRATCH_BYTES = tiles.BLOCK_ROOM + _STRIP * (4 * _DEEPEST + LINE)  # That float3
 _FEW_ROWS, _FEW_STEPS = 4, 8
 _FIRST_CACHE_BYTES = 32 << 10
 LEAST_WORK_TO_SHARE = 1 << 18  # Multiplications.
+_SHORT_WORK, _WORK_OF_A_MOVE = 1 << 21, 32
 _STEPS_IN_A_PART, _MOST_PARTS, _MOST_IN_PARTS = 1024, 32, 1 << 19
 
 
@@ -121,6 +122,20 @@ def _plan(job: Product, parts: int, tasks: int, element: Any) -> None:
 
 
 @inline
+def _is_mostly_moving(job: Product) -> bool:
+    """Whether it is so short that sending its numbers to another core would eat the gain."""
+    work, moved = job.rows * job.inner * job.columns, job.rows * (job.inner + job.columns)
+    moved += 0 if job.is_packed else job.inner * job.columns
+    return job.rows > _FEW_ROWS and work < min(_SHORT_WORK, _WORK_OF_A_MOVE * moved)
+
+
+@inline
+def _is_long_and_narrow(job: Product) -> bool:
+    """Then each of two threads had better sum the rows that it has just made."""
+    return job.inner >= 2 * _DEEPEST_TRANSPOSED and job.inner >= 2 * max(job.rows, job.columns)
+
+
+@inline
 def multiply(context: Context, job: Product, task: Bytes, element: Any) -> bool:
     """Has `task`, which is `multiply_blocks` for `element`, run over all blocks.
 
@@ -132,8 +147,12 @@ def multiply(context: Context, job: Product, task: Bytes, element: Any) -> bool:
     parts, tasks, room = 1, 1, null(Block)
     if context:
         tasks = count_tasks(max(job.rows, 8) * max(job.columns, 8) * job.inner)
+        if tasks > 1 and _is_mostly_moving(job):
+            tasks = 1
         if job.inner >= 2 * _STEPS_IN_A_PART and not job.bias:
             parts = count_parts(job.inner, size)
+        if parts == 1 and job.a_inner != 1 and _is_long_and_narrow(job) and not job.bias:
+            parts = 2
     if parts > 1:
         room = blocks.allocate(context, (parts - 1) * size * kind_of(element).size, 0)
         if not room:
