@@ -22,6 +22,7 @@ _DEEPEST_TRANSPOSED = 256
 _NARROW_RESULT, _DEEPEST_FOR_NARROW = 192, 96
 _TALLEST = 16 * ROWS  # Rows in one task, so that Ctrl-C is soon seen.
 _SHORTEST = ROWS  # Rows for which it is worth packing a block once more.
+_OWN_ROWS = 256  # With so many each, threads keep to the rows that they have in other kernels.
 _STRIP = 48  # Rows of the left matrix that are prefetched, or copied, at a time.
 SCRATCH_BYTES = tiles.BLOCK_ROOM + _STRIP * (4 * _DEEPEST + LINE)  # That float32 needs.
 # So few rows use each number of the right matrix so little that it is read in place, a few of its
@@ -109,7 +110,10 @@ def _plan(job: Product, parts: int, tasks: int, element: Any) -> None:
     job.row_blocks = max(
         ceiling(job.rows, _TALLEST), min(ceiling(wanted, job.column_blocks), job.rows // _SHORTEST)
     )
-    if job.row_blocks == 1:  # As many for each thread.
+    threads = min(ceiling(world().threads, parts), wanted)
+    if job.a_inner == 1 and job.rows >= threads * _OWN_ROWS:
+        job.row_blocks = ceiling(job.row_blocks, threads) * threads
+    elif job.row_blocks == 1:  # As many for each thread.
         job.column_blocks = ceiling(job.column_blocks, wanted) * wanted
     elif tasks > 1 and job.column_blocks & 1:
         job.row_blocks += job.row_blocks & 1
@@ -185,8 +189,8 @@ def multiply_blocks(job: Product, begin: int, end: int, element: Any, kernels: A
     for task in range(begin, end):
         top, left, part = 0, 0, 0
         if task:
-            top = task % job.row_blocks * job.block_rows
-            left = task // job.row_blocks % job.column_blocks * job.block_columns
+            top = task // job.column_blocks % job.row_blocks * job.block_rows
+            left = task % job.column_blocks * job.block_columns
             part = task // (job.row_blocks * job.column_blocks)
         c = view(Ptr[element], job.c)
         if part:
