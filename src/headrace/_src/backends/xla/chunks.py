@@ -142,6 +142,8 @@ class Feeder:
         self._iterator, self._stager, self._types = iterator, _stagers[table], table.element_types
         self._chunk: Chunk | None = None
         self._thread: threading.Thread | None = None
+        # The next launch goes first, or the device would wait for the stager to yield its core.
+        self.has_launched = threading.Event()
         self._has_ended, self._rows_used = False, 0
         # The latest columns. Memory is pooled where it is freed, so the stager lets go last.
         self._made: list[Sequence[np.ndarray]] = []
@@ -177,13 +179,16 @@ class Feeder:
         self._iterator.atomically(drop_spent)
 
     def _start(self, rows: int) -> None:
-        work = self._stage, min(rows, self._stager.most_rows)
-        self._thread = threading.Thread(
-            target=self._iterator.atomically, args=work, name="headrace-xla", daemon=True
-        )
+        def stage() -> None:
+            self.has_launched.wait()
+            self._iterator.atomically(self._stage, min(rows, self._stager.most_rows))
+
+        self.has_launched.clear()
+        self._thread = threading.Thread(target=stage, name="headrace-xla", daemon=True)
         self._thread.start()
 
     def _wait(self) -> None:
+        self.has_launched.set()
         if self._thread is not None and self._thread.ident is not None:
             self._thread.join()
         self._thread = None

@@ -39,6 +39,7 @@ class _Progress:
     def __init__(self, carried: list[Any], goes_on: bool) -> None:
         self.carried, self.goes_on = carried, goes_on
         self.launched_steps = 0
+        self.feeders: list[Feeder] = []
 
 
 class Loop:
@@ -132,7 +133,7 @@ class WholeLoop:
         """Returns when the loop has ended, or its next step is for the host."""
         streams.settle()
         with contextlib.suppress(Declined), contextlib.ExitStack() as feeding:
-            feeders = []
+            feeders = progress.feeders = []
             for iterator, fields in self._fields.items():
                 send = functools.partial(self._uploaded, fields=fields)
                 feeder = Feeder(values[iterator].item(), send)
@@ -177,6 +178,8 @@ class WholeLoop:
                 yield
 
         def conclude(executable: Executable, status: Any, results: list[Any]) -> bool:
+            for feeder in progress.feeders:
+                feeder.has_launched.set()
             ok, goes_on, count, *places = download(status).tolist()
             outcome.extend([bool(ok), count])
             if not ok and not self._undoes_steps:

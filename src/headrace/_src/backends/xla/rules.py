@@ -81,14 +81,11 @@ def sizes_of(op: Op) -> list[Value]:
     return op.operands[_FIRST_SIZE.get(op.primitive, len(op.operands)) :]
 
 
-def apply(op: Op, require: Require, operands: Sequence[Any], platform: str = "") -> Any:
+def apply(op: Op, require: Require, operands: Sequence[Any]) -> Any:
     if op.primitive is arithmetic.Divide and _may_invert(op.operands[0], operands[1]):
         return jnp.asarray(operands[0]) / operands[1]
     count = len(operands) - len(sizes_of(op))
     operands = [*map(jnp.asarray, operands[:count]), *map(int, operands[count:])]
-    if op.primitive is matmul.Matmul and op.attrs["transpose_a"] and platform == "cpu":
-        # XLA's CPU has its fast product only for a left operand that lies by rows.
-        operands[0] = lax.optimization_barrier(operands[0].swapaxes(-1, -2)).swapaxes(-1, -2)
     if op.primitive in _RULES:
         return _RULES[op.primitive](require, *operands, **op.attrs)
     assert op.primitive.evaluate is not None

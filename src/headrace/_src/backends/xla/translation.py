@@ -148,7 +148,7 @@ class Translation:
         is_needed = op.results[0] in self._survey.bookkeeping
         if all(map(is_known, operands)) and (is_needed or all(_is_small(t, sizes) for t in types)):
             return interpreter.evaluate(op.primitive, operands, op.attrs, types)
-        results = rules.apply(op, self.require, operands, self._device.platform)
+        results = rules.apply(op, self.require, operands)
         results = results if op.primitive.multiple_results else [results]
         if any(x.size * x.dtype.itemsize > _MEMORY for x in results):
             raise Untranslatable("a tensor would not fit in memory")
