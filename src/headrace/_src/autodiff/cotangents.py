@@ -124,6 +124,8 @@ class Cotangent:
         is_zero = self.dense is None
         if self.sparse and current.trace is None and not current.recorders:
             total = _added_in_one_copy(total, self.sparse)
+        elif is_zero and (whole := _pieced_together(self.sparse, total.shape)) is not None:
+            total = whole
         else:
             for part in self.sparse:
                 total, is_zero = part.added_to(total, is_zero), False
@@ -179,6 +181,25 @@ def _where(condition: Tensor, values: Tensor) -> Tensor:
 
 def _joined(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else shaping.concat(parts)
+
+
+def _pieced_together(parts: Sequence[Any], shape: Any) -> Tensor | None:
+    """Their concatenation, if they are the blocks of a split: then no zeros need be written."""
+    if len(parts) < 2 or not shape.is_fully_defined():
+        return None
+    for part in parts:
+        if type(part) is not SliceCotangent or not part.values.shape.is_fully_defined():
+            return None
+        if not all(type(n) is int for n in (*part.starts, *part.steps)) or set(part.steps) != {1}:
+            return None
+    parts, reached = sorted(parts, key=lambda part: tuple(part.starts)), 0
+    axis = int(np.argmax(parts[-1].starts))
+    for part in parts:
+        sizes = [*shape[:axis], part.values.shape[axis], *shape[axis + 1 :]]
+        if part.values.shape != sizes or part.starts[axis] != reached:
+            return None
+        reached += sizes[axis]
+    return shaping.concat([part.values for part in parts], axis) if reached == shape[axis] else None
 
 
 def _added_in_one_copy(total: Tensor, parts: Sequence[SliceCotangent | GatherCotangent]) -> Tensor:

@@ -24,6 +24,8 @@ from headrace._src.prims.slicing import Slice, UpdateSlice
 
 # Shorter code is left as it is, since ops fuse across its iterations.
 _FEWEST_OPS_SAVED = 200
+# Like layers share their kernels anyway, and copying larger tensors to a stack would slow each run.
+_LARGEST_ROW = 1 << 15
 _FARTHEST_CARRY = 4  # Iterations.
 _MOST_TRIES = 40  # Each failed one has cost a walk over its run.
 
@@ -66,7 +68,8 @@ def _row(region: Region, like: Op, stack: Value, number: Value | int) -> Value:
 
 
 def _can_stack(value: Value) -> bool:
-    return shapes.is_static(value.shape) and not value.type.dtype.is_handle
+    size = shapes.static_size(value.shape)
+    return size is not None and size <= _LARGEST_ROW and not value.type.dtype.is_handle
 
 
 class _Roller:
