@@ -185,7 +185,8 @@ def multiply_blocks(job: Product, begin: int, end: int, element: Any, kernels: A
     sweep.runs.offset = sweep.runs.first = 0
     sweep.rectifies, full = job.rectifies, tiles.panel_width(element)
     is_large = max(job.rows, job.columns) * job.inner > _FIRST_CACHE_BYTES and job.rows > _FEW_ROWS
-    sweep.streams = local(Stream, 2) if is_large else null(Stream)
+    # Weights are packed for the steps of a loop, whose operands are in the cache already.
+    sweep.streams = local(Stream, 2) if is_large and not job.is_packed else null(Stream)
     for task in range(begin, end):
         top, left, part = 0, 0, 0
         if task:
@@ -262,7 +263,7 @@ def _sweep_rows(
             extent = min(rows[1] - rows[0], _STRIP) if left <= 0 else left
             depth = steps if left > 0 else inner[1]
             _prefetch(sweep.streams, a + onward, (extent, depth), (job.a_row, job.a_inner), count)
-            depth, strides = 0 if left > 0 or job.is_packed else inner[1], job.b_inner
+            depth, strides = 0 if left > 0 else inner[1], job.b_inner
             following = b + steps * strides
             _prefetch(
                 sweep.streams + 1, following, (depth, sweep.width), (strides, job.b_column), count
