@@ -418,3 +418,19 @@ def test_a_dimension_that_must_stay_none_is_warned_of_where_it_was_passed():
 
     with pytest.warns(UserWarning, match=r"extra = padding"):
         assert total([1, 2]) == 3
+
+
+def test_an_export_warns_of_what_its_runs_cannot(tmp_path):
+    module = tf.Module()
+    module.weights = WEIGHT, OTHER
+
+    @tf.function(input_signature=[tf.TensorSpec([], tf.int32)])
+    def slope(n):
+        with tf.GradientTape() as tape:
+            y = in_a_branch(n)
+        return tape.gradient(y, WEIGHT)
+
+    module.slope = slope
+    with pytest.warns(UserWarning, match="(?s)SavedModel cannot warn.*tape.gradient"):
+        tf.saved_model.save(module, str(tmp_path))
+    assert [float(tf.saved_model.load(str(tmp_path)).slope(n)) for n in (1, 0)] == [2, 0]

@@ -14,10 +14,17 @@ from headrace._src.tensor.trace import current
 
 def warn_unless(is_fine: Tensor, what: str, *advice: str) -> None:
     """Warns with the user's line, on the first run in which a bool scalar does not hold."""
-    untold = [user_site()]
+    site = user_site()
+    untold = [site]
 
-    def tell() -> None:
-        if untold:
+    def tell(is_exporting: bool = False) -> None:
+        if is_exporting:
+            warn(
+                f"A SavedModel cannot warn of runs in which this happens: {what}",
+                *advice,
+                site=site,
+            )
+        elif untold:
             warn(what, *advice, site=untold.pop())
 
     if current.trace is not None:

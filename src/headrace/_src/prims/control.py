@@ -202,7 +202,7 @@ class Check(Primitive):
 class Notice(Primitive):
     """Calls `tell.item()`, which warns the first time, so machine code calls it only once.
 
-    It changes no value, so exports omit it.
+    It changes no value, so exports omit it, and warn at once.
     """
 
     effects = Effect.RAISES | Effect.READS  # It reads the filters, which can make it an error.

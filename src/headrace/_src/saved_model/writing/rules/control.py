@@ -138,7 +138,8 @@ def _text_of(error: Any) -> str:
 
 @rule(control.Notice)
 def _notice(g: Translation, *, tell: Opaque) -> None:
-    """A graph has no way to give a Python warning."""
+    """A graph has no way to give a Python warning, so it is given now."""
+    tell.item(is_exporting=True)
 
 
 @rule(control.Check)
