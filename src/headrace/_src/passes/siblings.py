@@ -6,7 +6,7 @@ once, and are long enough a piece of work for threads to share.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from headrace._src.core import shapes
 from headrace._src.ir.clone import append_like
@@ -20,18 +20,20 @@ from headrace._src.prims.siblings import Siblings
 
 SMALLEST = 1024  # Elements.
 _FARTHEST, _MOST_JOINED = 40, 8
+# Each sequence of formulas is a kernel of its own to compile, and irregular code has very many.
+_MOST_SEQUENCES = 16
 
 
 def join_siblings(function: Function) -> bool:
     """Changes the function, and returns whether it did."""
     if not any(map(_can_lead, function.walk())):
         return False
-    fusion, joined = Fusion(function), list[Op]()
+    fusion, joined, sequences = Fusion(function), list[Op](), set[Hashable]()
     for op in function.walk():  # To store a formula in another shape is to store it.
         if op.primitive is Reshape and op not in fusion.fused and op not in fusion.by_rows:
             fusion.fused.discard(op.operands[0].op)
     for region in [function, *(inner for op in function.walk() for inner in op.regions)]:
-        joined += _join_in(region, fusion)
+        joined += _join_in(region, fusion, sequences)
     if joined:
         remove_dead_code(function)
         users = users_in(function)
@@ -56,15 +58,18 @@ def _can_lead(op: Op) -> bool:
     return isinstance(op.primitive, Pointwise) and not op.primitive.is_exact and _is_elementwise(op)
 
 
-def _join_in(region: Region, fusion: Fusion) -> Iterator[Op]:
+def _join_in(region: Region, fusion: Fusion, sequences: set[Hashable]) -> Iterator[Op]:
     ops, place = region.ops, 0
     while place < len(ops):
         family = _Family(ops[place : place + _FARTHEST], fusion) if _can_lead(ops[place]) else None
         if family and len(family.stored) > 1:
             end = ops.index(family.stored[-1], place) + 1
-            ops[place:end], joined = family.joined(region, ops[place:end])
-            place = ops.index(joined, place)
-            yield joined
+            sequence = tuple(op.primitive for op in ops[place:end] if op in family.formulas)
+            if sequence in sequences or len(sequences) < _MOST_SEQUENCES:
+                sequences.add(sequence)
+                ops[place:end], joined = family.joined(region, ops[place:end])
+                place = ops.index(joined, place)
+                yield joined
         place += 1
 
 
