@@ -1,5 +1,7 @@
 """The iterations of a long Python loop become one loop again, with the same results."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -78,6 +80,24 @@ def test_a_long_loop_makes_short_code(program):
     x, compiled = tf.constant([1.0, 2.0, 3.0]), tf.function(program)
     np.testing.assert_allclose(compiled(x), program(x), rtol=1e-6)
     assert len(compiled.explain(x).splitlines()) < STEPS // 2
+
+
+def test_many_steps_over_large_tensors_are_rolled_and_carry_no_view_of_a_stack():
+    @tf.function
+    def gradient(xs):
+        with tf.GradientTape() as tape:
+            tape.watch(xs)
+            state = xs[0]
+            for step in range(1, len(xs)):
+                state = state * xs[step] + 0.5
+        return tape.gradient(state, xs)
+
+    xs = np.ones((120, 33_000), "f")
+    np.testing.assert_array_equal(gradient(xs)[:, -1], [1, *np.arange(119) / 2 + 1])
+    text = gradient.explain(xs)
+    assert text.count(" multiply(") < 20
+    carried = re.search(r"body\(.*?yield ([^\n]*)", text, re.DOTALL)[1].split(", ")
+    assert not any(re.search(rf"{name}: \S+ = (reshape|slice)\(", text) for name in carried)
 
 
 def test_an_error_leaves_the_effects_of_earlier_iterations():

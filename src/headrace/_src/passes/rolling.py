@@ -25,7 +25,8 @@ from headrace._src.prims.slicing import Slice, UpdateSlice
 # Shorter code is left as it is, since ops fuse across its iterations.
 _FEWEST_OPS_SAVED = 200
 # Like layers share their kernels anyway, and copying larger tensors to a stack would slow each run.
-_LARGEST_ROW = 1 << 15
+# More iterations than a model has layers are a sequence's steps, which may need a kernel each.
+_LARGEST_ROW, _MOST_LAYERS = 1 << 15, 100
 _FARTHEST_CARRY = 4  # Iterations.
 _MOST_TRIES = 40  # Each failed one has cost a walk over its run.
 
@@ -67,9 +68,11 @@ def _row(region: Region, like: Op, stack: Value, number: Value | int) -> Value:
     return _emit(region, like, Reshape, row, shape=shape)
 
 
-def _can_stack(value: Value) -> bool:
+def _can_stack(value: Value, count: int) -> bool:
     size = shapes.static_size(value.shape)
-    return size is not None and size <= _LARGEST_ROW and not value.type.dtype.is_handle
+    if size is None or value.type.dtype.is_handle:
+        return False
+    return size <= _LARGEST_ROW or count > _MOST_LAYERS
 
 
 class _Roller:
@@ -122,6 +125,8 @@ class _Loop:
         self.initial = [self._constant(np.int64(0))]
         self.following: list[Any] = [None]  # For each carried value: a Value, or an origin.
         self.made: dict[tuple[int, int], Value] = {}  # By the origin in the first iteration.
+        # Never a stack's row: while such a view lives, each update copies the whole stack.
+        self.carried: dict[tuple[int, int], Value] = {}
         self.served: dict[tuple[Value, ...], Value] = {}
         self.afterwards: list[tuple[Value, int, int | None]] = []  # Old, carried place, row.
 
@@ -174,7 +179,7 @@ class _Loop:
             raise _Irregular
         if len(set(series)) == 1:
             return series[0]
-        if not _can_stack(series[0]):
+        if not _can_stack(series[0], len(series)):
             raise _Irregular
         rows = [self.roller.rows.get(value) for value in series]
         if all(row and row.stack is rows[0].stack for row in rows):  # type: ignore[union-attr]
@@ -203,6 +208,7 @@ class _Loop:
         for place, result in enumerate(append_like(self.body, op, operands, attrs)):
             series = [self.roller.ops[n].results[place] for n in places]
             self.made[number, place] = self._kept(op, result, series)
+            self.carried[number, place] = result
 
     def _kept(self, op: Op, result: Value, series: Sequence[Value]) -> Value:
         """Carries `result` out of the loop, if later ops use any of its series."""
@@ -214,7 +220,7 @@ class _Loop:
             for value in reversed(series[used[0] :]):
                 carried = self._carry_out(carried, value)
             return result
-        if not _can_stack(result):
+        if not _can_stack(result, len(series)):
             raise _Irregular
         shape = (len(series), *result.shape)
         room = _emit(self.outside, op, Room, shape=shape, dtype=result.type.dtype)
@@ -251,7 +257,7 @@ class _Loop:
         self.following[0] = _emit(
             self.body, self.first, Add, self.counter, self._constant(np.int64(1))
         )
-        self.body.results = [self.made.get(item, item) for item in self.following]
+        self.body.results = [self.carried.get(item, item) for item in self.following]
         test = Region([value.type for value in self.initial])
         limit = self._constant(np.int64(self.run.repeats))
         test.results = [_emit(test, self.first, Less, test.parameters[0], limit)]
