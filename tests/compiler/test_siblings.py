@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import headrace as tf
+from headrace._src.passes import siblings
 
 SIDE = 32
 
@@ -67,3 +68,15 @@ def test_the_gates_of_a_recurrent_step_are_one_loop():
     lines = step.explain(z, cell).splitlines()
     assert sum("siblings(" in line for line in lines) == 1
     assert all("fused" in line for line in lines if " tanh(" in line or " sigmoid(" in line)
+
+
+def test_irregular_code_gets_only_so_many_loops_of_its_own(monkeypatch):
+    monkeypatch.setattr(siblings, "_MOST_SEQUENCES", 2)
+    pairs = [(tf.tanh, tf.exp), (tf.exp, tf.tanh), (tf.exp, tf.sigmoid), (tf.tanh, tf.exp)]
+
+    def run(*xs):
+        return [[f(x) for f in pair] for pair, x in zip(pairs, xs, strict=True)]
+
+    xs, compiled = np.random.default_rng(0).random((4, SIDE, SIDE), "f"), tf.function(run)
+    np.testing.assert_allclose(compiled(*xs), run(*xs), 1e-6)
+    assert compiled.explain(*xs).count("siblings(") == 3

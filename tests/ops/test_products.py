@@ -176,7 +176,8 @@ def check(found, wanted):
 specs = [tf.TensorSpec([None, None])] * 2
 products = lambda a, b: (a @ b, tf.matmul(a, a, True), tf.matmul(b, b, False, True))
 multiply = tf.function(products, input_signature=specs)
-for rows, inner, columns in [(1, 500, 300), (50, 37, 21), (203, 400, 307), (4200, 130, 45)]:
+sizes = [(1, 500, 300), (50, 37, 21), (203, 400, 307), (4200, 130, 45), (1101, 150, 70)]
+for rows, inner, columns in sizes:
     a, b = (rng.uniform(-1, 1, s).astype("f") for s in ((rows, inner), (inner, columns)))
     check(multiply(a, b), (a @ b, a.T @ a, b @ b.T))
 for stride, *channels in [(1, 1, 100, 150), (2, 2, 5, 21), (2, 53, 1, 1), (1, 1, 32, 48)]:
