@@ -614,3 +614,23 @@ def test_record_is_listed_in_one_branch_and_replaced_in_another(flag, n):
         second = first
     records[-1].update(a=4)
     return second["a"]
+
+
+@is_told((True, 0), (False, 1), line="first[n] += 1")
+def test_name_misses_a_change_before_a_loop_that_may_not_replace_it(flag, n):
+    first, holder = [1, 2], SimpleNamespace(items=[5, 6])
+    if flag:
+        holder.items = first
+    first[n] += 1
+    for _ in tf.range(n):
+        holder.items = first
+    return holder.items[0]
+
+
+@is_told((True, 2), (False, 2), line=".n = 4")
+def test_two_picked_objects_are_one_in_a_later_iteration(flag, n):
+    first, second = SimpleNamespace(n=1), SimpleNamespace(n=5)
+    for _ in tf.range(n):
+        (second if flag else first).n = 4
+        second = first
+    return second.n

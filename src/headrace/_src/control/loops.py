@@ -91,6 +91,7 @@ class Loop:
         self.limit: Any = None  # The most iterations, which the body may set while it is traced.
         self.start = 0  # When the latest trace of its body began.
         self._count = Cell.holding(0)
+        self._were_stale = set(container_aliases.aliases().stale)
         self._entries: dict[Key, mutation_log.Change] = {}
         self._carried: dict[Key, _Carried] = {}
         for place in scope.live:
@@ -214,7 +215,7 @@ class Loop:
         for item, value in zip(items, values, strict=True):
             mutation_log.settle(item.place, value)
         container_aliases.crossed(
-            [_copies(items, "final", values)], _copies(items, "initial", values)
+            [_copies(items, "final", values)], _copies(items, "initial", values), self._were_stale
         )
 
     def _site_of(self, box: Tensor) -> Site:

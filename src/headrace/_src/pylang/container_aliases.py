@@ -12,7 +12,7 @@ import collections
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.control.unset_values import Perhaps
@@ -54,12 +54,13 @@ class Aliases:
         self.stale: dict[int, tuple[Any, Site]] = {}  # With the line that made it so.
         self.inherited: set[int] = set()  # Those that a trace around this one answers for.
         self.last_use: dict[int, tuple[int, Site | None]] = {}
-        self.changes: list[tuple[int, Objects, Site, Objects]] = []
+        self.changes: list[tuple[int, Objects, Site, Objects, dict[int, set[int]]]] = []
         # Which objects were told apart, and may yet turn out to be one in a later iteration.
         self.identity_tests: list[tuple[int, Any, list[Any], Site]] = []
         self.group: Objects | None = None  # What the change now being made has reached.
         self.route: list[tuple[int, set[int]]] = []  # Each copy on its way, and all beyond that.
         self.missed: Objects = {}  # What it has reached on some paths, and should have on others.
+        self.in_step: dict[int, set[int]] = {}  # For each copy on its way, those on the same path.
         # The rows of a staged list have no identity, so all that are of one class count as peers.
         self.stored: dict[type, Objects] = collections.defaultdict(dict)  # What was put in.
         self.fetched: dict[type, Objects] = collections.defaultdict(dict)  # What was read.
@@ -175,10 +176,15 @@ def pairs_of(source: Any, copy: Any, is_whole: bool = True, above: tuple[int, ..
     return found
 
 
-def crossed(paths: Sequence[Pairs], earlier: Pairs = (), watches: bool = False) -> None:
+def crossed(
+    paths: Sequence[Pairs],
+    earlier: Pairs = (),
+    were_stale: Collection[int] = (),
+    watches: bool = False,
+) -> None:
     """Notes the copies that one edge of a block has made, on each path that leads over it.
 
-    `earlier` is one more path, which was taken before anything now stale had become so. If it
+    `earlier` is one more path, which was taken when only the ids in `were_stale` were stale. If it
     `watches`, the copy of a Variable's value is stale once that Variable is assigned.
     """
     book = ledger()
@@ -198,7 +204,7 @@ def crossed(paths: Sequence[Pairs], earlier: Pairs = (), watches: bool = False) 
             same = {id(source): source} | known.peers.get(id(source), {})
             beside = {k: x for key in same if key in copies_of for k, x in copies_of[key].items()}
             found.append((copy, same | beside))
-            if id(source) in known.stale and pairs is not earlier:
+            if id(source) in known.stale and (pairs is not earlier or id(source) in were_stale):
                 known.stale[id(copy)] = copy, known.stale[id(source)][1]
             for rows in (known.fetched, known.stored):
                 if id(source) in rows.get(type(source), ()):
@@ -286,11 +292,15 @@ def close_loop(start: int, pairs: Pairs) -> None:
             break
         if not known.peers_of(value).keys().isdisjoint(map(id, others)):
             report_identity(site)
-    for moment, group, site, missed in reversed(known.changes):
+    for moment, group, site, missed, in_step in reversed(known.changes):
         if moment < start:
             break
         lasting = [x for key, x in group.items() if key in parameters or is_outer(x)]
         peers = {key: y for x in lasting for key, y in known.peers.get(id(x), {}).items()}
+        for key in in_step.keys() & map(id, lasting):  # Some of its peers are known only now.
+            missed = missed | {
+                k: x for k, x in known.peers.get(key, {}).items() if k not in in_step[key]
+            }
         for key, value in group.items():
             if key in known.fetched.get(type(value), ()):
                 peers |= known.stored[type(value)]
@@ -429,7 +439,7 @@ def _as_one_change(known: Aliases) -> Iterator[Objects]:
         yield known.group
         return
     group = known.group = {}
-    known.missed = {}
+    known.missed, known.in_step = {}, {}
     try:
         yield group
     finally:
@@ -439,7 +449,7 @@ def _as_one_change(known: Aliases) -> Iterator[Objects]:
     site = user_site()
     for key, peer in known.missed.items():
         known.stale.setdefault(key, (peer, site))
-    known.changes.append((tick(), group, site, known.missed))
+    known.changes.append((tick(), group, site, known.missed, known.in_step))
     has_reached_a_list = any(_is_staged_list(x) and not _is_row(known, x) for x in group.values())
     for value in group.values():
         for key, peer in known.peers_of(value).items():
@@ -481,6 +491,7 @@ def _pass_on(known: Aliases, key: int, found: Link | None, make: Change) -> None
         behind = {each for each, _ in known.route}
     finally:
         known.route.pop()
+    known.in_step[key] = known.in_step.get(key, reached | behind) & (reached | behind)
     missed = {k: x for k, x in known.peers.get(key, {}).items() if k not in reached}
     for source in found.sources if found else ():
         if id(source) not in reached:
