@@ -634,3 +634,12 @@ def test_two_picked_objects_are_one_in_a_later_iteration(flag, n):
         (second if flag else first).n = 4
         second = first
     return second.n
+
+
+@is_told(0, 3, line="row[0] = 9")
+def test_a_later_iteration_picks_a_row_that_an_earlier_one_changed(n):
+    row, table = [2, 3], [[1, 2], [3, 4]]
+    for _ in tf.range(n):
+        row[0] = 9
+        row = table[n % 2]
+    return row[0]

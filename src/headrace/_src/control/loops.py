@@ -149,7 +149,7 @@ class Loop:
                     if item.is_read:
                         item.enter(region)
                 entered = _copies(items, "initial", [x.entered for x in items])
-                container_aliases.crossed([entered], watches=True)
+                container_aliases.crossed([], entered, self._were_stale, watches=True)
                 scope = self._scope.carrying(*(item.place for item in items))
                 notes = Journal(scope, loop=self)
                 try:

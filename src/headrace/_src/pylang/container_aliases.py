@@ -191,7 +191,7 @@ def crossed(
     book.has_merged = True
     if not any([*paths, earlier]):
         return
-    known, found = aliases(), []
+    known, found, site = aliases(), [], user_site()
     for pairs in [*paths, earlier]:
         copies_of: dict[int, Objects] = collections.defaultdict(dict)
         for source, copy in pairs:
@@ -201,6 +201,8 @@ def crossed(
                 if watches:
                     _watch_variable(unwrapped(source), copy)
                 continue
+            if pairs is not earlier:  # Then a later iteration of a loop would copy it again.
+                known.last_use[id(source)] = tick(), site
             same = {id(source): source} | known.peers.get(id(source), {})
             beside = {k: x for key in same if key in copies_of for k, x in copies_of[key].items()}
             found.append((copy, same | beside))
