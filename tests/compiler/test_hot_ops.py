@@ -103,7 +103,8 @@ for _ in range(20):
         tape.watch(x)
         y = tf.nn.softmax(tf.nn.elu(tf.tile(x, [2, 1])))
     tape.gradient(y, x)
-assert "llvmlite" not in sys.modules
+tf.maximum(tf.exp(x), 1.0) > 0
+assert not {"llvmlite", "ml_dtypes"} & sys.modules.keys()
 for _ in range(500):
     y = tf.nn.softmax(x)
 assert "llvmlite" in sys.modules and y[0, 0] == 0.125

@@ -167,7 +167,7 @@ class _Extreme(Pointwise):
         return dtype
 
     def evaluate(self, xp: Any, x: Any, y: Any) -> Any:
-        if x.dtype == dtypes.bfloat16.numpy:  # Its functions give the second.
+        if dtypes.BY_NUMPY[x.dtype] is dtypes.bfloat16:  # Its functions give the second.
             x, y = y, x
         return getattr(xp, self.ufunc)(x, y)
 

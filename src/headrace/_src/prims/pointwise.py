@@ -139,7 +139,7 @@ def pointwise(
         result.ufunc = evaluate
 
         def by_name(xp: Any, *arrays: Any) -> Any:
-            if (compares or not exact) and arrays[0].dtype == dtypes.bfloat16.numpy:
+            if (compares or not exact) and dtypes.BY_NUMPY[arrays[0].dtype] is dtypes.bfloat16:
                 arrays = tuple(map(flushed, arrays))  # Its functions read bits.
             return getattr(xp, evaluate)(*arrays)
 
