@@ -108,7 +108,7 @@ class DecodeUsualImage(Primitive):
         is_jpeg = options.ratio == 1 and k.call(jpeg.measure, file, channels, most_pixels, shape)
         pixels = k.allocate([shape[0], shape[1], channels or shape[2]], dtypes.uint8)
         k.spend(16 * pixels.size)
-        k.stack_for_kernels = _DECODERS_STACK_BYTES
+        k.stack_for_kernels = max(k.stack_for_kernels, _DECODERS_STACK_BYTES)
         is_done = k.code.variable(False)
         with k.code.when(is_png):
             is_done.value = k.call(png.decode, k.context, file, shape, pixels.data)
