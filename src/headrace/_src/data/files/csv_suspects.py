@@ -90,9 +90,10 @@ def _odd_cell(cells: Sequence[_Cell], name: str) -> tuple[str, str, str] | None:
     """The place, cause and fix, if a column of strings seems to have been meant as numbers."""
     odd = [x for x in cells if not (is_number(x.text) and math.isfinite(float(x.text)))]
     words = [x.text for x in odd if not why_not_a_number(x.text)]
-    numerals = sum(bool(re.search(rb"\d", x.text)) for x in cells if x.text not in words)
+    distinct = set(words)
+    numerals = sum(bool(re.search(rb"\d", x.text)) for x in cells if x.text not in distinct)
     # One word, however often it comes, is likely to stand for no value.
-    if not (odd and numerals and (numerals >= len(words) or len(set(words)) == 1)):
+    if not (odd and numerals and (numerals >= len(words) or len(distinct) == 1)):
         return None
     place, text = odd[0]
     cause, fix = why_not_a_number(text) or ("is not a number", "Mend that row.")
