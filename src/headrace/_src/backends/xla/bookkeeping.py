@@ -49,14 +49,14 @@ def _is_small(value: Value) -> bool:
     return size is not None and size <= LARGEST_KNOWN
 
 
-def _is_computable(op: Op) -> bool:
+def is_computable(op: Op) -> bool:
     return op.primitive in (Constant, If) or rules.has_rule(op.primitive)
 
 
 def follows_from_shapes(value: Value) -> bool:
     """By a few small ops, with no loop."""
     values = ancestry([value], {}, lambda _: False)
-    return all(x.op and _is_small(x) and _is_computable(x.op) for x in values)
+    return all(x.op and _is_small(x) and is_computable(x.op) for x in values)
 
 
 def is_bookkeeping(value: Value, carriers: Carriers, proven: Container[Value]) -> bool:
@@ -65,7 +65,7 @@ def is_bookkeeping(value: Value, carriers: Carriers, proven: Container[Value]) -
     for x in ancestry([value], carriers, proven.__contains__):
         if x.op and x.op.primitive is While:
             carriers.update(carried_by(x.op))
-        is_made = (x.op.primitive is While or _is_computable(x.op)) if x.op else x in carriers
+        is_made = (x.op.primitive is While or is_computable(x.op)) if x.op else x in carriers
         if x not in proven and not (is_made and (_is_small(x) or x.type.dtype.kind in "biu")):
             return False
     return True

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from headrace._src.backends.xla import rules
+from headrace._src.backends.xla.bookkeeping import is_computable
 from headrace._src.ir import interpreter
 from headrace._src.ir.nodes import Op, Region, Value
 from headrace._src.passes.editing import maker
@@ -174,8 +175,7 @@ class Count(Rehearsal):
         primitive = op.primitive
         if primitive is Constant or not self._wanted.isdisjoint(op.results):
             has_enough = (lambda x: x is not None) if primitive is Dimension else is_known
-            is_computable = primitive in (Constant, If) or rules.has_rule(primitive)
-            if is_computable and all(has_enough(self._get(x)) for x in op.operands):
+            if is_computable(op) and all(has_enough(self._get(x)) for x in op.operands):
                 return super()._op(op)
             # Whatever an earlier step saw in a branch, this one may see otherwise.
             for value in (x for each in op.walk() for x in each.results):
