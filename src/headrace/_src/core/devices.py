@@ -7,12 +7,11 @@ import functools
 import importlib.util
 import re
 import threading
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from headrace._src.core import services
-from headrace._src.core.sites import explained, user_site
+from headrace._src.core.sites import explained, warn
 
 HOST = "CPU:0"
 FEED = "CPU:input"  # The host, moving a step's input or output, with no wait for earlier steps.
@@ -230,9 +229,8 @@ def _resolved(name: str) -> str:
     if f"{kind}:{number}" not in _Settings.warned_of:
         _Settings.warned_of.add(f"{kind}:{number}")
         where = "the CPU" if substitute == HOST else substitute
-        site = user_site()
-        text = explained(f"There is no device {name}, so this block runs on {where}.", *advice)
-        warnings.warn_explicit(text, RuntimeWarning, site.file, site.line)
+        what = f"There is no device {name}, so this block runs on {where}."
+        warn(what, *advice, kind=RuntimeWarning)
     return substitute
 
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import copy
-import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from headrace._src.core.sites import explained, user_site
+from headrace._src.core.sites import warn
 from headrace._src.data.engine.stage import Stage
 from headrace._src.data.engine.structure import Structure
 from headrace._src.data.stages.caching import Cache
@@ -50,8 +49,7 @@ def with_orders(stage: Stage) -> Structure:
 
 
 def _warn(*lines: str) -> None:
-    site = user_site()
-    warnings.warn_explicit(explained(*lines), ReshuffleWarning, site.file, site.line)
+    warn(*lines, kind=ReshuffleWarning)
 
 
 def note_cut(source: Stage, kind: str) -> None:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from headrace._src.core import devices, dtypes, services, shapes
-from headrace._src.core.sites import Site, explained, user_site
+from headrace._src.core.sites import Site, user_site, warn
 from headrace._src.data.engine.structure import Structure, common_structure, normalized
 from headrace._src.distribute.group import Group
 from headrace._src.distribute.values import PerReplica, leaves_of, regrouped
@@ -180,8 +179,7 @@ class _Step:
 
     def _warn_of_turns(self, reason: str) -> None:
         text = f"The replicas of this step take turns, which is slow, because of this: {reason}"
-        site = self._site
-        warnings.warn_explicit(explained(text, site=site), RuntimeWarning, site.file, site.line)
+        warn(text, site=self._site, kind=RuntimeWarning)
 
     def __call__(self, given: Sequence[Any]) -> list[Any]:
         if isinstance(self._on_mesh, str):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import threading
-import warnings
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from headrace._src.core import profiling, shapes
 from headrace._src.core.devices import open_blocks
 from headrace._src.core.protocols import Relaxable
-from headrace._src.core.sites import explained, user_site
+from headrace._src.core.sites import user_site, warn
 from headrace._src.function.arguments import Arguments, example_of
 from headrace._src.function.recursion import in_progress, record_recursive, tracing_call
 from headrace._src.function.signature import Signature
@@ -325,8 +324,7 @@ class TraceCache:
             self._has_warned = True
             site = user_site()
             what = f"`{self.name}` has been traced {self.trace_count} times, which is slow."
-            text = explained(what, *changed[:8], site=site)
-            warnings.warn_explicit(text, RetracingWarning, site.file, site.line)
+            warn(what, *changed[:8], site=site, kind=RetracingWarning)
 
 
 def _facts(value: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -16,7 +15,7 @@ from headrace._src.backends.xla.survey import Survey
 from headrace._src.backends.xla.translation import Translation
 from headrace._src.core import devices
 from headrace._src.core.buffers import Buffer, on_host
-from headrace._src.core.sites import NOWHERE, explained
+from headrace._src.core.sites import NOWHERE, warn
 from headrace._src.ir.clone import append_like, clone_attrs
 from headrace._src.ir.interpreter import Interpreter
 from headrace._src.ir.nodes import Function, Op, Region, Value
@@ -165,7 +164,7 @@ class OnDevice:
         if device.platform != "cpu" and reasons and not self._has_warned:
             self._has_warned = True
             problem = f"This runs on the CPU, and not on {device.name}, as {next(iter(reasons))}"
-            warnings.warn_explicit(explained(problem, site=site), RuntimeWarning, *site[:2])
+            warn(problem, site=site, kind=RuntimeWarning)
 
     def run_on_host(self, values: Values, has_failed: bool) -> None:
         self._on_host.run(values, briefly=has_failed and not self.survey.written)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,7 @@ from headrace._src.core.errors import (
     NotFoundError,
     UnimplementedError,
 )
-from headrace._src.core.sites import Site, explained, user_site
+from headrace._src.core.sites import Site, user_site, warn
 from headrace._src.data.disk import inputs, saved
 from headrace._src.data.disk.chunk_files import SUFFIX, ChunkReader, Writer
 from headrace._src.data.disk.fingerprints import Fingerprint
@@ -62,7 +61,7 @@ class _Decided(FlatMap):
 
 
 def _warn(site: Site, *lines: str) -> None:
-    warnings.warn_explicit(explained(*lines, site=site), StaleCacheWarning, site.file, site.line)
+    warn(*lines, site=site, kind=StaleCacheWarning)
 
 
 def _usable(path: str, pipeline: str, site: Site) -> ChunkReader | None:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from headrace._src.core.sites import explained
+from headrace._src.core.sites import warn
 from headrace._src.core.specs import TensorSpec
 from headrace._src.ir.nodes import Op
 from headrace._src.ir.primitive import Opaque
@@ -86,11 +85,10 @@ def _with_gradient(g: Translation, *operands: Any, count: int, rule: Opaque) -> 
             return _marked(g, operands, count, rule)
         except Exception as error:  # It is the user's Python, and the model is whole without it.
             why = f", as {error}" if isinstance(error, CannotExportError) and str(error) else ""
-            text = explained(
+            warn(
                 f"This custom gradient cannot be put in a SavedModel{why}.",
                 "The loaded model gives the same results, and has the gradient of its ops.",
                 "To accept that, use `SaveOptions(experimental_custom_gradients=False)`.",
                 site=site,
             )
-            warnings.warn_explicit(text, UserWarning, site.file, site.line)
     return operands[:count]
